@@ -1,0 +1,1 @@
+//! `rollcall ui`.

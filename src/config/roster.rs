@@ -1,0 +1,169 @@
+//! The servers to open, whichever file they came from.
+
+use std::{collections::BTreeMap, ffi::OsString, fmt, path::PathBuf, time::Duration};
+
+use http::HeaderMap;
+use url::Url;
+
+use super::Settings;
+use crate::{report::Failure, wire::Revision};
+
+/// The servers to open and the gateway's own settings.
+#[derive(Clone, Debug, Default)]
+pub struct Roster {
+    /// In the order of the files; names are unique.
+    pub servers: Vec<ServerConfig>,
+    /// The top-level `"rollcall"` object.
+    pub settings: Settings,
+    /// The files that were read.
+    pub files: Vec<PathBuf>,
+}
+
+/// One server's entry, with its variables filled in.
+#[derive(Clone, Debug)]
+pub struct ServerConfig {
+    /// The entry's key.
+    pub name: String,
+    /// Where the entry stands.
+    pub origin: Origin,
+    /// How to reach the server, or why the entry cannot be used.
+    pub target: Result<Target, Failure>,
+    /// False if the file switches the server off.
+    pub enabled: bool,
+    /// rollcall's own keys.
+    pub options: ServerOptions,
+    /// Oddities of the entry that do not stop it.
+    pub warnings: Vec<String>,
+    /// Variables that `env` names and that are unset; their entries were left out.
+    pub unset_variables: Vec<String>,
+}
+
+/// Where an entry stands, for hints.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Origin {
+    /// The file as the user named it, and the entry's line. None for a server given on the command line.
+    pub place: Option<(PathBuf, usize)>,
+    /// The client that the file belongs to, where the file was found and not named.
+    pub client: Option<String>,
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.place {
+            Some((file, line)) => write!(f, "{}:{line}", file.display()),
+            None => f.write_str("the command line"),
+        }
+    }
+}
+
+/// How to reach a server.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Target {
+    /// Launch it and speak on its stdio.
+    Process(Launch),
+    /// Speak HTTP to it.
+    Remote(Remote),
+}
+
+/// A process to launch.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Launch {
+    /// The program, as a name or a path.
+    pub command: String,
+    /// Its arguments.
+    pub args: Vec<String>,
+    /// Its whole environment: what its client would pass on, then the entry's `env`.
+    pub env: BTreeMap<OsString, OsString>,
+    /// The names that the entry itself sets.
+    pub own_env: Vec<String>,
+    /// Its working directory; rollcall's own if none.
+    pub cwd: Option<PathBuf>,
+}
+
+/// A server behind a URL.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Remote {
+    /// An `http` or `https` URL without user info, which becomes a header.
+    pub url: Url,
+    /// Sent with every request to the URL's origin.
+    pub headers: HeaderMap,
+    /// The entry says that the server speaks HTTP+SSE, so that is tried first.
+    pub prefers_sse: bool,
+    /// The entry's `oauth` object.
+    pub oauth: OAuth,
+}
+
+/// How to log in to a remote server.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OAuth {
+    /// A client registered beforehand.
+    pub client_id: Option<String>,
+    /// That client's secret.
+    pub client_secret: Option<String>,
+    /// The URL of a client id metadata document.
+    pub client_metadata_url: Option<String>,
+    /// The scopes to ask for; the server's own choice if empty.
+    pub scopes: Vec<String>,
+    /// The loopback port that the client's redirect URI is registered with.
+    pub callback_port: Option<u16>,
+    /// `"grant": "client_credentials"`: get tokens with no person present.
+    pub client_credentials: bool,
+}
+
+/// rollcall's own keys in a server's entry.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ServerOptions {
+    /// What its tools' names start with; the server's name if none.
+    pub prefix: Option<String>,
+    /// The gateway is not ready without this server.
+    pub required: bool,
+    /// For connect and handshake together.
+    pub connect_timeout: Option<Duration>,
+    /// For each list.
+    pub list_timeout: Option<Duration>,
+    /// For each call.
+    pub call_timeout: Option<Duration>,
+    /// Lists older than this are stale.
+    pub refresh_interval: Option<Duration>,
+    /// Speak this revision, and do not probe.
+    pub protocol: Option<Revision>,
+    /// Whether clients share one connection.
+    pub sharing: Sharing,
+    /// When the server is launched.
+    pub start: Start,
+    /// A server without calls for this long is stopped until the next one.
+    pub idle_timeout: Option<Duration>,
+    /// `includeTools` and `excludeTools`.
+    pub tools: ToolFilter,
+}
+
+/// Whether clients share one connection to a server.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Sharing {
+    /// One for all clients.
+    #[default]
+    Shared,
+    /// One for each client session, started on demand.
+    PerSession,
+}
+
+/// When a server is launched.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Start {
+    /// With the gateway.
+    #[default]
+    Eager,
+    /// At its first call.
+    Lazy,
+}
+
+/// Which of a server's tools may be listed and called.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ToolFilter {}
+
+impl ToolFilter {
+    /// Whether the tool, by the server's own name for it, passes.
+    pub fn allows(&self, _tool: &str) -> bool {
+        true
+    }
+}

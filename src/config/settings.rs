@@ -1,0 +1,129 @@
+//! The gateway's own settings: the top-level `"rollcall"` object.
+
+use std::time::Duration;
+
+/// The gateway's own settings.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    /// How long after the start `initialize` and lists wait for servers that are still starting.
+    pub startup_wait: Duration,
+    /// A tool or prompt name longer than this ends in a hash.
+    pub max_name_length: usize,
+    /// How many servers must be usable for `/readyz` to hold.
+    pub min_ready: usize,
+    /// Browser origins that may call, beside loopback ones.
+    pub allowed_origins: Vec<String>,
+    /// The time between checks that a quiet server still answers.
+    pub heartbeat_interval: Duration,
+    /// How long a server may take to answer that check.
+    pub heartbeat_timeout: Duration,
+    /// How long calls in flight may take to finish at shutdown or reload.
+    pub drain_timeout: Duration,
+    /// A client session with no request and no open stream for this long ends.
+    pub session_timeout: Duration,
+    /// How long a call waits for a client to come back with the input that its server asked for.
+    pub park_timeout: Duration,
+    /// More client capabilities, as a JSON object, to declare to shared handshake-era servers.
+    pub shared_capabilities: serde_json::Map<String, serde_json::Value>,
+    /// Record tool arguments and results in spans.
+    pub record_payloads: bool,
+    /// The `limits` object.
+    pub limits: Limits,
+    /// The `guard` object.
+    pub guard: GuardSettings,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            startup_wait: Duration::from_secs(8),
+            max_name_length: 48,
+            min_ready: 1,
+            allowed_origins: Vec::new(),
+            heartbeat_interval: Duration::from_secs(30),
+            heartbeat_timeout: Duration::from_secs(15),
+            drain_timeout: Duration::from_secs(10),
+            session_timeout: Duration::from_secs(3600),
+            park_timeout: Duration::from_secs(600),
+            shared_capabilities: serde_json::Map::new(),
+            record_payloads: false,
+            limits: Limits::default(),
+            guard: GuardSettings::default(),
+        }
+    }
+}
+
+/// Past one of these, rollcall refuses.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limits {
+    /// Bytes in one message, in either direction.
+    pub message_bytes: usize,
+    /// Pages of one list.
+    pub list_pages: usize,
+    /// Entries of one list.
+    pub list_entries: usize,
+    /// Client sessions.
+    pub sessions: usize,
+    /// Calls in flight to one server.
+    pub calls_in_flight: usize,
+    /// Calls that wait for a client's input.
+    pub parked_calls: usize,
+    /// Client connections.
+    pub connections: usize,
+    /// Running copies of one `per-session` server.
+    pub instances: usize,
+    /// The time that a client may take to send a request.
+    pub request_timeout: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            message_bytes: 64 << 20,
+            list_pages: 10_000,
+            list_entries: 100_000,
+            sessions: 10_000,
+            calls_in_flight: 4096,
+            parked_calls: 1024,
+            connections: 10_000,
+            instances: 32,
+            request_timeout: Duration::from_secs(30),
+        }
+    }
+}
+
+/// The session guard's settings.
+#[derive(Clone, Debug, PartialEq)]
+pub struct GuardSettings {
+    /// Sessions remembered.
+    pub sessions: usize,
+    /// Calls remembered for each session.
+    pub ring: usize,
+    /// Identical calls that make a streak.
+    pub threshold: usize,
+    /// Calls older than this do not count.
+    pub window: Duration,
+    /// A run without calls for this long closes.
+    pub ttl: Duration,
+    /// Steers that may wait for one session.
+    pub steer_queue: usize,
+    /// Globs of tools, as clients name them, that never make a streak.
+    pub exempt_tools: Vec<String>,
+    /// Globs of tools whose identical calls are refused once they make a streak.
+    pub refuse_tools: Vec<String>,
+}
+
+impl Default for GuardSettings {
+    fn default() -> Self {
+        Self {
+            sessions: 4096,
+            ring: 16,
+            threshold: 5,
+            window: Duration::from_secs(300),
+            ttl: Duration::from_secs(300),
+            steer_queue: 32,
+            exempt_tools: Vec::new(),
+            refuse_tools: Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! The library's entry.
+
+pub mod watch;

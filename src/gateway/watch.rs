@@ -1,0 +1,1 @@
+//! Notices edits to config files.

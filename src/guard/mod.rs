@@ -1,0 +1,1 @@
+//! Sessions: no progress, compaction and steering.

@@ -1,0 +1,12 @@
+//! The vocabulary that every part shares: states, stages, causes and failures.
+
+pub mod api;
+mod cause;
+mod failure;
+pub mod redact;
+mod stage;
+
+pub use api::{Evidence, Report, ServerReport};
+pub use cause::Cause;
+pub use failure::Failure;
+pub use stage::{Stage, State};

@@ -1,0 +1,3 @@
+//! The fronts.
+
+pub mod page;

@@ -1,0 +1,87 @@
+//! What is kept on disk: private folders, atomic writes and locks.
+
+use std::{
+    env,
+    fs::{self, File, OpenOptions},
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+use etcetera::BaseStrategy;
+
+/// The folder that holds what rollcall keeps for one user. Nothing is created until it is written.
+#[derive(Clone, Debug)]
+pub struct StateDir(PathBuf);
+
+impl StateDir {
+    /// `$XDG_STATE_HOME/rollcall`, or the platform's equivalent.
+    pub fn of_user() -> io::Result<Self> {
+        let base = match env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute()) {
+            Some(base) => base,
+            None => {
+                let platform = etcetera::choose_base_strategy().map_err(io::Error::other)?;
+                platform.state_dir().unwrap_or_else(|| platform.cache_dir())
+            }
+        };
+        Ok(Self(base.join("rollcall")))
+    }
+
+    /// A state folder at `path`.
+    pub fn at(path: impl Into<PathBuf>) -> Self {
+        Self(path.into())
+    }
+
+    /// Where `name` is, or would be.
+    pub fn join(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.join(name)
+    }
+}
+
+/// Creates `path` and its parents, for the owner only.
+pub fn create_private_dir(path: &Path) -> io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path).map_err(naming(path))
+}
+
+/// Opens `path` with `options`, creating it and its folder for the owner only.
+pub fn open_private(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
+    create_private_dir(folder_of(path))?;
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(options, 0o600);
+    options.create(true).open(path).map_err(naming(path))
+}
+
+/// Replaces `path` with `contents`, for the owner only. A crash leaves the old file or the new one.
+pub fn write_atomically(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let folder = folder_of(path);
+    create_private_dir(folder)?;
+    let replace = || {
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(contents)?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        // The rename is durable only once the folder is synced.
+        #[cfg(unix)]
+        File::open(folder)?.sync_all()?;
+        Ok(())
+    };
+    replace().map_err(naming(path))
+}
+
+/// Blocks until this process holds the lock at `path`. Dropping the file, or dying, releases it.
+pub fn lock(path: &Path) -> io::Result<File> {
+    let file = open_private(path, OpenOptions::new().write(true))?;
+    file.lock().map_err(naming(path))?;
+    Ok(file)
+}
+
+/// Adds the path to an I/O error, which the operating system leaves out.
+pub fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error + '_ {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}

@@ -1,0 +1,1 @@
+//! Spans, metrics, logs, events and the recorder.

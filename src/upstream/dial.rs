@@ -1,0 +1,4 @@
+//! Opens the TCP and TLS connection to a URL.
+
+#[derive(Debug)]
+pub struct DialError;

@@ -1,0 +1,1 @@
+//! What a process wrote beside the protocol.

@@ -1,0 +1,1 @@
+//! Launches a process and makes sure that it ends.
