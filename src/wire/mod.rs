@@ -1,5 +1,25 @@
 //! JSON-RPC over bytes: envelopes, framing and protocol revisions.
+//!
+//! Payloads are never rebuilt. An [`Object`] knows where its members stand in the text that
+//! arrived, and writes that text back with only the edited members changed.
 
+pub mod error;
+pub mod header;
+pub mod json;
+mod lines;
+mod message;
+pub mod meta;
+mod method;
+mod object;
 mod revision;
+mod rope;
+pub mod sse;
+mod values;
 
+pub use lines::{Line, Lines};
+pub use message::{Id, Malformed, Message, Notification, Outcome, Request, Response};
+pub use method::Method;
+pub use object::Object;
 pub use revision::Revision;
+pub use rope::Rope;
+pub use values::Values;

@@ -1,0 +1,333 @@
+//! Checks JSON and finds where its values stand, without building any of them.
+//!
+//! Numbers are checked for form alone and escapes are not decoded, so `1e400` and lone surrogates
+//! pass as they came.
+
+use std::{borrow::Cow, ops::Range};
+
+use bytes::Bytes;
+use smallvec::SmallVec;
+use wide::u8x32;
+
+/// The deepest nesting that is accepted.
+pub const MAX_DEPTH: usize = 1000;
+
+/// Where and how a text stops being JSON.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+#[error("{problem} at byte {at}")]
+pub struct JsonError {
+    problem: &'static str,
+    at: usize,
+}
+
+/// `text` as a JSON string.
+pub fn string(text: &str) -> Bytes {
+    encode(text)
+}
+
+/// One of rollcall's own values as JSON.
+pub fn encode<T: serde::Serialize + ?Sized>(value: &T) -> Bytes {
+    serde_json::to_vec(value).expect("our types have string keys only").into()
+}
+
+/// The text of a raw JSON string. None for any other value, or if it holds a lone surrogate.
+pub fn text(raw: &[u8]) -> Option<Cow<'_, str>> {
+    let inner = raw.strip_prefix(b"\"")?.strip_suffix(b"\"")?;
+    if inner.contains(&b'\\') {
+        serde_json::from_slice::<String>(raw).ok().map(Cow::Owned)
+    } else {
+        str::from_utf8(inner).ok().map(Cow::Borrowed)
+    }
+}
+
+/// The elements of a raw JSON array.
+pub fn elements(raw: &Bytes) -> Result<Vec<Bytes>, JsonError> {
+    let mut scanner = Scanner::new(raw)?;
+    let mut elements = Vec::new();
+    scanner.array(|scanner| scanner.value().map(|span| elements.push(raw.slice(span))))?;
+    scanner.finish().map(|()| elements)
+}
+
+/// A JSON array of raw values.
+pub fn array(elements: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Bytes {
+    let mut text = vec![b'['];
+    for element in elements {
+        if text.len() > 1 {
+            text.push(b',');
+        }
+        text.extend_from_slice(element.as_ref());
+    }
+    text.push(b']');
+    text.into()
+}
+
+/// A cursor over JSON text. Each method consumes one value and checks all of it.
+pub struct Scanner<'a> {
+    text: &'a [u8],
+    at: usize,
+}
+
+impl<'a> Scanner<'a> {
+    /// A scanner at the start of `text`, which must be UTF-8.
+    pub fn new(text: &'a [u8]) -> Result<Self, JsonError> {
+        match simdutf8::compat::from_utf8(text) {
+            Ok(_) => Ok(Self { text, at: 0 }),
+            Err(error) => Err(JsonError { problem: "invalid UTF-8", at: error.valid_up_to() }),
+        }
+    }
+
+    /// The offset of the next byte.
+    pub fn position(&self) -> usize {
+        self.at
+    }
+
+    /// Skips white space and shows the byte after it.
+    #[inline]
+    pub fn peek(&mut self) -> Option<u8> {
+        loop {
+            match *self.text.get(self.at)? {
+                b' ' | b'\t' | b'\n' | b'\r' => self.at += 1,
+                byte => return Some(byte),
+            }
+        }
+    }
+
+    /// Checks that only white space is left.
+    pub fn finish(&mut self) -> Result<(), JsonError> {
+        self.peek().map_or(Ok(()), |_| Err(self.error("text after the value")))
+    }
+
+    /// Consumes an object. `member` gets each key, quotes included, and must consume its value.
+    #[inline]
+    pub fn object(
+        &mut self,
+        mut member: impl FnMut(&mut Self, Range<usize>) -> Result<(), JsonError>,
+    ) -> Result<(), JsonError> {
+        self.expect(b'{', "expected an object")?;
+        let mut more = !self.eat(b'}');
+        while more {
+            let key = self.key()?;
+            member(self, key)?;
+            more = self.separator(b'}')?;
+        }
+        Ok(())
+    }
+
+    /// Consumes an array. `element` must consume each value.
+    pub fn array(
+        &mut self,
+        mut element: impl FnMut(&mut Self) -> Result<(), JsonError>,
+    ) -> Result<(), JsonError> {
+        self.expect(b'[', "expected an array")?;
+        let mut more = !self.eat(b']');
+        while more {
+            element(self)?;
+            more = self.separator(b']')?;
+        }
+        Ok(())
+    }
+
+    /// Consumes any value, without recursion, and says where it stood.
+    pub fn value(&mut self) -> Result<Range<usize>, JsonError> {
+        self.peek();
+        let start = self.at;
+        let mut closers = SmallVec::<[u8; 32]>::new();
+        loop {
+            match self.peek() {
+                Some(b'"') => self.string()?,
+                Some(opener @ (b'{' | b'[')) => {
+                    if closers.len() == MAX_DEPTH {
+                        return Err(self.error("more than 1000 levels of nesting"));
+                    }
+                    self.at += 1;
+                    let closer = if opener == b'{' { b'}' } else { b']' };
+                    if !self.eat(closer) {
+                        closers.push(closer);
+                        if closer == b'}' {
+                            self.key()?;
+                        }
+                        continue;
+                    }
+                }
+                Some(b't') => self.literal(b"true")?,
+                Some(b'f') => self.literal(b"false")?,
+                Some(b'n') => self.literal(b"null")?,
+                Some(b'-' | b'0'..=b'9') => self.number()?,
+                _ => return Err(self.error("expected a value")),
+            }
+            loop {
+                let Some(&closer) = closers.last() else { return Ok(start..self.at) };
+                if self.separator(closer)? {
+                    if closer == b'}' {
+                        self.key()?;
+                    }
+                    break;
+                }
+                closers.pop();
+            }
+        }
+    }
+
+    #[inline]
+    fn key(&mut self) -> Result<Range<usize>, JsonError> {
+        if self.peek() != Some(b'"') {
+            return Err(self.error("expected a key"));
+        }
+        let start = self.at;
+        self.string()?;
+        let key = start..self.at;
+        self.expect(b':', "expected a colon").map(|()| key)
+    }
+
+    /// True after a comma, false after `closer`.
+    #[inline]
+    fn separator(&mut self, closer: u8) -> Result<bool, JsonError> {
+        if self.eat(b',') {
+            Ok(true)
+        } else {
+            self.expect(closer, "expected a comma or a closing bracket").map(|()| false)
+        }
+    }
+
+    #[inline]
+    fn string(&mut self) -> Result<(), JsonError> {
+        self.at += 1;
+        loop {
+            self.at += plain_run(&self.text[self.at..]);
+            match self.text[self.at..] {
+                [b'"', ..] => {
+                    self.at += 1;
+                    return Ok(());
+                }
+                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => self.at += 2,
+                [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => {
+                    self.at += 6
+                }
+                [b'\\', ..] => return Err(self.error("invalid escape")),
+                [] => return Err(self.error("unfinished string")),
+                _ => return Err(self.error("control character in a string")),
+            }
+        }
+    }
+
+    fn number(&mut self) -> Result<(), JsonError> {
+        self.skip_one_of(b"-");
+        if !self.skip_one_of(b"0") {
+            self.digits()?;
+        }
+        if self.skip_one_of(b".") {
+            self.digits()?;
+        }
+        if self.skip_one_of(b"eE") {
+            self.skip_one_of(b"+-");
+            self.digits()?;
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn digits(&mut self) -> Result<(), JsonError> {
+        let count = self.text[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        self.at += count;
+        if count == 0 { Err(self.error("expected a digit")) } else { Ok(()) }
+    }
+
+    #[inline]
+    fn literal(&mut self, word: &[u8]) -> Result<(), JsonError> {
+        if !self.text[self.at..].starts_with(word) {
+            return Err(self.error("expected a value"));
+        }
+        self.at += word.len();
+        Ok(())
+    }
+
+    #[inline]
+    fn skip_one_of(&mut self, bytes: &[u8]) -> bool {
+        let found = self.text.get(self.at).is_some_and(|next| bytes.iter().any(|byte| byte == next));
+        self.at += usize::from(found);
+        found
+    }
+
+    #[inline]
+    fn eat(&mut self, byte: u8) -> bool {
+        let found = self.peek() == Some(byte);
+        self.at += usize::from(found);
+        found
+    }
+
+    #[inline]
+    fn expect(&mut self, byte: u8, problem: &'static str) -> Result<(), JsonError> {
+        if self.eat(byte) { Ok(()) } else { Err(self.error(problem)) }
+    }
+
+    #[cold]
+    fn error(&self, problem: &'static str) -> JsonError {
+        JsonError { problem, at: self.at }
+    }
+}
+
+/// How many bytes precede the first quote, backslash or control character.
+#[inline]
+fn plain_run(text: &[u8]) -> usize {
+    let (blocks, rest) = text.as_chunks::<32>();
+    for (index, block) in blocks.iter().enumerate() {
+        let block = u8x32::from_array(*block);
+        let control = block.min(u8x32::splat(0x1f)).simd_eq(block);
+        let special =
+            (control | block.simd_eq(u8x32::splat(b'"')) | block.simd_eq(u8x32::splat(b'\\'))).to_bitmask();
+        if special != 0 {
+            return index * 32 + special.trailing_zeros() as usize;
+        }
+    }
+    blocks.len() * 32 + rest.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..0x20)).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(text: &str) -> Result<(), JsonError> {
+        let mut scanner = Scanner::new(text.as_bytes())?;
+        scanner.value()?;
+        scanner.finish()
+    }
+
+    #[test]
+    fn accepts_what_a_typed_parser_would_change_or_refuse() {
+        for text in
+            ["1.10", "-0", "1e400", "123456789012345678901234567890", r#""\ud800""#, r#" [ {}, {"a":[]} ] "#]
+        {
+            assert_eq!(check(text), Ok(()), "{text}");
+        }
+    }
+
+    #[test]
+    fn refuses_what_is_not_json() {
+        let long_with_tab = format!("\"{}\t{0}\"", "x".repeat(40));
+        for text in [
+            "",
+            "01",
+            "1.",
+            "NaN",
+            "[1,]",
+            r#"{"a":1,}"#,
+            r#"{"a" 1}"#,
+            "[}",
+            r#""\x""#,
+            "\"a",
+            &long_with_tab,
+        ] {
+            assert!(check(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn nesting_is_limited() {
+        let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+        assert_eq!(check(&nested(MAX_DEPTH)), Ok(()));
+        assert_eq!(
+            check(&nested(MAX_DEPTH + 1)).unwrap_err().to_string(),
+            "more than 1000 levels of nesting at byte 1000"
+        );
+    }
+}
