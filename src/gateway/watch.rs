@@ -1,1 +1,241 @@
-//! Notices edits to config files.
+//! Notices when a config file comes to hold something else.
+//!
+//! Editors write in place, or rename a new file over the old; Kubernetes swaps a link that the file
+//! is reached through. So every name on the way to a file is watched, and the contents decide.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    path::{self, Component, Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+use xxhash_rust::xxh3::xxh3_64;
+
+/// The time that an editor gets to finish the steps of one save.
+const SETTLE: Duration = Duration::from_millis(100);
+
+/// As many as Linux follows.
+const MAX_LINKS: usize = 40;
+
+/// Watches config files, without polling.
+pub struct ConfigWatch {
+    files: Vec<PathBuf>,
+    /// A digest of each file as last seen; none while it cannot be read.
+    contents: Vec<Option<u64>>,
+    watcher: RecommendedWatcher,
+    shared: Arc<Shared>,
+    /// When to look at the files, once something has touched them.
+    due: Option<Instant>,
+}
+
+/// What the watcher's thread needs.
+#[derive(Default)]
+struct Shared {
+    /// The files, the links that lead to them, and the folders of both.
+    watched: Mutex<BTreeSet<PathBuf>>,
+    touched: Notify,
+}
+
+impl ConfigWatch {
+    /// Starts to watch `files`, which need not exist yet.
+    pub fn new(files: &[PathBuf]) -> notify::Result<Self> {
+        let files = files.iter().map(path::absolute).collect::<Result<_, _>>()?;
+        let shared = Arc::new(Shared::default());
+        let handler = {
+            let shared = Arc::clone(&shared);
+            move |event| shared.observe(event)
+        };
+        let watcher = RecommendedWatcher::new(handler, Config::default().with_event_kinds(writes()))?;
+        let mut watch = Self { files, contents: Vec::new(), watcher, shared, due: None };
+        watch.follow_links()?;
+        watch.contents = watch.read();
+        Ok(watch)
+    }
+
+    /// Waits until a file differs from what it held at the last return. Cancel-safe.
+    pub async fn changed(&mut self) {
+        loop {
+            if self.due.is_none() {
+                self.shared.touched.notified().await;
+            }
+            tokio::time::sleep_until(*self.due.get_or_insert_with(|| Instant::now() + SETTLE)).await;
+            self.due = None;
+            if let Err(error) = self.follow_links() {
+                tracing::warn!(%error, "further edits to the config may go unnoticed; SIGHUP reloads it");
+            }
+            let contents = self.read();
+            if contents != self.contents {
+                self.contents = contents;
+                return;
+            }
+        }
+    }
+
+    /// Moves the watches to where the files' links lead now.
+    fn follow_links(&mut self) -> notify::Result<()> {
+        let names: Vec<_> = self.files.iter().flat_map(|file| names_on_the_way(file)).collect();
+        let folders = names.iter().filter_map(|name| name.parent());
+        // A file that is mounted into a container changes with no event in its folder.
+        let files = names.iter().map(PathBuf::as_path).filter(|name| name.is_file() && !name.is_symlink());
+        let targets: BTreeSet<_> = folders.chain(files).map(Path::to_owned).collect();
+
+        let watched = targets.iter().chain(&names).cloned().collect();
+        let before = std::mem::replace(&mut *self.shared.watched.lock(), watched);
+        for path in before {
+            // This fails for a path that is gone, whose watch went with it.
+            let _ = self.watcher.unwatch(&path);
+        }
+        for target in targets {
+            match self.watcher.watch(&target, RecursiveMode::NonRecursive) {
+                Err(_) if !target.exists() => self.shared.touched.notify_one(),
+                outcome => outcome?,
+            }
+        }
+        // A link that moved while nothing watched it is followed in another round.
+        if !self.files.iter().flat_map(|file| names_on_the_way(file)).eq(names) {
+            self.shared.touched.notify_one();
+        }
+        Ok(())
+    }
+
+    fn read(&self) -> Vec<Option<u64>> {
+        // Reading a pipe, as in `serve <(generate)`, could block.
+        let digest =
+            |file: &PathBuf| file.is_file().then(|| fs::read(file).ok()).flatten().map(|text| xxh3_64(&text));
+        self.files.iter().map(digest).collect()
+    }
+}
+
+impl Shared {
+    fn observe(&self, event: notify::Result<Event>) {
+        // After an error or lost events, only looking can tell.
+        let unrelated = event.is_ok_and(|event| {
+            let watched = self.watched.lock();
+            !event.need_rescan() && !event.paths.iter().any(|path| watched.contains(path))
+        });
+        if !unrelated {
+            self.touched.notify_one();
+        }
+    }
+}
+
+/// The events that can mean new contents.
+fn writes() -> EventKindMask {
+    if cfg!(target_os = "linux") {
+        // Waiting for the close spares us a wake-up for each line of a log in the same folder.
+        EventKindMask::CREATE
+            | EventKindMask::REMOVE
+            | EventKindMask::MODIFY_NAME
+            | EventKindMask::ACCESS_CLOSE
+    } else {
+        EventKindMask::CORE
+    }
+}
+
+/// Each link that resolving `file` passes through, then the file itself or the first missing name.
+fn names_on_the_way(file: &Path) -> Vec<PathBuf> {
+    let mut names = Vec::new();
+    let mut resolved = PathBuf::new();
+    let mut rest = file.to_owned();
+    while names.len() < MAX_LINKS {
+        let mut components = rest.components();
+        match components.next() {
+            Some(Component::ParentDir) => drop(resolved.pop()),
+            Some(Component::CurDir) => {}
+            Some(component) => resolved.push(component),
+            None => break,
+        }
+        rest = components.as_path().to_owned();
+        if let Ok(target) = fs::read_link(&resolved) {
+            names.push(resolved.clone());
+            resolved.pop();
+            rest = target.join(rest);
+        } else if !resolved.exists() {
+            break;
+        }
+    }
+    names.push(resolved);
+    names
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use tokio::time::timeout;
+
+    use super::*;
+
+    async fn fires(watch: &mut ConfigWatch) {
+        timeout(Duration::from_secs(30), watch.changed()).await.expect("the change went unnoticed");
+    }
+
+    #[tokio::test]
+    async fn every_way_of_saving_fires() {
+        let folder = tempfile::tempdir().unwrap();
+        let [file, other] = ["later/mcp.json", "other"].map(|name| folder.path().join(name));
+        let mut watch = ConfigWatch::new(std::slice::from_ref(&file)).unwrap();
+
+        fs::create_dir(file.parent().unwrap()).unwrap();
+        fs::write(&file, "created with its folder").unwrap();
+        fires(&mut watch).await;
+        fs::write(&file, "written in place").unwrap();
+        fires(&mut watch).await;
+        fs::write(&other, "renamed over").unwrap();
+        fs::rename(&other, &file).unwrap();
+        fires(&mut watch).await;
+        fs::rename(&file, &other).unwrap();
+        fs::write(&file, "written after a backup").unwrap();
+        fires(&mut watch).await;
+        fs::write(&file, "written in place again").unwrap();
+        fires(&mut watch).await;
+        fs::remove_file(&file).unwrap();
+        fires(&mut watch).await;
+    }
+
+    #[tokio::test]
+    async fn a_config_maps_link_swap_fires_each_time() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name: &str| folder.path().join(name);
+        let publish = |version: &str| {
+            fs::create_dir(at(version)).unwrap();
+            fs::write(at(version).join("mcp.json"), version).unwrap();
+            symlink(version, at("..data_tmp")).unwrap();
+            fs::rename(at("..data_tmp"), at("..data")).unwrap();
+        };
+        publish("..1");
+        symlink("..data/mcp.json", at("mcp.json")).unwrap();
+        let mut watch = ConfigWatch::new(&[at("mcp.json")]).unwrap();
+        for (old, new) in [("..1", "..2"), ("..2", "..3")] {
+            publish(new);
+            fs::remove_dir_all(at(old)).unwrap();
+            fires(&mut watch).await;
+        }
+        fs::write(at("..3/mcp.json"), "edited behind the links").unwrap();
+        fires(&mut watch).await;
+    }
+
+    #[tokio::test]
+    async fn reads_other_files_and_unchanged_saves_do_not_fire() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("mcp.json");
+        fs::write(&file, "{}").unwrap();
+        let mut watch = ConfigWatch::new(std::slice::from_ref(&file)).unwrap();
+        fs::write(&file, fs::read(&file).unwrap()).unwrap();
+        fs::write(folder.path().join("notes.txt"), "unrelated").unwrap();
+        assert!(timeout(SETTLE * 3, watch.changed()).await.is_err());
+    }
+
+    #[test]
+    fn a_loop_of_links_ends() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("mcp.json");
+        symlink("mcp.json", &file).unwrap();
+        assert_eq!(names_on_the_way(&file).len(), MAX_LINKS + 1);
+    }
+}

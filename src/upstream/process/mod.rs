@@ -1,1 +1,105 @@
-//! Launches a process and makes sure that it ends.
+//! A launched server's process, and everything that it launches in turn.
+//!
+//! Launchers such as `npx` and `uvx` leave the real server as a grandchild, so the unit that is
+//! started and ended here is a process group, or a job object on Windows.
+
+#[cfg(unix)]
+mod init;
+#[cfg(unix)]
+mod unix;
+#[cfg(unix)]
+mod watchdog;
+#[cfg(windows)]
+mod windows;
+
+use std::{
+    io,
+    process::{ExitStatus, Stdio},
+    time::Duration,
+};
+
+use tokio::{
+    process::{ChildStderr, ChildStdin, ChildStdout, Command},
+    time::timeout,
+};
+
+#[cfg(windows)]
+pub use self::windows::{is_stopped, raise_descriptor_limit, resolve, run_as_init};
+#[cfg(unix)]
+pub use self::{
+    init::run_as_init,
+    unix::{is_stopped, raise_descriptor_limit, resolve},
+};
+use crate::config::Launch;
+#[cfg(unix)]
+use unix::Group;
+#[cfg(windows)]
+use windows::Group;
+
+/// How long a group has between being told to end and being killed, and again to be gone.
+const LAST_CHANCE: Duration = Duration::from_secs(1);
+
+/// A running server. Dropping it kills the server and its descendants.
+#[derive(Debug)]
+pub struct Process {
+    group: Group,
+}
+
+/// Our ends of a process's standard streams.
+#[derive(Debug)]
+pub struct Pipes {
+    /// Closing it asks the server to exit.
+    pub stdin: ChildStdin,
+    /// Messages, and whatever else the server prints.
+    pub stdout: ChildStdout,
+    /// Must be drained, or the server blocks.
+    pub stderr: ChildStderr,
+}
+
+impl Process {
+    /// Starts the process. An error is the operating system's own, with its number.
+    pub fn launch(launch: &Launch) -> io::Result<(Self, Pipes)> {
+        let mut command = Command::new(resolve(launch)?);
+        command.args(&launch.args).env_clear().envs(&launch.env);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        if let Some(cwd) = &launch.cwd {
+            command.current_dir(cwd);
+        }
+        let (group, pipes) = Group::spawn(command)?;
+        Ok((Self { group }, pipes))
+    }
+
+    /// The id of the process that was launched, which leads the group.
+    pub fn id(&self) -> u32 {
+        self.group.id()
+    }
+
+    /// Waits for the leader to exit. Cancel-safe, and may be called again.
+    pub async fn wait(&mut self) -> io::Result<ExitStatus> {
+        self.group.wait_for_leader().await
+    }
+
+    /// Ends the whole group, after the caller has closed its stdin: gives the leader `grace` to
+    /// exit, tells whatever is left to end, and kills what ignores that.
+    pub async fn end(mut self, grace: Duration) {
+        // However the leader fares, its descendants may remain.
+        let _ = timeout(grace, self.wait()).await;
+        self.group.terminate();
+        if timeout(LAST_CHANCE, self.group.wait_for_all()).await.is_err() {
+            self.group.kill();
+            if timeout(LAST_CHANCE, self.wait()).await.is_err() {
+                tracing::warn!(pid = self.id(), "a killed process has not exited yet");
+            }
+        }
+    }
+}
+
+impl Pipes {
+    fn of(stdin: Option<ChildStdin>, stdout: Option<ChildStdout>, stderr: Option<ChildStderr>) -> Self {
+        let ((stdin, stdout), stderr) = stdin.zip(stdout).zip(stderr).expect("all three streams are piped");
+        Self { stdin, stdout, stderr }
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests;
