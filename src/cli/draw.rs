@@ -1,1 +1,226 @@
-//! `rollcall draw`.
+//! A report as people read it. Colour and motion are for terminals only.
+
+use std::time::Duration;
+
+use console::{Alignment, Style, measure_text_width, pad_str, style};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use crate::report::{
+    Report, ServerReport, State,
+    api::FailureReport,
+    redact::{clean, shorten},
+};
+
+/// Where the time that an attempt took ends, if the line leaves room.
+const TIME_COLUMN: usize = 72;
+
+/// A line for each server, with its evidence and fix beneath, then the count. It has no final line end.
+pub fn report(report: &Report) -> String {
+    let name_width = report.servers.iter().map(|server| measure_text_width(&clean(&server.name))).max();
+    let mut clients = Vec::new();
+    for server in &report.servers {
+        if !clients.contains(&&server.client) {
+            clients.push(&server.client);
+        }
+    }
+
+    let mut lines = Vec::new();
+    for client in clients {
+        lines.extend(client.as_deref().map(|client| style(clean(client)).bold().to_string()));
+        for server in report.servers.iter().filter(|server| server.client == *client) {
+            lines.push(headline(server, name_width.unwrap_or_default()));
+            lines.extend(details(server));
+        }
+        lines.extend(client.is_some().then(String::new));
+    }
+    lines.push(tally(&report.servers));
+    lines.join("\n")
+}
+
+fn state(server: &ServerReport) -> Option<State> {
+    server.state.parse().ok()
+}
+
+fn headline(server: &ServerReport, name_width: usize) -> String {
+    let (mark, colour) = match state(server) {
+        Some(State::Ready) => ('✓', Style::new().green()),
+        Some(State::Degraded) => ('!', Style::new().yellow()),
+        Some(State::Failed) => ('✗', Style::new().red()),
+        Some(State::Starting) => ('…', Style::new().cyan()),
+        Some(State::Idle) => ('○', Style::new().dim()),
+        Some(State::Disabled) | None => ('-', Style::new().dim()),
+    };
+    let line = format!(
+        "{} {}   {}  {}",
+        colour.apply_to(mark),
+        style(pad_str(&clean(&server.name), name_width, Alignment::Left, None)).bold(),
+        colour.apply_to(format!("{:8}", server.state)),
+        summary(server),
+    );
+    let Some(time) = server.elapsed_ms.map(milliseconds) else { return line.trim_end().to_owned() };
+    let gap = TIME_COLUMN.saturating_sub(measure_text_width(&line) + time.len()).max(2);
+    format!("{line}{:gap$}{}", "", style(time).dim())
+}
+
+fn summary(server: &ServerReport) -> String {
+    let offer = match state(server) {
+        Some(State::Ready | State::Degraded) => Some(offer(server)),
+        Some(State::Idle) if server.tools > 0 => Some(offer(server)),
+        Some(State::Starting) => server.stage.clone(),
+        _ => None,
+    };
+    let failure = server.failure.as_ref().map(|failure| format!("{}: {}", failure.stage, failure.message));
+    offer.into_iter().chain(failure).collect::<Vec<_>>().join("; ")
+}
+
+fn offer(server: &ServerReport) -> String {
+    let mut offer = counted(server.tools as usize, "tool");
+    match server.tokens {
+        0 => {}
+        tokens @ ..1000 => offer += &format!(" (~{tokens} tokens)"),
+        tokens => offer += &format!(" (~{:.1}k tokens)", f64::from(tokens) / 1000.0),
+    }
+    for (count, noun) in [(server.resources, "resource"), (server.prompts, "prompt")] {
+        if count > 0 {
+            offer += &format!(", {}", counted(count as usize, noun));
+        }
+    }
+    offer
+}
+
+/// The labelled lines under a server. A label that repeats is written once.
+fn details(server: &ServerReport) -> Vec<String> {
+    let mut rows: Vec<_> = server.warnings.iter().map(|warning| ("warning", clean(warning))).collect();
+    if let Some(FailureReport { message, hint, evidence, .. }) = &server.failure {
+        rows.extend(evidence.iter().flat_map(|evidence| evidence.rows(message)));
+        rows.extend((!hint.is_empty()).then(|| ("fix", hint.clone())));
+    }
+    rows.extend(server.retry_in_ms.map(|wait| ("retry", format!("in {}", milliseconds(wait)))));
+
+    let mut previous = "";
+    let draw = |(label, text): (&'static str, String)| {
+        let colour = match label {
+            "fix" => Style::new().cyan(),
+            "warning" => Style::new().yellow(),
+            _ => Style::new().dim(),
+        };
+        let shown = if std::mem::replace(&mut previous, label) == label { "" } else { label };
+        format!("    {} {text}", colour.apply_to(format!("{shown:7}")))
+    };
+    rows.into_iter().map(draw).collect()
+}
+
+fn tally(servers: &[ServerReport]) -> String {
+    let usable = servers.iter().filter(|server| state(server).is_some_and(State::is_usable)).count();
+    let disabled = servers.iter().filter(|server| state(server) == Some(State::Disabled)).count();
+    let aside = if disabled > 0 { format!(", {disabled} disabled") } else { String::new() };
+    format!("{usable} of {} usable{aside}", counted(servers.len() - disabled, "server"))
+}
+
+fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+fn milliseconds(time: u32) -> String {
+    if time < 1000 { format!("{time} ms") } else { format!("{:.1} s", f64::from(time) / 1000.0) }
+}
+
+/// A line on stderr that says which servers are still starting. Dropping it clears it.
+#[derive(Debug)]
+pub struct Progress(ProgressBar);
+
+impl Progress {
+    /// Starts the line, if stderr is a terminal.
+    pub fn new() -> Self {
+        let look = ProgressStyle::with_template("{spinner:.cyan} {elapsed:>3.dim} {wide_msg}");
+        let bar = ProgressBar::new_spinner().with_style(look.expect("the template is valid"));
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(100));
+        }
+        Self(bar)
+    }
+
+    /// Shows where `report`'s servers stand.
+    pub fn update(&self, report: &Report) {
+        let starting = report.servers.iter().filter(|server| state(server) == Some(State::Starting));
+        let waiting: Vec<String> = starting
+            .map(|server| {
+                let name = shorten(clean(&server.name), 24);
+                server.stage.as_ref().map_or(name.clone(), |stage| format!("{name} ({stage})"))
+            })
+            .collect();
+        let total = report.servers.len();
+        self.0.set_message(format!("{} of {total} done; waiting for {}", total - waiting.len(), waiting.join(", ")));
+    }
+
+    /// Clears the line.
+    pub fn finish(&self) {
+        self.0.finish_and_clear();
+    }
+}
+
+impl Default for Progress {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn drawn(servers: serde_json::Value) -> String {
+        let text = report(&serde_json::from_value(json!({ "servers": servers })).unwrap());
+        console::strip_ansi_codes(&text).into_owned()
+    }
+
+    #[test]
+    fn every_state_has_its_line() {
+        let exited = json!({
+            "stage": "handshake", "message": "the process exited with code 1", "hint": "set TOKEN (.mcp.json:12)",
+            "evidence": {"exit_code": 1, "stderr": ["Error: TOKEN is required", "    at main.js:3"]},
+        });
+        let locked = json!({"stage": "resources/list", "message": "error -32603 \"index is locked\""});
+        insta::assert_snapshot!(drawn(json!([
+            {"name": "files", "state": "ready", "tools": 14, "tokens": 3120, "prompts": 1, "elapsed_ms": 212},
+            {"name": "notes", "state": "degraded", "tools": 6, "failure": locked, "warnings": ["a banner"]},
+            {"name": "github", "state": "failed", "failure": exited, "elapsed_ms": 96, "retry_in_ms": 4000},
+            {"name": "slow", "state": "starting", "stage": "handshake"},
+            {"name": "lazy", "state": "idle", "tools": 1},
+            {"name": "old", "state": "disabled"},
+        ])), @r#"
+        ✓ files    ready     14 tools (~3.1k tokens), 1 prompt            212 ms
+        ! notes    degraded  6 tools; resources/list: error -32603 "index is locked"
+            warning a banner
+        ✗ github   failed    handshake: the process exited with code 1     96 ms
+            stderr  Error: TOKEN is required
+                        at main.js:3
+            fix     set TOKEN (.mcp.json:12)
+            retry   in 4.0 s
+        … slow     starting  handshake
+        ○ lazy     idle      1 tool
+        - old      disabled
+        3 of 5 servers usable, 1 disabled
+        "#);
+    }
+
+    #[test]
+    fn servers_are_grouped_by_client() {
+        insta::assert_snapshot!(drawn(json!([
+            {"name": "a", "state": "ready", "client": "Cursor"},
+            {"name": "b", "state": "ready", "client": "Codex"},
+            {"name": "c\u{7}", "state": "ready", "client": "Cursor"},
+        ])), @r"
+        Cursor
+        ✓ a   ready     0 tools
+        ✓ c   ready     0 tools
+
+        Codex
+        ✓ b   ready     0 tools
+
+        3 of 3 servers usable
+        ");
+    }
+}

@@ -2,7 +2,10 @@
 
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
-/// Why a stage failed.
+/// The manual's page is the one source of what each cause means and how it is fixed.
+const MANUAL: &str = include_str!("../../docs/causes.md");
+
+/// Why a stage failed. [`Cause::explanation`] says what each one means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumIter, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Cause {
@@ -45,4 +48,60 @@ pub enum Cause {
     BackingOff,
     Unresponsive,
     LimitReached,
+}
+
+/// A cause's section of the manual.
+#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
+pub struct Explanation {
+    /// The cause's name.
+    pub cause: &'static str,
+    /// What happened.
+    pub meaning: String,
+    /// What to try, the likeliest first.
+    pub fixes: Vec<String>,
+}
+
+impl Cause {
+    /// What the cause means and how it is fixed.
+    pub fn explanation(self) -> Explanation {
+        let mut explanation = Explanation { cause: self.into(), ..Explanation::default() };
+        let heading = format!("### {self}");
+        let section = MANUAL.lines().skip_while(|line| *line != heading).skip(1);
+        for line in section.take_while(|line| !line.starts_with('#')).filter(|line| !line.is_empty()) {
+            if let Some(fix) = line.strip_prefix("- ") {
+                explanation.fixes.push(fix.to_owned());
+                continue;
+            }
+            let text = explanation.fixes.last_mut().unwrap_or(&mut explanation.meaning);
+            if !text.is_empty() {
+                text.push(' ');
+            }
+            text.push_str(line.trim());
+        }
+        explanation
+    }
+
+    /// The next thing to do when nothing more is known: the manual's first fix.
+    pub fn hint(self) -> String {
+        let mut hint = self.explanation().fixes.into_iter().next().unwrap_or_default();
+        if let Some(initial) = hint.get_mut(..1) {
+            initial.make_ascii_lowercase();
+        }
+        hint.trim_end_matches('.').to_owned()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::IntoEnumIterator;
+
+    use super::*;
+
+    #[test]
+    fn the_manual_explains_every_cause_and_no_other() {
+        for cause in Cause::iter() {
+            assert!(!cause.explanation().meaning.is_empty() && !cause.hint().is_empty(), "{cause}");
+        }
+        assert_eq!(MANUAL.matches("\n### ").count(), Cause::iter().count());
+    }
 }

@@ -22,7 +22,7 @@ pub struct Failure {
 impl Failure {
     /// A failure with the cause's general hint and no evidence.
     pub fn new(stage: Stage, cause: Cause, message: impl AsRef<str>) -> Self {
-        Self { stage, cause, message: clean(message.as_ref()), hint: String::new(), evidence: Box::default() }
+        Self { stage, cause, message: clean(message.as_ref()), hint: cause.hint(), evidence: Box::default() }
     }
 
     /// Replaces the hint.
@@ -32,7 +32,27 @@ impl Failure {
 
     /// Replaces the evidence.
     pub fn with_evidence(self, evidence: Evidence) -> Self {
-        Self { evidence: Box::new(evidence), ..self }
+        Self { evidence: Box::new(evidence.cleaned()), ..self }
+    }
+
+    /// The failure as an agent reads it; see [`FailureReport::describe`].
+    pub fn describe(&self, server: &str) -> String {
+        FailureReport::from(self).describe(server)
+    }
+}
+
+impl FailureReport {
+    /// Plain text for an agent: the server, stage, cause and message on the first line, then the
+    /// evidence and the fix on a line each.
+    pub fn describe(&self, server: &str) -> String {
+        let Self { stage, cause, message, hint, evidence } = self;
+        let mut lines = vec![format!("Server \"{}\" failed at {stage} ({cause}): {message}", clean(server))];
+        let rows = evidence.iter().flat_map(|evidence| evidence.rows(message));
+        lines.extend(rows.map(|(label, text)| format!("{label}: {text}")));
+        if !hint.is_empty() {
+            lines.push(format!("fix: {hint}"));
+        }
+        lines.join("\n")
     }
 }
 
@@ -53,5 +73,25 @@ impl From<&Failure> for FailureReport {
             hint: failure.hint.clone(),
             evidence: Some((*failure.evidence).clone()),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::report::redact::register_secret;
+
+    #[test]
+    fn an_agent_reads_everything_but_the_secret() {
+        register_secret("marzipan-walrus");
+        let stderr = vec!["\x1b[31mlogin refused for marzipan-walrus".into()];
+        let failure = Failure::new(Stage::Handshake, Cause::ProcessExited, "the process exited with code 1")
+            .with_evidence(Evidence { exit_code: Some(1), stderr, ..Evidence::default() })
+            .with_hint("replace marzipan-walrus");
+        insta::assert_snapshot!(failure.describe("github"), @r#"
+        Server "github" failed at handshake (process_exited): the process exited with code 1
+        stderr: login refused for ***
+        fix: replace ***
+        "#);
     }
 }

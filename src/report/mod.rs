@@ -2,11 +2,12 @@
 
 pub mod api;
 mod cause;
+mod evidence;
 mod failure;
 pub mod redact;
 mod stage;
 
 pub use api::{Evidence, Report, ServerReport};
-pub use cause::Cause;
+pub use cause::{Cause, Explanation};
 pub use failure::Failure;
 pub use stage::{Stage, State};

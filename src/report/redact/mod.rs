@@ -1,0 +1,86 @@
+//! The one place where secrets and control characters leave text.
+//!
+//! Clean first and shorten afterwards: a secret that has been cut is harder to recognise.
+
+mod known;
+mod shape;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+pub use known::{register_secret, register_token};
+pub use shape::looks_secret;
+
+/// What stands in a secret's place.
+pub const MASK: &str = "***";
+
+/// `text` on one line, with every secret as `***` and nothing that a terminal would obey.
+pub fn clean(text: &str) -> String {
+    mask(&printable(text)).replace('\n', " ")
+}
+
+/// [`clean`] for consecutive lines, across which a secret may have been wrapped.
+pub fn clean_lines<S: AsRef<str>>(lines: impl IntoIterator<Item = S>) -> Vec<String> {
+    let lines: Vec<String> =
+        lines.into_iter().map(|line| printable(line.as_ref()).replace('\n', " ")).collect();
+    if lines.is_empty() {
+        return lines;
+    }
+    mask(&lines.join("\n")).split('\n').map(str::to_owned).collect()
+}
+
+/// The start of `text`, cleaned, with runs of white space as one space and at most `chars` characters.
+pub fn excerpt(text: &str, chars: usize) -> String {
+    shorten(clean(text).split_whitespace().collect::<Vec<_>>().join(" "), chars)
+}
+
+/// Cuts text that is already clean to `chars` characters and an ellipsis.
+pub fn shorten(mut text: String, chars: usize) -> String {
+    if let Some((end, _)) = text.char_indices().nth(chars) {
+        text.truncate(end);
+        text.push('…');
+    }
+    text
+}
+
+/// `text` without escape sequences, and with no control character but the line feed.
+fn printable(text: &str) -> String {
+    let mut kept = String::with_capacity(text.len());
+    // Line by line, so that an escape sequence that never ends swallows one line at most.
+    for line in text.split_inclusive('\n') {
+        let content = line.trim_end_matches(['\r', '\n']);
+        kept.extend(console::strip_ansi_codes(content).chars().filter_map(|c| match c {
+            '\t' | '\r' | '\u{2028}' | '\u{2029}' => Some(' '),
+            '\u{200b}' | '\u{feff}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => None,
+            _ => (!c.is_control()).then_some(c),
+        }));
+        if line.ends_with('\n') {
+            kept.push('\n');
+        }
+    }
+    kept
+}
+
+/// Replaces each secret with [`MASK`], once on every line that it touches.
+fn mask(text: &str) -> String {
+    let mut secrets = known::find(text);
+    secrets.extend(shape::find(text));
+    secrets.sort_by_key(|secret| secret.start);
+    let mut merged: Vec<Range<usize>> = Vec::new();
+    for secret in secrets {
+        match merged.last_mut() {
+            Some(last) if secret.start <= last.end => last.end = last.end.max(secret.end),
+            _ => merged.push(secret),
+        }
+    }
+
+    let mut masked = String::with_capacity(text.len());
+    let mut done = 0;
+    for secret in merged {
+        masked.push_str(&text[done..secret.start]);
+        done = secret.end;
+        masked.push_str(&text[secret].split('\n').map(|_| MASK).collect::<Vec<_>>().join("\n"));
+    }
+    masked + &text[done..]
+}

@@ -1,0 +1,154 @@
+//! Tells secrets by their looks: their name, their issuer's prefix, or their place in a URL.
+
+use std::ops::Range;
+
+use super::MASK;
+
+/// Words that mark a name as a secret's.
+const SECRET_WORDS: &[&str] = &[
+    "auth", "authorization", "bearer", "cookie", "credential", "credentials", "creds", "jwt", "key", "keys",
+    "pass", "passphrase", "pat", "pin", "pw", "pwd", "secrets", "session", "sig", "signature",
+];
+/// The same, also at the end of a longer word, as in `PGPASSWORD`.
+const SECRET_ENDINGS: &[&str] =
+    &["token", "secret", "password", "passwd", "apikey", "accesskey", "secretkey", "privatekey", "authkey"];
+/// A name that ends in one of these says something about a secret, and holds none.
+const ABOUT_A_SECRET: &[&str] = &[
+    "dir", "enabled", "endpoint", "env", "file", "host", "limit", "method", "mode", "name", "path", "port",
+    "provider", "scheme", "scope", "scopes", "sock", "timeout", "ttl", "type", "uri", "url", "user",
+    "username", "var",
+];
+/// How well-known issuers begin their keys.
+const ISSUER_PREFIXES: &[&str] = &[
+    "sk-", "sk_live_", "sk_test_", "rk_live_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_",
+    "glpat-", "xoxb-", "xoxp-", "xoxc-", "xoxd-", "xapp-", "AKIA", "ASIA", "AIza", "ntn_", "lin_api_",
+    "sbp_", "figd_", "tvly-", "pplx-", "sntrys_", "sntryu_",
+];
+
+/// Whether the variable, header, flag or query parameter `name` seems to hold a secret.
+/// `name` is empty for a value that has none.
+pub fn looks_secret(name: &str, value: &str) -> bool {
+    let value = value.trim();
+    let is_switch = ["true", "false", "none", "null", "auto", "required", "optional", "enabled", "disabled"]
+        .iter()
+        .any(|word| value.eq_ignore_ascii_case(word));
+    if value.is_empty() || is_switch || is_file(value) {
+        return false;
+    }
+    names_a_secret(name)
+        || after_scheme(value).is_some_and(|credentials| credentials.len() >= 8)
+        || looks_random(value) && !value.starts_with(['/', '-'])
+        || !find(value).is_empty()
+        || in_pairs(value).next().is_some()
+}
+
+/// Where `text` has secrets that nobody registered.
+pub(super) fn find(text: &str) -> Vec<Range<usize>> {
+    let mut found = in_urls(text);
+    let mut previous = "";
+    for word in text.split(|c| !is_key_char(c) && c != '.').filter(|word| !word.is_empty()) {
+        let word = word.trim_end_matches('.');
+        let follows_scheme = ["bearer", "basic"].iter().any(|scheme| previous.eq_ignore_ascii_case(scheme));
+        if is_issued(word) || follows_scheme && word.split('.').any(looks_random) {
+            found.push(place_in(text, word));
+        }
+        previous = word;
+    }
+    found
+}
+
+/// Where the URLs in `text` have passwords, secret parameters and keys in their paths.
+pub(super) fn in_urls(text: &str) -> Vec<Range<usize>> {
+    let words = text.split(|c: char| c.is_whitespace() || matches!(c, '"' | '<' | '>' | '`' | '\\'));
+    let mut secrets = Vec::new();
+    for (_, url) in words.filter_map(|word| word.split_once("://")) {
+        let url = url.trim_end_matches(['.', ',', ';', ':', ')', ']', '\'']);
+        let (address, parameters) = url.split_once(['?', '#']).unwrap_or((url, ""));
+        let (authority, path) = address.split_once('/').unwrap_or((address, ""));
+        if let Some((user_info, _)) = authority.rsplit_once('@') {
+            let (user, password) = user_info.split_once(':').unwrap_or((user_info, ""));
+            secrets.push(password);
+            secrets.extend((looks_random(user) || password.is_empty() && user != "git").then_some(user));
+        }
+        // A `file:` URL has no authority, and no keys among its folders.
+        secrets.extend(path.split('/').filter(|segment| !authority.is_empty() && looks_random(segment)));
+        let pairs = parameters.split(['&', '#', ';']).filter_map(|pair| pair.split_once('='));
+        secrets.extend(pairs.filter(|(name, _)| names_a_secret(name)).map(|(_, value)| value));
+    }
+    secrets.retain(|secret| !secret.is_empty() && *secret != MASK && !secret.starts_with(['$', '{']));
+    secrets.into_iter().map(|secret| place_in(text, secret)).collect()
+}
+
+/// The secrets in a value that is a list of pairs: a cookie, a connection string, a JSON object.
+pub(super) fn in_pairs(value: &str) -> impl Iterator<Item = &str> {
+    let is_wrapping = |c: char| c.is_whitespace() || matches!(c, '"' | '\'' | '{' | '}');
+    let pairs = value.split([';', ',', '&', '\n']).filter_map(|pair| pair.split_once(['=', ':']));
+    pairs.filter_map(move |(name, value)| {
+        let (name, value) = (name.trim_matches(is_wrapping), value.trim_matches(is_wrapping));
+        let is_secret = name.chars().all(is_key_char) && names_a_secret(name) && !is_file(value);
+        (is_secret && value.len() >= 6).then(|| after_scheme(value).unwrap_or(value))
+    })
+}
+
+/// The credentials of `Bearer CREDENTIALS` and the like.
+pub(super) fn after_scheme(value: &str) -> Option<&str> {
+    let (scheme, credentials) = value.split_once(' ')?;
+    let schemes = ["bearer", "basic", "token", "apikey", "api-key", "key", "bot"];
+    schemes.iter().any(|known| scheme.eq_ignore_ascii_case(known)).then(|| credentials.trim())
+}
+
+/// Whether `word` seems drawn by a machine: a UUID, or a long stretch that mixes letters and digits.
+pub(super) fn looks_random(word: &str) -> bool {
+    let is_mixed = |stretch: &str| {
+        let changes = stretch.as_bytes().windows(2).filter(|w| w[0].is_ascii_digit() != w[1].is_ascii_digit());
+        stretch.len() >= 16 && changes.count() >= 3
+    };
+    let is_uuid = word.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+        && word.chars().all(|c| c == '-' || c.is_ascii_hexdigit());
+    word.len() >= 20
+        && word.chars().all(is_token_char)
+        && (is_uuid || word.split(|c: char| !c.is_ascii_alphanumeric()).any(is_mixed))
+}
+
+/// Whether base64, in either alphabet, has `c`.
+pub(super) fn is_token_char(c: char) -> bool {
+    is_key_char(c) || matches!(c, '+' | '/' | '=')
+}
+
+fn is_key_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '-' | '_')
+}
+
+fn is_issued(word: &str) -> bool {
+    let is_jwt = word.starts_with("eyJ") && word.matches('.').count() >= 2;
+    word.len() >= 20 && (is_jwt || ISSUER_PREFIXES.iter().any(|prefix| word.starts_with(prefix)))
+}
+
+fn is_file(value: &str) -> bool {
+    let is_rooted = ["/", "~/", "./", "../"].iter().any(|root| value.starts_with(root));
+    is_rooted && value.contains('.') || value.get(1..3) == Some(":\\")
+}
+
+fn names_a_secret(name: &str) -> bool {
+    let mut spaced = String::new();
+    let mut after_lowercase = false;
+    for c in name.chars() {
+        if after_lowercase && c.is_ascii_uppercase() {
+            spaced.push(' ');
+        }
+        spaced.push(if c.is_ascii_alphabetic() { c.to_ascii_lowercase() } else { ' ' });
+        after_lowercase = c.is_ascii_lowercase();
+    }
+    let is_secret =
+        |word: &str| SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end));
+    // `PWD` alone is the shell's working directory.
+    name != "PWD"
+        && spaced.split_whitespace().any(is_secret)
+        && spaced.split_whitespace().next_back().is_some_and(|last| !ABOUT_A_SECRET.contains(&last))
+}
+
+/// Where `part`, a slice of `text`, stands in it.
+fn place_in(text: &str, part: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - text.as_ptr().addr();
+    start..start + part.len()
+}

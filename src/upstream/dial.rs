@@ -1,4 +1,0 @@
-//! Opens the TCP and TLS connection to a URL.
-
-#[derive(Debug)]
-pub struct DialError;

@@ -1,1 +1,0 @@
-//! What a process wrote beside the protocol.

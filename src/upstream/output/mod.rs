@@ -1,0 +1,130 @@
+//! What a server's process writes beside its messages, kept for evidence, warnings and `logs`.
+//!
+//! Lines are stored as they came and cleaned when they are read, so a flood costs little.
+
+#[cfg(test)]
+mod tests;
+mod transcript;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use tokio::sync::broadcast;
+
+use self::transcript::{LINE_BYTES, Ring, Transcript};
+use crate::report::redact::{clean_lines, excerpt, shorten};
+
+/// How far a follower may fall behind before it misses lines.
+const FOLLOWER_LAG: usize = 1024;
+/// The longest line in the log. It is well under [`LINE_BYTES`], where a secret may have been cut.
+const LOG_CHARS: usize = 2000;
+
+/// One server's stderr and stray stdout, across its processes. Its memory is bounded.
+#[derive(Debug, Default)]
+pub struct Output(Mutex<Streams>);
+
+#[derive(Debug, Default)]
+struct Streams {
+    stderr: Transcript,
+    stdout: Transcript,
+    /// Both streams, earlier processes included.
+    log: Ring,
+    followers: Option<broadcast::Sender<String>>,
+}
+
+/// What the current process wrote on one stream, cleaned.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Written {
+    /// The first lines, the last, and those between that look like errors; gaps are marked.
+    pub lines: Vec<String>,
+    /// The last of `lines` has no line end yet, as a prompt has none.
+    pub unfinished: bool,
+}
+
+impl Output {
+    /// Marks the start of a new process. Evidence and warnings forget the last one; the log does not.
+    pub fn begin(&self) {
+        let streams = &mut *self.0.lock();
+        let last_words = [&mut streams.stdout, &mut streams.stderr].map(Transcript::end_line);
+        streams.record(last_words.into_iter().flatten().collect());
+        streams.stderr = Transcript::default();
+        streams.stdout = Transcript::default();
+    }
+
+    /// Takes a chunk of stderr, cut anywhere.
+    pub fn stderr(&self, mut chunk: &[u8]) {
+        let mut streams = self.0.lock();
+        let mut lines = Vec::new();
+        while let Some(end) = memchr::memchr2(b'\n', b'\r', chunk) {
+            streams.stderr.extend_line(&chunk[..end]);
+            lines.extend(streams.stderr.end_line());
+            chunk = &chunk[end + 1..];
+        }
+        streams.stderr.extend_line(chunk);
+        streams.record(lines);
+    }
+
+    /// Takes a line of stdout that is not an MCP message.
+    pub fn stray(&self, line: &[u8]) {
+        let mut streams = self.0.lock();
+        streams.stdout.replace_line(line.trim_ascii_end());
+        let line = streams.stdout.end_line();
+        streams.record(line.into_iter().collect());
+    }
+
+    /// Takes what stdout holds after its last line end, which may be nothing. If no more comes, that
+    /// is a prompt or a message without its line end.
+    pub fn unfinished(&self, rest: &[u8]) {
+        self.0.lock().stdout.replace_line(rest);
+    }
+
+    /// The current process's stderr, for evidence.
+    pub fn on_stderr(&self) -> Written {
+        let transcript = self.0.lock().stderr.clone();
+        transcript.written()
+    }
+
+    /// The current process's stray stdout, for evidence.
+    pub fn on_stdout(&self) -> Written {
+        let transcript = self.0.lock().stdout.clone();
+        transcript.written()
+    }
+
+    /// A warning if the current process wrote anything but messages on stdout.
+    pub fn warnings(&self) -> Vec<String> {
+        let Some((first, count)) = self.0.lock().stdout.first_and_count() else { return Vec::new() };
+        let more = if count > 1 { format!(" (and {} more)", count - 1) } else { String::new() };
+        vec![format!("ignored a line on stdout that is not MCP: \"{}\"{more}", excerpt(&first, 200))]
+    }
+
+    /// The log so far and the lines to come, cleaned, with none lost or repeated between the two.
+    /// A line that is still unfinished is shown now, and again once it is whole.
+    pub fn follow(&self) -> (Vec<String>, broadcast::Receiver<String>) {
+        let mut streams = self.0.lock();
+        let coming = streams.followers.get_or_insert_with(|| broadcast::Sender::new(FOLLOWER_LAG)).subscribe();
+        let past: Vec<_> = streams.log.iter().cloned().chain(streams.stderr.open_line()).collect();
+        drop(streams);
+        (for_the_log(&past).collect(), coming)
+    }
+}
+
+impl Streams {
+    fn record(&mut self, lines: Vec<Arc<str>>) {
+        self.followers.take_if(|followers| followers.receiver_count() == 0);
+        if let Some(followers) = &self.followers {
+            // The line before may hold the start of a secret that these complete.
+            let before = self.log.iter().next_back();
+            let with_context: Vec<_> = before.into_iter().chain(&lines).cloned().collect();
+            for line in for_the_log(&with_context).skip(usize::from(before.is_some())) {
+                // An error means that the last follower has just left.
+                let _ = followers.send(line);
+            }
+        }
+        lines.into_iter().for_each(|line| self.log.push(line));
+    }
+}
+
+fn for_the_log(lines: &[Arc<str>]) -> impl Iterator<Item = String> {
+    const { assert!(LOG_CHARS < LINE_BYTES) };
+    clean_lines(lines).into_iter().map(|line| shorten(line, LOG_CHARS))
+}
