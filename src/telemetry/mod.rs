@@ -1,1 +1,158 @@
-//! Spans, metrics, logs, events and the recorder.
+//! Spans, metrics, logs and events.
+//!
+//! Callers say each thing once, to a [`Discovery`], a [`Call`] or [`Telemetry::emit`]. That makes a
+//! small record, from which the metrics, the log and the recorder are fed. Spans are built from the
+//! records only when they are exported or shown.
+
+mod call;
+mod context;
+mod discovery;
+mod events;
+mod export;
+pub mod logs;
+mod metrics;
+mod names;
+pub mod otlp_json;
+mod record;
+mod recorder;
+mod spans;
+
+use std::{
+    env, fmt, io,
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+pub use call::{Call, Outcome, Peer, Transport};
+pub use context::{Carrier, SpanRef, TraceParent};
+pub use discovery::{Attempt, Discovery};
+pub use events::{EventKind, Subscription};
+pub use metrics::CONTENT_TYPE as METRICS_CONTENT_TYPE;
+
+use self::{events::Bus, export::Export, metrics::Metrics, record::Record, recorder::Recorder};
+use crate::{
+    report::api::Event,
+    state::{self, StateDir},
+};
+
+/// One gateway's telemetry. Clones share it. The default records in memory and exports nothing.
+#[derive(Clone, Default)]
+pub struct Telemetry(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    bus: Bus,
+    metrics: Arc<Metrics>,
+    recorder: Recorder,
+    export: Option<Export>,
+    captures_payloads: bool,
+}
+
+impl Telemetry {
+    /// Telemetry that exports as the `OTEL_*` variables say. Where they ask for no export, no thread
+    /// starts and nothing is dialled. A setting that cannot work is logged, and stops only the export.
+    pub fn from_env() -> Self {
+        let metrics = Arc::<Metrics>::default();
+        let capture = env::var("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT").unwrap_or_default();
+        Self(Arc::new(Shared {
+            export: Export::from_env(&metrics),
+            metrics,
+            captures_payloads: ["true", "span_only", "span_and_event"].contains(&&*capture.to_lowercase()),
+            ..Shared::default()
+        }))
+    }
+
+    /// Begins the `mcp.discovery` span, under the caller's current `tracing` span or `TRACEPARENT`.
+    pub fn discovery(&self) -> Discovery {
+        Discovery::begin(self.clone())
+    }
+
+    /// Begins the record of a client's request or notification. Its parent is the context in `meta`,
+    /// else that in the HTTP `header`; given both, the header's becomes a link.
+    pub fn call(&self, method: &str, meta: Carrier<'_>, header: Carrier<'_>) -> Call {
+        Call::begin(self.clone(), method, meta, header)
+    }
+
+    /// Numbers, dates and publishes `event`, and counts it in the metrics.
+    pub fn emit(&self, event: Event) -> Arc<Event> {
+        self.0.metrics.event(&event);
+        self.0.bus.publish(event)
+    }
+
+    /// The recent events, and then each new one, with no gap between them.
+    pub fn subscribe(&self) -> Subscription {
+        self.0.bus.subscribe()
+    }
+
+    /// Takes a server that has left the config out of the gauges.
+    pub fn forget(&self, server: &str) {
+        self.0.metrics.forget(server);
+    }
+
+    /// Records the end of a client's session, which began at `since`.
+    pub fn session_ended(&self, transport: Transport, protocol: &str, since: Instant) {
+        self.0.metrics.session(transport, protocol, since.elapsed());
+    }
+
+    /// Records the end of a connection to `server`; `cause` is given if a failure ended it.
+    pub fn upstream_session_ended(
+        &self,
+        server: &str,
+        transport: Transport,
+        protocol: &str,
+        lasted: Duration,
+        cause: Option<crate::report::Cause>,
+    ) {
+        self.0.metrics.upstream_session(server, transport, protocol, lasted, cause);
+    }
+
+    /// The metrics in Prometheus's text format, of type [`METRICS_CONTENT_TYPE`].
+    pub fn metrics_text(&self) -> String {
+        self.0.metrics.prometheus_text()
+    }
+
+    /// All that the recorder holds, as one line of OTLP JSON.
+    pub fn trace_json(&self) -> String {
+        let mut spans = Vec::new();
+        for record in self.0.recorder.records() {
+            spans::build(&record, &mut spans);
+        }
+        otlp_json::write(spans)
+    }
+
+    /// Keeps the recorder's spans for `rollcall trace` to show when no gateway runs.
+    pub fn save_last(&self, state: &StateDir) -> io::Result<()> {
+        state::write_atomically(&last_trace(state), self.trace_json().as_bytes())
+    }
+
+    /// Ends the event subscriptions and sends what is not exported yet. Takes less than 2 s.
+    pub async fn shutdown(&self) {
+        self.0.bus.close();
+        if let Some(export) = &self.0.export {
+            export.shutdown().await;
+        }
+    }
+
+    /// The export, if spans are part of it.
+    fn tracing(&self) -> Option<&export::Spans> {
+        self.0.export.as_ref()?.spans.as_ref()
+    }
+
+    fn export(&self, span: SpanRef, record: impl FnOnce() -> Record) {
+        if let Some(spans) = self.tracing().filter(|_| span.sampled) {
+            spans.push(record());
+        }
+    }
+}
+
+impl fmt::Debug for Telemetry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Telemetry").field("exports", &self.0.export.is_some()).finish_non_exhaustive()
+    }
+}
+
+/// Where [`Telemetry::save_last`] writes. The format is OTLP's, so its version is in the name.
+pub fn last_trace(state: &StateDir) -> PathBuf {
+    state.join("last-trace.v1.json")
+}

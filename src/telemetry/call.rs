@@ -1,0 +1,267 @@
+//! The record of one request, written on the relay's hot path: no formatting, and no span yet.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use super::{
+    Carrier, SpanRef, Telemetry, TraceParent, names,
+    record::{CallRecord, Clock, Decision, Ending, Record, Round, Side, Text},
+};
+use crate::report::{Failure, api::Event};
+
+/// How messages travel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    /// A process's standard input and output.
+    Stdio,
+    /// Streamable HTTP, or HTTP+SSE.
+    Http,
+}
+
+impl Transport {
+    /// As `network.transport` spells it.
+    pub(super) fn network(self) -> &'static str {
+        match self {
+            Self::Stdio => "pipe",
+            Self::Http => "tcp",
+        }
+    }
+}
+
+/// The connection on which a request goes to its server.
+#[derive(Clone, Copy, Debug)]
+pub struct Peer<'a> {
+    /// How messages reach the server.
+    pub transport: Transport,
+    /// The revision agreed with it.
+    pub protocol: &'static str,
+    /// Its host and port, if it has a URL.
+    pub address: Option<(&'a str, u16)>,
+}
+
+/// How a request ended.
+#[derive(Clone, Copy, Debug)]
+pub enum Outcome<'a> {
+    /// With a result, or as a notification that was taken in.
+    Ok,
+    /// With a result that has `isError`.
+    ToolError,
+    /// With a JSON-RPC error: its code and message.
+    Rpc(i64, &'a str),
+    /// The server could not be asked, or did not answer.
+    Failed(&'a Failure),
+    /// The client gave it up.
+    Cancelled,
+}
+
+/// One request from a client: a SERVER span, with a CLIENT span for each request to the server.
+///
+/// Every setter is optional and copies a few bytes. Dropping an unfinished call records it as cancelled.
+pub struct Call {
+    telemetry: Telemetry,
+    /// Taken when the call ends.
+    record: Option<Box<CallRecord>>,
+    parent_in_header: bool,
+}
+
+impl Call {
+    pub(super) fn begin(telemetry: Telemetry, method: &str, meta: Carrier<'_>, header: Carrier<'_>) -> Self {
+        let [in_meta, in_header] = [meta, header].map(|carrier| carrier.traceparent.and_then(SpanRef::parse));
+        let parent = in_meta.or(in_header);
+        let mut span = SpanRef::under(parent);
+        if let Some(spans) = telemetry.tracing() {
+            span.sampled = spans.samples(span, parent);
+        }
+        let mut record = Box::new(CallRecord {
+            method: names::method(method),
+            span,
+            parent,
+            links: in_header.filter(|_| in_header != parent).into_iter().collect(),
+            clock: Clock::start(),
+            end: Duration::ZERO,
+            ending: Ending::Cancelled,
+            texts: Default::default(),
+            listed: false,
+            client: None,
+            client_address: None,
+            upstream: None,
+            upstream_port: 0,
+            rounds: Default::default(),
+            decisions: Vec::new(),
+        });
+        let state = if in_meta.is_some() { meta.tracestate } else { in_header.and(header.tracestate) };
+        if let Some(state) = state.filter(|state| state.len() <= 512) {
+            record.texts.set(Text::TraceState, state);
+        }
+        Self { telemetry, record: Some(record), parent_in_header: in_meta.is_none() && in_header.is_some() }
+    }
+
+    /// The call's SERVER span.
+    pub fn span(&self) -> SpanRef {
+        self.record.as_ref().expect("a call has its record until it ends").span
+    }
+
+    /// How the client is connected, the revision that it speaks, and its address if it has one.
+    pub fn client(&mut self, transport: Transport, protocol: &'static str, address: Option<SocketAddr>) {
+        let record = self.record();
+        record.client = Some(Side { transport, protocol });
+        record.client_address = address;
+    }
+
+    /// The request's id, as the client's JSON spells it.
+    pub fn request_id(&mut self, id: &str) {
+        let unquoted = id.strip_prefix('"').and_then(|id| id.strip_suffix('"'));
+        self.record().texts.set(Text::RequestId, unquoted.unwrap_or(id));
+    }
+
+    /// The guard's session, by which `rollcall trace --session` filters.
+    pub fn session(&mut self, session: &str) {
+        self.record().texts.set(Text::Session, session);
+    }
+
+    /// The `Mcp-Session-Id`.
+    pub fn mcp_session(&mut self, id: &str) {
+        self.record().texts.set(Text::McpSession, id);
+    }
+
+    /// The tool or prompt, as the client named it. One that is not `listed` in the catalog stays out
+    /// of span names and metrics.
+    pub fn target(&mut self, name: &str, listed: bool) {
+        let record = self.record();
+        record.texts.set(Text::Target, name);
+        record.listed = listed;
+    }
+
+    /// The tool or prompt as its server names it, where that differs.
+    pub fn upstream_target(&mut self, name: &str) {
+        self.record().texts.set(Text::UpstreamTarget, name);
+    }
+
+    /// The resource that the request is about.
+    pub fn uri(&mut self, uri: &str) {
+        self.record().texts.set(Text::Uri, uri);
+    }
+
+    /// The server that the request is for.
+    pub fn server(&mut self, name: &str) {
+        self.record().texts.set(Text::Server, name);
+    }
+
+    /// Links to the discovery span that says why the server is down.
+    pub fn link(&mut self, span: SpanRef) {
+        self.record().links.push(span);
+    }
+
+    /// A tool call's arguments, as JSON. Ignored unless the operator asked for payloads.
+    pub fn arguments(&mut self, json: &[u8]) {
+        self.payload(Text::Arguments, json);
+    }
+
+    /// A tool call's result, as JSON. Ignored unless the operator asked for payloads.
+    pub fn result(&mut self, json: &[u8]) {
+        self.payload(Text::Result, json);
+    }
+
+    /// Publishes a guard event, as [`Telemetry::emit`] does, and shows it on this call's span.
+    pub fn emit(&mut self, event: Event) {
+        let event = self.telemetry.emit(Event { trace_id: Some(self.span().trace.to_string()), ..event });
+        self.attach(event);
+    }
+
+    /// Shows a guard event that [`Telemetry::emit`] has already published on this call's span.
+    pub fn attach(&mut self, event: Arc<Event>) {
+        let record = self.record();
+        record.decisions.push(Decision { at: record.clock.elapsed(), event });
+    }
+
+    /// Shows and counts a decision of the guard that is no event: `refused` or `handover`.
+    pub fn decision(&mut self, kind: &'static str) {
+        self.telemetry.0.metrics.guard(kind);
+        self.attach(Arc::new(Event { kind: kind.into(), ..Event::default() }));
+    }
+
+    /// Begins a request to the server, and gives the `traceparent` to write into its `_meta`. With
+    /// `None`, whatever the client put there passes untouched.
+    pub fn upstream_start(&mut self, peer: Peer<'_>) -> Option<TraceParent> {
+        self.upstream_end(Outcome::Ok);
+        let (tracing, parent_in_header) = (self.telemetry.tracing().is_some(), self.parent_in_header);
+        let record = self.record();
+        record.upstream = Some(Side { transport: peer.transport, protocol: peer.protocol });
+        if let Some((host, port)) = peer.address {
+            record.texts.set(Text::Host, host);
+            record.upstream_port = port;
+        }
+        let span = SpanRef::under(Some(record.span));
+        record.rounds.push(Round { span, start: record.clock.elapsed(), end: None, ending: Ending::Ok });
+        if tracing { Some(span) } else { record.parent.filter(|_| parent_in_header) }.map(TraceParent::from)
+    }
+
+    /// The `tracestate` to write beside the `traceparent`, when it came in a header and not in `_meta`.
+    pub fn upstream_tracestate(&self) -> Option<&str> {
+        let state = self.record.as_ref()?.texts.get(Text::TraceState);
+        (self.parent_in_header && !state.is_empty()).then_some(state)
+    }
+
+    /// Ends the request to the server. Needed only if the call goes on, or ends otherwise than this.
+    pub fn upstream_end(&mut self, outcome: Outcome<'_>) {
+        let CallRecord { rounds, clock, .. } = self.record();
+        if let Some(round) = rounds.last_mut().filter(|round| round.end.is_none()) {
+            round.end = Some(clock.elapsed());
+            round.ending = outcome.into();
+        }
+    }
+
+    /// Ends the call, and with it any request to the server. A failure is logged, with the trace's id.
+    pub fn finish(mut self, outcome: Outcome<'_>) {
+        self.record().ending = outcome.into();
+    }
+
+    fn payload(&mut self, text: Text, json: &[u8]) {
+        if self.telemetry.0.captures_payloads && self.record().method == names::TOOLS_CALL {
+            self.record().texts.set(text, &String::from_utf8_lossy(json));
+        }
+    }
+
+    fn record(&mut self) -> &mut CallRecord {
+        self.record.as_mut().expect("a call has its record until it ends")
+    }
+}
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        let Some(mut record) = self.record.take() else { return };
+        record.end = record.clock.elapsed();
+        if let Some(round) = record.rounds.last_mut().filter(|round| round.end.is_none()) {
+            round.end = Some(record.end);
+            round.ending = record.ending.clone();
+        }
+        log(&record);
+        let record = Arc::<CallRecord>::from(record);
+        self.telemetry.0.metrics.call(&record);
+        self.telemetry.export(record.span, || Record::Call(record.clone()));
+        self.telemetry.0.recorder.keep_call(record);
+    }
+}
+
+fn log(call: &CallRecord) {
+    let (method, trace_id) = (call.method, call.span.trace);
+    let text = |text| Some(call.texts.get(text)).filter(|text| !text.is_empty());
+    match &call.ending {
+        Ending::Failed(failure) => tracing::warn!(
+            server = text(Text::Server),
+            name = text(Text::Target),
+            stage = %failure.stage,
+            cause = %failure.cause,
+            %trace_id,
+            "{method} failed: {}",
+            failure.message
+        ),
+        ending => tracing::debug!(
+            server = text(Text::Server),
+            name = text(Text::Target),
+            error = Some(ending.error_type()).filter(|error| !error.is_empty()),
+            elapsed = ?call.end,
+            %trace_id,
+            "{method}"
+        ),
+    }
+}

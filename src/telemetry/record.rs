@@ -1,0 +1,235 @@
+//! What is remembered of a call or of an attempt at a server: all that its spans are built from.
+
+use std::{
+    net::SocketAddr,
+    sync::Arc,
+    time::{Duration, Instant, SystemTime},
+};
+
+use smallvec::SmallVec;
+use strum::EnumCount;
+
+use super::{Outcome, SpanRef, Transport};
+use crate::report::{Failure, Stage, api::Event, redact::clean};
+
+#[derive(Clone)]
+pub enum Record {
+    Discovery(Arc<DiscoveryRecord>),
+    Call(Arc<CallRecord>),
+}
+
+impl Record {
+    /// How many spans it stands for.
+    pub fn spans(&self) -> usize {
+        match self {
+            Self::Discovery(record) => 1 + record.stages.len(),
+            Self::Call(record) => 1 + record.rounds.len(),
+        }
+    }
+}
+
+/// When a record began. Later moments are offsets, which a change of the wall clock cannot disorder.
+#[derive(Clone, Copy)]
+pub struct Clock {
+    pub began: SystemTime,
+    steady: Instant,
+}
+
+impl Clock {
+    pub fn start() -> Self {
+        Self { began: SystemTime::now(), steady: Instant::now() }
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.steady.elapsed()
+    }
+}
+
+/// The root of discovery, an attempt at a server, or a failure between attempts.
+#[derive(Clone)]
+pub struct DiscoveryRecord {
+    pub name: &'static str,
+    pub span: SpanRef,
+    pub parent: Option<SpanRef>,
+    /// Empty for the root.
+    pub server: String,
+    pub number: Option<u32>,
+    pub clock: Clock,
+    pub end: Option<Duration>,
+    /// Given up before it had an outcome.
+    pub cancelled: bool,
+    pub stages: Vec<StageRecord>,
+    pub failure: Option<Arc<Failure>>,
+}
+
+#[derive(Clone)]
+pub struct StageRecord {
+    pub stage: Stage,
+    pub span: SpanRef,
+    pub start: Duration,
+    pub end: Option<Duration>,
+    /// Cut short by the end of its attempt.
+    pub cancelled: bool,
+    pub failure: Option<Arc<Failure>>,
+}
+
+pub struct CallRecord {
+    pub method: &'static str,
+    pub span: SpanRef,
+    pub parent: Option<SpanRef>,
+    pub links: Vec<SpanRef>,
+    pub clock: Clock,
+    pub end: Duration,
+    pub ending: Ending,
+    pub texts: Texts,
+    /// Whether the tool or prompt is one that a server lists, and not any name that a client made up.
+    pub listed: bool,
+    pub client: Option<Side>,
+    pub client_address: Option<SocketAddr>,
+    pub upstream: Option<Side>,
+    pub upstream_port: u16,
+    pub rounds: SmallVec<[Round; 1]>,
+    pub decisions: Vec<Decision>,
+}
+
+impl CallRecord {
+    /// The tool or prompt, as its server names it.
+    pub fn upstream_target(&self) -> &str {
+        match self.texts.get(Text::UpstreamTarget) {
+            "" => self.texts.get(Text::Target),
+            name => name,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Side {
+    pub transport: Transport,
+    pub protocol: &'static str,
+}
+
+/// One request to the server.
+pub struct Round {
+    pub span: SpanRef,
+    pub start: Duration,
+    pub end: Option<Duration>,
+    pub ending: Ending,
+}
+
+/// Something that the guard did during a call.
+pub struct Decision {
+    pub at: Duration,
+    pub event: Arc<Event>,
+}
+
+/// An [`Outcome`] that can be kept.
+#[derive(Clone)]
+pub enum Ending {
+    Ok,
+    ToolError,
+    Rpc(Arc<RpcError>),
+    Failed(Arc<Failure>),
+    Cancelled,
+}
+
+pub struct RpcError {
+    pub code: String,
+    pub message: String,
+}
+
+impl From<Outcome<'_>> for Ending {
+    fn from(outcome: Outcome<'_>) -> Self {
+        match outcome {
+            Outcome::Ok => Self::Ok,
+            Outcome::ToolError => Self::ToolError,
+            Outcome::Rpc(code, message) => {
+                Self::Rpc(Arc::new(RpcError { code: code.to_string(), message: excerpt(message, 512) }))
+            }
+            Outcome::Failed(failure) => Self::Failed(Arc::new(failure.clone())),
+            Outcome::Cancelled => Self::Cancelled,
+        }
+    }
+}
+
+impl Ending {
+    /// The JSON-RPC error code, or nothing.
+    pub fn code(&self) -> &str {
+        if let Self::Rpc(error) = self { &error.code } else { "" }
+    }
+
+    /// `error.type` as the one who asked sees it, or nothing.
+    pub fn error_type(&self) -> &str {
+        match self {
+            Self::Ok | Self::Cancelled => "",
+            Self::ToolError => "tool_error",
+            Self::Rpc(error) => &error.code,
+            Self::Failed(failure) => failure.cause.into(),
+        }
+    }
+
+    /// `error.type` as the one who answered sees it: the caller's mistakes are not its errors.
+    pub fn served_error_type(&self) -> &str {
+        match self.code() {
+            "-32700" | "-32600" | "-32601" | "-32602" | "-32002" => "",
+            _ => self.error_type(),
+        }
+    }
+}
+
+/// The pieces of text that a call can have.
+#[derive(Clone, Copy, EnumCount)]
+pub enum Text {
+    Target,
+    UpstreamTarget,
+    Uri,
+    Server,
+    Host,
+    Session,
+    McpSession,
+    RequestId,
+    TraceState,
+    Arguments,
+    Result,
+}
+
+/// A call's texts, end to end in one allocation. Secrets are masked on the way out, if ever.
+#[derive(Default)]
+pub struct Texts {
+    buffer: String,
+    ranges: [(u32, u32); Text::COUNT],
+}
+
+impl Texts {
+    pub fn set(&mut self, text: Text, value: &str) {
+        let limit = if matches!(text, Text::Arguments | Text::Result) { 4096 } else { 512 };
+        if self.buffer.is_empty() {
+            self.buffer.reserve(128);
+        } else if self.get(text) == value {
+            return;
+        }
+        let start = self.buffer.len() as u32;
+        if value.len() <= limit {
+            self.buffer.push_str(value);
+        } else {
+            self.buffer.push_str(&excerpt(value, limit));
+        }
+        self.ranges[text as usize] = (start, self.buffer.len() as u32);
+    }
+
+    /// Empty if it was never set.
+    pub fn get(&self, text: Text) -> &str {
+        let (start, end) = self.ranges[text as usize];
+        &self.buffer[start as usize..end as usize]
+    }
+}
+
+/// The start of `text`. It is masked before it is cut, as half a secret would not be recognised.
+fn excerpt(text: &str, limit: usize) -> String {
+    const LONGEST_SECRET: usize = 16 * 1024;
+    let masked = clean(&text[..text.floor_char_boundary(limit + LONGEST_SECRET)]);
+    if masked.len() <= limit {
+        masked
+    } else {
+        format!("{}…", &masked[..masked.floor_char_boundary(limit)])
+    }
+}
