@@ -1,0 +1,152 @@
+//! A scratch folder in which `rollcall` knows nothing of the machine's own configs and gateways.
+
+use std::{
+    env,
+    ffi::OsString,
+    fs,
+    ops::Deref,
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use super::{Client, Era, HttpAnswer, Output, Running, http};
+
+/// The bearer token of every gateway.
+pub const TOKEN: &str = "test-token-0123456789abcdef";
+
+/// The config's name, in the folder that commands run in.
+pub const CONFIG: &str = "mcp.json";
+
+/// The working directory of commands, with their home and state folders inside.
+pub struct World {
+    folder: TempDir,
+    env: Vec<(OsString, OsString)>,
+}
+
+/// A gateway on HTTP. It derefs to its process.
+pub struct Gateway {
+    /// Such as `http://127.0.0.1:4100`.
+    pub origin: String,
+    process: Running,
+}
+
+impl World {
+    pub fn new() -> Self {
+        let world = Self { folder: tempfile::tempdir().unwrap(), env: Vec::new() };
+        let (home, state) = (world.path("home"), world.path("state"));
+        fs::create_dir(&home).unwrap();
+        let path = env::var_os("PATH").unwrap_or_default();
+        world.env("PATH", path).env("HOME", home).env("XDG_STATE_HOME", state).env("ROLLCALL_TOKEN", TOKEN)
+    }
+
+    /// Sets a variable for every command.
+    pub fn env(mut self, name: &str, value: impl Into<OsString>) -> Self {
+        self.env.push((name.into(), value.into()));
+        self
+    }
+
+    /// A path in the folder. rollcall's state is under `state/rollcall`.
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// Writes a file, and the folders that it needs.
+    pub fn write(&self, name: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, contents).unwrap();
+        path
+    }
+
+    /// Writes the config, with these `mcpServers`.
+    pub fn servers(&self, servers: Value) {
+        self.config(json!({"mcpServers": servers}));
+    }
+
+    /// Writes the whole config, in one step.
+    pub fn config(&self, config: Value) {
+        fs::rename(self.write("next.tmp", format!("{config:#}\n")), self.path(CONFIG)).unwrap();
+    }
+
+    /// Any program, in this folder and environment.
+    pub fn program(&self, program: impl Into<OsString>) -> Command {
+        let mut command = Command::new(program.into());
+        command.current_dir(self.folder.path()).env_clear().envs(self.env.iter().cloned());
+        command
+    }
+
+    /// `rollcall` with these arguments, not started yet.
+    pub fn command(&self, args: &[&str]) -> Command {
+        let mut command = self.program(env!("CARGO_BIN_EXE_rollcall"));
+        command.args(args);
+        command
+    }
+
+    /// Starts `rollcall`.
+    pub fn spawn(&self, args: &[&str]) -> Running {
+        Running::spawn(&mut self.command(args))
+    }
+
+    /// Runs `rollcall` to its end.
+    #[track_caller]
+    pub fn run(&self, args: &[&str]) -> Output {
+        self.spawn(args).finish()
+    }
+
+    /// Serves the config on HTTP.
+    #[track_caller]
+    pub fn serve(&self) -> Gateway {
+        self.serve_with(&[])
+    }
+
+    /// Serves the config on HTTP, with more arguments.
+    #[track_caller]
+    pub fn serve_with(&self, args: &[&str]) -> Gateway {
+        Gateway::of(Running::spawn(self.command(&["serve", CONFIG, "--listen", "127.0.0.1:0"]).args(args)))
+    }
+
+    /// Serves the config on stdio, to a client that has opened the connection.
+    #[track_caller]
+    pub fn serve_stdio(&self, era: Era) -> (Running, Client) {
+        let process = self.spawn(&["serve", CONFIG]);
+        let client = Client::stdio(&process, era).open();
+        (process, client)
+    }
+}
+
+impl Gateway {
+    /// Waits until `process` listens.
+    #[track_caller]
+    pub fn of(process: Running) -> Self {
+        let line = process.stderr.wait_for("listening on http://");
+        let url = &line[line.find("http://").unwrap()..];
+        Self { origin: url[..url.find("/mcp").unwrap()].to_owned(), process }
+    }
+
+    pub fn url(&self, path: &str) -> String {
+        format!("{}{path}", self.origin)
+    }
+
+    /// A client of `/mcp` that has opened the connection.
+    #[track_caller]
+    pub fn client(&self, era: Era) -> Client {
+        Client::http(&self.url("/mcp"), era).open()
+    }
+
+    /// A GET, with the token.
+    #[track_caller]
+    pub fn get(&self, path: &str) -> HttpAnswer {
+        http("GET", &self.url(path), &[("authorization", &format!("Bearer {TOKEN}"))], "")
+    }
+}
+
+impl Deref for Gateway {
+    type Target = Running;
+
+    fn deref(&self) -> &Running {
+        &self.process
+    }
+}
