@@ -150,7 +150,11 @@ impl Progress {
             })
             .collect();
         let total = report.servers.len();
-        self.0.set_message(format!("{} of {total} done; waiting for {}", total - waiting.len(), waiting.join(", ")));
+        self.0.set_message(format!(
+            "{} of {total} done; waiting for {}",
+            total - waiting.len(),
+            waiting.join(", ")
+        ));
     }
 
     /// Clears the line.

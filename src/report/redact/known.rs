@@ -84,7 +84,10 @@ fn secrets_in(value: &str) -> Vec<String> {
         parts.push(value);
     }
     parts.extend(shape::in_pairs(value));
-    parts.iter().flat_map(|&part| [part.into(), percent_decode_str(part).decode_utf8_lossy().into()]).collect()
+    parts
+        .iter()
+        .flat_map(|&part| [part.into(), percent_decode_str(part).decode_utf8_lossy().into()])
+        .collect()
 }
 
 /// Finds secrets in text from which white space has been taken, so that wrapping hides nothing.

@@ -30,6 +30,11 @@ pub fn clean_lines<S: AsRef<str>>(lines: impl IntoIterator<Item = S>) -> Vec<Str
     mask(&lines.join("\n")).split('\n').map(str::to_owned).collect()
 }
 
+/// Whether a registered secret stands in `bytes`, in any spelling.
+pub fn holds_secret(bytes: &[u8]) -> bool {
+    !known::find(&String::from_utf8_lossy(bytes)).is_empty()
+}
+
 /// The start of `text`, cleaned, with runs of white space as one space and at most `chars` characters.
 pub fn excerpt(text: &str, chars: usize) -> String {
     shorten(clean(text).split_whitespace().collect::<Vec<_>>().join(" "), chars)

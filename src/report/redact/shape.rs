@@ -6,8 +6,26 @@ use super::MASK;
 
 /// Words that mark a name as a secret's.
 const SECRET_WORDS: &[&str] = &[
-    "auth", "authorization", "bearer", "cookie", "credential", "credentials", "creds", "jwt", "key", "keys",
-    "pass", "passphrase", "pat", "pin", "pw", "pwd", "secrets", "session", "sig", "signature",
+    "auth",
+    "authorization",
+    "bearer",
+    "cookie",
+    "credential",
+    "credentials",
+    "creds",
+    "jwt",
+    "key",
+    "keys",
+    "pass",
+    "passphrase",
+    "pat",
+    "pin",
+    "pw",
+    "pwd",
+    "secrets",
+    "session",
+    "sig",
+    "signature",
 ];
 /// The same, also at the end of a longer word, as in `PGPASSWORD`.
 const SECRET_ENDINGS: &[&str] =
@@ -20,9 +38,33 @@ const ABOUT_A_SECRET: &[&str] = &[
 ];
 /// How well-known issuers begin their keys.
 const ISSUER_PREFIXES: &[&str] = &[
-    "sk-", "sk_live_", "sk_test_", "rk_live_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_",
-    "glpat-", "xoxb-", "xoxp-", "xoxc-", "xoxd-", "xapp-", "AKIA", "ASIA", "AIza", "ntn_", "lin_api_",
-    "sbp_", "figd_", "tvly-", "pplx-", "sntrys_", "sntryu_",
+    "sk-",
+    "sk_live_",
+    "sk_test_",
+    "rk_live_",
+    "ghp_",
+    "gho_",
+    "ghu_",
+    "ghs_",
+    "ghr_",
+    "github_pat_",
+    "glpat-",
+    "xoxb-",
+    "xoxp-",
+    "xoxc-",
+    "xoxd-",
+    "xapp-",
+    "AKIA",
+    "ASIA",
+    "AIza",
+    "ntn_",
+    "lin_api_",
+    "sbp_",
+    "figd_",
+    "tvly-",
+    "pplx-",
+    "sntrys_",
+    "sntryu_",
 ];
 
 /// Whether the variable, header, flag or query parameter `name` seems to hold a secret.
@@ -100,7 +142,8 @@ pub(super) fn after_scheme(value: &str) -> Option<&str> {
 /// Whether `word` seems drawn by a machine: a UUID, or a long stretch that mixes letters and digits.
 pub(super) fn looks_random(word: &str) -> bool {
     let is_mixed = |stretch: &str| {
-        let changes = stretch.as_bytes().windows(2).filter(|w| w[0].is_ascii_digit() != w[1].is_ascii_digit());
+        let changes =
+            stretch.as_bytes().windows(2).filter(|w| w[0].is_ascii_digit() != w[1].is_ascii_digit());
         stretch.len() >= 16 && changes.count() >= 3
     };
     let is_uuid = word.split('-').map(str::len).eq([8, 4, 4, 4, 12])

@@ -20,6 +20,11 @@ impl Login {
         Ok(None)
     }
 
+    /// Tells logins apart: it stays the same when a token is renewed. It may read the login's file.
+    pub fn identity(&self) -> Option<String> {
+        None
+    }
+
     /// Takes a 401 or 403, and says whether there is now another token to try once.
     pub async fn rejected(&self, _answer: &HttpAnswer) -> Result<bool, String> {
         Ok(false)

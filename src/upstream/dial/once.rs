@@ -33,7 +33,8 @@ impl Dialer {
         body: Bytes,
     ) -> Result<Reply, AnyError> {
         let dialed = self.dial(url).await?;
-        let start = if dialed.forward_proxy.is_some() { Position::BeforeScheme } else { Position::BeforePath };
+        let start =
+            if dialed.forward_proxy.is_some() { Position::BeforeScheme } else { Position::BeforePath };
         if let Some(credentials) = dialed.forward_proxy.and_then(|proxy| proxy.authorization) {
             headers.insert(header::PROXY_AUTHORIZATION, credentials);
         }
@@ -43,7 +44,8 @@ impl Dialer {
             Request::builder().method(method).uri(&url[start..Position::AfterQuery]).body(Full::new(body))?;
         *request.headers_mut() = headers;
 
-        let (mut sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(dialed.stream)).await?;
+        let (mut sender, connection) =
+            hyper::client::conn::http1::handshake(TokioIo::new(dialed.stream)).await?;
         let connection = AbortOnDropHandle::new(tokio::spawn(connection));
         let (head, body) = sender.send_request(request).await?.into_parts();
         Ok(Reply { head, body, _connection: connection })

@@ -40,7 +40,8 @@ impl Proxy {
     /// Sends `CONNECT`, and returns the answer's status line.
     async fn ask(&self, stream: &mut Stream, target: &str) -> io::Result<String> {
         let mut request =
-            format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\nUser-Agent: {USER_AGENT}\r\n").into_bytes();
+            format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\nUser-Agent: {USER_AGENT}\r\n")
+                .into_bytes();
         if let Some(credentials) = &self.authorization {
             request.extend([b"Proxy-Authorization: ", credentials.as_bytes(), b"\r\n"].concat());
         }

@@ -55,7 +55,8 @@ pub(super) async fn connect(mut addresses: Vec<SocketAddr>) -> Result<TcpStream,
         }
     }
     // A refusal says more than another family's lack of a route.
-    let telling = errors.into_iter().min_by_key(|(_, error)| error.kind() != io::ErrorKind::ConnectionRefused);
+    let telling =
+        errors.into_iter().min_by_key(|(_, error)| error.kind() != io::ErrorKind::ConnectionRefused);
     let (address, error) = telling.expect("`resolve` gives at least one address");
     Err(Obstacle::Connect { address, error })
 }

@@ -44,7 +44,8 @@ impl Tls {
         if let Some(file) = env::var_os("SSL_CERT_FILE") {
             let loaded = load_certs_from_paths(Some(Path::new(&file)), None);
             if loaded.certs.is_empty() && !file.is_empty() {
-                let why = loaded.errors.first().map_or("it holds no PEM certificate".into(), ToString::to_string);
+                let why =
+                    loaded.errors.first().map_or("it holds no PEM certificate".into(), ToString::to_string);
                 return Err(format!("SSL_CERT_FILE names {}, which is of no use: {why}", file.display()));
             }
             named = loaded.certs;
@@ -52,6 +53,7 @@ impl Tls {
             roots.add_parsable_certificates(load_certs_from_paths(bundle, None).certs);
         }
 
+        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds without CMake")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone())
             .build()
@@ -121,7 +123,8 @@ impl ServerCertVerifier for Verifier {
         // that the user has named needs no chain: only its dates and its name must hold.
         let is_current = |it: &Certificate| (it.not_before..=it.not_after).contains(&Timestamp::now());
         if self.named.contains(presented) && certificate.as_deref().is_some_and(is_current) {
-            match ParsedCertificate::try_from(presented).and_then(|parsed| verify_server_name(&parsed, name)) {
+            match ParsedCertificate::try_from(presented).and_then(|parsed| verify_server_name(&parsed, name))
+            {
                 Ok(()) => return Ok(ServerCertVerified::assertion()),
                 Err(mismatch) => reason = mismatch,
             }
@@ -155,21 +158,23 @@ impl ServerCertVerifier for Verifier {
 fn read(der: &[u8]) -> Option<Certificate> {
     let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
     let alternatives = certificate.subject_alternative_name().ok().flatten();
-    let names = alternatives.iter().flat_map(|names| &names.value.general_names).filter_map(|name| match name {
-        GeneralName::DNSName(name) => Some((*name).to_owned()),
-        GeneralName::IPAddress(bytes) => <[u8; 4]>::try_from(*bytes)
-            .map(IpAddr::from)
-            .or_else(|_| <[u8; 16]>::try_from(*bytes).map(IpAddr::from))
-            .ok()
-            .map(|address| address.to_string()),
-        _ => None,
-    });
+    let names =
+        alternatives.iter().flat_map(|names| &names.value.general_names).filter_map(|name| match name {
+            GeneralName::DNSName(name) => Some((*name).to_owned()),
+            GeneralName::IPAddress(bytes) => <[u8; 4]>::try_from(*bytes)
+                .map(IpAddr::from)
+                .or_else(|_| <[u8; 16]>::try_from(*bytes).map(IpAddr::from))
+                .ok()
+                .map(|address| address.to_string()),
+            _ => None,
+        });
     Some(Certificate {
         names: names.collect(),
         subject: certificate.subject().to_string(),
         issuer: certificate.issuer().to_string(),
         not_before: Timestamp::from_second(certificate.validity().not_before.timestamp()).ok()?,
         // "Never" is written as the last second of 9999, which is just past the range.
-        not_after: Timestamp::from_second(certificate.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX),
+        not_after: Timestamp::from_second(certificate.validity().not_after.timestamp())
+            .unwrap_or(Timestamp::MAX),
     })
 }

@@ -101,7 +101,8 @@ impl Output {
     /// A line that is still unfinished is shown now, and again once it is whole.
     pub fn follow(&self) -> (Vec<String>, broadcast::Receiver<String>) {
         let mut streams = self.0.lock();
-        let coming = streams.followers.get_or_insert_with(|| broadcast::Sender::new(FOLLOWER_LAG)).subscribe();
+        let coming =
+            streams.followers.get_or_insert_with(|| broadcast::Sender::new(FOLLOWER_LAG)).subscribe();
         let past: Vec<_> = streams.log.iter().cloned().chain(streams.stderr.open_line()).collect();
         drop(streams);
         (for_the_log(&past).collect(), coming)

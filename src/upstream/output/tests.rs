@@ -22,7 +22,10 @@ fn a_cause_between_a_long_log_and_a_long_trace_is_kept() {
 fn chunks_may_end_anywhere() {
     let output = Output::default();
     "größe\r\nPassword: ".as_bytes().chunks(1).for_each(|byte| output.stderr(byte));
-    assert_eq!(output.on_stderr(), Written { lines: vec!["größe".into(), "Password:".into()], unfinished: true });
+    assert_eq!(
+        output.on_stderr(),
+        Written { lines: vec!["größe".into(), "Password:".into()], unfinished: true }
+    );
 }
 
 #[test]

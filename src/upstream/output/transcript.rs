@@ -116,8 +116,22 @@ impl Transcript {
 /// Whether `line` reads like an error's own statement. The frames of a stack trace are indented.
 fn states_an_error(line: &str) -> bool {
     const SIGNS: &[&str] = &[
-        "error", "err!", "exception", "fatal", "panic", "fail", "caused by", "cannot", "could not", "denied",
-        "invalid", "missing", "not found", "not set", "refused", "required",
+        "error",
+        "err!",
+        "exception",
+        "fatal",
+        "panic",
+        "fail",
+        "caused by",
+        "cannot",
+        "could not",
+        "denied",
+        "invalid",
+        "missing",
+        "not found",
+        "not set",
+        "refused",
+        "required",
     ];
     let lowercase = line.to_ascii_lowercase();
     !line.starts_with(' ') && SIGNS.iter().any(|sign| lowercase.contains(sign))
