@@ -8,6 +8,7 @@ pub mod guard;
 pub mod report;
 pub mod serve;
 pub mod state;
+pub mod tasks;
 pub mod telemetry;
 pub mod upstream;
 pub mod wire;

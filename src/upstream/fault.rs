@@ -1,12 +1,13 @@
 //! What went wrong on a connection, as it was observed.
 
-use std::{io, process::ExitStatus, sync::Arc, time::Duration};
+use std::{error::Error, io, process::ExitStatus, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderMap, Method, StatusCode};
 use url::Url;
 
 use super::dial::DialError;
+use crate::wire::{self, Id, Message, Object, Response};
 
 /// An observed fault. Discovery turns it into a `Failure`.
 #[derive(Clone, Debug)]
@@ -27,6 +28,8 @@ pub enum Fault {
     SessionLost(Arc<HttpAnswer>),
     /// The server answered with a success status and something other than MCP.
     NotMcp(Arc<HttpAnswer>),
+    /// What came back is not HTTP at all; the text is the parser's complaint.
+    NotHttp(String),
     /// A redirect that rollcall does not follow: to another origin, not 307 or 308, or one too many.
     Redirect(Arc<HttpAnswer>),
     /// Stored credentials could not be turned into a token; the text says why.
@@ -60,4 +63,39 @@ pub struct HttpAnswer {
     pub headers: HeaderMap,
     /// The first 64 KiB, decompressed.
     pub body: Bytes,
+}
+
+impl Fault {
+    /// A message that broke the protocol, with the start of its text.
+    pub fn invalid(reason: impl ToString, text: &[u8]) -> Self {
+        // Long enough that a secret which the cut divides lies past what is ever shown.
+        let excerpt = String::from_utf8_lossy(&text[..text.len().min(16 * 1024)]).into_owned();
+        Self::Invalid { reason: reason.to_string(), excerpt }
+    }
+
+    /// The JSON-RPC error that `method` was answered with.
+    pub fn rpc(method: &wire::Method, error: &Object) -> Self {
+        Self::Rpc {
+            method: method.to_string(),
+            code: wire::error::code(error),
+            message: error.str("message").unwrap_or_default().into_owned(),
+            data: error.get("data").map(|data| String::from_utf8_lossy(data).into_owned()),
+        }
+    }
+
+    /// A connection that ended with `error`, and what caused that.
+    pub fn closed(error: &dyn Error) -> Self {
+        let causes = std::iter::successors(error.source(), |&cause| cause.source());
+        Self::Closed(causes.fold(error.to_string(), |text, cause| format!("{text}: {cause}")))
+    }
+}
+
+impl HttpAnswer {
+    /// The id and the error in the body, if that is a JSON-RPC error.
+    pub fn rpc_error(&self) -> Option<(Option<Id>, Object)> {
+        match Message::parse(&self.body) {
+            Ok(Message::Response(Response { id, outcome: Err(error) })) => Some((id, error)),
+            _ => None,
+        }
+    }
 }
