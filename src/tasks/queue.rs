@@ -32,7 +32,10 @@ impl<T> Queue<T> {
 
     /// A queue that refuses offers once it holds `budget` bytes.
     pub fn new(budget: usize) -> Self {
-        Self { budget, state: Mutex::new(State { items: VecDeque::new(), bytes: 0, closed: false, consumer: None }) }
+        Self {
+            budget,
+            state: Mutex::new(State { items: VecDeque::new(), bytes: 0, closed: false, consumer: None }),
+        }
     }
 
     /// Adds an item of `size` bytes, or gives it back if the queue is full or closed.

@@ -40,7 +40,9 @@ impl Upstream {
     pub async fn connect(&self) -> Result<Arc<Connection>, Fault> {
         let board = Arc::new(Switchboard::default());
         let transport = match &self.target {
-            Target::Process(launch) => Transport::Stdio(Stdio::launch(launch, &board, &self.output, self.message_limit)?),
+            Target::Process(launch) => {
+                Transport::Stdio(Stdio::launch(launch, &board, &self.output, self.message_limit)?)
+            }
             Target::Remote(remote) => {
                 let login = self.login.get_or_init(|| Arc::new(Login::new(remote, self.state.as_ref())));
                 Transport::Http(Http::connect(remote, &self.dialer, login, &board, self.message_limit).await?)
@@ -102,7 +104,9 @@ impl Connection {
     pub fn send(&self, message: Rope) {
         match &self.transport {
             Transport::Stdio(stdio) => {
-                stdio.send(message).unwrap_or_else(|fault| tracing::debug!("a message was not sent: {fault:?}"));
+                stdio
+                    .send(message)
+                    .unwrap_or_else(|fault| tracing::debug!("a message was not sent: {fault:?}"));
             }
             Transport::Http(http) => http.deliver_later(message, self.revision()),
         }
@@ -148,6 +152,8 @@ impl Connection {
         self.fail(Fault::Closed("rollcall closed the connection to restart or stop the server".into()));
         match &self.transport {
             Transport::Stdio(stdio) => stdio.close(grace).await,
+            // Requests that are still open get their own verdicts; the last of them ends the connection.
+            Transport::Http(_) if self.fault().is_some_and(|fault| fault.spares_open_requests()) => {}
             Transport::Http(http) => http.close(self.revision(), grace).await,
         }
     }
@@ -172,6 +178,11 @@ impl Connection {
             Transport::Http(http) if http.is_sse() => "sse",
             Transport::Http(_) => "http",
         }
+    }
+
+    /// Whether each request is answered on a stream of its own.
+    pub fn has_request_streams(&self) -> bool {
+        matches!(&self.transport, Transport::Http(http) if !http.is_sse())
     }
 
     /// Whether the server keeps something for us that a new connection would not find.

@@ -15,7 +15,9 @@ use super::{
     http::{Posted, Replies},
     switchboard::concerns_everyone,
 };
-use crate::wire::{Id, Message, Method, Notification, Object, Outcome, Request, Response, Revision, json, meta};
+use crate::wire::{
+    Id, Message, Method, Notification, Object, Outcome, Request, Response, Revision, json, meta,
+};
 
 /// A request to send.
 pub struct Ask {
@@ -45,7 +47,14 @@ impl Ask {
     /// One of rollcall's own requests, in the connection's revision.
     pub fn own(connection: &Connection, method: Method, params: Object) -> Self {
         let purpose = if method == Method::Listen { Purpose::Listen } else { Purpose::Own };
-        Self { id: connection.mint(), method, params, purpose, revision: connection.revision(), headers: Vec::new() }
+        Self {
+            id: connection.mint(),
+            method,
+            params,
+            purpose,
+            revision: connection.revision(),
+            headers: Vec::new(),
+        }
     }
 }
 
@@ -90,7 +99,14 @@ impl Exchange {
         connection.board.open(ask.id, ask.purpose).map_err(Broken::unsent)?;
         let Ask { id, purpose, revision, .. } = ask;
         let cancellable = !matches!(ask.method, Method::Initialize | Method::Discover | Method::Ping);
-        let mut exchange = Self { connection: connection.clone(), id, purpose, revision, source: Source::Shared, cancellable: false };
+        let mut exchange = Self {
+            connection: connection.clone(),
+            id,
+            purpose,
+            revision,
+            source: Source::Shared,
+            cancellable: false,
+        };
         let text = Request::encode(id, &ask.method, &ask.params);
         match &connection.transport {
             Transport::Stdio(stdio) => stdio.send(text).map_err(Broken::unsent)?,
@@ -136,7 +152,14 @@ impl Exchange {
         if let Poll::Ready(own) = self.poll_own_stream(cx) {
             return Poll::Ready(own);
         }
-        self.connection.board.poll(self.id, cx).map_err(Broken::sent)
+        match self.connection.board.poll(self.id, cx) {
+            Poll::Ready(Err(fault))
+                if fault.spares_open_requests() && self.connection.has_request_streams() =>
+            {
+                Poll::Pending
+            }
+            shared => shared.map_err(Broken::sent),
+        }
     }
 
     fn poll_own_stream(&mut self, cx: &mut Context<'_>) -> Poll<Result<Message, Broken>> {
@@ -150,13 +173,17 @@ impl Exchange {
                         Posted::Accepted => {}
                         Posted::Replies(replies) => self.source = Source::Reading(replies),
                         Posted::Refused(error) => {
-                            return Poll::Ready(Ok(Message::Response(Response { id: None, outcome: Err(*error) })));
+                            return Poll::Ready(Ok(Message::Response(Response {
+                                id: None,
+                                outcome: Err(*error),
+                            })));
                         }
                     }
                 }
                 Source::Reading(replies) => match ready!(replies.poll_next(cx)) {
                     Ok(Some(text)) => {
-                        let message = Message::parse(&text).map_err(|malformed| Broken::sent(replies.unusable(&malformed, &text)))?;
+                        let message = Message::parse(&text)
+                            .map_err(|malformed| Broken::sent(replies.unusable(&malformed, &text)))?;
                         if let Some(message) = self.sort(message) {
                             return Poll::Ready(Ok(message));
                         }
@@ -179,7 +206,8 @@ impl Exchange {
             Message::Response(response) => is_ours(response.id.as_ref()),
             Message::Request(request) => request.method != Method::Ping,
             Message::Notification(Notification { method: Method::Progress, params }) => {
-                return is_ours(params.bytes(meta::PROGRESS_TOKEN).and_then(Id::new).as_ref()).then_some(message);
+                return is_ours(params.bytes(meta::PROGRESS_TOKEN).and_then(Id::new).as_ref())
+                    .then_some(message);
             }
             Message::Notification(notification) => !concerns_everyone(&notification.method),
         };
@@ -193,10 +221,10 @@ impl Exchange {
 
 impl Drop for Exchange {
     fn drop(&mut self) {
-        let has_own_stream = matches!(&self.connection.transport, Transport::Http(http) if !http.is_sse());
         self.connection.board.release(self.id, self.cancellable && self.purpose != Purpose::Listen);
         // In the stateless era, closing the stream says it all.
-        let closing_cancels = has_own_stream && self.revision.is_some_and(Revision::is_stateless);
+        let closing_cancels =
+            self.connection.has_request_streams() && self.revision.is_some_and(Revision::is_stateless);
         if self.cancellable && !closing_cancels && self.connection.fault().is_none() {
             let params = Object::default().with("requestId", json::encode(&self.id));
             self.connection.send(Notification { method: Method::Cancelled, params }.encode());

@@ -83,6 +83,11 @@ impl Fault {
         }
     }
 
+    /// Whether this says that no new request will get through, and nothing about those under way.
+    pub fn spares_open_requests(&self) -> bool {
+        matches!(self, Self::Dial(_) | Self::SessionLost(_) | Self::Version { .. })
+    }
+
     /// A connection that ended with `error`, and what caused that.
     pub fn closed(error: &dyn Error) -> Self {
         let causes = std::iter::successors(error.source(), |&cause| cause.source());

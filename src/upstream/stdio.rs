@@ -41,13 +41,24 @@ pub(super) struct Stdio {
 }
 
 impl Stdio {
-    pub fn launch(launch: &Launch, board: &Arc<Switchboard>, output: &Arc<Output>, limit: usize) -> Result<Self, Fault> {
+    pub fn launch(
+        launch: &Launch,
+        board: &Arc<Switchboard>,
+        output: &Arc<Output>,
+        limit: usize,
+    ) -> Result<Self, Fault> {
         output.begin();
         let (process, Pipes { stdin, stdout, stderr }) =
             Process::launch(launch).map_err(|error| Fault::Launch(Arc::new(error)))?;
         let (stop, stopped) = oneshot::channel();
         let outgoing = Arc::new(Queue::new(limit.max(ENDLESS)));
-        let stdio = Self { pid: process.id(), outgoing, limit, stop: Mutex::new(Some(stop)), keeper: Tasks::default() };
+        let stdio = Self {
+            pid: process.id(),
+            outgoing,
+            limit,
+            stop: Mutex::new(Some(stop)),
+            keeper: Tasks::default(),
+        };
 
         let pipes = Tasks::default();
         let (stdout_open, stdout_ended) = oneshot::channel::<()>();
@@ -93,7 +104,11 @@ impl Stdio {
 }
 
 /// Waits for the process to become useless, and for its last output to be read.
-async fn watch(process: &mut Process, mut stdout: oneshot::Receiver<()>, stderr: oneshot::Receiver<()>) -> Fault {
+async fn watch(
+    process: &mut Process,
+    mut stdout: oneshot::Receiver<()>,
+    stderr: oneshot::Receiver<()>,
+) -> Fault {
     let (exit, stdout) = tokio::select! {
         exit = process.wait() => (Ok(exit), Some(stdout)),
         _ = &mut stdout => (timeout(EXIT_AFTER_STDOUT, process.wait()).await, None),
@@ -126,15 +141,20 @@ async fn write(mut stdin: ChildStdin, outgoing: Arc<Queue<Rope>>) {
     }
 }
 
-async fn read(mut stdout: ChildStdout, board: Arc<Switchboard>, output: Arc<Output>, limit: usize, _open: oneshot::Sender<()>) {
+async fn read(
+    mut stdout: ChildStdout,
+    board: Arc<Switchboard>,
+    output: Arc<Output>,
+    limit: usize,
+    _open: oneshot::Sender<()>,
+) {
     let mut lines = Lines::new(limit);
     let mut since_line = 0;
     let mut spoke = false;
-    let mut prompt_shown = false;
     while let Ok(count @ 1..) = stdout.read_buf(lines.buffer()).await {
         since_line += count;
         while let Some(line) = lines.next_line() {
-            (since_line, prompt_shown) = (0, false);
+            since_line = 0;
             match line {
                 Line::TooLong(start) => drop(board.reject(&start, None, Fault::TooLarge { limit })),
                 Line::Whole(line) if line.trim_ascii().is_empty() => {}
@@ -148,17 +168,13 @@ async fn read(mut stdout: ChildStdout, board: Arc<Switchboard>, output: Arc<Outp
             return board.close(Fault::TooLarge { limit });
         }
         // A prompt has no line end, and may be all that explains a timeout.
-        let unfinished = lines.unfinished();
-        if !spoke && !prompt_shown && unfinished.first().is_some_and(|byte| !matches!(byte, b'{' | 0xEF)) {
-            output.stray(unfinished);
-            prompt_shown = true;
+        if !spoke {
+            output.unfinished(lines.unfinished());
         }
     }
+    // A line that the exit cut short is evidence; the exit is the reason.
     let last = Bytes::copy_from_slice(lines.unfinished());
-    if !last.is_empty() && !prompt_shown {
-        // A line that the exit cut short is evidence; the exit is the reason.
-        Message::parse(&last).map_or_else(|_| output.stray(&last), |message| board.route(message));
-    }
+    Message::parse(&last).map_or_else(|_| output.unfinished(&last), |message| board.route(message));
 }
 
 fn stray(line: &Bytes, spoke: bool, board: &Switchboard, output: &Output) {

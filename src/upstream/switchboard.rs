@@ -60,7 +60,9 @@ impl Switchboard {
     pub fn open(&self, id: u64, purpose: Purpose) -> Result<(), Fault> {
         let mut state = self.state.lock();
         state.closed.clone().map_or(Ok(()), Err)?;
-        state.slots.insert(id, Slot { purpose, inbox: VecDeque::new(), bytes: 0, answered: false, waker: None });
+        state
+            .slots
+            .insert(id, Slot { purpose, inbox: VecDeque::new(), bytes: 0, answered: false, waker: None });
         Ok(())
     }
 
@@ -107,10 +109,15 @@ impl Switchboard {
             return Err(text);
         }
         if let Ok(batch) = json::elements(&text) {
-            return batch.into_iter().filter(|element| element.starts_with(b"{")).try_for_each(|one| self.receive(one));
+            return batch
+                .into_iter()
+                .filter(|element| element.starts_with(b"{"))
+                .try_for_each(|one| self.receive(one));
         }
         let id = malformed.id.as_ref().and_then(Id::minted);
-        if !text.trim_ascii_start().starts_with(b"{") || !self.reject(&text, id, Fault::invalid(&malformed, &text)) {
+        if !text.trim_ascii_start().starts_with(b"{")
+            || !self.reject(&text, id, Fault::invalid(&malformed, &text))
+        {
             return Err(text);
         }
         Ok(())
@@ -147,7 +154,9 @@ impl Switchboard {
                         state.blame(Fault::rpc(&Method::from("a request"), error));
                     }
                     (None, Ok(payload) | Err(payload)) => {
-                        state.warn(format!("sent an answer to no request, perhaps to a notification: {payload:?}"));
+                        state.warn(format!(
+                            "sent an answer to no request, perhaps to a notification: {payload:?}"
+                        ));
                     }
                 }
                 return;
@@ -158,7 +167,9 @@ impl Switchboard {
         };
         match recipient.and_then(|id| state.slots.get_mut(&id)).filter(|slot| !slot.answered) {
             Some(slot) if slot.bytes < Queue::<()>::USUAL_BUDGET => slot.put(Ok(message)),
-            Some(_) => state.warn("sent notifications faster than a client read them; some were dropped".into()),
+            Some(_) => {
+                state.warn("sent notifications faster than a client read them; some were dropped".into())
+            }
             None => {
                 drop(state);
                 self.pass_on(message);
@@ -211,7 +222,10 @@ impl Switchboard {
 /// Whether a notification is about the server as a whole, on whichever stream it came.
 pub(super) fn concerns_everyone(method: &Method) -> bool {
     use Method::{PromptsChanged, ResourceUpdated, ResourcesChanged, TaskChanged, TaskStatus, ToolsChanged};
-    matches!(method, ToolsChanged | ResourcesChanged | PromptsChanged | ResourceUpdated | TaskStatus | TaskChanged)
+    matches!(
+        method,
+        ToolsChanged | ResourcesChanged | PromptsChanged | ResourceUpdated | TaskStatus | TaskChanged
+    )
 }
 
 impl State {
@@ -256,7 +270,8 @@ impl State {
     /// A broken answer belongs to whichever request is left once the others have theirs.
     fn blame(&mut self, fault: Fault) {
         let waiting = self.slots.iter().filter(|(_, slot)| !slot.answered && slot.purpose != Purpose::Listen);
-        let (suspects, purposes): (Vec<u64>, Vec<Purpose>) = waiting.map(|(id, slot)| (*id, slot.purpose)).unzip();
+        let (suspects, purposes): (Vec<u64>, Vec<Purpose>) =
+            waiting.map(|(id, slot)| (*id, slot.purpose)).unzip();
         if purposes.iter().all(|purpose| *purpose == Purpose::Own) || self.unclaimed.len() == MAX_REMEMBERED {
             return suspects.into_iter().for_each(|id| self.answer(id, Err(fault.clone())));
         }
@@ -267,9 +282,11 @@ impl State {
     fn claim(&mut self) {
         self.unclaimed.retain(|(_, suspects)| suspects.iter().any(|id| self.slots.contains_key(id)));
         // Older entries never gain suspects, so the first n broken answers account for n requests.
-        let settled = self.unclaimed.iter().enumerate().position(|(older, (_, suspects))| suspects.len() <= older + 1);
+        let settled =
+            self.unclaimed.iter().enumerate().position(|(older, (_, suspects))| suspects.len() <= older + 1);
         if let Some(index) = settled {
-            let (fault, suspects) = self.unclaimed.drain(..=index).next_back().expect("the index is in range");
+            let (fault, suspects) =
+                self.unclaimed.drain(..=index).next_back().expect("the index is in range");
             suspects.into_iter().for_each(|id| self.answer(id, Err(fault.clone())));
         }
     }

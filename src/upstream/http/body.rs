@@ -36,7 +36,11 @@ impl Body {
     pub fn new(incoming: Incoming, headers: &HeaderMap, lease: Lease) -> Self {
         let encoding = headers.get(header::CONTENT_ENCODING);
         let is_gzip = encoding.is_some_and(|encoding| encoding.as_bytes().eq_ignore_ascii_case(b"gzip"));
-        Self { incoming, lease: Some(lease), gzip: is_gzip.then(|| Box::new((GzDecoder::new(Vec::new()), Bytes::new()))) }
+        Self {
+            incoming,
+            lease: Some(lease),
+            gzip: is_gzip.then(|| Box::new((GzDecoder::new(Vec::new()), Bytes::new()))),
+        }
     }
 
     pub fn is_compressed(&self) -> bool {
@@ -45,13 +49,19 @@ impl Body {
 
     /// How many bytes are still to come, if the server said so.
     pub fn remaining(&self) -> Option<usize> {
-        self.incoming.size_hint().exact().filter(|_| self.gzip.is_none()).and_then(|length| length.try_into().ok())
+        self.incoming
+            .size_hint()
+            .exact()
+            .filter(|_| self.gzip.is_none())
+            .and_then(|length| length.try_into().ok())
     }
 
     /// The next chunk, or none at the end.
     pub fn poll_chunk(&mut self, pool: &Pool, cx: &mut Context<'_>) -> Poll<Result<Option<Bytes>, Fault>> {
         loop {
-            if let Some(chunk) = self.inflate().map_err(|error| Fault::invalid(format!("bad gzip data: {error}"), b""))? {
+            if let Some(chunk) =
+                self.inflate().map_err(|error| Fault::invalid(format!("bad gzip data: {error}"), b""))?
+            {
                 return Poll::Ready(Ok(Some(chunk)));
             }
             let frame = match self.lease {

@@ -27,7 +27,7 @@ const MAX_REDIRECTS: usize = 3;
 /// Notifications and responses that may be on their way at once.
 const MAX_DELIVERIES: usize = 1024;
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(30);
-const USER_AGENT: HeaderValue = HeaderValue::from_static(concat!("rollcall/", env!("CARGO_PKG_VERSION")));
+const USER_AGENT: HeaderValue = HeaderValue::from_static(super::dial::USER_AGENT);
 const ACCEPT_EITHER: HeaderValue = HeaderValue::from_static("application/json, text/event-stream");
 
 /// A session with a server behind a URL.
@@ -86,7 +86,8 @@ impl Http {
         limit: usize,
     ) -> Result<Arc<Self>, Fault> {
         let endpoint = Endpoint::new(remote.url.clone())?;
-        let mut headers = HeaderMap::from_iter([(header::HOST, endpoint.host()), (header::USER_AGENT, USER_AGENT)]);
+        let mut headers =
+            HeaderMap::from_iter([(header::HOST, endpoint.host()), (header::USER_AGENT, USER_AGENT)]);
         headers.extend(remote.headers.clone());
         headers.insert(header::ACCEPT, ACCEPT_EITHER);
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(wire::header::JSON));
@@ -113,7 +114,11 @@ impl Http {
     }
 
     /// Posts a request.
-    pub fn request(self: &Arc<Self>, ask: Ask, text: Rope) -> impl Future<Output = Result<Posted, Broken>> + use<> {
+    pub fn request(
+        self: &Arc<Self>,
+        ask: Ask,
+        text: Rope,
+    ) -> impl Future<Output = Result<Posted, Broken>> + use<> {
         let Ask { id, method, params, revision, mut headers, .. } = ask;
         if revision.is_some_and(Revision::is_stateless) {
             let name = match &method {
@@ -122,7 +127,8 @@ impl Http {
             };
             headers.push((wire::header::METHOD.clone(), name));
             let subject = method.subject().and_then(|key| params.str(key));
-            headers.extend(subject.map(|subject| (wire::header::NAME.clone(), wire::header::encode(&subject))));
+            headers
+                .extend(subject.map(|subject| (wire::header::NAME.clone(), wire::header::encode(&subject))));
         }
         let repeatable = !matches!(method, wire::Method::CallTool | wire::Method::Other(_));
         let opens_session = method == wire::Method::Initialize;
@@ -148,12 +154,16 @@ impl Http {
     pub async fn deliver(self: &Arc<Self>, text: Rope, revision: Option<Revision>) -> Result<(), Fault> {
         match self.send(&Outgoing::new(Method::POST, text, revision)).await.map_err(|broken| broken.fault) {
             Ok(answer) => {
-                if !matches!(answer.head.status, StatusCode::ACCEPTED | StatusCode::NO_CONTENT) && !self.is_sse() {
+                if !matches!(answer.head.status, StatusCode::ACCEPTED | StatusCode::NO_CONTENT)
+                    && !self.is_sse()
+                {
                     self.board.warn(format!("answered a notification with {}, not 202", answer.head.status));
                 }
                 answer.body.discard(self);
             }
-            Err(Fault::Status(answer)) => self.board.warn(format!("answered a notification with {}", answer.status)),
+            Err(Fault::Status(answer)) => {
+                self.board.warn(format!("answered a notification with {}", answer.status))
+            }
             Err(fault) => return Err(fault),
         }
         Ok(())
@@ -176,7 +186,8 @@ impl Http {
     /// Ends the session, so that the server can free it.
     pub async fn close(&self, revision: Option<Revision>, grace: Duration) {
         if self.has_session() {
-            let ended = timeout(grace, self.send(&Outgoing::new(Method::DELETE, Rope::default(), revision))).await;
+            let ended =
+                timeout(grace, self.send(&Outgoing::new(Method::DELETE, Rope::default(), revision))).await;
             if let Ok(Err(broken)) = ended {
                 tracing::debug!("a session was not ended: {:?}", broken.fault);
             }
@@ -193,9 +204,11 @@ impl Http {
         let mut endpoint = self.endpoint.lock().clone();
         let (mut redirects, mut renewed) = (0, false);
         loop {
-            let token = self.login.authorization().await.map_err(|reason| Broken::unsent(Fault::Login(reason)))?;
+            let token =
+                self.login.authorization().await.map_err(|reason| Broken::unsent(Fault::Login(reason)))?;
             let build = || (self.headers_for(outgoing, token.as_ref()), outgoing.body.clone());
-            let (response, lease) = self.pool.send(&outgoing.method, &endpoint, outgoing.repeatable, build).await?;
+            let (response, lease) =
+                self.pool.send(&outgoing.method, &endpoint, outgoing.repeatable, build).await?;
             let (head, body) = Response::<Incoming>::into_parts(response);
             let body = Body::new(body, &head.headers, lease);
             let answer = Answer { request: (outgoing.method.clone(), endpoint.clone()), head, body };
@@ -221,7 +234,12 @@ impl Http {
                     }
                 }
                 _ if self.lost_session(&refusal) => return Err(Broken::unsent(Fault::SessionLost(refusal))),
-                status => return Err(Broken { fault: Fault::Status(refusal), may_have_run: !status.is_client_error() }),
+                status => {
+                    return Err(Broken {
+                        fault: Fault::Status(refusal),
+                        may_have_run: !status.is_client_error(),
+                    });
+                }
             }
         }
     }
@@ -232,7 +250,8 @@ impl Http {
             headers.append(name, value.clone());
         }
         let version = outgoing.revision.map(|revision| HeaderValue::from_static(revision.as_str()));
-        let protocol = [(&wire::header::VERSION, version.as_ref()), (&wire::header::SESSION, self.session.get())];
+        let protocol =
+            [(&wire::header::VERSION, version.as_ref()), (&wire::header::SESSION, self.session.get())];
         let present = protocol.into_iter().filter_map(|(name, value)| Some((name, value?)));
         for (name, value) in present.chain(outgoing.headers.iter().map(|(name, value)| (name, value))) {
             headers.insert(name, value.clone());
@@ -265,7 +284,11 @@ impl Http {
     /// The specification says 404. Servers built on the TypeScript SDK's examples say 400 and name the session.
     fn lost_session(&self, answer: &HttpAnswer) -> bool {
         let names_session = || answer.body.windows(7).any(|word| word.eq_ignore_ascii_case(b"session"));
-        let is_unknown_method = || answer.rpc_error().is_some_and(|(_, error)| wire::error::code(&error) == wire::error::METHOD_NOT_FOUND);
+        let is_unknown_method = || {
+            answer
+                .rpc_error()
+                .is_some_and(|(_, error)| wire::error::code(&error) == wire::error::METHOD_NOT_FOUND)
+        };
         (self.has_session() || self.is_sse())
             && match answer.status {
                 StatusCode::NOT_FOUND => !is_unknown_method(),
@@ -278,6 +301,7 @@ impl Http {
 /// The server's own error for request `id`, unless the status says that the fault lies on the way to it.
 fn refusal_of(id: u64, fault: &Fault) -> Option<Box<Object>> {
     let Fault::Status(answer) = fault else { return None };
-    let (answered, error) = answer.rpc_error().filter(|_| matches!(answer.status.as_u16(), 400 | 404 | 422 | 500))?;
+    let (answered, error) =
+        answer.rpc_error().filter(|_| matches!(answer.status.as_u16(), 400 | 404 | 422 | 500))?;
     (answered.as_ref().and_then(Id::minted) == Some(id)).then(|| Box::new(error))
 }

@@ -72,7 +72,8 @@ impl Pool {
             let (headers, body) = build();
             let mut request = Request::new(Full::new(body));
             *request.method_mut() = method.clone();
-            *request.uri_mut() = if lease.proxy.is_some() { &endpoint.absolute } else { &endpoint.path }.clone();
+            *request.uri_mut() =
+                if lease.proxy.is_some() { &endpoint.absolute } else { &endpoint.path }.clone();
             *request.headers_mut() = headers;
             if let Some(credentials) = lease.proxy.as_ref().and_then(|proxy| proxy.authorization.clone()) {
                 request.headers_mut().insert(header::PROXY_AUTHORIZATION, credentials);
@@ -119,7 +120,8 @@ impl Pool {
 
     async fn dial(&self) -> Result<Lease, Fault> {
         let dialed = self.dialer.dial(&self.origin).await.map_err(|error| Fault::Dial(Arc::new(error)))?;
-        let (sender, connection) = http1::handshake(TokioIo::new(dialed.stream)).await.map_err(|error| Fault::closed(&error))?;
+        let (sender, connection) =
+            http1::handshake(TokioIo::new(dialed.stream)).await.map_err(|error| Fault::closed(&error))?;
         // An error that matters reaches the request that was on the connection.
         self.tasks.spawn(async { drop(connection.await) });
         Ok(Lease { sender, proxy: dialed.forward_proxy })

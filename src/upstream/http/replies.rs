@@ -50,7 +50,9 @@ impl Replies {
             if let Some(text) = self.batch.next() {
                 return Poll::Ready(Ok(Some(text)));
             }
-            let Some(Event { name, data }) = ready!(self.poll_event(cx))? else { return Poll::Ready(Ok(None)) };
+            let Some(Event { name, data }) = ready!(self.poll_event(cx))? else {
+                return Poll::Ready(Ok(None));
+            };
             if !name.is_empty() && name != "message" {
                 continue;
             }
@@ -72,7 +74,9 @@ impl Replies {
         loop {
             match &mut self.framing {
                 Framing::Events(parser) => {
-                    if let Some(event) = parser.next_event().map_err(|sse::TooLong| Fault::TooLarge { limit })? {
+                    if let Some(event) =
+                        parser.next_event().map_err(|sse::TooLong| Fault::TooLarge { limit })?
+                    {
                         return Poll::Ready(Ok(Some(event)));
                     }
                 }
@@ -81,7 +85,10 @@ impl Replies {
                     if value.as_deref().unwrap_or(values.unfinished()).len() > limit {
                         return Poll::Ready(Err(Fault::TooLarge { limit }));
                     }
-                    let cut_short = || Some(Bytes::copy_from_slice(values.unfinished().trim_ascii())).filter(|rest| !rest.is_empty());
+                    let cut_short = || {
+                        Some(Bytes::copy_from_slice(values.unfinished().trim_ascii()))
+                            .filter(|rest| !rest.is_empty())
+                    };
                     if let Some(value) = value.or_else(|| self.ended.then(cut_short).flatten()) {
                         return unnamed(value);
                     }
@@ -126,7 +133,9 @@ impl Replies {
             self.framing = match (self.is_event_stream(&chunk)?, remaining.map(|rest| rest + chunk.len())) {
                 (true, _) => Framing::Events(Box::new(sse::Parser::new(self.http.limit))),
                 (false, None) => Framing::Values(Values::default()),
-                (false, Some(length)) if length > self.http.limit => return Err(Fault::TooLarge { limit: self.http.limit }),
+                (false, Some(length)) if length > self.http.limit => {
+                    return Err(Fault::TooLarge { limit: self.http.limit });
+                }
                 (false, Some(length)) if length == chunk.len() => return Ok(Some(chunk)),
                 (false, Some(length)) => Framing::Whole(Vec::with_capacity(length)),
             };
@@ -144,9 +153,14 @@ impl Replies {
     }
 
     fn is_event_stream(&self, start: &Bytes) -> Result<bool, Fault> {
-        let label = self.answer.head.headers.get(header::CONTENT_TYPE).map_or(&b"nothing"[..], HeaderValue::as_bytes);
-        let is_labelled = |kind: &str| label.get(..kind.len()).is_some_and(|start| start.eq_ignore_ascii_case(kind.as_bytes()));
-        let starts_with_field = || ["event:", "data:", "id:", "retry:", ":"].iter().any(|field| start.starts_with(field.as_bytes()));
+        let label =
+            self.answer.head.headers.get(header::CONTENT_TYPE).map_or(&b"nothing"[..], HeaderValue::as_bytes);
+        let is_labelled = |kind: &str| {
+            label.get(..kind.len()).is_some_and(|start| start.eq_ignore_ascii_case(kind.as_bytes()))
+        };
+        let starts_with_field = || {
+            ["event:", "data:", "id:", "retry:", ":"].iter().any(|field| start.starts_with(field.as_bytes()))
+        };
         let kind = match start[0] {
             b'{' | b'[' => wire::header::JSON,
             _ if is_labelled(wire::header::EVENT_STREAM) || starts_with_field() => wire::header::EVENT_STREAM,
@@ -178,7 +192,10 @@ impl Replies {
     pub fn ended_early(&self) -> Fault {
         match self.framing {
             Framing::Events(_) => Fault::Closed("the server closed the stream without an answer".into()),
-            _ => Fault::invalid(format!("the server answered {} without a response to the request", self.answer.head.status), b""),
+            _ => Fault::invalid(
+                format!("the server answered {} without a response to the request", self.answer.head.status),
+                b"",
+            ),
         }
     }
 
@@ -189,9 +206,14 @@ impl Replies {
     }
 
     /// Picks up a stream that a handshake-era server closed after giving an event an id.
-    pub fn resume(&self, ended: &Fault, revision: Option<Revision>) -> Option<BoxFuture<'static, Result<Posted, Broken>>> {
+    pub fn resume(
+        &self,
+        ended: &Fault,
+        revision: Option<Revision>,
+    ) -> Option<BoxFuture<'static, Result<Posted, Broken>>> {
         let (last_id, retry) = self.position();
-        let last_id = last_id.filter(|_| matches!(ended, Fault::Closed(_)) && !revision.is_some_and(Revision::is_stateless))?;
+        let last_id = last_id
+            .filter(|_| matches!(ended, Fault::Closed(_)) && !revision.is_some_and(Revision::is_stateless))?;
         let (http, ended) = (self.http.clone(), ended.clone());
         Some(Box::pin(async move {
             if let Some(retry) = retry {
@@ -213,5 +235,6 @@ impl Replies {
 
 /// Whether a JSON body holds one message per line: a later line starts a value at its first column.
 fn holds_several(body: &[u8]) -> bool {
-    memchr::memchr_iter(b'\n', body).any(|end| body.get(end + 1) == Some(&b'{') && body[..end].trim_ascii_end().ends_with(b"}"))
+    memchr::memchr_iter(b'\n', body)
+        .any(|end| body.get(end + 1) == Some(&b'{') && body[..end].trim_ascii_end().ends_with(b"}"))
 }

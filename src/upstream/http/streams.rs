@@ -24,7 +24,11 @@ const HEAD_WAIT: Duration = Duration::from_millis(200);
 const LONGEST_RETRY: Duration = Duration::from_secs(60);
 
 impl Http {
-    pub(super) async fn get(self: &Arc<Self>, revision: Option<Revision>, after: Option<HeaderValue>) -> Result<Replies, Fault> {
+    pub(super) async fn get(
+        self: &Arc<Self>,
+        revision: Option<Revision>,
+        after: Option<HeaderValue>,
+    ) -> Result<Replies, Fault> {
         let mut get = Outgoing::new(Method::GET, Rope::default(), revision);
         get.headers.push((header::ACCEPT, HeaderValue::from_static(wire::header::EVENT_STREAM)));
         get.headers.extend(after.map(|id| (HeaderName::from_static("last-event-id"), id)));
@@ -40,13 +44,15 @@ impl Http {
             other => return Err(replies.not_mcp(other.map(|event| event.data).unwrap_or_default())),
         };
         let endpoint = self.endpoint.lock().join(String::from_utf8_lossy(&address).trim());
-        let outside = || Fault::invalid("the endpoint event names an address outside the server's origin", &address);
+        let outside =
+            || Fault::invalid("the endpoint event names an address outside the server's origin", &address);
         *self.endpoint.lock() = Arc::new(endpoint.ok_or_else(outside)?);
         self.sse.get_or_init(|| ());
         let http = self.clone();
         self.pool.tasks.spawn(async move {
             let ended = http.relay(&mut replies).await.err();
-            http.board.close(ended.unwrap_or_else(|| Fault::Closed("the server closed its event stream".into())));
+            http.board
+                .close(ended.unwrap_or_else(|| Fault::Closed("the server closed its event stream".into())));
         });
         Ok(())
     }
@@ -82,7 +88,9 @@ impl Http {
                     (last_id, asked_pause) = (position.0.or(last_id), position.1);
                 }
                 // The stream worked before, so this is the first sign that the server has gone.
-                Err(fault @ (Fault::Dial(_) | Fault::SessionLost(_))) => return self.board.close(fault.clone()),
+                Err(fault @ (Fault::Dial(_) | Fault::SessionLost(_))) => {
+                    return self.board.close(fault.clone());
+                }
                 Err(_) => last_id = None,
             }
             if opened.elapsed() > USUAL_RETRY {
