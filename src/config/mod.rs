@@ -1,7 +1,44 @@
 //! Files in, a roster out.
+//!
+//! A file's path picks its dialect, and its text becomes a tree. The dialect says where in that
+//! tree the entries stand; each is read as written, then resolved against the environment into a
+//! [`ServerConfig`]. A fault in the file is a [`ConfigError`]; a fault in an entry fails that server alone.
 
+mod dialect;
+mod dialects;
+mod entry;
+mod environment;
+mod error;
+mod file;
+mod filter;
+mod host;
+mod invocation;
+mod keys;
+mod load;
+mod locate;
+mod options;
 mod roster;
+mod secrets;
+mod server;
 mod settings;
+mod settings_keys;
+mod switches;
+mod syntax;
+mod target;
+mod tree;
+mod variables;
 
+pub use error::ConfigError;
+pub use filter::ToolFilter;
+pub use keys::parse_duration;
+pub use load::load;
 pub use roster::*;
 pub use settings::*;
+pub use target::parse_header;
+pub(crate) use {
+    dialect::{Dialect, Syntax},
+    dialects::CLIENTS,
+    file::ConfigFile,
+    host::Host,
+    load::{Loader, Standing},
+};

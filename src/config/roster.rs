@@ -5,8 +5,11 @@ use std::{collections::BTreeMap, ffi::OsString, fmt, path::PathBuf, time::Durati
 use http::HeaderMap;
 use url::Url;
 
-use super::Settings;
-use crate::{report::Failure, wire::Revision};
+use super::{Settings, ToolFilter};
+use crate::{
+    report::{Failure, redact::clean},
+    wire::Revision,
+};
 
 /// The servers to open and the gateway's own settings.
 #[derive(Clone, Debug, Default)]
@@ -17,6 +20,8 @@ pub struct Roster {
     pub settings: Settings,
     /// The files that were read.
     pub files: Vec<PathBuf>,
+    /// Oddities of the files that belong to no one server, each with its file and line.
+    pub warnings: Vec<String>,
 }
 
 /// One server's entry, with its variables filled in.
@@ -34,8 +39,25 @@ pub struct ServerConfig {
     pub options: ServerOptions,
     /// Oddities of the entry that do not stop it.
     pub warnings: Vec<String>,
-    /// Variables that `env` names and that are unset; their entries were left out.
+    /// Unset variables that did not stop the entry: left out of `env`, or replaced as its client does.
     pub unset_variables: Vec<String>,
+    /// The entry as the file has it, to be shown.
+    pub written: Written,
+}
+
+/// An entry with its variables not filled in and its secrets masked.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Written {
+    /// The program, if the server is launched.
+    pub command: Option<String>,
+    /// Its arguments.
+    pub args: Vec<String>,
+    /// The URL, if the server is remote.
+    pub url: Option<String>,
+    /// The names in `env`, sorted.
+    pub env: Vec<String>,
+    /// The names of the headers, sorted.
+    pub headers: Vec<String>,
 }
 
 /// Where an entry stands, for hints.
@@ -66,7 +88,7 @@ pub enum Target {
 }
 
 /// A process to launch.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Launch {
     /// The program, as a name or a path.
     pub command: String,
@@ -78,6 +100,14 @@ pub struct Launch {
     pub own_env: Vec<String>,
     /// Its working directory; rollcall's own if none.
     pub cwd: Option<PathBuf>,
+}
+
+/// Without the environment's values, which would put the user's secrets into a failed test's output.
+impl fmt::Debug for Launch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { command, args, own_env, cwd, .. } = self;
+        f.write_str(&clean(&format!("Launch {{ {command:?} {args:?}, env: {own_env:?}, cwd: {cwd:?} }}")))
+    }
 }
 
 /// A server behind a URL.
@@ -155,15 +185,4 @@ pub enum Start {
     Eager,
     /// At its first call.
     Lazy,
-}
-
-/// Which of a server's tools may be listed and called.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct ToolFilter {}
-
-impl ToolFilter {
-    /// Whether the tool, by the server's own name for it, passes.
-    pub fn allows(&self, _tool: &str) -> bool {
-        true
-    }
 }

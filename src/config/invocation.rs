@@ -1,0 +1,49 @@
+//! Recognising rollcall's own command line in an entry.
+
+use std::{env, path::Path};
+
+/// What an entry asks of rollcall.
+#[derive(Debug, PartialEq)]
+pub enum Invocation<'a> {
+    /// `wrap … -- COMMAND ARGS…`
+    WrapsCommand { flags: &'a [String], command: &'a str, args: &'a [String] },
+    /// `wrap … --url URL`
+    WrapsUrl { flags: &'a [String], url: &'a str },
+    /// `serve` or `open`, with the words that follow.
+    ReadsConfigs(&'a [String]),
+}
+
+impl<'a> Invocation<'a> {
+    pub fn of(command: &str, args: &'a [String]) -> Option<Self> {
+        let subcommand = args.iter().position(|arg| matches!(arg.as_str(), "wrap" | "serve" | "open"))?;
+        if !is_rollcall(command) {
+            return None;
+        }
+        let rest = &args[subcommand + 1..];
+        if args[subcommand] != "wrap" {
+            return Some(Self::ReadsConfigs(rest));
+        }
+        match rest.iter().position(|arg| arg == "--") {
+            Some(dashes) => {
+                let (command, args) = rest[dashes + 1..].split_first()?;
+                Some(Self::WrapsCommand { flags: &rest[..dashes], command, args })
+            }
+            None => Some(Self::WrapsUrl { flags: rest, url: values_of("--url", rest).next()? }),
+        }
+    }
+}
+
+/// Whether `command` names rollcall, by its usual name or as this very program.
+pub fn is_rollcall(command: &str) -> bool {
+    let name = command.rsplit(['/', '\\']).next().unwrap_or(command);
+    matches!(name, "rollcall" | "rollcall.exe")
+        || env::current_exe().is_ok_and(|own| own == Path::new(command))
+}
+
+/// The values of each `FLAG VALUE` and `FLAG=VALUE`.
+pub fn values_of<'a>(flag: &str, args: &'a [String]) -> impl Iterator<Item = &'a str> {
+    args.iter().enumerate().filter_map(move |(index, arg)| match arg.strip_prefix(flag)? {
+        "" => args.get(index + 1).map(String::as_str),
+        rest => rest.strip_prefix('='),
+    })
+}

@@ -1,0 +1,88 @@
+//! Reading the values of rollcall's own keys, and suggesting a key for a misspelt one.
+
+use std::{ops::RangeInclusive, time::Duration};
+
+use super::tree::Node;
+
+/// Far beyond any use, and short of what would overflow a deadline.
+pub const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// A key, and how its value goes into a `T`. An error says what the value must be.
+pub type Key<T> = (&'static str, fn(&mut T, &Node) -> Result<(), String>);
+
+/// Reads a duration such as `8s`, `250ms` or `1h 30m`.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text.trim()) {
+        Ok(duration) if duration <= LONGEST => Ok(duration),
+        Ok(_) => Err("the longest duration is a year".to_owned()),
+        Err(_) => {
+            Err(format!("{text:?} is not a duration; write a number and a unit, as in 8s, 250ms or 5m"))
+        }
+    }
+}
+
+/// A duration that may be zero.
+pub fn wait(node: &Node) -> Result<Duration, String> {
+    let parsed = node.text().and_then(|text| parse_duration(text).ok());
+    parsed
+        .ok_or_else(|| "a duration with its unit, such as \"8s\" or \"250ms\", of at most a year".to_owned())
+}
+
+pub fn period(node: &Node) -> Result<Duration, String> {
+    Some(wait(node)?).filter(|period| !period.is_zero()).ok_or_else(|| "longer than zero".to_owned())
+}
+
+pub fn count(node: &Node, range: RangeInclusive<usize>) -> Result<usize, String> {
+    let whole = node.number().filter(|number| number.fract() == 0.0 && *number >= 0.0).map(|it| it as usize);
+    let expected = || format!("a whole number from {} to {}", range.start(), range.end());
+    whole.filter(|whole| range.contains(whole)).ok_or_else(expected)
+}
+
+pub fn switch(node: &Node) -> Result<bool, String> {
+    node.bool().ok_or_else(|| "true or false".to_owned())
+}
+
+pub fn strings(node: &Node) -> Result<Vec<String>, String> {
+    node.texts().ok_or_else(|| "a list of strings".to_owned())
+}
+
+pub fn globs(node: &Node) -> Result<Vec<String>, String> {
+    let patterns = strings(node)?;
+    match patterns.iter().find_map(|pattern| globset::Glob::new(pattern).err()) {
+        Some(error) => Err(format!("a list of globs ({error})")),
+        None => Ok(patterns),
+    }
+}
+
+pub fn one_of<T: Copy>(node: &Node, choices: &[(&str, T)]) -> Result<T, String> {
+    let chosen = choices.iter().find(|(name, _)| node.text() == Some(name));
+    chosen.map(|(_, choice)| *choice).ok_or_else(|| {
+        let names: Vec<_> = choices.iter().map(|(name, _)| format!("\"{name}\"")).collect();
+        names.join(" or ")
+    })
+}
+
+/// Says that `key` holds the wrong thing. Our own keys hold no secrets, so the value is shown.
+pub fn complaint(key: &str, expected: &str, node: &Node) -> String {
+    match node.scalar() {
+        Some(_) => format!("\"{key}\" must be {expected}, not {}", node.to_json()),
+        None => format!("\"{key}\" must be {expected}"),
+    }
+}
+
+/// `name` without its case and its separators.
+pub fn squash(name: &str) -> String {
+    name.chars().filter(|it| it.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+/// The one of `known` that `key` is likeliest a misspelling of.
+pub fn nearest<'a>(key: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let key = squash(key);
+    let allowed = if key.len() > 6 { 2 } else { usize::from(key.len() > 2) };
+    let distance = |name: &'a str| {
+        let squashed = squash(name);
+        (squashed.len().abs_diff(key.len()) <= allowed).then(|| (strsim::osa_distance(&key, &squashed), name))
+    };
+    let closest = known.into_iter().filter_map(distance).min_by_key(|(distance, _)| *distance);
+    closest.filter(|(distance, _)| *distance <= allowed).map(|(_, name)| name)
+}

@@ -1,0 +1,112 @@
+//! Telling redaction about the secrets in a config, before any text that may hold them is shown.
+
+use super::{
+    Host,
+    variables::{self, Form},
+};
+use crate::report::redact::{looks_secret, register_secret};
+
+/// A shell holds many short values under names such as `DESKTOP_SESSION`, and few short secrets.
+const SHORTEST_INHERITED: usize = 12;
+
+const EVERY_FORM: &[Form] = &[
+    Form::Editor,
+    Form::Braced,
+    Form::Bare,
+    Form::Env,
+    Form::File,
+    Form::Input,
+    Form::CurlyEnv,
+    Form::CurlyFile,
+    Form::Secrets,
+];
+
+/// Masks `value` from now on if it, or its `name`, suggests a secret.
+pub fn note(name: &str, value: &str) {
+    // A variable's spelling and a placeholder are evidence: they show that the key was never filled in.
+    let credentials = value.trim().strip_prefix("Bearer ").unwrap_or(value.trim());
+    match variables::split(credentials, EVERY_FORM) {
+        Some(("", reference, "")) if !is_bare_password(reference.spelling) => {
+            if let Some(default) = reference.default {
+                note(name, default);
+                note(reference.name, default);
+            }
+        }
+        _ if is_placeholder(credentials) => {}
+        _ if looks_secret(name, value) => register_secret(value),
+        _ => {}
+    }
+}
+
+/// `$ecret1` is likelier a password than a variable.
+fn is_bare_password(spelling: &str) -> bool {
+    !spelling.contains('{') && spelling.contains(char::is_lowercase)
+}
+
+fn is_placeholder(value: &str) -> bool {
+    let value = value.to_ascii_lowercase();
+    matches!(value.as_str(), "placeholder" | "bearer")
+        || value.starts_with('<') && value.ends_with('>')
+        || ["your_", "your-", "your "].iter().any(|start| value.starts_with(start))
+}
+
+/// Notes `--flag VALUE`, `--flag=VALUE`, `NAME=VALUE`, `Header: VALUE`, JSON and bare keys.
+pub fn note_args(args: &[String]) {
+    let mut flag = "";
+    for arg in args {
+        let is_flag = arg.starts_with('-');
+        note_arg(if is_flag { "" } else { flag }, arg);
+        flag = if is_flag && !arg.contains('=') { arg } else { "" };
+    }
+}
+
+fn note_arg(flag: &str, arg: &str) {
+    let is_name =
+        |name: &str| name.chars().all(|it| it.is_ascii_alphanumeric() || matches!(it, '-' | '_' | '.'));
+    if let Some(json) = embedded_json(arg) {
+        return note_json(flag, &json);
+    }
+    match arg.split_once(['=', ':']).filter(|(name, value)| is_name(name) && !value.starts_with("//")) {
+        Some((name, value)) if name.starts_with('-') && !value.starts_with('-') => note_arg(name, value),
+        // After a flag such as `--token`, a `=` or `:` is part of the secret.
+        Some(_) if looks_secret(flag, "value") => note(flag, arg),
+        Some((name, value)) if !value.trim_matches('=').is_empty() => note(name, value),
+        _ if arg.contains(' ') && !looks_secret(flag, "value") => note_command_line(arg),
+        _ => note(flag, arg),
+    }
+}
+
+/// Notes the words of a whole command line, such as a shell's `-c` is given.
+pub fn note_command_line(line: &str) {
+    match shell_words::split(line) {
+        Ok(words) if words.len() > 1 => note_args(&words),
+        _ => note("", line),
+    }
+}
+
+/// The object in `arg`, which files written for Windows quote a second time.
+fn embedded_json(arg: &str) -> Option<serde_json::Value> {
+    match serde_json::from_str(arg).ok()? {
+        serde_json::Value::String(inner) => embedded_json(&inner),
+        value => value.is_object().then_some(value),
+    }
+}
+
+fn note_json(name: &str, json: &serde_json::Value) {
+    match json {
+        serde_json::Value::String(value) => note(name, value),
+        serde_json::Value::Array(items) => items.iter().for_each(|item| note_json(name, item)),
+        serde_json::Value::Object(members) => members.iter().for_each(|(name, value)| note_json(name, value)),
+        _ => {}
+    }
+}
+
+/// Notes what servers inherit, since some print their environment as they fail.
+pub fn note_inherited(host: &Host) {
+    for (name, value) in &host.env {
+        let value = value.to_string_lossy();
+        if value.len() >= SHORTEST_INHERITED && !value.starts_with('/') {
+            note(&name.to_string_lossy(), &value);
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Servers and tools that are switched off outside their own entries.
+
+use std::{
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+};
+
+use super::{
+    ConfigFile, Host,
+    dialects::{CLAUDE_CODE, CLAUDE_HOME, GEMINI, GEMINI_HOME, OPENCODE},
+    locate::{current_project, projects},
+    tree::Node,
+};
+
+/// What a client's lists say of the servers in one file.
+#[derive(Default)]
+pub struct Switches {
+    /// Names, and where each is switched off.
+    off: HashMap<String, String>,
+    /// If present, every other server is off.
+    only: Option<HashSet<String>>,
+    /// Globs over `SERVER_TOOL` that are switched off.
+    tools_off: Vec<String>,
+    /// Lists that exist and cannot be read.
+    pub warnings: Vec<String>,
+}
+
+impl Switches {
+    pub fn of(file: &ConfigFile, host: &Host) -> Self {
+        let mut switches = Self::default();
+        if *file.dialect == CLAUDE_CODE {
+            switches.read_claude_code(file, host);
+        } else if *file.dialect == GEMINI {
+            switches.read_gemini(file, host);
+        } else if *file.dialect == OPENCODE {
+            let tools = file.root.get("tools").map(Node::members).unwrap_or_default();
+            let off = tools.into_iter().filter(|(_, on)| on.bool() == Some(false));
+            switches.tools_off = off.map(|(glob, _)| glob.to_owned()).collect();
+        }
+        switches
+    }
+
+    /// Why the server is off, if it is.
+    pub fn off(&self, server: &str) -> Option<String> {
+        let place = match self.only.as_ref().is_some_and(|only| !only.contains(server)) {
+            true => "its absence from \"mcp.allowed\"",
+            false => self.off.get(server)?,
+        };
+        Some(format!("switched off by {place}"))
+    }
+
+    /// Globs of the server's tools that are off.
+    pub fn tools_off(&self, server: &str) -> Vec<String> {
+        let own = |glob: &String| Some(glob.strip_prefix(server)?.strip_prefix('_')?.to_owned());
+        self.tools_off.iter().filter_map(own).collect()
+    }
+
+    fn read_claude_code(&mut self, file: &ConfigFile, host: &Host) {
+        if file.absolute.ends_with(".claude.json") {
+            let project = current_project(&file.root, host);
+            return self.add(file, project.map(|(_, project)| project), "disabledMcpServers");
+        }
+        let Some(folder) = file.dialect.project_of(&file.absolute) else { return };
+        if let Some(state) = self.read(CLAUDE_HOME.folder(host).map(|home| home.join(".claude.json")), host) {
+            let project =
+                projects(&state.root).into_iter().find(|(path, _)| *path == folder).map(|(_, it)| it);
+            self.add(&state, project, "disabledMcpjsonServers");
+            self.add(&state, project, "disabledMcpServers");
+        }
+        for name in [".claude/settings.json", ".claude/settings.local.json"] {
+            if let Some(settings) = self.read(Some(folder.join(name)), host) {
+                self.add(&settings, Some(&settings.root), "disabledMcpjsonServers");
+            }
+        }
+    }
+
+    fn read_gemini(&mut self, file: &ConfigFile, host: &Host) {
+        self.add(file, file.root.get("mcp"), "excluded");
+        let allowed = file.root.descend(&["mcp", "allowed"]).and_then(Node::texts);
+        self.only = allowed.filter(|names| !names.is_empty()).map(HashSet::from_iter);
+        let path = GEMINI_HOME.folder(host).map(|home| home.join(".gemini/mcp-server-enablement.json"));
+        let Some(states) = self.read(path, host) else { return };
+        for (name, state) in states.root.members() {
+            if state.get("enabled").and_then(Node::bool) == Some(false) {
+                self.off.insert(name.to_owned(), states.path.display().to_string());
+            }
+        }
+    }
+
+    fn add(&mut self, file: &ConfigFile, holder: Option<&Node>, key: &str) {
+        let Some(list) = holder.and_then(|holder| holder.get(key)) else { return };
+        let place = format!("\"{key}\" ({}:{})", file.path.display(), file.line(list.at));
+        self.off.extend(list.texts().into_iter().flatten().map(|name| (name, place.clone())));
+    }
+
+    fn read(&mut self, path: Option<PathBuf>, host: &Host) -> Option<ConfigFile> {
+        let read = ConfigFile::read(&path.filter(|path| path.is_file())?, host);
+        read.map_err(|error| self.warnings.push(format!("{error}; servers that it switches off stay on")))
+            .ok()
+    }
+}

@@ -1,0 +1,259 @@
+//! From an entry as written to what is launched or dialled.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    env,
+    ffi::OsString,
+    path::Path,
+};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use http::{HeaderMap, HeaderName, HeaderValue, header::AUTHORIZATION};
+use percent_encoding::percent_decode_str;
+use url::Url;
+
+use super::{
+    Dialect, Launch, OAuth, Remote, Target,
+    entry::Entry,
+    environment::assignments,
+    file::read_text,
+    host::env_name,
+    secrets,
+    variables::{self, Scope, UNMISTAKABLE, Unset},
+};
+use crate::report::redact::register_secret;
+
+/// Why an entry gives no target.
+pub enum Problem {
+    Invalid(String),
+    Unset { variable: String, message: String },
+}
+
+/// Splits a header as `curl -H` takes it: `Name: value`.
+pub fn parse_header(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once(':').ok_or("a header reads \"Name: value\"")?;
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
+}
+
+/// Resolves one entry as its client would.
+pub struct Resolver<'a> {
+    entry: &'a Entry,
+    dialect: &'a Dialect,
+    scope: &'a Scope<'a>,
+    pub warnings: BTreeSet<String>,
+    /// The unset variables that did not stop the entry.
+    pub unset: BTreeSet<String>,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(entry: &'a Entry, dialect: &'a Dialect, scope: &'a Scope<'a>) -> Self {
+        Self { entry, dialect, scope, warnings: BTreeSet::new(), unset: BTreeSet::new() }
+    }
+
+    pub fn target(&mut self) -> Result<Target, Problem> {
+        match (&self.entry.command, &self.entry.url) {
+            (Some(command), _) => self.launch(command).map(Target::Process),
+            (None, url) => self.remote(url.as_deref().unwrap_or_default()).map(Target::Remote),
+        }
+    }
+
+    fn launch(&mut self, command: &str) -> Result<Launch, Problem> {
+        // No stand-in for an unset variable makes a program's name.
+        let command = self.word(command, "command", Unset::Missing)?;
+        let args = self.entry.args.iter().map(|arg| self.word(arg, "args", self.dialect.unset));
+        let args = args.collect::<Result<Vec<_>, _>>()?;
+        secrets::note_args(&args);
+
+        let base = if self.dialect.starts_in_project { self.scope.workspace } else { self.scope.folder };
+        let cwd = match &self.entry.cwd {
+            Some(cwd) => Some(self.path(base, cwd, "cwd")?),
+            None => (self.dialect.starts_in_project && base != self.scope.host.cwd).then(|| base.to_owned()),
+        };
+        let (env, own_env) = self.environment(base)?;
+        Ok(Launch { command, args, env, own_env, cwd })
+    }
+
+    fn word(&mut self, text: &str, key: &str, unset: Unset) -> Result<String, Problem> {
+        let word = self.fill(text, key, unset)?;
+        Ok(if self.dialect.tilde { self.scope.host.expand_tilde(&word) } else { word })
+    }
+
+    fn path(&mut self, base: &Path, text: &str, key: &str) -> Result<std::path::PathBuf, Problem> {
+        let path = self.fill(text, key, self.dialect.unset)?;
+        Ok(base.join(self.scope.host.expand_tilde(&path)))
+    }
+
+    /// The process's whole environment, and the names in it that the entry sets.
+    fn environment(&mut self, base: &Path) -> Result<(BTreeMap<OsString, OsString>, Vec<String>), Problem> {
+        let host = self.scope.host;
+        let mut env = self.dialect.inherit.from(host);
+        let mut own = Vec::new();
+        for name in &self.entry.passed {
+            match host.var(name) {
+                Some(value) => own.push((name.clone(), value)),
+                None => {
+                    self.go_without(name, format!("the variable {name} is not set, so it is not passed on"))
+                }
+            }
+        }
+        if let Some(file) = &self.entry.env_file {
+            let path = self.path(base, file, "envFile")?;
+            let unreadable = |error| Problem::Invalid(format!("cannot read {}: {error}", path.display()));
+            own.extend(assignments(&read_text(&path).map_err(unreadable)?));
+        }
+        for (name, value) in &self.entry.env {
+            let Some(value) = value else {
+                env.remove(&env_name(name));
+                own.retain(|(own, _)| own != name);
+                continue;
+            };
+            match self.fill(value, &format!("env.{name}"), self.dialect.unset_in_maps) {
+                Ok(value) => own.push((name.clone(), value)),
+                Err(Problem::Unset { variable, message }) => {
+                    self.go_without(&variable, format!("{message}, so that entry is left out"));
+                }
+                Err(problem) => return Err(problem),
+            }
+        }
+        for (name, value) in &own {
+            if name.is_empty() || name.contains(['=', '\0']) {
+                return Err(Problem::Invalid("a name in \"env\" is empty or holds \"=\"".to_owned()));
+            }
+            secrets::note(name, value);
+            let (name, mut value) = (env_name(name), OsString::from(value));
+            if let Some(inherited) = env.get(&name).filter(|_| self.dialect.appends_path && name == "PATH") {
+                value = env::join_paths(env::split_paths(inherited).chain(env::split_paths(&value)))
+                    .unwrap_or(value);
+            }
+            env.insert(name, value);
+        }
+        Ok((env, own.into_iter().map(|(name, _)| name).collect::<BTreeSet<_>>().into_iter().collect()))
+    }
+
+    fn remote(&mut self, written: &str) -> Result<Remote, Problem> {
+        let mut url = self.url(written)?;
+        let mut headers = HeaderMap::new();
+        if !url.username().is_empty() || url.password().is_some() {
+            let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
+            let basic =
+                format!("Basic {}", BASE64_STANDARD.encode(Vec::from_iter(percent_decode_str(&pair))));
+            register_secret(&basic);
+            add_header(&mut headers, AUTHORIZATION.as_str(), &basic)?;
+            // These fail only for a URL without a host.
+            _ = (url.set_username(""), url.set_password(None));
+        }
+        for (name, value) in &self.entry.headers {
+            let value = self.fill(value, &format!("headers.{name}"), self.dialect.unset_in_maps)?;
+            add_header(&mut headers, name, &value)?;
+        }
+        let host = self.scope.host;
+        let filled = |variable: &str| host.var(variable).filter(|value| !value.trim().is_empty());
+        for (name, variable) in &self.entry.header_variables {
+            match filled(variable) {
+                Some(value) => add_header(&mut headers, name, &value)?,
+                None => self.go_without(
+                    variable,
+                    format!("the variable {variable} is not set, so {name} is not sent"),
+                ),
+            }
+        }
+        if let Some(variable) = &self.entry.bearer_variable {
+            let message = format!("the variable {variable} is not set (in \"bearer_token_env_var\")");
+            let token = filled(variable).ok_or(Problem::Unset { variable: variable.clone(), message })?;
+            add_header(&mut headers, AUTHORIZATION.as_str(), &format!("Bearer {}", token.trim()))?;
+        }
+        Ok(Remote { url, headers, prefers_sse: self.entry.sse, oauth: self.oauth()? })
+    }
+
+    fn url(&mut self, written: &str) -> Result<Url, Problem> {
+        // A variable's spelling, or nothing, in the host's place would have some other host dialled.
+        let origin_end = written.match_indices('/').nth(2).map_or(written.len(), |(at, _)| at);
+        let unset_before = self.unset.len();
+        self.fill(&written[..origin_end], "url", self.dialect.unset)?;
+        let unset = if self.unset.len() > unset_before { Unset::Missing } else { self.dialect.unset };
+        let text = self.fill(written, "url", unset)?;
+        secrets::note("", &text);
+        let fault = match Url::parse(text.trim()) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") => return Ok(url),
+            Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => {
+                "it must start with http:// or https://".into()
+            }
+            Err(error) => error.to_string(),
+        };
+        Err(Problem::Invalid(format!("the URL \"{text}\" cannot be used: {fault}")))
+    }
+
+    fn oauth(&mut self) -> Result<OAuth, Problem> {
+        let mut oauth = self.entry.oauth.clone();
+        for text in [&mut oauth.client_id, &mut oauth.client_secret, &mut oauth.client_metadata_url] {
+            *text = text.take().map(|text| self.fill(&text, "oauth", Unset::Missing)).transpose()?;
+        }
+        oauth.client_secret.iter().for_each(|secret| register_secret(secret));
+        Ok(oauth)
+    }
+
+    /// `text`, the value of `key`, with its variables filled in. What they stand for is not searched again.
+    fn fill(&mut self, text: &str, key: &str, unset: Unset) -> Result<String, Problem> {
+        let (mut filled, mut rest) = (String::new(), text);
+        while let Some((before, reference, after)) = variables::split(rest, self.dialect.variables) {
+            self.warn_of_foreign(before, key);
+            filled.push_str(before);
+            rest = after;
+            if let Some(value) = reference.value(self.scope).map_err(Problem::Invalid)? {
+                filled.push_str(&value);
+                continue;
+            }
+            if self.is_for_the_process(reference.name, key) && unset != Unset::Empty {
+                filled.push_str(reference.spelling);
+                continue;
+            }
+            let variable = reference.variable();
+            let message = format!("{} (in \"{key}\")", reference.describe_unset());
+            let (stand_in, outcome) = match unset {
+                Unset::Missing => return Err(Problem::Unset { variable, message }),
+                Unset::Literal => (reference.spelling, "keeps its spelling"),
+                Unset::Empty => ("", "leaves it empty"),
+            };
+            filled.push_str(stand_in);
+            self.go_without(&variable, format!("{message}; {} {outcome}", self.dialect));
+        }
+        self.warn_of_foreign(rest, key);
+        filled.push_str(rest);
+        match filled.contains('\0') {
+            true => Err(Problem::Invalid(format!("\"{key}\" holds a NUL character"))),
+            false => Ok(filled),
+        }
+    }
+
+    /// Shells and `mcp-remote` fill in their own arguments, from what the entry's `env` gives them.
+    fn is_for_the_process(&self, variable: &str, key: &str) -> bool {
+        key == "args" && self.entry.env.iter().any(|(name, _)| name == variable)
+    }
+
+    fn warn_of_foreign(&mut self, text: &str, key: &str) {
+        let Some((_, reference, _)) = variables::split(text, UNMISTAKABLE) else { return };
+        let is_script =
+            key == "args" && self.entry.args.iter().any(|arg| matches!(arg.as_str(), "-c" | "-lc"));
+        if !is_script && !self.is_for_the_process(reference.name, key) {
+            let (dialect, spelling) = (self.dialect, reference.spelling);
+            self.warnings
+                .insert(format!("{dialect} does not fill in {spelling} (in \"{key}\"); it goes as written"));
+        }
+    }
+
+    fn go_without(&mut self, variable: &str, warning: String) {
+        self.unset.insert(variable.to_owned());
+        self.warnings.insert(warning);
+    }
+}
+
+fn add_header(headers: &mut HeaderMap, name: &str, value: &str) -> Result<(), Problem> {
+    secrets::note(name, value);
+    let invalid = |what: &str| Problem::Invalid(format!("the header \"{name}\" {what}"));
+    let parsed =
+        HeaderName::try_from(name.trim()).map_err(|_| invalid("has a name that HTTP does not allow"))?;
+    let mut value =
+        HeaderValue::try_from(value.trim()).map_err(|_| invalid("has a control character in its value"))?;
+    value.set_sensitive(true);
+    headers.try_insert(parsed, value).map(drop).map_err(|_| invalid("is one too many"))
+}
