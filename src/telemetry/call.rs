@@ -239,6 +239,7 @@ impl Drop for Call {
         self.telemetry.0.metrics.call(&record);
         self.telemetry.export(record.span, || Record::Call(record.clone()));
         self.telemetry.0.recorder.keep_call(record);
+        self.telemetry.0.bus.call_ended();
     }
 }
 

@@ -1,13 +1,22 @@
 //! The event bus: a ring of recent events that each reader follows at its own pace.
 
-use std::{collections::VecDeque, sync::Arc, time::SystemTime};
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
-use tokio::sync::watch;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until},
+};
 
 use crate::report::{ServerReport, api::Event, redact::clean};
 
 const KEPT: usize = 1024;
+/// The least time between two `calls` events.
+const CALLS_PACE: Duration = Duration::from_millis(500);
 
 /// What an [`Event`] is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display, EnumIter, EnumString, IntoStaticStr)]
@@ -29,6 +38,8 @@ pub enum EventKind {
     SteerDelivered,
     /// The reader fell behind and lost `count` events.
     Missed,
+    /// Calls have ended. Only for a reader that asks, as the page does.
+    Calls,
 }
 
 impl Event {
@@ -52,7 +63,10 @@ impl Event {
 }
 
 #[derive(Default)]
-pub(super) struct Bus(watch::Sender<Ring>);
+pub(super) struct Bus {
+    ring: watch::Sender<Ring>,
+    calls: watch::Sender<()>,
+}
 
 #[derive(Default)]
 struct Ring {
@@ -68,7 +82,7 @@ impl Bus {
             *text = clean(text);
         }
         let mut event = Arc::new(event);
-        self.0.send_modify(|ring| {
+        self.ring.send_modify(|ring| {
             let stamped = Arc::make_mut(&mut event);
             stamped.seq = (ring.gone + ring.events.len() as u64 + 1) as u32;
             stamped.time = now();
@@ -82,13 +96,22 @@ impl Bus {
     }
 
     pub fn subscribe(&self) -> Subscription {
-        let ring = self.0.subscribe();
+        let ring = self.ring.subscribe();
         let read = ring.borrow().gone;
-        Subscription { ring, read }
+        Subscription { ring, read, calls: None }
+    }
+
+    pub fn subscribe_with_calls(&self) -> Subscription {
+        Subscription { calls: Some((self.calls.subscribe(), Instant::now())), ..self.subscribe() }
+    }
+
+    pub fn call_ended(&self) {
+        // With no reader this fails, at the cost of one atomic load.
+        self.calls.send(()).ok();
     }
 
     pub fn close(&self) {
-        self.0.send_modify(|ring| ring.closed = true);
+        self.ring.send_modify(|ring| ring.closed = true);
     }
 }
 
@@ -96,6 +119,8 @@ impl Bus {
 pub struct Subscription {
     ring: watch::Receiver<Ring>,
     read: u64,
+    /// The sign that calls have ended, and the earliest time to tell of it.
+    calls: Option<(watch::Receiver<()>, Instant)>,
 }
 
 impl Subscription {
@@ -117,7 +142,19 @@ impl Subscription {
     pub async fn next(&mut self) -> Option<Arc<Event>> {
         let read = self.read;
         let has_news = |ring: &Ring| ring.closed || ring.gone + ring.events.len() as u64 > read;
-        self.ring.wait_for(has_news).await.ok()?;
+        let calls = async {
+            let (ended, not_before) = self.calls.as_mut()?;
+            sleep_until(*not_before).await;
+            ended.changed().await.ok()?;
+            *not_before = Instant::now() + CALLS_PACE;
+            Some(Event { seq: read as u32, time: now(), ..Event::of(EventKind::Calls) })
+        };
+        tokio::select! {
+            biased;
+            // A bus that is gone leaves its last events to be read.
+            _ = self.ring.wait_for(has_news) => {}
+            Some(event) = calls => return Some(Arc::new(event)),
+        }
         self.try_next()
     }
 }
@@ -144,6 +181,20 @@ mod tests {
         bus.close();
         assert_eq!(reader.next().await.unwrap().seq, 3);
         assert_eq!(reader.next().await, None);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn calls_are_announced_at_a_pace_and_only_on_request() {
+        let bus = Bus::default();
+        let (mut page, mut plain) = (bus.subscribe_with_calls(), bus.subscribe());
+        let start = Instant::now();
+        for waited in [Duration::ZERO, CALLS_PACE] {
+            (0..100).for_each(|_| bus.call_ended());
+            assert_eq!(page.next().await.unwrap().kind, "calls");
+            assert_eq!(start.elapsed(), waited);
+        }
+        bus.close();
+        assert_eq!(plain.next().await, None);
     }
 
     #[test]

@@ -16,6 +16,9 @@ pub mod otlp_json;
 mod record;
 mod recorder;
 mod spans;
+#[cfg(test)]
+mod tests;
+pub mod waterfall;
 
 use std::{
     env, fmt, io,
@@ -29,10 +32,11 @@ pub use context::{Carrier, SpanRef, TraceParent};
 pub use discovery::{Attempt, Discovery};
 pub use events::{EventKind, Subscription};
 pub use metrics::CONTENT_TYPE as METRICS_CONTENT_TYPE;
+use opentelemetry_sdk::trace::SpanData;
 
 use self::{events::Bus, export::Export, metrics::Metrics, record::Record, recorder::Recorder};
 use crate::{
-    report::api::Event,
+    report::{Cause, api::Event},
     state::{self, StateDir},
 };
 
@@ -85,6 +89,11 @@ impl Telemetry {
         self.0.bus.subscribe()
     }
 
+    /// As [`Self::subscribe`], with an event of kind `calls` at most twice a second while calls end.
+    pub fn subscribe_with_calls(&self) -> Subscription {
+        self.0.bus.subscribe_with_calls()
+    }
+
     /// Takes a server that has left the config out of the gauges.
     pub fn forget(&self, server: &str) {
         self.0.metrics.forget(server);
@@ -102,7 +111,7 @@ impl Telemetry {
         transport: Transport,
         protocol: &str,
         lasted: Duration,
-        cause: Option<crate::report::Cause>,
+        cause: Option<Cause>,
     ) {
         self.0.metrics.upstream_session(server, transport, protocol, lasted, cause);
     }
@@ -114,11 +123,7 @@ impl Telemetry {
 
     /// All that the recorder holds, as one line of OTLP JSON.
     pub fn trace_json(&self) -> String {
-        let mut spans = Vec::new();
-        for record in self.0.recorder.records() {
-            spans::build(&record, &mut spans);
-        }
-        otlp_json::write(spans)
+        otlp_json::write(self.spans())
     }
 
     /// Keeps the recorder's spans for `rollcall trace` to show when no gateway runs.
@@ -132,6 +137,12 @@ impl Telemetry {
         if let Some(export) = &self.0.export {
             export.shutdown().await;
         }
+    }
+
+    fn spans(&self) -> Vec<SpanData> {
+        let mut spans = Vec::new();
+        self.0.recorder.records().iter().for_each(|record| spans::build(record, &mut spans));
+        spans
     }
 
     /// The export, if spans are part of it.

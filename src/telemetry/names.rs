@@ -30,6 +30,7 @@ pub const OVERFLOW: &str = "otel.metric.overflow";
 pub const SESSION: &str = "rollcall.session";
 pub const ATTEMPT_NUMBER: &str = "rollcall.attempt";
 pub const HINT: &str = "rollcall.hint";
+pub const MESSAGE: &str = "rollcall.message";
 pub const UNFINISHED: &str = "rollcall.unfinished";
 pub const STATE: &str = "rollcall.state";
 pub const EVENT_KIND: &str = "rollcall.event.kind";

@@ -219,9 +219,11 @@ impl Span {
         self.unfinished(false, matches!(ending, Ending::Cancelled));
         let message = match ending {
             Ending::Failed(failure) => return self.failure(failure),
-            _ if error_type.is_empty() => return,
+            Ending::Ok | Ending::Cancelled => return,
+            // Only an error's status can hold a message.
+            Ending::Rpc(error) if error_type.is_empty() => return self.text(names::MESSAGE, &error.message),
             Ending::Rpc(error) => &error.message,
-            _ => "the tool reported an error",
+            Ending::ToolError => "the tool reported an error",
         };
         self.text(names::ERROR_TYPE, error_type);
         self.0.status = Status::error(message.to_owned());

@@ -1,0 +1,3 @@
+//! `rollcall trace`: spans as a waterfall.
+
+pub mod draw;

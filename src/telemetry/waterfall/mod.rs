@@ -1,0 +1,106 @@
+//! Chooses spans and lays them out as a waterfall, for the terminal and the page to draw.
+
+mod row;
+mod tree;
+
+use std::collections::HashSet;
+
+use opentelemetry_proto::tonic::trace::v1::{Span, TracesData};
+
+use self::tree::Tree;
+use super::names;
+use crate::report::api::{SpanGroup, Waterfall};
+
+/// Which spans to show. One must meet every condition; it brings the spans above and below it along.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// Only spans about this server.
+    pub server: Option<String>,
+    /// Only calls of this session: the guard's, or an `Mcp-Session-Id`.
+    pub session: Option<String>,
+    /// Only failures.
+    pub failed: bool,
+}
+
+impl Filter {
+    /// Removes from `traces` the spans that are not to be shown.
+    pub fn apply(&self, traces: &mut TracesData) {
+        let tree = Tree::of(traces);
+        let mut kept = vec![false; tree.spans.len()];
+        for root in (0..kept.len()).filter(|at| tree.parents[*at].is_none()) {
+            let order = tree.walk(root, |_| true);
+            for &(at, _) in &order {
+                kept[at] =
+                    tree.parents[at].is_some_and(|parent| kept[parent]) || self.matches(tree.spans[at]);
+            }
+            for &(at, _) in order.iter().rev() {
+                if let Some(parent) = tree.parents[at] {
+                    kept[parent] |= kept[at];
+                }
+            }
+        }
+        let id = |span: &Span| (span.trace_id.clone(), span.span_id.clone());
+        let kept: HashSet<_> =
+            tree.spans.iter().zip(kept).filter(|(_, kept)| *kept).map(|(s, _)| id(s)).collect();
+        for scope in traces.resource_spans.iter_mut().flat_map(|resource| &mut resource.scope_spans) {
+            scope.spans.retain(|span| kept.contains(&id(span)));
+        }
+    }
+
+    fn matches(&self, span: &Span) -> bool {
+        let is =
+            |key, wanted: &Option<String>| wanted.is_none() || row::text(&span.attributes, key) == *wanted;
+        is(names::SERVER, &self.server)
+            && (is(names::SESSION, &self.session) || is(names::MCP_SESSION, &self.session))
+            && (!self.failed || row::has_failed(span))
+    }
+}
+
+/// Lays out `traces`. Of the calls about which there is nothing to say, only the latest `calls` stay.
+pub fn lay_out(traces: &TracesData, calls: usize) -> Waterfall {
+    let tree = Tree::of(traces);
+    let heads = (0..tree.spans.len()).filter(|at| begins_group(&tree, *at));
+    let mut groups: Vec<_> = heads.map(|head| tree.walk(head, |at| !begins_group(&tree, at))).collect();
+
+    let is_plain_call = |members: &[(usize, u32)]| {
+        let mut spans = members.iter().map(|(at, _)| tree.spans[*at]);
+        spans.clone().any(|span| row::role(span) == "request")
+            && spans
+                .all(|span| !row::has_failed(span) && span.events.is_empty() && span.name != names::ATTEMPT)
+    };
+    let omitted = groups.iter().filter(|members| is_plain_call(members)).count().saturating_sub(calls);
+    let mut seen = 0;
+    groups.retain(|members| {
+        !is_plain_call(members) || {
+            seen += 1;
+            seen > omitted
+        }
+    });
+    Waterfall {
+        groups: groups.iter().map(|members| group(&tree, members)).collect(),
+        omitted: omitted as u32,
+    }
+}
+
+/// Attempts go on for hours under one root. On its axis the first ones would shrink to nothing.
+fn begins_group(tree: &Tree<'_>, at: usize) -> bool {
+    let (span, Some(parent)) = (tree.spans[at], tree.parents[at].map(|parent| tree.spans[parent])) else {
+        return true;
+    };
+    parent.name == names::DISCOVERY
+        && (span.start_time_unix_nano > parent.end_time_unix_nano
+            || row::text(&span.attributes, names::ATTEMPT_NUMBER).is_none_or(|number| number != "1"))
+}
+
+fn group(tree: &Tree<'_>, members: &[(usize, u32)]) -> SpanGroup {
+    let spans = || members.iter().map(|(at, _)| tree.spans[*at]);
+    let start = spans().map(|span| span.start_time_unix_nano).min().unwrap_or_default();
+    let end = spans().map(|span| span.end_time_unix_nano).max().unwrap_or_default();
+    SpanGroup {
+        trace_id: row::hex(&tree.spans[members[0].0].trace_id),
+        time: row::time(start),
+        duration_ms: row::millis(end.saturating_sub(start)),
+        session: spans().find_map(|span| row::text(&span.attributes, names::SESSION)),
+        rows: members.iter().map(|&(at, depth)| row::row(tree, at, depth, start)).collect(),
+    }
+}
