@@ -1,0 +1,241 @@
+//! What a request costs each gateway, measured in alternating rounds.
+
+use std::time::{Duration, Instant};
+
+use futures_util::future::try_join_all;
+
+use crate::{
+    Options, Result,
+    client::Client,
+    collector::Collector,
+    contender::{Contender, Started, Upstream},
+    megabytes,
+    process::Process,
+    programs::{self, Programs},
+    rows::{Row, Work},
+    verdict,
+};
+
+/// A contender under load.
+struct Run {
+    started: Started,
+    clients: Vec<Client>,
+    tool: String,
+    warm_up_requests: usize,
+    cpu_at_start: Duration,
+    latencies: Vec<Duration>,
+    elapsed: Duration,
+}
+
+struct Figures {
+    /// Microseconds for each request.
+    cpu: f64,
+    per_second: f64,
+    p50: Duration,
+    p99: Duration,
+    peak_memory: u64,
+    /// The warm-up's included.
+    requests: usize,
+}
+
+pub async fn print_table(rows: &[Row], programs: &Programs, options: &Options) -> Result<()> {
+    programs::nginx()?;
+    print_line(["row", "through", "CPU µs", "req/s", "p50 ms", "p99 ms", "peak MB", "CPU target"]);
+    print_line(["---", "---", "--:", "--:", "--:", "--:", "--:", "---"]);
+    for row in rows {
+        let collector = Collector::start().await?;
+        let contenders = contenders(row, programs, options.quick, &collector);
+        let results: Vec<_> =
+            contenders.iter().copied().zip(measure(row, &contenders, programs, options).await?).collect();
+        for (index, (contender, figures)) in results.iter().enumerate() {
+            let row_name = if index == 0 { row.to_string() } else { String::new() };
+            let name = match contender {
+                Contender::Rollcall(path, None) if programs.rollcall.len() > 1 => &path.to_string_lossy(),
+                _ => contender.name(),
+            };
+            let figures = match figures {
+                Ok(figures) => figures,
+                Err(error) => {
+                    let reason = format!("failed: {:.160}", error.to_string().replace(['\n', '|'], " "));
+                    print_line([&row_name, name, "", "", "", "", "", &reason]);
+                    continue;
+                }
+            };
+            let own = |figure: f64| {
+                if *contender == Contender::Direct { String::new() } else { format!("{figure:.1}") }
+            };
+            let millis = |time: Duration| format!("{:.2}", time.as_secs_f64() * 1e3);
+            print_line([
+                &row_name,
+                name,
+                &own(figures.cpu),
+                &format!("{:.0}", figures.per_second),
+                &millis(figures.p50),
+                &millis(figures.p99),
+                &own(megabytes(figures.peak_memory)),
+                &standing(row, *contender, figures, &results, &collector),
+            ]);
+        }
+    }
+    println!();
+    Ok(())
+}
+
+fn print_line([row, through, cpu, rate, p50, p99, memory, target]: [&str; 8]) {
+    println!(
+        "| {row:36} | {through:15} | {cpu:>9} | {rate:>7} | {p50:>7} | {p99:>7} | {memory:>7} | {target} |"
+    );
+}
+
+fn contenders<'a>(
+    row: &Row,
+    programs: &'a Programs,
+    quick: bool,
+    collector: &'a Collector,
+) -> Vec<Contender<'a>> {
+    let mut all: Vec<_> = programs.rollcall.iter().map(|binary| Contender::Rollcall(binary, None)).collect();
+    if row.otlp {
+        all.extend(programs.rollcall.last().map(|binary| Contender::Rollcall(binary, Some(&collector.url))));
+        return all;
+    }
+    all.insert(0, Contender::Nginx);
+    if !quick {
+        all.insert(0, Contender::Direct);
+    }
+    all.extend(
+        programs
+            .peers
+            .iter()
+            .flat_map(|peers| [Contender::McpProxy(&peers.mcp_proxy), Contender::FastMcp(&peers.fastmcp)]),
+    );
+    all.retain(|contender| contender.fits(row));
+    all
+}
+
+/// How rollcall's CPU time compares with the others' in the row, and with its targets.
+fn standing(
+    row: &Row,
+    contender: Contender,
+    own: &Figures,
+    results: &[(Contender, Result<Figures>)],
+    collector: &Collector,
+) -> String {
+    let compare = |label: &str, is_yardstick: &dyn Fn(&Contender) -> bool, most: Option<f64>| {
+        let yardsticks = results.iter().filter(|(other, _)| is_yardstick(other));
+        let ratio = own.cpu
+            / yardsticks.filter_map(|(_, figures)| Some(figures.as_ref().ok()?.cpu)).reduce(f64::min)?;
+        let target = most.map(|most| format!(" (≤ {most:.2} {})", verdict(ratio, most))).unwrap_or_default();
+        Some(format!("{ratio:.2}× {label}{target}"))
+    };
+    let parts = match contender {
+        Contender::Rollcall(_, None) => [
+            compare("nginx", &|other| *other == Contender::Nginx, row.most_of_nginx()),
+            compare("best peer", &|other| other.is_peer(), Some(row.most_of_peer())),
+        ],
+        Contender::Rollcall(binary, Some(_)) => [
+            compare("no export", &|other| *other == Contender::Rollcall(binary, None), Some(2.0)),
+            Some(format!("{:.2} spans a call arrived", collector.spans() as f64 / own.requests as f64)),
+        ],
+        _ => [None, None],
+    };
+    parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+async fn measure(
+    row: &Row,
+    contenders: &[Contender<'_>],
+    programs: &Programs,
+    options: &Options,
+) -> Result<Vec<Result<Figures>>> {
+    let (rounds, length) = options.rounds();
+    let strict = Upstream::start(row, &programs.mock, false).await?;
+    // The peers cannot bridge every pair of eras, so their server speaks whichever they choose.
+    let lenient = Upstream::start(row, &programs.mock, true).await?;
+    let mut runs = Vec::new();
+    for &contender in contenders {
+        let upstream = if contender.is_peer() { &lenient } else { &strict };
+        runs.push(Run::warm_up(row, contender, upstream).await);
+    }
+    for _ in 0..rounds {
+        for slot in &mut runs {
+            if let Ok(run) = slot
+                && let Err(error) = run.round(row.work, length).await
+            {
+                *slot = Err(error);
+            }
+        }
+    }
+    let mut figures = Vec::new();
+    for run in runs {
+        figures.push(async { Ok(run?.finish().await) }.await);
+    }
+    Ok(figures)
+}
+
+impl Run {
+    async fn warm_up(row: &Row, contender: Contender<'_>, upstream: &Upstream) -> Result<Self> {
+        let started = contender.start(row, upstream).await?;
+        // What does not speak MCP bridges no eras.
+        let era = if matches!(contender, Contender::Direct | Contender::Nginx) {
+            row.server_era
+        } else {
+            row.client_era
+        };
+        let mut clients = started.endpoint.clients(era, row.connections).await?;
+        let tool = clients[0].find_tool().await?;
+        let warm_up_requests = load(&mut clients, row.work, &tool, Duration::from_millis(200)).await?.len();
+        let cpu_at_start = started.process.as_ref().map(Process::cpu).unwrap_or_default();
+        Ok(Self {
+            started,
+            clients,
+            tool,
+            warm_up_requests,
+            cpu_at_start,
+            latencies: Vec::new(),
+            elapsed: Duration::ZERO,
+        })
+    }
+
+    async fn round(&mut self, work: Work, length: Duration) -> Result<()> {
+        let start = Instant::now();
+        self.latencies.extend(load(&mut self.clients, work, &self.tool, length).await?);
+        self.elapsed += start.elapsed();
+        Ok(())
+    }
+
+    /// CPU time is counted between the rounds too, so work that is put off is not missed.
+    async fn finish(mut self) -> Figures {
+        let process = self.started.process;
+        let cpu = process.as_ref().map(Process::cpu).unwrap_or_default().saturating_sub(self.cpu_at_start);
+        let peak_memory = process.as_ref().map_or(0, Process::peak_memory);
+        drop((self.clients, self.started.endpoint));
+        if let Some(process) = process {
+            process.end().await;
+        }
+        self.latencies.sort_unstable();
+        let count = self.latencies.len();
+        Figures {
+            cpu: cpu.as_secs_f64() * 1e6 / count as f64,
+            per_second: count as f64 / self.elapsed.as_secs_f64(),
+            p50: self.latencies[count / 2],
+            p99: self.latencies[count * 99 / 100],
+            peak_memory,
+            requests: count + self.warm_up_requests,
+        }
+    }
+}
+
+/// Keeps every client busy for `length`, and returns how long each request took.
+pub async fn load(clients: &mut [Client], work: Work, tool: &str, length: Duration) -> Result<Vec<Duration>> {
+    let end = Instant::now() + length;
+    let lanes = clients.iter_mut().map(async |client| {
+        let mut latencies = Vec::new();
+        while latencies.is_empty() || Instant::now() < end {
+            let start = Instant::now();
+            client.perform(work, tool).await?;
+            latencies.push(start.elapsed());
+        }
+        Result::Ok(latencies)
+    });
+    Ok(try_join_all(lanes).await?.concat())
+}
