@@ -1,0 +1,224 @@
+//! An HTTP answer that was not the one hoped for.
+
+use std::time::Duration;
+
+use http::{HeaderMap, HeaderName, StatusCode, header};
+
+use super::{Scene, dial, mentions};
+use crate::{
+    config::Remote,
+    report::{
+        Cause, Evidence, Failure,
+        redact::{clean, excerpt, looks_secret},
+    },
+    upstream::HttpAnswer,
+};
+
+const BODY_CHARS: usize = 400;
+
+pub(super) fn status(answer: &HttpAnswer, scene: &Scene) -> Failure {
+    let body = String::from_utf8_lossy(&answer.body);
+    let challenge = text(&answer.headers, header::WWW_AUTHENTICATE).unwrap_or_default();
+    let message = format!("{} {} answered {}", answer.method, answer.url, answer.status.as_u16());
+    let failure = |cause| scene.failure(cause, &message);
+    let failure = match answer.status.as_u16() {
+        401 => unauthorized(answer, &challenge, &message, scene),
+        403 if challenge.contains("invalid_token") => unauthorized(answer, &challenge, &message, scene),
+        403 if challenge.contains("insufficient_scope") => failure(Cause::Forbidden).with_hint(
+            "run `rollcall login SERVER` to be granted the missing scope, or use a key that has it",
+        ),
+        400 | 403 if blames_the_host(&body) => host_rejected(failure(Cause::HostRejected), answer),
+        421 => host_rejected(failure(Cause::HostRejected), answer),
+        403 => failure(Cause::Forbidden),
+        400 | 497
+            if answer.url.scheme() == "http"
+                && mentions(&body, &["https port", "https server", "ssl-enabled"]) =>
+        {
+            failure(Cause::WrongTransport).with_hint(dial::use_scheme("https", &answer.url))
+        }
+        400 if mentions(&body, &["unsupported protocol version"]) => failure(Cause::VersionUnsupported),
+        400 | 426 if mentions(&body, &["websocket"]) || answer.status == StatusCode::UPGRADE_REQUIRED => {
+            failure(Cause::WrongTransport)
+                .with_hint("this address is for WebSocket; use the server's Streamable HTTP or SSE endpoint")
+        }
+        404 | 405 | 410 => failure(Cause::EndpointNotFound),
+        407 => dial::proxy_wants_credentials(message.clone(), scene),
+        413 => {
+            failure(Cause::HttpError).with_hint("send less, or raise the server's limit on request bodies")
+        }
+        429 => match retry_after(&answer.headers).map(humantime::format_duration) {
+            Some(wait) => failure(Cause::RateLimited).with_hint(format!("wait {wait}, as the server asks")),
+            None => failure(Cause::RateLimited),
+        },
+        502..=504 => failure(Cause::HttpError)
+            .with_hint("the server, or the one behind its proxy, is down or overloaded; check its status"),
+        _ => failure(Cause::HttpError),
+    };
+    failure.with_evidence(evidence(answer))
+}
+
+pub(super) fn session_lost(answer: &HttpAnswer, scene: &Scene) -> Failure {
+    let message = format!("the server answered {} to the session that it issued", answer.status.as_u16());
+    scene.failure(Cause::SessionLost, message).with_evidence(evidence(answer))
+}
+
+pub(super) fn not_mcp(answer: &HttpAnswer, scene: &Scene) -> Failure {
+    let body = String::from_utf8_lossy(&answer.body);
+    let kind = text(&answer.headers, header::CONTENT_TYPE).unwrap_or_default();
+    let is_page = kind.contains("html") || mentions(&body, &["<html", "<!doctype html"]);
+    let what = match title(&body) {
+        Some(title) => format!("the HTML page \"{title}\""),
+        None if is_page => "an HTML page".into(),
+        None if body.is_empty() => "an empty body".into(),
+        None => format!(
+            "{} that is not MCP",
+            kind.split(';').next().filter(|kind| !kind.is_empty()).unwrap_or("a body")
+        ),
+    };
+    let failure = scene
+        .failure(Cause::NotMcp, format!("{} {} answered with {what}", answer.method, answer.url))
+        .with_evidence(evidence(answer));
+    match mentions(&what, SIGN_IN) || is_page && body.contains("type=\"password\"") {
+        true => failure.with_hint(BEHIND_A_SIGN_IN),
+        false => failure,
+    }
+}
+
+const SIGN_IN: &[&str] =
+    &["login", "log in", "signin", "sign in", "sign-in", "sign_in", "/sso", "/authorize", "/saml"];
+const BEHIND_A_SIGN_IN: &str = "a sign-in page stands before the server: join its network, or put the token that it accepts in \"headers\"";
+
+pub(super) fn redirect(answer: &HttpAnswer, scene: &Scene) -> Failure {
+    let status = answer.status.as_u16();
+    let failure = |message: String| scene.failure(Cause::RedirectRefused, message);
+    let target = text(&answer.headers, header::LOCATION).and_then(|location| answer.url.join(&location).ok());
+    let Some(target) = target else {
+        return failure(format!("{} answered {status} with no usable Location", answer.url))
+            .with_evidence(evidence(answer));
+    };
+    let use_it = format!("if you trust that address, use it as \"url\": {target}");
+    let (why, hint) = match (target.origin() == answer.url.origin(), status) {
+        (true, 307 | 308) => {
+            ("in a circle", "correct the server's redirects, or the proxy's before it".into())
+        }
+        _ if mentions(&target[..url::Position::AfterPath], SIGN_IN) => {
+            ("to a sign-in", BEHIND_A_SIGN_IN.into())
+        }
+        (true, _) => ("in a way that drops the request's body", use_it),
+        (false, _) => ("to another origin", use_it),
+    };
+    failure(format!("{} redirects {why} ({status})", answer.url))
+        .with_hint(hint)
+        .with_evidence(Evidence { location: Some(excerpt(target.as_str(), BODY_CHARS)), ..evidence(answer) })
+}
+
+pub(super) fn login(why: &str, scene: &Scene) -> Failure {
+    let hint = match scene.remote().is_some_and(|remote| remote.oauth.client_credentials) {
+        true => "check the client's id and secret in \"oauth\"",
+        false => "run `rollcall login SERVER` again",
+    };
+    scene.failure(Cause::AuthRejected, excerpt(why, BODY_CHARS)).with_hint(hint)
+}
+
+/// `Retry-After`, which is a number of seconds or a date.
+pub(super) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(header::RETRY_AFTER)?.to_str().ok()?.trim();
+    let seconds = value.parse::<u32>().map(u64::from).ok().or_else(|| {
+        let date = jiff::fmt::rfc2822::parse(value).ok()?.timestamp();
+        Some((date.as_second() - jiff::Timestamp::now().as_second()).try_into().unwrap_or(0))
+    });
+    seconds.map(Duration::from_secs)
+}
+
+fn unauthorized(answer: &HttpAnswer, challenge: &str, message: &str, scene: &Scene) -> Failure {
+    let rejected = |hint: &str| {
+        scene.failure(Cause::AuthRejected, format!("{message} to the credentials sent")).with_hint(hint)
+    };
+    let required = |hint: &str| scene.failure(Cause::AuthRequired, message).with_hint(hint);
+    let configured = scene.remote().and_then(|remote| text(&remote.headers, header::AUTHORIZATION));
+    match configured.as_deref().map(str::trim) {
+        Some("" | "Bearer") => {
+            rejected("the Authorization header has no token; set the variable that fills it")
+        }
+        Some(value) if !value.contains(' ') => {
+            rejected("write \"Bearer \" before the token in \"headers\", or replace the token")
+        }
+        Some(_) => rejected("replace the token in \"headers\", or remove it and run `rollcall login SERVER`"),
+        None if scene.remote().is_some_and(has_a_key) => {
+            rejected("replace the key in \"headers\" or \"url\"")
+        }
+        None if answer.sent_credentials => rejected("run `rollcall login SERVER` again"),
+        None if challenge.contains("resource_metadata") => required("run `rollcall login SERVER`"),
+        None if mentions(challenge, &["basic "]) => {
+            required("put a user and password in \"url\", or an Authorization header in \"headers\"")
+        }
+        None => scene.failure(Cause::AuthRequired, message),
+    }
+}
+
+fn has_a_key(remote: &Remote) -> bool {
+    let is_secret = |(name, value): (&HeaderName, &http::HeaderValue)| {
+        looks_secret(name.as_str(), &String::from_utf8_lossy(value.as_bytes()))
+    };
+    remote.headers.iter().any(is_secret)
+        || remote.url.query_pairs().any(|(name, value)| looks_secret(&name, &value))
+}
+
+/// Guards against DNS rebinding answer 400 or 403, and only their words set them apart.
+fn blames_the_host(body: &str) -> bool {
+    let words = body.split(|c: char| !c.is_ascii_alphabetic());
+    let names_it = words.take(200).any(|word| {
+        ["host", "hostname", "origin", "disallowedhost"].iter().any(|name| word.eq_ignore_ascii_case(name))
+    });
+    names_it
+        && mentions(
+            body,
+            &["invalid", "allowed", "untrusted", "not permitted", "rebinding", "rejected", "unrecognized"],
+        )
+}
+
+fn host_rejected(failure: Failure, answer: &HttpAnswer) -> Failure {
+    let host = &answer.url[url::Position::BeforeHost..url::Position::AfterPort];
+    failure.with_hint(format!(
+        "add {host} to the server's allowed hosts, or use the name that it expects in \"url\""
+    ))
+}
+
+fn evidence(answer: &HttpAnswer) -> Evidence {
+    let body = String::from_utf8_lossy(&answer.body);
+    let header = |name| text(&answer.headers, name).map(|value| excerpt(&value, BODY_CHARS));
+    Evidence {
+        url: Some(answer.url.to_string()),
+        status: Some(answer.status.as_u16().into()),
+        challenge: header(header::WWW_AUTHENTICATE),
+        content_type: header(header::CONTENT_TYPE),
+        body: Some(excerpt(&readable(&clean(&body)), BODY_CHARS)).filter(|body| !body.is_empty()),
+        retry_after_ms: retry_after(&answer.headers)
+            .map(|wait| wait.as_millis().try_into().unwrap_or(u32::MAX)),
+        ..Evidence::default()
+    }
+}
+
+/// A page's words without its markup, which would fill the excerpt. Any other body as it is.
+fn readable(body: &str) -> String {
+    if !body.trim_start().starts_with('<') {
+        return body.to_owned();
+    }
+    let elements = body.split('<').filter_map(|element| element.split_once('>'));
+    let is_code =
+        |tag: &str| ["script", "style"].iter().any(|code| tag.to_ascii_lowercase().starts_with(code));
+    let words: Vec<_> = elements.filter(|(tag, _)| !is_code(tag)).map(|(_, text)| text).collect();
+    Some(words.join(" ")).filter(|words| !words.trim().is_empty()).unwrap_or_else(|| body.to_owned())
+}
+
+fn title(page: &str) -> Option<String> {
+    let start = page.to_ascii_lowercase().find("<title>")? + "<title>".len();
+    Some(excerpt(page[start..].split("</").next()?, 80))
+}
+
+/// All values of a header, as one.
+fn text(headers: &HeaderMap, name: HeaderName) -> Option<String> {
+    let values: Vec<_> =
+        headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
+    (!values.is_empty()).then(|| values.join(", "))
+}

@@ -1,0 +1,88 @@
+//! A server that did not answer in time, and what its process is doing instead.
+
+use std::time::Duration;
+
+use super::{Said, Scene, recast, said, system};
+use crate::{
+    report::{Cause, Evidence, Failure, Stage},
+    upstream::process,
+};
+
+pub(super) fn timeout(setting: &str, limit: Duration, scene: &Scene, said: &Said) -> Failure {
+    let (awaited, hint) = match (scene.stage, scene.remote()) {
+        (Stage::Connect, Some(_)) => {
+            ("connection", "check the host and port, and any firewall or VPN on the way")
+        }
+        (_, Some(_)) => ("answer", "look in the server's own log for what holds it up"),
+        (_, None) => ("answer", "see what it is doing with `rollcall logs SERVER`"),
+    };
+    let failure = silent(Cause::Timeout, &format!("no {awaited} came"), limit, scene)
+        .with_hint(format!("{hint}; if it is only slow, raise \"{setting}\""));
+    if !scene.is_opening() {
+        return failure;
+    }
+    if said.wants_sign_in() {
+        return recast(&failure, Cause::WaitingForInput, "the process waits for a sign-in in a browser")
+            .with_hint("run the command once in a terminal, and sign in at the address that it prints");
+    }
+    said.misfit(&failure).or_else(|| Some(said::asks(&failure, said.open_prompt()?))).unwrap_or(failure)
+}
+
+pub(super) fn unresponsive(limit: Duration, scene: &Scene) -> Failure {
+    silent(Cause::Unresponsive, "a heartbeat was not answered", limit, scene)
+}
+
+fn silent(cause: Cause, what: &str, limit: Duration, scene: &Scene) -> Failure {
+    let limit = humantime::format_duration(limit).to_string();
+    scene
+        .failure(cause, format!("{what} within {limit}"))
+        .with_evidence(Evidence { limit: Some(limit), ..Evidence::default() })
+}
+
+/// Asks the system whether the process is stopped, listens on a port, or has read its input.
+pub(super) fn inspect(failure: Failure, pid: u32, said: &Said) -> Option<Failure> {
+    if failure.cause != Cause::Timeout {
+        return None;
+    }
+    let noting = |fact: &str| recast(&failure, Cause::Timeout, format!("{}; {fact}", failure.message));
+    if process::is_stopped(pid) {
+        return Some(match system::has_terminal() {
+            true => recast(
+                &failure,
+                Cause::WaitingForInput,
+                "the process was stopped for reading from the terminal",
+            ),
+            false => {
+                noting("the process is stopped").with_hint(format!("let it go on with `kill -CONT {pid}`"))
+            }
+        });
+    }
+    if failure.stage > Stage::Handshake {
+        return None;
+    }
+
+    let has_read = system::has_read_its_input(pid);
+    let announced = said.announced_port();
+    let port = match system::listening_ports(pid) {
+        Some(ports) if announced.is_some_and(|port| ports.contains(&port)) => announced,
+        // A server that reads its input may have a port for something else.
+        Some(ports) => ports.first().copied().filter(|_| has_read != Some(true)),
+        None => announced,
+    };
+    if let Some(port) = port {
+        let message = format!("the process listens on port {port}, and does not answer on stdio");
+        return Some(recast(&failure, Cause::WrongTransport, message).with_hint(format!(
+            "pass its flag for stdio in \"args\", or run it yourself and use \"url\": \"http://localhost:{port}/mcp\""
+        )));
+    }
+    Some(match has_read? {
+        true => noting("the process has read the request").with_hint(
+            "make sure that it is an MCP server, flushes its output, and reads a message a line with no \
+             headers; if it is only slow, raise \"connectTimeout\"",
+        ),
+        false => noting("the process has not read the request yet").with_hint(
+            "run the command in a terminal to see what it waits for; if it is only slow, as a first \
+             download is, raise \"connectTimeout\"",
+        ),
+    })
+}

@@ -1,0 +1,143 @@
+//! What diagnosis asks of the operating system. Only Linux says what another process is doing.
+
+use std::{io, path::Path, process::ExitStatus};
+
+#[cfg(target_os = "linux")]
+pub(super) use self::linux::{has_read_its_input, listening_ports};
+
+pub(super) const RAISE_LIMITS: &str =
+    "raise the system's limits on open files and processes, or free some memory";
+
+/// The signals that end servers and have the same number on every Unix.
+const SIGNALS: [(i32, &str); 10] = [
+    (1, "SIGHUP"),
+    (2, "SIGINT"),
+    (3, "SIGQUIT"),
+    (4, "SIGILL"),
+    (6, "SIGABRT"),
+    (8, "SIGFPE"),
+    (9, "SIGKILL"),
+    (11, "SIGSEGV"),
+    (13, "SIGPIPE"),
+    (15, "SIGTERM"),
+];
+
+/// The name of the signal that ended a process.
+pub(super) fn signal_of(status: ExitStatus) -> Option<String> {
+    #[cfg(unix)]
+    let number = std::os::unix::process::ExitStatusExt::signal(&status);
+    #[cfg(windows)]
+    let number = status.code().and(None);
+    number.map(|number| name_of(number).map_or_else(|| format!("signal {number}"), str::to_owned))
+}
+
+/// The signal that a wrapper reports by exiting with `code`.
+pub(super) fn signal_behind(code: i32) -> Option<&'static str> {
+    name_of(code.checked_sub(128)?)
+}
+
+fn name_of(signal: i32) -> Option<&'static str> {
+    SIGNALS.iter().find(|(number, _)| *number == signal).map(|(_, name)| *name)
+}
+
+/// Whether the file was no program for this machine.
+pub(super) fn is_bad_format(error: &io::Error) -> bool {
+    const NUMBERS: &[i32] = cfg_select! {
+        windows => &[193, 216],               // ERROR_BAD_EXE_FORMAT, ERROR_EXE_MACHINE_TYPE_MISMATCH
+        target_os = "macos" => &[8, 85, 86, 88], // ENOEXEC, EBADEXEC, EBADARCH, EBADMACHO
+        _ => &[8],                            // ENOEXEC
+    };
+    error.raw_os_error().is_some_and(|number| NUMBERS.contains(&number))
+}
+
+/// Whether the system ran out of descriptors, processes or memory.
+pub(super) fn is_exhaustion(error: &io::Error) -> bool {
+    let is_out_of_descriptors = cfg!(unix) && matches!(error.raw_os_error(), Some(23 | 24)); // ENFILE, EMFILE
+    is_out_of_descriptors || matches!(error.kind(), io::ErrorKind::OutOfMemory | io::ErrorKind::WouldBlock)
+}
+
+pub(super) fn has_run_bit(file: &Path) -> bool {
+    cfg_select! {
+        unix => file.metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o111 != 0),
+        _ => file.exists(),
+    }
+}
+
+/// Whether rollcall, and so its servers, have a controlling terminal.
+pub(super) fn has_terminal() -> bool {
+    std::fs::File::open("/dev/tty").is_ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn has_read_its_input(_pid: u32) -> Option<bool> {
+    None
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn listening_ports(_pid: u32) -> Option<Vec<u16>> {
+    None
+}
+
+#[cfg(target_os = "linux")]
+mod linux {
+    use std::{collections::HashSet, fs};
+
+    use rustix::fs::{Mode, OFlags};
+
+    /// Whether the pipe on the process's stdin is empty. Nothing is taken from it.
+    pub fn has_read_its_input(pid: u32) -> Option<bool> {
+        let stdin = format!("/proc/{pid}/fd/0");
+        fs::read_link(&stdin).ok()?.to_str()?.strip_prefix("pipe:")?;
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let pipe = rustix::fs::open(stdin, flags, Mode::empty()).ok()?;
+        Some(rustix::io::ioctl_fionread(pipe).ok()? == 0)
+    }
+
+    /// The TCP ports on which the process or any of its descendants listens, in order.
+    pub fn listening_ports(pid: u32) -> Option<Vec<u16>> {
+        const LISTENING: &str = "0A";
+        let descriptors = family(pid)?.into_iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")));
+        let sockets: HashSet<String> = descriptors
+            .flatten()
+            .filter_map(|descriptor| {
+                let target = fs::read_link(descriptor.ok()?.path()).ok()?;
+                Some(target.to_str()?.strip_prefix("socket:[")?.strip_suffix(']')?.to_owned())
+            })
+            .collect();
+        if sockets.is_empty() {
+            return Some(Vec::new());
+        }
+        let tables: String = ["tcp", "tcp6"]
+            .iter()
+            .flat_map(|table| fs::read_to_string(format!("/proc/{pid}/net/{table}")))
+            .collect();
+        let port_of = |row: &str| match row.split_whitespace().collect::<Vec<_>>()[..] {
+            [_, local, _, LISTENING, _, _, _, _, _, inode, ..] if sockets.contains(inode) => {
+                u16::from_str_radix(local.rsplit(':').next()?, 16).ok()
+            }
+            _ => None,
+        };
+        let mut ports: Vec<u16> = tables.lines().filter_map(port_of).collect();
+        ports.sort_unstable();
+        Some(ports)
+    }
+
+    /// `leader`, the members of its group, and their descendants.
+    fn family(leader: u32) -> Option<Vec<u32>> {
+        let lineage = |entry: fs::DirEntry| {
+            let pid: u32 = entry.file_name().to_str()?.parse().ok()?;
+            let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
+            // The command's name, in parentheses, may hold anything. The state follows it.
+            let mut fields = stat.rsplit_once(") ")?.1.split(' ').skip(1).map(str::parse::<u32>);
+            Some((pid, fields.next()?.ok()?, fields.next()?.ok()?))
+        };
+        let mut others: Vec<_> = fs::read_dir("/proc").ok()?.flatten().filter_map(lineage).collect();
+        let mut family = vec![leader];
+        while let Some(kin) =
+            others.iter().position(|(_, parent, group)| *group == leader || family.contains(parent))
+        {
+            family.push(others.swap_remove(kin).0);
+        }
+        Some(family)
+    }
+}
