@@ -1,0 +1,121 @@
+// Every server as a row of stages, with its failure, the evidence, the fix and the countdown.
+
+import { h } from "./dom.js";
+import { counted, duration } from "./words.js";
+
+/** @typedef {import("./types").From<import("./types").Server>} Server */
+
+/** @type {[stage: string, title: string, count?: "tools" | "resources" | "prompts"][]} */
+const STAGES = [
+  ["config", "config"],
+  ["backoff", "backoff"],
+  ["connect", "connect"],
+  ["handshake", "handshake"],
+  ["tools/list", "tools", "tools"],
+  ["resources/list", "resources", "resources"],
+  ["resources/templates/list", "templates"],
+  ["prompts/list", "prompts", "prompts"],
+  ["ready", "ready"],
+];
+
+/** @param {Server} server */
+export const isUsable = (server) => ["ready", "degraded", "idle"].includes(server.state);
+
+export function stageTitles() {
+  return STAGES.map(([, title]) => h("span", {}, title));
+}
+
+/** @param {Server} server */
+export function serverRow(server) {
+  const target = { "data-gateway": server.gateway, "data-server": server.name };
+  const [action, title] = server.state === "failed" ? ["refresh", "Retry now"] : ["restart", "Restart"];
+  const button = {
+    ...target,
+    type: "button",
+    "data-action": action,
+    "aria-label": `${title}: ${server.name}`,
+  };
+  return h(
+    "li.server",
+    { "data-key": `${server.gateway} ${server.name}`, "data-state": server.state },
+    h(
+      "div.line",
+      {},
+      h(
+        "div.who",
+        {},
+        h("h3", { title: server.name }, server.name),
+        h("p", {}, h("span.state", {}, server.state), server.transport && ` · ${server.transport}`),
+      ),
+      h("ol.track", { "aria-label": "Stages" }, stops(server)),
+      h("div.when", {}, timing(server), server.state !== "disabled" && h("button", button, title)),
+    ),
+    server.failure && failure(server.failure),
+    server.warnings.map((warning) => h("p.warning", {}, warning)),
+  );
+}
+
+/** @param {Server} server */
+function stops(server) {
+  const index = (/** @type {string | undefined} */ name) => STAGES.findIndex(([stage]) => stage === name);
+  const failedAt = index(server.failure?.stage);
+  const isWaiting = server.stage === "backoff" || server.retry_in_ms !== undefined;
+  const runningAt = isWaiting ? -1 : index(server.stage);
+  const isUp = server.state === "ready" || server.state === "degraded";
+  const reached = isUp ? STAGES.length : runningAt < 0 ? failedAt : runningAt;
+
+  return STAGES.map(([stage, , counter], at) => {
+    const count = counter && isUsable(server) ? server[counter] : 0;
+    let status = at < reached ? "done" : "ahead";
+    if (stage === "backoff") status = isWaiting && !isUp ? "waiting" : "skipped";
+    if (at === failedAt) status = "failed";
+    if (at === runningAt && !isUp) status = "running";
+    const label = `${stage}: ${status}${count ? `, ${count}` : ""}`;
+    const attributes = {
+      "data-status": status,
+      "data-reached": at <= reached,
+      title: label,
+      "aria-label": label,
+    };
+    return h("li", attributes, h("i", {}, status !== "failed" && count > 0 && count));
+  });
+}
+
+/** @param {Server} server */
+function timing(server) {
+  if (server.retry_in_ms !== undefined) {
+    const due = server.received + server.retry_in_ms;
+    return h("span.countdown", { "data-due": due }, countdown(due));
+  }
+  if (server.state === "failed")
+    return h("span", {}, server.stage ? "trying again" : counted(server.attempts, "attempt"));
+  const took = server.elapsed_ms;
+  return h("span", { title: server.protocol }, took !== undefined && duration(Math.max(took, 1)));
+}
+
+/** @param {number} due */
+export function countdown(due) {
+  const seconds = Math.ceil((due - Date.now()) / 1000);
+  return seconds > 0 ? `retry in ${seconds} s` : "trying again";
+}
+
+/** @param {import("./types").Failure} failure */
+function failure({ stage, cause, message, hint, evidence }) {
+  const facts = Object.entries(evidence ?? {}).filter(
+    ([, fact]) => Array.isArray(fact) || !message.includes(`${fact}`),
+  );
+  return h(
+    "div.failure",
+    {},
+    h("p.reason", {}, h("code", {}, cause), h("span", {}, h("b", {}, `${stage}: `), message)),
+    h(
+      "dl.facts",
+      {},
+      facts.flatMap(([name, fact]) => [
+        h("dt", {}, name.replaceAll("_", " ")),
+        h("dd.evidence", {}, [fact].flat().join("\n")),
+      ]),
+      hint !== "" && [h("dt.fix", {}, "fix"), h("dd.fix", {}, hint)],
+    ),
+  );
+}

@@ -1,0 +1,86 @@
+// The members of proto/ that the page reads.
+
+export interface Failure {
+  stage: string;
+  cause: string;
+  message: string;
+  hint: string;
+  evidence?: Record<string, string | number | string[]>;
+}
+
+export interface Server {
+  name: string;
+  state: string;
+  tools: number;
+  resources: number;
+  prompts: number;
+  tokens: number;
+  attempts: number;
+  warnings: string[];
+  failure?: Failure;
+  stage?: string;
+  protocol?: string;
+  transport?: string;
+  elapsed_ms?: number;
+  retry_in_ms?: number;
+}
+
+export interface Tool {
+  name: string;
+  server: string;
+  description: string;
+}
+
+export interface Session {
+  id: string;
+  principal?: string;
+  client: string;
+  run?: string;
+  calls: number;
+  in_flight: number;
+  compactions: number;
+  recent: { server: string; tool: string; arguments: string; outcome: string; times: number }[];
+  streaks: { server: string; tool: string; count: number; seconds: number }[];
+  steers: { id: number; text: string; late: boolean }[];
+}
+
+export interface GatewayEvent {
+  seq: number;
+  time: string;
+  kind: string;
+  server?: string;
+  session?: string;
+  message?: string;
+  state?: string;
+  stage?: string;
+  failure?: Failure;
+  count?: number;
+}
+
+export interface SpanRow {
+  span_id: string;
+  depth: number;
+  label: string;
+  role: string;
+  status: string;
+  start_ms: number;
+  duration_ms: number;
+  reason?: string;
+  notes: { label: string; text: string; span_id?: string }[];
+}
+
+export interface SpanGroup {
+  trace_id: string;
+  time: string;
+  duration_ms: number;
+  session?: string;
+  rows: SpanRow[];
+}
+
+export interface Waterfall {
+  groups: SpanGroup[];
+  omitted: number;
+}
+
+/** Something that one gateway said, and when. */
+export type From<T> = T & { gateway: string; received: number };
