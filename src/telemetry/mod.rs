@@ -140,9 +140,7 @@ impl Telemetry {
     }
 
     fn spans(&self) -> Vec<SpanData> {
-        let mut spans = Vec::new();
-        self.0.recorder.records().iter().for_each(|record| spans::build(record, &mut spans));
-        spans
+        spans::build(&self.0.recorder.records())
     }
 
     /// The export, if spans are part of it.

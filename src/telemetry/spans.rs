@@ -1,6 +1,11 @@
 //! Builds spans from records, after the OpenTelemetry conventions for MCP.
 
-use std::{borrow::Cow, sync::LazyLock, time::Duration};
+use std::{
+    borrow::Cow,
+    collections::HashMap,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use opentelemetry::{
     Array, InstrumentationScope, KeyValue, Value,
@@ -33,20 +38,39 @@ pub static RESOURCE: LazyLock<Resource> = LazyLock::new(|| {
         .build()
 });
 
-/// Appends the spans of `record` to `spans`.
-pub fn build(record: &Record, spans: &mut Vec<SpanData>) {
-    match record {
-        Record::Discovery(record) => discovery(record, spans),
-        Record::Call(record) => call(record, spans),
+pub fn build(records: &[Record]) -> Vec<SpanData> {
+    let mut spans = Vec::with_capacity(records.iter().map(Record::spans).sum());
+    let mut cleaned = Cleaned::default();
+    for record in records {
+        match record {
+            Record::Discovery(record) => discovery(record, &mut cleaned, &mut spans),
+            Record::Call(record) => call(record, &mut cleaned, &mut spans),
+        }
+    }
+    spans
+}
+
+/// Text from outside, cleaned once for a whole batch: calls repeat the same few names, and looking for
+/// secrets in each would cost more than relaying them did.
+#[derive(Default)]
+struct Cleaned<'a>(HashMap<&'a str, Arc<str>>);
+
+impl<'a> Cleaned<'a> {
+    fn of(&mut self, text: &'a str) -> Option<Arc<str>> {
+        match text {
+            "" => None,
+            id if id.bytes().all(|byte| byte.is_ascii_digit()) => Some(id.into()),
+            _ => Some(self.0.entry(text).or_insert_with(|| clean(text).into()).clone()),
+        }
     }
 }
 
-fn discovery(record: &DiscoveryRecord, spans: &mut Vec<SpanData>) {
+fn discovery<'a>(record: &'a DiscoveryRecord, cleaned: &mut Cleaned<'a>, spans: &mut Vec<SpanData>) {
     let now = record.clock.elapsed();
     let times = (Duration::ZERO, record.end.unwrap_or(now));
     let mut span = Span::new(record.name, record.span, record.parent, &record.clock, times);
     span.0.parent_span_is_remote = record.name == names::DISCOVERY && record.parent.is_some();
-    span.text(names::SERVER, &record.server);
+    span.maybe(names::SERVER, cleaned.of(&record.server));
     span.unfinished(record.end.is_none(), record.cancelled);
     if let Some(number) = record.number {
         span.set(names::ATTEMPT_NUMBER, i64::from(number));
@@ -65,7 +89,7 @@ fn discovery(record: &DiscoveryRecord, spans: &mut Vec<SpanData>) {
     for stage in &record.stages {
         let (name, times) = (<&str>::from(stage.stage), (stage.start, stage.end.unwrap_or(now)));
         let mut span = Span::new(name, stage.span, Some(record.span), &record.clock, times);
-        span.text(names::SERVER, &record.server);
+        span.maybe(names::SERVER, cleaned.of(&record.server));
         span.unfinished(stage.end.is_none(), stage.cancelled);
         match &stage.failure {
             Some(failure) => span.failure(failure),
@@ -75,18 +99,31 @@ fn discovery(record: &DiscoveryRecord, spans: &mut Vec<SpanData>) {
     }
 }
 
-fn call(call: &CallRecord, spans: &mut Vec<SpanData>) {
-    let text = |text| call.texts.get(text);
-    let mut span = operation(call, call.span, call.parent, (Duration::ZERO, call.end), text(Text::Target));
-    span.0.span_kind = SpanKind::Server;
+fn call<'a>(call: &'a CallRecord, cleaned: &mut Cleaned<'a>, spans: &mut Vec<SpanData>) {
+    let upstream_target = cleaned.of(call.upstream_target());
+    let mut text = |text| cleaned.of(call.texts.get(text));
+    let state: TraceState = text(Text::TraceState).and_then(|state| state.parse().ok()).unwrap_or_default();
+    let (uri, server) = (text(Text::Uri), text(Text::Server));
+    let operation = |kind, id: SpanRef, parent, times, target| {
+        let mut span = Span::new(call.method, id, parent, &call.clock, times);
+        span.0.span_context = id.context(state.clone());
+        span.0.span_kind = kind;
+        span.operation(call, target);
+        span.maybe(names::URI, uri.clone());
+        span.maybe(names::SERVER, server.clone());
+        span
+    };
+
+    let times = (Duration::ZERO, call.end);
+    let mut span = operation(SpanKind::Server, call.span, call.parent, times, text(Text::Target));
     span.0.parent_span_is_remote = call.parent.is_some();
     span.side(call.client);
     span.ending(&call.ending, call.ending.served_error_type());
-    span.text(names::REQUEST_ID, text(Text::RequestId));
-    span.text(names::MCP_SESSION, text(Text::McpSession));
-    span.text(names::SESSION, text(Text::Session));
-    span.text(names::ARGUMENTS, text(Text::Arguments));
-    span.text(names::RESULT, text(Text::Result));
+    span.maybe(names::REQUEST_ID, text(Text::RequestId));
+    span.maybe(names::MCP_SESSION, text(Text::McpSession));
+    span.maybe(names::SESSION, text(Text::Session));
+    span.maybe(names::ARGUMENTS, text(Text::Arguments));
+    span.maybe(names::RESULT, text(Text::Result));
     if let Some(address) = call.client_address {
         span.set(names::CLIENT_ADDRESS, address.ip().to_string());
         span.set(names::CLIENT_PORT, i64::from(address.port()));
@@ -98,42 +135,16 @@ fn call(call: &CallRecord, spans: &mut Vec<SpanData>) {
 
     for round in &call.rounds {
         let times = (round.start, round.end.unwrap_or(call.end));
-        let mut span = operation(call, round.span, Some(call.span), times, call.upstream_target());
-        span.0.span_kind = SpanKind::Client;
+        let mut span =
+            operation(SpanKind::Client, round.span, Some(call.span), times, upstream_target.clone());
         span.side(call.upstream);
         span.ending(&round.ending, round.ending.error_type());
-        if !text(Text::Host).is_empty() {
-            span.text(names::SERVER_ADDRESS, text(Text::Host));
+        if let Some(host) = text(Text::Host) {
+            span.set(names::SERVER_ADDRESS, host);
             span.set(names::SERVER_PORT, i64::from(call.upstream_port));
         }
         spans.push(span.0);
     }
-}
-
-/// What a call's SERVER and CLIENT spans have in common.
-fn operation(call: &CallRecord, id: SpanRef, parent: Option<SpanRef>, times: Times, target: &str) -> Span {
-    let mut span = Span::new(call.method, id, parent, &call.clock, times);
-    let state = call.texts.get(Text::TraceState);
-    if !state.is_empty() {
-        span.0.span_context = id.context(clean(state).parse().unwrap_or_default());
-    }
-    span.set(names::METHOD, call.method);
-    let key = match call.method {
-        names::TOOLS_CALL => {
-            span.set(names::OPERATION, "execute_tool");
-            Some(names::TOOL)
-        }
-        names::PROMPTS_GET => Some(names::PROMPT),
-        _ => None,
-    };
-    if let Some(key) = key.filter(|_| !target.is_empty()) {
-        let target = clean(target);
-        span.0.name = [call.method, if call.listed { &target } else { names::OTHER }].join(" ").into();
-        span.set(key, target);
-    }
-    span.text(names::URI, call.texts.get(Text::Uri));
-    span.text(names::SERVER, call.texts.get(Text::Server));
-    span
 }
 
 fn guard_event(Decision { at, event }: &Decision, clock: &Clock) -> Event {
@@ -189,10 +200,29 @@ impl Span {
         self.0.attributes.push(KeyValue::new(key, value));
     }
 
-    /// Sets text that came from outside, unless there is none.
+    fn maybe(&mut self, key: &'static str, value: Option<Arc<str>>) {
+        self.0.attributes.extend(value.map(|value| KeyValue::new(key, value)));
+    }
+
+    /// Sets text that is clean already, unless there is none.
     fn text(&mut self, key: &'static str, value: &str) {
-        if !value.is_empty() {
-            self.set(key, clean(value));
+        self.maybe(key, (!value.is_empty()).then(|| value.into()));
+    }
+
+    /// Says what was asked for, and names the span after it.
+    fn operation(&mut self, call: &CallRecord, target: Option<Arc<str>>) {
+        self.set(names::METHOD, call.method);
+        let key = match call.method {
+            names::TOOLS_CALL => {
+                self.set(names::OPERATION, "execute_tool");
+                names::TOOL
+            }
+            names::PROMPTS_GET => names::PROMPT,
+            _ => return,
+        };
+        if let Some(target) = target {
+            self.0.name = [call.method, if call.listed { &target } else { names::OTHER }].join(" ").into();
+            self.set(key, target);
         }
     }
 

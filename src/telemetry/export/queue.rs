@@ -68,12 +68,10 @@ impl Queue {
                 () = sleep(self.delay) => {}
                 () = stop.cancelled() => {}
             }
-            let records = self.take_batch();
-            if records.is_empty() {
+            let batch = spans::build(&self.take_batch());
+            if batch.is_empty() {
                 return;
             }
-            let mut batch = Vec::with_capacity(records.iter().map(Record::spans).sum());
-            records.into_iter().for_each(|record| spans::build(&record, &mut batch));
             let spans = batch.len();
             if !self.trouble.check(exporter.export(batch).await) {
                 self.metrics.dropped(spans);
