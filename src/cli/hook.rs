@@ -1,1 +1,0 @@
-//! `rollcall hook`.

@@ -1,0 +1,5 @@
+//! `rollcall hook`.
+
+mod dialect;
+
+pub use dialect::{Client, Input};

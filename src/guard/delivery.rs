@@ -1,0 +1,118 @@
+//! A note on its way to the client, and the record of its arrival.
+
+use std::{sync::Arc, time::Instant};
+
+use super::{
+    Guard, announce,
+    identity::SessionId,
+    journal::{Claim, Steer},
+    overview::Account,
+    placement::Room,
+    session::{Handover, Notice},
+    wording,
+};
+use crate::{report::api, telemetry, wire::Outcome};
+
+/// What a result has been given to carry.
+#[derive(Default)]
+pub struct Pending {
+    pub handover: Option<Box<(Handover, Account)>>,
+    pub notices: Vec<Notice>,
+    /// Not yet claimed.
+    pub steers: Vec<Arc<Steer>>,
+}
+
+impl Pending {
+    pub fn is_empty(&self) -> bool {
+        self.handover.is_none() && self.notices.is_empty() && self.steers.is_empty()
+    }
+}
+
+/// The note that a result carries. Dropped unconfirmed, it goes back to wait for the next result.
+#[must_use = "confirm it once the result has been written"]
+pub struct Delivery {
+    guard: Guard,
+    session: SessionId,
+    handover: Option<Box<(Handover, Account)>>,
+    notices: Vec<Notice>,
+    claims: Vec<Claim>,
+}
+
+impl Delivery {
+    pub(super) fn new(guard: Guard, session: SessionId, pending: Pending) -> Self {
+        Self { guard, session, handover: pending.handover, notices: pending.notices, claims: Vec::new() }
+    }
+
+    /// Claims what it can of `steers`, and writes the note into `outcome`. None if there is nothing to say.
+    pub(super) async fn attach(
+        mut self,
+        steers: Vec<Arc<Steer>>,
+        room: Room,
+        outcome: &mut Outcome,
+        trace: &mut telemetry::Call,
+        now: Instant,
+    ) -> Option<Self> {
+        let handover = self.compose_handover(now).await;
+        if handover.is_none() {
+            self.handover = None;
+        }
+        self.claims = self.guard.0.journal.claim_in_order(&steers, |gone| {
+            self.guard.locked(|state| state.waiting().remove(&gone.session, gone.id));
+        });
+        if handover.is_some() {
+            trace.decision("handover");
+        }
+        self.claims.iter().for_each(|claim| trace.attach(announce::carrying(&claim.steer)));
+
+        let steers: Vec<_> = self.claims.iter().map(|claim| wording::steer(&claim.steer)).collect();
+        let notices = self.notices.iter().map(|notice| &*notice.text);
+        let note = wording::joined(
+            handover.as_deref().into_iter().chain(notices).chain(steers.iter().map(String::as_str)),
+        );
+        (!note.is_empty()).then(|| {
+            room.place(outcome, &note);
+            self
+        })
+    }
+
+    async fn compose_handover(&self, now: Instant) -> Option<String> {
+        let (_, account) = self.handover.as_deref()?;
+        let mut ledgers = vec![account.report(now)];
+        if let Some(ask) = self.guard.0.siblings.get() {
+            let request = api::HandoverRequest {
+                session: self.session.name.to_string(),
+                principal: self.session.principal.as_deref().map(String::from),
+                messages: account.signals.messages,
+                window: account.signals.window,
+                counter: account.signals.counter,
+            };
+            ledgers.extend(ask(request).await);
+        }
+        wording::handover(&ledgers)
+    }
+
+    /// The result has been written to the client.
+    pub fn confirm(mut self) {
+        self.handover = None;
+        self.notices.clear();
+        #[cfg(test)]
+        super::tests::let_others_run();
+        for claim in self.claims.drain(..) {
+            self.guard.announce_delivery(&self.guard.0.journal.settle(claim), "result");
+        }
+    }
+}
+
+impl Drop for Delivery {
+    fn drop(&mut self) {
+        if self.handover.is_none() && self.notices.is_empty() {
+            return;
+        }
+        self.guard.locked(|state| {
+            state.known(&self.session, Instant::now(), |session| {
+                session.handover = session.handover.or(self.handover.take().map(|handover| handover.0));
+                self.notices.drain(..).for_each(|notice| session.keep(notice));
+            })
+        });
+    }
+}

@@ -1,0 +1,252 @@
+//! Steers on disk, shared by all of a user's gateways and hooks.
+//!
+//! Each waiting steer is a file that never changes. To claim it is to lock the file, and to settle
+//! it is to remove the file, so a claim ends with its process and nothing needs recovery.
+
+use std::{
+    collections::BTreeSet,
+    fs::{self, File, TryLockError},
+    io::{self, ErrorKind},
+    path::PathBuf,
+    sync::Arc,
+};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::identity::SessionId;
+use crate::{
+    report::api,
+    state::{self, StateDir, naming},
+};
+
+const FORMAT: u32 = 1;
+
+#[derive(Debug, PartialEq)]
+pub struct Steer {
+    /// Rises with each steer in the state folder, and so gives their order.
+    pub id: u32,
+    pub session: SessionId,
+    pub run: String,
+    pub text: String,
+    pub accepted: Timestamp,
+}
+
+impl Steer {
+    pub fn report(&self, late: bool) -> api::Steer {
+        api::Steer {
+            id: self.id,
+            session: self.session.name.to_string(),
+            principal: self.session.principal.as_deref().map(String::from),
+            run: self.run.clone(),
+            text: self.text.clone(),
+            accepted: self.accepted.to_string(),
+            late,
+        }
+    }
+
+    pub fn from_report(report: api::Steer) -> Result<Self, jiff::Error> {
+        Ok(Self {
+            id: report.id,
+            session: SessionId::new(&report.session, report.principal.as_deref()),
+            accepted: report.accepted.parse()?,
+            run: report.run,
+            text: report.text,
+        })
+    }
+
+    pub fn age_ms(&self) -> u32 {
+        Timestamp::now().duration_since(self.accepted).as_millis().clamp(0, u32::MAX.into()) as u32
+    }
+
+    pub fn warn_late(&self, why: &str) {
+        let session = &*self.session.name;
+        tracing::warn!(session, steer = self.id, age_ms = self.age_ms(), "a steer is late: {why}");
+    }
+}
+
+/// The form of every file here.
+#[derive(Serialize, Deserialize)]
+struct Stored<T> {
+    version: u32,
+    value: T,
+}
+
+/// A steer that this process alone may deliver or cancel. Dropping the claim lets others have it.
+pub struct Claim {
+    pub steer: Arc<Steer>,
+    _lock: File,
+}
+
+pub enum Attempt {
+    Claimed(Claim),
+    /// Someone else is delivering it.
+    Busy,
+    /// It has been delivered or cancelled.
+    Gone,
+}
+
+pub struct Journal {
+    folder: Option<PathBuf>,
+    /// Delivered steers whose files could not be removed.
+    spent: Mutex<BTreeSet<u32>>,
+}
+
+impl Journal {
+    pub fn new(state: Option<&StateDir>) -> Self {
+        Self { folder: state.map(|state| state.join("steers")), spent: Mutex::default() }
+    }
+
+    /// Every waiting steer, in order, and the errors met in reading them.
+    pub fn read(&self) -> (Vec<Arc<Steer>>, Vec<io::Error>) {
+        let (mut steers, mut errors) = (Vec::new(), Vec::new());
+        let ids = self.ids().unwrap_or_else(|error| {
+            errors.push(error);
+            BTreeSet::new()
+        });
+        for id in ids {
+            match self
+                .load(&file_name(id))
+                .and_then(|report| Steer::from_report(report).map_err(io::Error::other))
+            {
+                Ok(steer) => steers.push(Arc::new(Steer { id, ..steer })),
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) => errors.push(error),
+            }
+        }
+        (steers, errors)
+    }
+
+    /// Whether a steer still waits. In doubt, it does.
+    pub fn holds(&self, id: u32) -> bool {
+        !self.spent.lock().contains(&id) && self.path(&file_name(id)).and_then(fs::exists).unwrap_or(true)
+    }
+
+    /// Blocks until no other process is adding a steer.
+    pub fn lock(&self) -> io::Result<File> {
+        state::lock(&self.path("lock")?)
+    }
+
+    /// Takes the next id, under the [lock](Self::lock).
+    pub fn next_id(&self) -> io::Result<u32> {
+        let counted = self.load::<u32>("last-id").unwrap_or_else(|error| {
+            if error.kind() != ErrorKind::NotFound {
+                tracing::warn!(%error, "steers are numbered on from the last one that waits");
+            }
+            0
+        });
+        let last = self.ids()?.last().map_or(counted, |&stored| stored.max(counted));
+        let id = last.checked_add(1).ok_or_else(|| io::Error::other("steer ids have run out"))?;
+        self.save("last-id", id).map(|()| id)
+    }
+
+    /// Returns once the steer would survive a power cut.
+    pub fn add(&self, steer: &Steer) -> io::Result<()> {
+        let name = file_name(steer.id);
+        // The sync can fail after the file is in place, and a refused steer must not be delivered.
+        self.save(&name, steer.report(false))
+            .inspect_err(|_| drop(self.path(&name).and_then(fs::remove_file)))
+    }
+
+    /// Never blocks.
+    pub fn claim(&self, steer: &Arc<Steer>) -> io::Result<Attempt> {
+        let path = self.path(&file_name(steer.id))?;
+        let file = match File::open(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Attempt::Gone),
+            opened => opened.map_err(naming(&path))?,
+        };
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => return Ok(Attempt::Busy),
+            locked => locked.map_err(|error| naming(&path)(error.into()))?,
+        }
+        // Whoever held the lock last may have settled the steer after this opened it.
+        if !self.holds(steer.id) {
+            return Ok(Attempt::Gone);
+        }
+        #[cfg(split_lock)]
+        {
+            file.unlock()?;
+            super::tests::let_others_run();
+            if file.try_lock().is_err() {
+                return Ok(Attempt::Busy);
+            }
+        }
+        Ok(Attempt::Claimed(Claim { steer: steer.clone(), _lock: file }))
+    }
+
+    /// Claims `steers` up to the first that cannot be had, since none may overtake it.
+    pub fn claim_in_order<'a>(
+        &self,
+        steers: impl IntoIterator<Item = &'a Arc<Steer>>,
+        mut gone: impl FnMut(&Steer),
+    ) -> Vec<Claim> {
+        let mut claims = Vec::new();
+        for steer in steers {
+            match self.claim(steer) {
+                Ok(Attempt::Claimed(claim)) => claims.push(claim),
+                Ok(Attempt::Gone) => gone(steer),
+                Ok(Attempt::Busy) => break,
+                Err(error) => {
+                    tracing::warn!(steer = steer.id, %error, "a steer could not be claimed, and waits on");
+                    break;
+                }
+            }
+        }
+        claims
+    }
+
+    /// Takes a claimed steer out of the journal for good.
+    pub fn remove(&self, claim: &Claim) -> io::Result<()> {
+        let path = self.path(&file_name(claim.steer.id))?;
+        fs::remove_file(&path).map_err(naming(&path))
+    }
+
+    /// Records a delivery. If the disk refuses, at least this process will not repeat it.
+    pub fn settle(&self, claim: Claim) -> Arc<Steer> {
+        if let Err(error) = self.remove(&claim) {
+            tracing::warn!(steer = claim.steer.id, %error, "a delivery could not be recorded, and may be repeated");
+            self.spent.lock().insert(claim.steer.id);
+        }
+        claim.steer
+    }
+
+    fn ids(&self) -> io::Result<BTreeSet<u32>> {
+        let mut ids = BTreeSet::new();
+        let Some(folder) = &self.folder else { return Ok(ids) };
+        let entries = match fs::read_dir(folder) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(ids),
+            entries => entries.map_err(naming(folder))?,
+        };
+        for entry in entries {
+            let name = entry.map_err(naming(folder))?.file_name();
+            ids.extend(name.to_str().and_then(|name| name.strip_suffix(".json")?.parse::<u32>().ok()));
+        }
+        Ok(&ids - &self.spent.lock())
+    }
+
+    fn load<T: serde::de::DeserializeOwned>(&self, name: &str) -> io::Result<T> {
+        let path = self.path(name)?;
+        let read = || match serde_json::from_slice::<Stored<serde_json::Value>>(&fs::read(&path)?)? {
+            Stored { version: FORMAT, value } => Ok(serde_json::from_value(value)?),
+            Stored { version, .. } => {
+                Err(io::Error::other(format!("format {version} is not one that this rollcall reads")))
+            }
+        };
+        read().map_err(naming(&path))
+    }
+
+    fn save(&self, name: &str, value: impl Serialize) -> io::Result<()> {
+        state::write_atomically(&self.path(name)?, &serde_json::to_vec(&Stored { version: FORMAT, value })?)
+    }
+
+    fn path(&self, name: &str) -> io::Result<PathBuf> {
+        let folder =
+            self.folder.as_ref().ok_or_else(|| io::Error::other("this gateway has no state folder"))?;
+        Ok(folder.join(name))
+    }
+}
+
+fn file_name(id: u32) -> String {
+    format!("{id}.json")
+}

@@ -1,0 +1,73 @@
+//! The processes above this one, which tie an agent's wrappers and hooks together.
+
+use std::iter;
+
+/// An agent runs its hooks through one of these.
+const LAUNCHERS: [&str; 13] =
+    ["sh", "ash", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish", "nu", "cmd", "powershell", "pwsh"];
+
+struct Process {
+    pid: u32,
+    parent: u32,
+    /// In the platform's own unit. It tells the process from a later one with the same pid.
+    started: u64,
+    program: String,
+}
+
+impl Process {
+    fn key(&self) -> String {
+        format!("agent-{}-{:x}", self.pid, self.started)
+    }
+}
+
+/// The key of the parent process. Where there is none to be seen, a key that nothing shares.
+pub fn parent_key() -> String {
+    ancestors().next().map_or_else(|| format!("stdio-{:08x}", rand::random::<u32>()), |parent| parent.key())
+}
+
+/// The keys of the processes that may be a hook's agent: its ancestors, up to the first that is
+/// no shell. Going further would take an agent that runs inside another for the outer one.
+pub fn agents_above() -> Vec<String> {
+    let mut keys = Vec::new();
+    for process in ancestors().take(8) {
+        keys.push(process.key());
+        if !LAUNCHERS.contains(&process.program.to_lowercase().trim_end_matches(".exe")) {
+            break;
+        }
+    }
+    keys
+}
+
+fn ancestors() -> impl Iterator<Item = Process> {
+    iter::successors(inspect(std::process::id()), |process| inspect(process.parent)).skip(1)
+}
+
+/// Linux counts a start in ticks since boot, which no change of the clock can move.
+#[cfg(target_os = "linux")]
+fn inspect(pid: u32) -> Option<Process> {
+    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    let (program, fields) = stat.split_once('(')?.1.rsplit_once(')')?;
+    let field = |number: usize| fields.split_whitespace().nth(number - 3);
+    Some(Process {
+        pid,
+        parent: field(4)?.parse().ok()?,
+        started: field(22)?.parse().ok()?,
+        program: program.into(),
+    })
+}
+
+#[cfg(not(target_os = "linux"))]
+fn inspect(pid: u32) -> Option<Process> {
+    use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
+
+    let (mut system, only) = (System::new(), [Pid::from_u32(pid)]);
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&only), false, ProcessRefreshKind::nothing());
+    let process = system.process(only[0])?;
+    Some(Process {
+        pid,
+        parent: process.parent().map_or(0, Pid::as_u32),
+        started: process.start_time(),
+        program: process.name().to_string_lossy().into_owned(),
+    })
+}

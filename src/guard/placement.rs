@@ -1,0 +1,252 @@
+//! Puts a note where the client's model will read it, and keeps the result valid.
+
+use crate::wire::{Object, Outcome, json};
+
+/// The member of `structuredContent` that repeats the note.
+const MEMBER: &str = "_rollcall";
+
+/// At a schema's root, any of these could forbid one more member.
+const RESTRICTIVE: [&str; 17] = [
+    "$ref",
+    "$dynamicRef",
+    "$recursiveRef",
+    "allOf",
+    "anyOf",
+    "oneOf",
+    "not",
+    "if",
+    "const",
+    "enum",
+    "dependencies",
+    "dependentSchemas",
+    "dependentRequired",
+    "propertyNames",
+    "patternProperties",
+    "maxProperties",
+    "unevaluatedProperties",
+];
+
+/// Whether a tool's `outputSchema` leaves room for a note.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum OutputShape {
+    /// There is no schema, or it takes any member.
+    #[default]
+    Open,
+    /// A plain object that takes the note only once it is [declared](declare_note).
+    Closed,
+    /// Anything else.
+    Opaque,
+}
+
+impl OutputShape {
+    /// The shape of a tool's definition, to be worked out once when it is listed.
+    pub fn of_tool(tool: &Object) -> Self {
+        if !tool.has("outputSchema") {
+            return Self::Open;
+        }
+        let Some(schema) = tool.object("outputSchema") else { return Self::Opaque };
+        let taken = schema.object("properties").is_some_and(|properties| properties.get(MEMBER).is_some());
+        if taken || RESTRICTIVE.iter().any(|keyword| schema.get(keyword).is_some()) {
+            Self::Opaque
+        } else if schema.get("additionalProperties").is_none_or(|extra| extra == b"true")
+            || schema.object("additionalProperties").is_some_and(|extra| extra.is_empty())
+        {
+            Self::Open
+        } else {
+            Self::Closed
+        }
+    }
+}
+
+/// Adds the note's member to the schema of a [closed](OutputShape::Closed) tool. A client that
+/// [drops text](drops_text) must get this definition in every list, as clients cache schemas.
+pub fn declare_note(tool: &mut Object) {
+    let declare = |properties: &mut Object| properties.set(MEMBER, r#"{"type":"string"}"#);
+    tool.update("outputSchema", |schema| schema.update("properties", declare));
+}
+
+/// Whether this client hides a result's text from its model when there is `structuredContent`.
+pub fn drops_text(client: &str) -> bool {
+    Reader::of(client) != Reader::Text
+}
+
+/// Which half of a result a client gives its model, when it has both.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reader {
+    Text,
+    Structure,
+    StructureUnlessError,
+}
+
+impl Reader {
+    /// By the name in `clientInfo`.
+    pub fn of(client: &str) -> Self {
+        if client == "claude-code" {
+            Self::StructureUnlessError
+        } else if client.starts_with("codex") || client.starts_with("Visual Studio Code") {
+            Self::Structure
+        } else {
+            Self::Text
+        }
+    }
+}
+
+/// Where an outcome has room for a note that will be read.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Room {
+    None,
+    /// The message of a JSON-RPC error, which takes notices only.
+    Message,
+    Text,
+    TextAndStructure,
+}
+
+impl Room {
+    pub fn in_outcome(outcome: &Outcome, shape: OutputShape, reader: Reader) -> Self {
+        let result = match outcome {
+            Ok(result) => result,
+            Err(error) if matches!(error.get("message"), Some([b'"', ..])) => return Self::Message,
+            Err(_) => return Self::None,
+        };
+        if !matches!(result.get("content"), None | Some(b"null" | [b'[', ..])) {
+            return Self::None;
+        }
+        let extensible =
+            shape == OutputShape::Open || (shape == OutputShape::Closed && reader != Reader::Text);
+        match result.get("structuredContent") {
+            None | Some(b"null") => Self::Text,
+            Some([b'{', ..]) if extensible => Self::TextAndStructure,
+            Some(_) if reader == Reader::Text => Self::Text,
+            Some(_) if reader == Reader::StructureUnlessError && is_error(result) => Self::Text,
+            Some(_) => Self::None,
+        }
+    }
+
+    /// Whether steers and handovers may go here.
+    pub fn takes_all(self) -> bool {
+        matches!(self, Self::Text | Self::TextAndStructure)
+    }
+
+    /// Splices `note` into the outcome that this room was found in.
+    pub fn place(self, outcome: &mut Outcome, note: &str) {
+        let (Ok(object) | Err(object)) = outcome;
+        match self {
+            Self::None => {}
+            Self::Message => {
+                let (message, added) =
+                    (object.get("message").unwrap_or(b"\"\""), json::string(&format!("\n\n{note}")));
+                object.set("message", [&message[..message.len() - 1], &added[1..]].concat());
+            }
+            Self::Text => append_block(object, note),
+            Self::TextAndStructure => {
+                append_block(object, note);
+                object.update("structuredContent", |structured| add_member(structured, note));
+            }
+        }
+    }
+}
+
+pub fn is_error(result: &Object) -> bool {
+    result.get("isError") == Some(b"true")
+}
+
+/// The block goes last, because some clients parse the first as JSON.
+fn append_block(result: &mut Object, note: &str) {
+    let block = Object::default().with("type", r#""text""#).with("text", json::string(note)).to_bytes();
+    let open = result.get("content").and_then(|content| content.strip_suffix(b"]")).unwrap_or(b"[");
+    let comma: &[u8] = if open.trim_ascii_end() == b"[" { b"" } else { b"," };
+    result.set("content", [open, comma, &block, b"]"].concat());
+}
+
+fn add_member(structured: &mut Object, note: &str) {
+    if let Some(theirs) = structured.bytes(MEMBER) {
+        let mut name = format!("{MEMBER}_server");
+        while structured.get(&name).is_some() {
+            name.push('_');
+        }
+        structured.set(name, theirs);
+    }
+    structured.set(MEMBER, json::string(note));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn object(text: &str) -> Object {
+        Object::parse(&text.to_owned().into()).unwrap()
+    }
+
+    fn noted(mut outcome: Outcome, shape: OutputShape, client: &str) -> String {
+        Room::in_outcome(&outcome, shape, Reader::of(client)).place(&mut outcome, "N");
+        format!("{:?}", outcome.unwrap_or_else(|error| error))
+    }
+
+    #[test]
+    fn schemas_are_classified() {
+        for (schema, shape) in [
+            ("null", OutputShape::Open),
+            (r#"{"type":"object","properties":{"a":{"anyOf":[]}}}"#, OutputShape::Open),
+            (r#"{"type":"object","additionalProperties":{ }}"#, OutputShape::Open),
+            (r#"{"type":"object","additionalProperties":false}"#, OutputShape::Closed),
+            (r#"{"type":"object","additionalProperties":{"type":"number"}}"#, OutputShape::Closed),
+            (r##"{"type":"object","$ref":"#/$defs/a"}"##, OutputShape::Opaque),
+            (r#"{"type":"object","maxProperties":1}"#, OutputShape::Opaque),
+            (r#"{"type":"object","unevaluatedProperties":false}"#, OutputShape::Opaque),
+            (r#"{"properties":{"_rollcall":{"type":"number"}}}"#, OutputShape::Opaque),
+        ] {
+            assert_eq!(
+                OutputShape::of_tool(&object(&format!(r#"{{"outputSchema":{schema}}}"#))),
+                shape,
+                "{schema}"
+            );
+        }
+    }
+
+    #[test]
+    fn declaring_adds_one_optional_property() {
+        let mut tool = object(r#"{"outputSchema":{"properties":{"a":{}},"additionalProperties":false}}"#);
+        declare_note(&mut tool);
+        insta::assert_snapshot!(format!("{tool:?}"), @r#"{"outputSchema":{"properties":{"a":{},"_rollcall":{"type":"string"}},"additionalProperties":false}}"#);
+    }
+
+    #[test]
+    fn a_note_goes_into_both_halves_and_changes_no_other_byte() {
+        let result = object(r#"{"content":[ {"n":1.10} ],"structuredContent":{"_rollcall":1e400}}"#);
+        insta::assert_snapshot!(noted(Ok(result), OutputShape::Open, "any"), @r#"{"content":[ {"n":1.10} ,{"type":"text","text":"N"}],"structuredContent":{"_rollcall":"N","_rollcall_server":1e400}}"#);
+        for empty in ["{}", r#"{"content":[]}"#, r#"{"content":null}"#] {
+            assert_eq!(
+                noted(Ok(object(empty)), OutputShape::Open, "any"),
+                r#"{"content":[{"type":"text","text":"N"}]}"#
+            );
+        }
+    }
+
+    #[test]
+    fn an_error_takes_it_at_the_end_of_its_message() {
+        let error = object(r#"{"code":1,"message":"no \ud800"}"#);
+        assert_eq!(noted(Err(error), OutputShape::Open, "any"), r#"{"code":1,"message":"no \ud800\n\nN"}"#);
+    }
+
+    #[test]
+    fn the_room_depends_on_the_schema_and_the_reader() {
+        use OutputShape::{Closed, Opaque, Open};
+        let (plain, failed) = (r#"{"structuredContent":{}}"#, r#"{"structuredContent":{},"isError":true}"#);
+        for (result, shape, client, room) in [
+            (plain, Closed, "gemini-cli-mcp-client", Room::Text),
+            (plain, Closed, "claude-code", Room::TextAndStructure),
+            (plain, Opaque, "any", Room::Text),
+            (plain, Opaque, "claude-code", Room::None),
+            (failed, Opaque, "claude-code", Room::Text),
+            (failed, Opaque, "codex-mcp-client", Room::None),
+            (r#"{"structuredContent":[1]}"#, Open, "Visual Studio Code - Insiders", Room::None),
+            (r#"{"content":[]}"#, Opaque, "codex-mcp-client", Room::Text),
+            (r#"{"content":"odd"}"#, Open, "any", Room::None),
+        ] {
+            assert!(
+                Room::in_outcome(&Ok(object(result)), shape, Reader::of(client)) == room,
+                "{result} {shape:?} {client}"
+            );
+        }
+    }
+}

@@ -1,0 +1,103 @@
+//! Everything that the guard says to a model.
+//!
+//! It states facts and names their source. Text that poses as a command reads as an injection.
+
+use super::{journal::Steer, progress::Streak};
+use crate::report::{api, redact::clean};
+
+const HANDOVER_CHARS: usize = 4000;
+
+/// Room kept for a handover's last line.
+const FOOTER_CHARS: usize = 80;
+
+pub fn labelled(text: &str) -> String {
+    format!("[rollcall] {text}")
+}
+
+/// Several notes as one text.
+pub fn joined<'a>(notes: impl IntoIterator<Item = &'a str>) -> String {
+    notes.into_iter().collect::<Vec<_>>().join("\n\n")
+}
+
+pub fn no_progress(streak: &Streak) -> String {
+    labelled(&format!(
+        "No progress: {}. If you are waiting for something to change, waiting may be right. \
+         Otherwise another call like it is unlikely to help.",
+        repetition(streak)
+    ))
+}
+
+pub fn refusal(streak: &Streak) -> String {
+    labelled(&format!(
+        "This call was not made: {}, and the operator has set the gateway to refuse further repeats of this \
+         tool for a while. Other arguments and other tools still work.",
+        repetition(streak)
+    ))
+}
+
+pub fn repetition(Streak { called, count, span }: &Streak) -> String {
+    let (tool, seconds) = (clean(&called.tool), span.as_secs_f64().ceil().max(1.0));
+    format!(
+        "{tool} was called {count} times in {seconds} s with the same arguments, and gave the same result each time"
+    )
+}
+
+pub fn steer(steer: &Steer) -> String {
+    let time = steer.accepted.strftime("%H:%M UTC on %Y-%m-%d");
+    labelled(&format!("The operator sent, at {time} (steer {}): {}", steer.id, steer.text))
+}
+
+pub fn missing(server: &api::ServerReport) -> Option<String> {
+    let api::FailureReport { stage, cause, message, hint, .. } = server.failure.as_ref()?;
+    let fix = if hint.is_empty() { String::new() } else { format!(" The suggested fix: {hint}") };
+    let name = &server.name;
+    Some(labelled(&clean(&format!(
+        "The MCP server \"{name}\" is missing, and so are its tools. It failed at {stage} ({cause}): {message}.{fix}"
+    ))))
+}
+
+/// One account of what a session did through each of its gateways. None if it did nothing.
+pub fn handover(ledgers: &[api::SessionLedger]) -> Option<String> {
+    let mut calls: Vec<_> = ledgers.iter().flat_map(|ledger| &ledger.calls).collect();
+    calls.sort_by(|a, b| a.read_only.cmp(&b.read_only).then(a.age_seconds.total_cmp(&b.age_seconds)));
+    calls.first()?;
+
+    let mut text = labelled(
+        "Handover: your context was compacted. These are the tool calls that you had already made, newest first. \
+         It covers only calls through rollcall, not those of your built-in tools.",
+    );
+    let mut room = HANDOVER_CHARS - FOOTER_CHARS - text.chars().count();
+    let mut add = |line: String| {
+        let left = room.checked_sub(line.chars().count());
+        left.inspect(|&left| {
+            room = left;
+            text.push_str(&line);
+        })
+    };
+    for api::SessionStreak { tool, count, .. } in ledgers.iter().flat_map(|ledger| &ledger.streaks) {
+        add(format!("\nYou were repeating {tool}: {count} identical calls got the same result."));
+    }
+    let mut unlisted = ledgers.iter().map(|ledger| u64::from(ledger.total)).sum::<u64>();
+    let mut section = None;
+    for call in calls {
+        let heading = match (section.replace(call.read_only) == Some(call.read_only), call.read_only) {
+            (true, _) => "",
+            (false, false) => "\nCalls that may have changed something:",
+            (false, true) => "\nCalls that only read:",
+        };
+        if add(format!("{heading}\n- {}", entry(call))).is_none() {
+            break;
+        }
+        unlisted = unlisted.saturating_sub(call.times.into());
+    }
+    if unlisted > 0 {
+        text += &format!("\nCalls not listed: {unlisted}.");
+    }
+    Some(text)
+}
+
+fn entry(api::SessionCall { server, tool, arguments, outcome, times, .. }: &api::SessionCall) -> String {
+    let outcome = if outcome == "cancelled" { "cancelled, but it may have run" } else { outcome };
+    let times = if *times > 1 { format!(", {times} times") } else { String::new() };
+    format!("{tool} {arguments} on {server}: {outcome}{times}")
+}
