@@ -13,7 +13,7 @@ use std::{
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{Feed, Running, Streaming, TOKEN, http::stream_to};
+use super::{Feed, HttpAnswer, Running, Streaming, TOKEN, http::stream_to};
 
 /// Which protocol a client speaks.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -175,6 +175,20 @@ impl Client {
         self.tell(json!({"jsonrpc": "2.0", "method": method, "params": params}));
     }
 
+    /// Posts exactly `text`, and returns the whole HTTP answer.
+    #[track_caller]
+    pub fn post(&self, text: &str) -> HttpAnswer {
+        self.transmit(text).expect("a client on HTTP").answer()
+    }
+
+    /// Ends the HTTP session, if there is one.
+    #[track_caller]
+    pub fn end_session(&self) {
+        if let (Transport::Http { url, .. }, Era::Old) = (&self.transport, self.era) {
+            assert!(self.exchange("DELETE", url, "").head().0 < 300);
+        }
+    }
+
     /// Answers a request that the gateway sent.
     #[track_caller]
     pub fn respond(&self, request: &Value, result: Value) {
@@ -258,8 +272,8 @@ impl Client {
         }
     }
 
-    fn exchange(&self, method: &str, url: &str, text: &str) -> Streaming {
-        let message = parsed(text);
+    /// The HTTP headers that go with `message`.
+    pub fn headers_for<'a>(&'a self, message: &'a Value) -> Vec<(&'a str, &'a str)> {
         let mut headers = vec![
             ("content-type", "application/json"),
             ("accept", "application/json, text/event-stream"),
@@ -271,8 +285,12 @@ impl Client {
             headers.extend(name.map(|name| ("mcp-name", name)));
         }
         headers.extend(self.headers.iter().map(|(name, value)| (name.as_str(), value.as_str())));
+        headers
+    }
+
+    fn exchange(&self, method: &str, url: &str, text: &str) -> Streaming {
         let messages = self.messages.clone();
-        stream_to(method, url, &headers, text.to_owned().into(), move |line| {
+        stream_to(method, url, &self.headers_for(&parsed(text)), text.to_owned().into(), move |line| {
             if let Some(text) = message_in(line) {
                 messages.push(text);
             }

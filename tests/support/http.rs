@@ -30,9 +30,7 @@ pub struct Streaming {
 /// Sends a request with exactly these headers, and `Host` if it is not among them.
 #[track_caller]
 pub fn http(method: &str, url: &str, headers: &[(&str, &str)], body: impl Into<Bytes>) -> HttpAnswer {
-    let streaming = http_stream(method, url, headers, body);
-    let (status, headers) = streaming.head();
-    HttpAnswer { status, headers, body: streaming.lines.wait_closed().join("\n") }
+    http_stream(method, url, headers, body).answer()
 }
 
 /// Like [`http`], without waiting for the answer.
@@ -114,6 +112,13 @@ fn runtime() -> &'static Handle {
 }
 
 impl Streaming {
+    /// Waits for the whole answer.
+    #[track_caller]
+    pub fn answer(&self) -> HttpAnswer {
+        let (status, headers) = self.head();
+        HttpAnswer { status, headers, body: self.lines.wait_closed().join("\n") }
+    }
+
     /// Waits for the status and the headers.
     #[track_caller]
     pub fn head(&self) -> (u16, HeaderMap) {

@@ -26,6 +26,16 @@ pub use client::{Client, Era, text_of};
 pub use feed::{Feed, PATIENCE};
 pub use http::{HttpAnswer, Streaming, http, http_stream};
 pub use mock::{Mock, Received, mock_binary};
-pub use running::{Output, Running};
+pub use running::{Output, Running, signal};
 pub use serde_json::{Value, json};
-pub use world::{CONFIG, Gateway, TOKEN, World};
+pub use world::{CONFIG, Gateway, TOKEN, World, server_in};
+
+pub const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
+
+/// Asserts that `text` has each of `parts`.
+#[track_caller]
+pub fn assert_mentions(text: &str, parts: &[&str]) {
+    for part in parts {
+        assert!(text.contains(part), "no {part:?} in:\n{text}");
+    }
+}

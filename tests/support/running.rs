@@ -115,7 +115,8 @@ impl Output {
     }
 }
 
-pub(super) fn signal(pid: u32, name: &str) {
+/// Sends a signal, named as `kill -s` takes it, to a process that the test started.
+pub fn signal(pid: u32, name: &str) {
     let status = Command::new("sh").args(["-c", &format!("kill -s {name} {pid}")]).status().unwrap();
     assert!(status.success(), "process {pid} did not get SIG{name}");
 }

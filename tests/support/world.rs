@@ -61,6 +61,17 @@ impl World {
         path
     }
 
+    /// Every file and socket in the state folder.
+    pub fn state_files(&self) -> Vec<PathBuf> {
+        fn files_in(path: PathBuf) -> Vec<PathBuf> {
+            match fs::read_dir(&path) {
+                Ok(entries) => entries.flatten().flat_map(|entry| files_in(entry.path())).collect(),
+                Err(_) => vec![path],
+            }
+        }
+        files_in(self.path("state"))
+    }
+
     /// Writes the config, with these `mcpServers`.
     pub fn servers(&self, servers: Value) {
         self.config(json!({"mcpServers": servers}));
@@ -96,6 +107,24 @@ impl World {
         self.spawn(args).finish()
     }
 
+    /// Waits until the running gateway has `server` in `state`, and returns its report.
+    #[track_caller]
+    pub fn wait_state(&self, server: &str, state: &str) -> Value {
+        self.run(&["wait", server, "--state", state, "--timeout", "50s"]).ok();
+        self.report(server)
+    }
+
+    /// What the running gateway reports of `server` now.
+    #[track_caller]
+    pub fn report(&self, server: &str) -> Value {
+        server_in(&self.run(&["status", "--json"]).json(), server)
+    }
+
+    /// Follows the running gateway's events, from its recent ones on.
+    pub fn events(&self) -> Running {
+        self.spawn(&["events", "--follow", "--json"])
+    }
+
     /// Serves the config on HTTP.
     #[track_caller]
     pub fn serve(&self) -> Gateway {
@@ -115,6 +144,13 @@ impl World {
         let client = Client::stdio(&process, era).open();
         (process, client)
     }
+}
+
+/// One server's part of a report.
+#[track_caller]
+pub fn server_in(report: &Value, name: &str) -> Value {
+    let mut servers = report["servers"].as_array().into_iter().flatten();
+    servers.find(|server| server["name"] == name).unwrap_or_else(|| panic!("no {name} in {report:#}")).clone()
 }
 
 impl Gateway {
