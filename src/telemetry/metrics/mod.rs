@@ -8,6 +8,7 @@ use std::time::Duration;
 pub use family::{BOUNDS, Family, Kind};
 pub use prometheus::CONTENT_TYPE;
 use strum::IntoEnumIterator;
+use tokio::runtime::Handle;
 
 use super::{
     EventKind, Transport, names,
@@ -26,6 +27,9 @@ pub struct Metrics {
     failures: Family,
     guard: Family,
     dropped: Family,
+    tasks: Family,
+    /// The one in which the gateway was made.
+    runtime: Option<Handle>,
 }
 
 impl Default for Metrics {
@@ -47,25 +51,31 @@ impl Default for Metrics {
             failures: counter("rollcall.discovery.failures", "Failures of a server, by stage and cause."),
             guard: counter("rollcall.guard.events", "What the session guard noticed and did."),
             dropped: counter("rollcall.export.dropped_spans", "Spans that did not reach the collector."),
+            tasks: gauge("rollcall.tasks", "How many asynchronous tasks are alive."),
+            runtime: Handle::try_current().ok(),
         }
     }
 }
 
 impl Metrics {
-    pub fn families(&self) -> [&Family; 10] {
-        let Self {
-            served,
-            relayed,
-            sessions,
-            upstream_sessions,
-            states,
-            tools,
-            attempts,
-            failures,
-            guard,
-            dropped,
-        } = self;
-        [served, relayed, sessions, upstream_sessions, states, tools, attempts, failures, guard, dropped]
+    /// Every metric, as it stands now.
+    pub fn families(&self) -> [&Family; 11] {
+        if let Some(runtime) = &self.runtime {
+            self.tasks.record(&[], runtime.metrics().num_alive_tasks() as f64);
+        }
+        [
+            &self.served,
+            &self.relayed,
+            &self.sessions,
+            &self.upstream_sessions,
+            &self.states,
+            &self.tools,
+            &self.attempts,
+            &self.failures,
+            &self.guard,
+            &self.dropped,
+            &self.tasks,
+        ]
     }
 
     pub fn prometheus_text(&self) -> String {
