@@ -2,6 +2,8 @@
 
 mod trust;
 
+pub(super) use trust::confirm;
+
 use std::path::{Path, PathBuf};
 
 use crate::{
@@ -81,9 +83,8 @@ fn candidates(host: &Host) -> Vec<(&'static Dialect, PathBuf, bool)> {
     for &dialect in CLIENTS {
         files.extend(dialect.user_files(host).into_iter().map(|path| (dialect, path, true)));
     }
-    let top = host.repository().unwrap_or(&host.cwd);
     let near = |path: PathBuf| path.strip_prefix(&host.cwd).map(Path::to_owned).unwrap_or(path);
-    for folder in host.cwd.ancestors().take_while(|folder| folder.starts_with(top)) {
+    for folder in host.project_folders() {
         for &dialect in CLIENTS {
             files.extend(dialect.project_files(folder).into_iter().map(|path| (dialect, near(path), false)));
         }

@@ -30,7 +30,7 @@ pub struct Dialect {
     /// How the paths of its other files end.
     pub(super) elsewhere: &'static [&'static str],
     /// The key paths under which servers stand. The empty path is a file with no wrapper.
-    pub(super) tables: &'static [&'static [&'static str]],
+    pub tables: &'static [&'static [&'static str]],
 
     pub(super) variables: &'static [Form],
     /// What an unset variable becomes in `command`, `args`, `cwd` and `url`.
@@ -39,6 +39,8 @@ pub struct Dialect {
     pub(super) unset_in_maps: Unset,
     /// A leading `~` in `command` and `args` is the home folder.
     pub(super) tilde: bool,
+    /// `command` may be a whole command line.
+    pub(super) splits_command: bool,
 
     pub(super) inherit: Inherit,
     /// An entry's `PATH` is added to the inherited one.

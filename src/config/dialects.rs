@@ -33,6 +33,7 @@ pub const CLIENTS: &[&Dialect] = &[
 
 const XDG: Base = Var("XDG_CONFIG_HOME", ".config");
 pub const CLAUDE_HOME: Base = Var("CLAUDE_CONFIG_DIR", "");
+pub const CLAUDE_FOLDER: Base = Var("CLAUDE_CONFIG_DIR", ".claude");
 pub const CODEX_FOLDER: Base = Var("CODEX_HOME", ".codex");
 pub const GEMINI_HOME: Base = Var("GEMINI_CLI_HOME", "");
 
@@ -53,6 +54,7 @@ pub const PLAIN: Dialect = Dialect {
     unset: Unset::Missing,
     unset_in_maps: Unset::Missing,
     tilde: false,
+    splits_command: false,
     inherit: Inherit::Everything,
     appends_path: false,
     starts_in_project: true,
@@ -133,7 +135,7 @@ pub const CODEX: Dialect = Dialect {
     user: &[(CODEX_FOLDER, "config.toml")],
     project: &[".codex/config.toml"],
     tables: &[&["mcp_servers"]],
-    inherit: Inherit::BasicsAndLocale,
+    inherit: Inherit::BasicsAndMore,
     ..PLAIN
 };
 
@@ -143,6 +145,7 @@ pub const CURSOR: Dialect = Dialect {
     user: &[(Home, ".cursor/mcp.json")],
     project: &[".cursor/mcp.json"],
     variables: &[Form::Editor, Form::Env],
+    splits_command: true,
     ..PLAIN
 };
 

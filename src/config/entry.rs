@@ -212,7 +212,8 @@ fn read_oauth(node: &Node, findings: &mut Findings) -> OAuth {
         Some(scopes) => scopes.split_whitespace().map(str::to_owned).collect(),
         None => reader.list(&["scopes", "scope"], Node::text),
     };
-    let callback_port = reader.first(&["callbackPort"], "a port number", |port| port.scalar()?.parse().ok());
+    let callback_port =
+        reader.first(&["callbackPort"], "a port up to 65535", |port| port.scalar()?.parse().ok());
     let grants = "\"authorization_code\" or \"client_credentials\"";
     let client_credentials = reader.first(&["grant"], grants, |grant| match grant.text()? {
         "client_credentials" => Some(true),
@@ -238,7 +239,7 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn first<T>(&mut self, keys: &[&str], expected: &str, read: impl Fn(&Node) -> Option<T>) -> Option<T> {
         let (key, value) = fields(self.node, keys).next()?;
-        self.findings.check(read(value).ok_or_else(|| value.must_be(key, expected)))
+        self.findings.check(read(value).ok_or_else(|| value.flaw(format!("\"{key}\" must be {expected}"))))
     }
 
     /// A blank string counts as none: forms save the fields that were left empty.

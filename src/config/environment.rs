@@ -12,7 +12,8 @@ pub enum Inherit {
     Basics,
     /// That list if this variable is `1`, else everything.
     BasicsIf(&'static str),
-    BasicsAndLocale,
+    /// That list, the locale, and where to find certificates.
+    BasicsAndMore,
     /// Everything whose name does not suggest a credential.
     AllButSecrets,
 }
@@ -38,7 +39,7 @@ const BASICS: &[&str] = if cfg!(windows) {
 } else {
     &["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"]
 };
-const LOCALE: &[&str] = &["LANG", "LC_ALL", "TMPDIR", "TZ"];
+const LOCALE_AND_TRUST: &[&str] = &["LANG", "LC_ALL", "TMPDIR", "TZ", "NODE_EXTRA_CA_CERTS", "SSL_CERT_FILE"];
 const SECRET_WORDS: &[&str] =
     &["AUTH", "CERT", "CREDENTIAL", "CREDS", "KEY", "PASSWD", "PASSWORD", "PRIVATE", "SECRET", "TOKEN"];
 const SECRET_NAMES: &[&str] = &["CLIENT_ID", "CONNECTION_STRING", "DATABASE_URL", "DB_URI"];
@@ -56,7 +57,7 @@ impl Inherit {
             Self::Everything => true,
             Self::Basics => BASICS.contains(&name),
             Self::BasicsIf(switch) => BASICS.contains(&name) || host.var(switch).as_deref() != Some("1"),
-            Self::BasicsAndLocale => BASICS.contains(&name) || LOCALE.contains(&name),
+            Self::BasicsAndMore => BASICS.contains(&name) || LOCALE_AND_TRUST.contains(&name),
             Self::AllButSecrets => {
                 let name = name.to_ascii_uppercase();
                 !SECRET_NAMES.contains(&name.as_str()) && !SECRET_WORDS.iter().any(|word| name.contains(word))

@@ -42,6 +42,12 @@ impl Host {
         self.cwd.ancestors().find(|folder| folder.join(".git").exists())
     }
 
+    /// The working directory, and those above it within its repository.
+    pub fn project_folders(&self) -> impl Iterator<Item = &Path> {
+        let top = self.repository().unwrap_or(&self.cwd);
+        self.cwd.ancestors().take_while(move |folder| folder.starts_with(top))
+    }
+
     /// `text` with a leading `~` as the home folder.
     pub fn expand_tilde(&self, text: &str) -> String {
         match (text.strip_prefix('~'), &self.home) {

@@ -5,26 +5,28 @@
 //! [`ServerConfig`]. A fault in the file is a [`ConfigError`]; a fault in an entry fails that server alone.
 
 mod dialect;
-mod dialects;
+pub(crate) mod dialects;
 mod entry;
 mod environment;
 mod error;
 mod file;
 mod filter;
 mod host;
-mod invocation;
+pub(crate) mod invocation;
 mod keys;
 mod load;
 mod locate;
 mod options;
 mod roster;
-mod secrets;
+pub(crate) mod secrets;
 mod server;
 mod settings;
 mod settings_keys;
 mod switches;
 mod syntax;
 mod target;
+#[cfg(test)]
+mod tests;
 mod tree;
 mod variables;
 
@@ -41,4 +43,5 @@ pub(crate) use {
     file::ConfigFile,
     host::Host,
     load::{Loader, Standing},
+    syntax::JSONC,
 };

@@ -59,9 +59,16 @@ impl<'a> Resolver<'a> {
 
     fn launch(&mut self, command: &str) -> Result<Launch, Problem> {
         // No stand-in for an unset variable makes a program's name.
-        let command = self.word(command, "command", Unset::Missing)?;
+        let mut command = self.word(command, "command", Unset::Missing)?;
         let args = self.entry.args.iter().map(|arg| self.word(arg, "args", self.dialect.unset));
-        let args = args.collect::<Result<Vec<_>, _>>()?;
+        let mut args = args.collect::<Result<Vec<_>, _>>()?;
+        if self.dialect.splits_command && !self.scope.workspace.join(&command).exists() {
+            // A backslash is a Windows path's, and escapes nothing.
+            let words = shell_words::split(&command.replace('\\', r"\\")).unwrap_or_default();
+            if let Some((program, first_args)) = words.split_first() {
+                (command, args) = (program.clone(), [first_args, &args].concat());
+            }
+        }
         secrets::note_args(&args);
 
         let base = if self.dialect.starts_in_project { self.scope.workspace } else { self.scope.folder };

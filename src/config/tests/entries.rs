@@ -1,0 +1,179 @@
+use std::time::Duration;
+
+use super::*;
+use crate::{report::redact::clean, wire::Revision};
+
+#[test]
+fn a_bad_entry_says_what_is_wrong_with_it() {
+    let site = Site::with(&[]);
+    let messages = [
+        json!("npx server"),
+        json!({}),
+        json!({"command": 7}),
+        json!({"command": "x", "args": "-y z"}),
+        json!({"command": "x", "args": [null]}),
+        json!({"command": "x", "env": ["A=1"]}),
+        json!({"command": "x", "env": {"A": {}}}),
+        json!({"command": "x", "url": "http://h"}),
+        json!({"command": "x", "type": "http"}),
+        json!({"url": "ws://h", "type": "ws"}),
+        json!({"url": "localhost:3000/mcp"}),
+        json!({"url": "http://h:99999"}),
+        json!({"url": "http://h", "headers": {"A B": "c"}}),
+        json!({"url": "http://h", "headers": {"A": "b\r\nC: d"}}),
+        json!({"url": "http://h", "oauth": {"callbackPort": 70000}}),
+        json!({"command": "x", "connectTimeout": 5000}),
+        json!({"command": "x", "idleTimeout": "0s"}),
+        json!({"command": "x", "protocol": "2025"}),
+        json!({"command": "x", "start": "later"}),
+        json!({"command": "x", "prefix": "a b"}),
+        json!({"command": "x", "includeTools": ["[a"]}),
+        json!({"command": "x", "disabled": "perhaps"}),
+    ]
+    .map(|entry| {
+        let server = site.server("mcp.json", entry);
+        assert_eq!(server.failure().cause, Cause::ConfigInvalid);
+        server.failure().message.clone()
+    });
+    insta::assert_snapshot!(messages.join("\n"), @r#"
+    the entry must be an object, not a string
+    the entry has neither a "command" nor a "url"
+    "command" must be a string
+    "args" must be a list of strings, not a string
+    "args" must hold strings, not null
+    "env" must be an object of names and strings, not a list
+    "env.A" must be a string, not an object
+    the entry has both a "command" and a "url", and no "type" to choose
+    an entry of type "http" needs a "url"
+    the type "ws" is none of "stdio", "http" and "sse"
+    the URL "localhost:3000/mcp" cannot be used: it must start with http:// or https://
+    the URL "http://h:99999" cannot be used: invalid port number
+    the header "A B" has a name that HTTP does not allow
+    the header "A" has a control character in its value
+    "callbackPort" must be a port up to 65535
+    "connectTimeout" must be a duration with its unit, such as "8s" or "250ms", of at most a year, not 5000
+    "idleTimeout" must be longer than zero, not "0s"
+    "protocol" must be "2024-11-05" or "2025-03-26" or "2025-06-18" or "2025-11-25" or "2026-07-28", not "2025"
+    "start" must be "eager" or "lazy", not "later"
+    "prefix" must be made of letters, digits, _ and -, not "a b"
+    "includeTools" must be a list of globs (error parsing glob '[a': unclosed character class; missing ']')
+    "disabled" must be true or false, not a string
+    "#);
+}
+
+#[test]
+fn the_hint_names_the_line_of_the_fault() {
+    let site = Site::with(&[]);
+    for (path, text) in [
+        ("a.json", "{\"mcpServers\": {\"a\": {\n\"command\": \"x\",\n\"args\": 1}}}"),
+        ("a.toml", "[mcp_servers.a]\ncommand = 'x'\nargs = 1"),
+        ("a.yaml", "mcpServers:\n- command: é\n  args: 1"),
+    ] {
+        assert_eq!(site.only(path, text).failure().hint, format!("correct this server's entry ({path}:3)"));
+    }
+}
+
+#[test]
+fn rollcalls_own_keys_are_read_and_win() {
+    let entry = json!({
+        "command": "x", "timeout": 9, "prefix": "", "required": true, "connectTimeout": "1s", "listTimeout": "2s",
+        "callTimeout": "1m 3s", "refreshInterval": "4h", "idleTimeout": "500ms", "protocol": "2025-06-18",
+        "sharing": "per-session", "start": "lazy", "includeTools": ["a*"], "excludeTools": ["ab"],
+    });
+    let seconds = |seconds| Some(Duration::from_secs_f64(seconds));
+    let server = Site::with(&[]).server(".roo/mcp.json", entry);
+    let expected = ServerOptions {
+        prefix: Some(String::new()),
+        required: true,
+        connect_timeout: seconds(1.0),
+        list_timeout: seconds(2.0),
+        call_timeout: seconds(63.0),
+        refresh_interval: seconds(14_400.0),
+        protocol: Some(Revision::Jun2025),
+        sharing: Sharing::PerSession,
+        start: Start::Lazy,
+        idle_timeout: seconds(0.5),
+        tools: ToolFilter::new(&["a*".into()], &["ab".into()]).unwrap(),
+    };
+    assert_eq!((server.options, server.warnings), (expected, vec![]));
+}
+
+#[test]
+fn a_misspelt_key_gets_a_suggestion_and_a_clients_own_key_none() {
+    let entry = json!({"command": "x", "arg": [], "call_timeout": "1s", "description": "", "autoApprove": [], "timeout": 5});
+    insta::assert_snapshot!(Site::with(&[]).server("mcp.json", entry).warnings.join("\n"), @r#"
+    "timeout" is ignored, as clients differ on its unit; write "callTimeout": "60s"
+    "arg" is ignored; did you mean "args"?
+    "call_timeout" is ignored; did you mean "callTimeout"?
+    "#);
+}
+
+#[test]
+fn user_info_becomes_a_header() {
+    let server = ServerConfig::url("a", "https://ann:s%40fe-w0rd@example.com/mcp", [("X-A", "${B}")]);
+    assert_eq!(server.remote().url.as_str(), "https://example.com/mcp");
+    assert_eq!(server.remote().headers["authorization"], "Basic YW5uOnNAZmUtdzByZA==");
+    assert_eq!(server.remote().headers["x-a"], "${B}");
+    assert_eq!(server.written.url.unwrap(), "https://ann:***@example.com/mcp");
+}
+
+#[test]
+fn secrets_are_masked_wherever_they_came_from_and_evidence_is_not() {
+    let site = Site::with(&[
+        ("FROM_SHELL_TOKEN", "hidden-inherited"),
+        ("V", "hidden-filled"),
+        ("DESKTOP_SESSION", "plasma"),
+    ]);
+    site.write(".env", "DB_PASSWORD=hidden-in-file");
+    let args = [
+        "--token",
+        "hidden:flag",
+        "--api-key=hidden-equals",
+        "--header",
+        "X-Api-Key: hidden-header",
+        "-e",
+        "SECRET=hidden-docker",
+        r#"{"apiKey":"hidden-json"}"#,
+        "run --password hidden-script",
+        "--key=${V}",
+        "postgres://u:hidden-dsn@db/x",
+        "--port",
+        "8080",
+        "--key-file",
+        "/etc/a.pem",
+        "--auth",
+        "--verbose",
+    ];
+    let env = json!({"A_KEY": "hidden-env", "B_KEY": "${NO:-hidden-default}", "LEVEL": "info", "C_KEY": "<your key>"});
+    let server =
+        site.server("mcp.json", json!({"command": "x", "args": args, "env": env, "envFile": ".env"}));
+    insta::assert_snapshot!(server.written.args.join(" "), @r#"--token *** --api-key=*** --header X-Api-Key: *** -e SECRET=*** {"apiKey":"***"} run --password *** --key=${V} postgres://u:***@db/x --port 8080 --key-file /etc/a.pem --auth --verbose"#);
+    let echoed =
+        "hidden-inherited hidden-filled hidden-in-file hidden-env hidden-default info plasma <your key>";
+    assert_eq!(clean(echoed), "*** *** *** *** *** info plasma <your key>");
+    assert!(!format!("{server:?}").contains("hidden"));
+}
+
+#[test]
+fn a_wrapper_is_looked_through() {
+    let site = Site::with(&[]);
+    let twice = ["wrap", "--name", "a", "--", "rollcall", "wrap", "--name=a", "--", "npx", "--", "wrap"];
+    let server =
+        site.server("mcp.json", json!({"command": "/opt/rollcall", "args": twice, "env": {"A": "1"}}));
+    assert_eq!((server.launch().command.as_str(), server.var("A")), ("npx", Some("1")));
+    assert_eq!(server.launch().args, ["--", "wrap"]);
+
+    let remote = ["wrap", "--name", "a", "--url=http://h/mcp", "--header", "A: b: c"];
+    let server = site.server("mcp.json", json!({"type": "stdio", "command": "rollcall", "args": remote}));
+    assert_eq!(server.remote().url.as_str(), "http://h/mcp");
+    assert_eq!(server.remote().headers["a"], "b: c");
+}
+
+#[test]
+fn an_entry_that_serves_its_own_file_is_off() {
+    let site = Site::with(&[]);
+    let enabled = |path, args| site.server(path, json!({"command": "rollcall", "args": args})).enabled;
+    assert!(!enabled("mcp.json", json!(["serve", "../work/mcp.json"])));
+    assert!(!enabled(".mcp.json", json!(["serve"])));
+    assert!(enabled(".mcp.json", json!(["serve", "mcp.json"])));
+}
