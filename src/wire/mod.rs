@@ -10,6 +10,7 @@ mod lines;
 mod message;
 pub mod meta;
 mod method;
+pub mod mirror;
 mod object;
 mod revision;
 mod rope;

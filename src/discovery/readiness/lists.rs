@@ -1,0 +1,75 @@
+//! Which of a server's lists are being fetched, have failed, or are stale.
+
+use std::{
+    ops::{Index, IndexMut},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use crate::{discovery::List, report::Failure};
+
+/// A list that failed is asked for again after this long, at the next list request.
+const FAILED_LIST_TTL: Duration = Duration::from_secs(2);
+
+#[derive(Debug, Default)]
+pub(super) struct Lists([Progress; 4]);
+
+/// Where one list stands.
+#[derive(Debug, Default)]
+pub(super) struct Progress {
+    pub offered: bool,
+    pub fetching: bool,
+    /// When the fetch has taken too long. None once that has been said.
+    pub deadline: Option<Instant>,
+    /// Somebody said that the list may have changed.
+    pub marked: bool,
+    pub expires: Option<Instant>,
+    pub failure: Option<Arc<Failure>>,
+}
+
+impl Progress {
+    pub fn is_stale(&self, now: Instant) -> bool {
+        self.offered && (self.marked || self.expires.is_some_and(|expires| expires <= now))
+    }
+
+    pub fn begin(&mut self, deadline: Instant) {
+        // A mark that comes during the fetch stays: the answer may predate the change.
+        (self.fetching, self.deadline, self.marked, self.expires) = (true, Some(deadline), false, None);
+    }
+
+    pub fn end(&mut self, ttl: Option<Duration>, failure: Option<Arc<Failure>>, now: Instant) {
+        let ttl = if failure.is_some() { Some(FAILED_LIST_TTL) } else { ttl };
+        (self.fetching, self.deadline, self.failure) = (false, None, failure);
+        self.expires = ttl.and_then(|ttl| now.checked_add(ttl));
+    }
+}
+
+impl Lists {
+    /// The first list that is being fetched.
+    pub fn fetching(&self) -> Option<List> {
+        List::ALL.into_iter().find(|&list| self[list].fetching)
+    }
+
+    /// The failure of the first list that has one.
+    pub fn failure(&self) -> Option<&Arc<Failure>> {
+        self.0.iter().find_map(|progress| progress.failure.as_ref())
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.0.iter().filter_map(|progress| progress.deadline).min()
+    }
+}
+
+impl Index<List> for Lists {
+    type Output = Progress;
+
+    fn index(&self, list: List) -> &Progress {
+        &self.0[list as usize]
+    }
+}
+
+impl IndexMut<List> for Lists {
+    fn index_mut(&mut self, list: List) -> &mut Progress {
+        &mut self.0[list as usize]
+    }
+}

@@ -1,0 +1,359 @@
+//! The readiness state machine of one server. It does no I/O and reads no clock.
+//!
+//! ```text
+//! Idle → Connecting → (Held) → Handshaking → Listing → Serving
+//!            ↑                                            │
+//!            └──────────── Waiting ←── any failure ───────┘
+//! ```
+
+mod delays;
+mod lists;
+mod retry;
+#[cfg(test)]
+mod tests;
+mod vocabulary;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+pub use vocabulary::{Action, Input, Policy};
+
+use self::{lists::Lists, retry::Retry};
+use super::List;
+use crate::report::{Cause, Failure, Stage, State};
+
+/// How long a live process may take to start. Killing a cold `npx` loses its work every time.
+const PATIENCE: Duration = Duration::from_secs(300);
+/// A server that fails sooner than this after opening is in a crash loop, and its delays keep growing.
+const STABLE_AFTER: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Phase {
+    Disabled,
+    Idle,
+    Connecting,
+    /// Connected, and waiting to learn what the one client can do.
+    Held,
+    Handshaking,
+    /// Still handshaking, past the deadline.
+    Overdue,
+    Listing,
+    Serving { since: Instant },
+    Waiting,
+    /// Failed, with no attempt to come.
+    GivenUp,
+    Stopped,
+}
+
+/// Where one server stands, and what to do next.
+#[derive(Debug)]
+pub struct Readiness {
+    policy: Policy,
+    phase: Phase,
+    /// When connect and handshake have taken too long. None once that has been said.
+    deadline: Option<Instant>,
+    lists: Lists,
+    /// Why the server is not usable. It stays through a retry, so the reason is never out of sight.
+    failure: Option<Arc<Failure>>,
+    busy: Option<Arc<Failure>>,
+    retry: Retry,
+    held: bool,
+    called: bool,
+    watchers: usize,
+    next_refresh: Option<Instant>,
+    attempts: u32,
+    began: Option<Instant>,
+    took: Option<Duration>,
+    actions: Vec<Action>,
+}
+
+impl Readiness {
+    /// An idle server. If `held`, its handshakes wait for [`Input::Released`].
+    pub fn new(policy: Policy, held: bool) -> Self {
+        Self {
+            policy,
+            phase: Phase::Idle,
+            deadline: None,
+            lists: Lists::default(),
+            failure: None,
+            busy: None,
+            retry: Retry::default(),
+            held,
+            called: false,
+            watchers: 0,
+            next_refresh: None,
+            attempts: 0,
+            began: None,
+            took: None,
+            actions: Vec::new(),
+        }
+    }
+
+    /// A server that is switched off.
+    pub fn disabled(policy: Policy) -> Self {
+        Self { phase: Phase::Disabled, ..Self::new(policy, false) }
+    }
+
+    /// A server whose entry cannot be used.
+    pub fn misconfigured(policy: Policy, failure: Arc<Failure>) -> Self {
+        Self { phase: Phase::GivenUp, failure: Some(failure), ..Self::new(policy, false) }
+    }
+
+    /// Takes in what happened, and says what to do about it.
+    pub fn handle(&mut self, input: Input, now: Instant) -> Vec<Action> {
+        use Phase::*;
+        match (input, self.phase) {
+            (Input::Watched(begins), _) => self.watchers = if begins { self.watchers + 1 } else { self.watchers - 1 },
+            (_, Disabled | GivenUp | Stopped) => {}
+            (Input::Stop, _) => self.close(Stopped),
+            (Input::Start, Idle) => self.attempt(now),
+            (Input::Connected, Connecting) if self.held => (self.phase, self.deadline) = (Held, None),
+            (Input::Connected, Connecting) => self.handshake(),
+            (Input::Released, phase) => {
+                self.held = false;
+                if phase == Held {
+                    self.deadline = Some(now + self.policy.connect_timeout);
+                    self.handshake();
+                }
+            }
+            (Input::Relaunch, Handshaking | Overdue) => {
+                self.close(Idle);
+                self.connect(now);
+            }
+            (Input::Agreed(offered), Handshaking | Overdue) => self.list_all(&offered, now),
+            (Input::Listed { list, ttl }, Listing | Serving { .. }) => self.listed(list, ttl, None, now),
+            (Input::ListFailed { list, failure }, Listing | Serving { .. }) => self.listed(list, None, Some(failure), now),
+            (Input::Overdue(failure), Overdue) => self.failure = Some(failure),
+            (Input::Failed { failure, retry_after }, phase) if !matches!(phase, Idle | Waiting) => {
+                self.fail(failure, retry_after, now);
+            }
+            (Input::Busy(failure), Serving { .. }) => self.busy = failure,
+            (Input::Demand, phase) => {
+                self.called = true;
+                match phase {
+                    Idle => self.attempt(now),
+                    Waiting => self.retry.on_demand = false,
+                    _ => {}
+                }
+            }
+            (Input::Stale(list), _) => self.lists[list].marked = true,
+            (Input::Relist(list), Idle) if self.lists[list].marked => self.attempt(now),
+            (Input::Relist(list), Serving { .. }) if self.lists[list].is_stale(now) && !self.lists[list].fetching => {
+                self.list(list, now);
+            }
+            (Input::Refresh, phase) => {
+                self.mark_all();
+                if phase == Waiting {
+                    self.retry.cut_short(now);
+                }
+            }
+            (Input::Restart, _) => {
+                self.close(Idle);
+                (self.retry, self.failure, self.called) = (Retry::default(), None, true);
+                self.attempt(now);
+            }
+            (Input::Rest, Serving { .. }) => self.rest(),
+            _ => {}
+        }
+        self.catch_up(now);
+        std::mem::take(&mut self.actions)
+    }
+
+    /// When [`Input::Tick`] is next due.
+    pub fn next_deadline(&self) -> Option<Instant> {
+        [self.deadline, self.lists.deadline(), self.next_attempt(), self.next_refresh].into_iter().flatten().min()
+    }
+
+    /// The state that people see.
+    pub fn state(&self) -> State {
+        match self.phase {
+            Phase::Disabled => State::Disabled,
+            _ if self.failure.is_some() => State::Failed,
+            Phase::Idle | Phase::Stopped => State::Idle,
+            Phase::Serving { .. } if self.failure().is_some() => State::Degraded,
+            Phase::Serving { .. } => State::Ready,
+            _ => State::Starting,
+        }
+    }
+
+    /// Why the server is failed or degraded.
+    pub fn failure(&self) -> Option<&Arc<Failure>> {
+        self.failure.as_ref().or(self.busy.as_ref()).or(self.lists.failure())
+    }
+
+    /// The stage under way, while an attempt runs.
+    pub fn stage(&self) -> Option<Stage> {
+        match self.phase {
+            Phase::Connecting => Some(Stage::Connect),
+            Phase::Held | Phase::Handshaking | Phase::Overdue => Some(Stage::Handshake),
+            Phase::Listing => self.lists.fetching().map(List::stage),
+            _ => None,
+        }
+    }
+
+    /// Whether calls can be sent. They need not wait for lists other than the tools.
+    pub fn takes_calls(&self) -> bool {
+        matches!(self.phase, Phase::Serving { .. }) || (self.phase == Phase::Listing && !self.lists[List::Tools].fetching)
+    }
+
+    /// Whether an attempt is under way that a call should wait for.
+    pub fn is_opening(&self) -> bool {
+        self.stage().is_some() && !(self.phase == Phase::Overdue && self.failure.is_some())
+    }
+
+    /// Whether the server waits between attempts.
+    pub fn is_backing_off(&self) -> bool {
+        self.phase == Phase::Waiting
+    }
+
+    /// Whether nothing more will happen.
+    pub fn is_final(&self) -> bool {
+        matches!(self.phase, Phase::Disabled | Phase::GivenUp | Phase::Stopped)
+    }
+
+    /// Whether the server was told to stop.
+    pub fn is_stopped(&self) -> bool {
+        self.phase == Phase::Stopped
+    }
+
+    /// Whether `list` is being fetched and worth waiting for, which one that timed out before is not.
+    pub fn is_fetching(&self, list: List) -> bool {
+        let progress = &self.lists[list];
+        progress.fetching && progress.failure.as_ref().is_none_or(|failure| failure.cause != Cause::Timeout)
+    }
+
+    /// Whether a list request would have `list` fetched again.
+    pub fn is_stale(&self, list: List, now: Instant) -> bool {
+        match self.phase {
+            Phase::Serving { .. } => self.lists[list].is_stale(now),
+            Phase::Idle => self.lists[list].marked,
+            _ => false,
+        }
+    }
+
+    /// When `list` goes stale by its own `ttlMs`.
+    pub fn expires(&self, list: List) -> Option<Instant> {
+        self.lists[list].expires
+    }
+
+    /// When the next attempt starts. None if none is due, or only on demand.
+    pub fn next_attempt(&self) -> Option<Instant> {
+        self.retry.not_before.filter(|_| self.is_backing_off() && (!self.retry.on_demand || self.watchers > 0))
+    }
+
+    /// How many attempts have begun, and how long the last that ended took.
+    pub fn attempts(&self) -> (u32, Option<Duration>) {
+        (self.attempts, self.took)
+    }
+
+    fn catch_up(&mut self, now: Instant) {
+        let is_due = |deadline: &mut Instant| *deadline <= now;
+        if self.deadline.take_if(is_due).is_some() {
+            self.run_late(now);
+        }
+        for list in List::ALL {
+            if self.lists[list].deadline.take_if(is_due).is_some() {
+                self.actions.push(Action::Expire { stage: list.stage(), limit: self.policy.list_timeout });
+            }
+        }
+        if self.next_attempt().is_some_and(|next| next <= now) {
+            self.attempt(now);
+        }
+        if self.next_refresh.take_if(is_due).is_some() {
+            self.next_refresh = self.policy.refresh_interval.map(|interval| now + interval);
+            self.mark_all();
+            self.actions.push(Action::Announce);
+        }
+    }
+
+    fn run_late(&mut self, now: Instant) {
+        let Policy { connect_timeout: limit, launched, persistent, .. } = self.policy;
+        self.actions.push(match self.phase {
+            Phase::Handshaking if launched && persistent && limit < PATIENCE => {
+                (self.phase, self.deadline) = (Phase::Overdue, Some(now + PATIENCE - limit));
+                Action::Investigate { limit }
+            }
+            Phase::Overdue => Action::Expire { stage: Stage::Handshake, limit: PATIENCE },
+            Phase::Handshaking => Action::Expire { stage: Stage::Handshake, limit },
+            _ => Action::Expire { stage: Stage::Connect, limit },
+        });
+    }
+
+    fn attempt(&mut self, now: Instant) {
+        (self.attempts, self.began, self.lists) = (self.attempts + 1, Some(now), Lists::default());
+        self.connect(now);
+    }
+
+    fn connect(&mut self, now: Instant) {
+        (self.phase, self.deadline) = (Phase::Connecting, Some(now + self.policy.connect_timeout));
+        self.actions.push(Action::Connect);
+    }
+
+    fn handshake(&mut self) {
+        self.phase = Phase::Handshaking;
+        self.actions.push(Action::Handshake);
+    }
+
+    fn list_all(&mut self, offered: &[List], now: Instant) {
+        (self.phase, self.deadline) = (Phase::Listing, None);
+        for &list in offered {
+            self.lists[list].offered = true;
+            self.list(list, now);
+        }
+        self.advance(now);
+    }
+
+    fn list(&mut self, list: List, now: Instant) {
+        self.lists[list].begin(now + self.policy.list_timeout);
+        self.actions.push(Action::List(list));
+    }
+
+    fn listed(&mut self, list: List, ttl: Option<Duration>, failure: Option<Arc<Failure>>, now: Instant) {
+        self.lists[list].end(ttl, failure, now);
+        self.advance(now);
+    }
+
+    fn advance(&mut self, now: Instant) {
+        if self.takes_calls() {
+            self.failure = None;
+        }
+        if self.phase != Phase::Listing || self.lists.fetching().is_some() {
+            return;
+        }
+        self.phase = Phase::Serving { since: now };
+        self.took = self.began.take().map(|began| now - began);
+        self.next_refresh = self.policy.refresh_interval.filter(|_| self.policy.persistent).map(|interval| now + interval);
+        self.actions.push(Action::Opened);
+        if self.policy.lazy && !self.called {
+            self.rest();
+        }
+    }
+
+    fn rest(&mut self) {
+        self.close(Phase::Idle);
+        (self.retry, self.called) = (Retry::default(), false);
+    }
+
+    fn fail(&mut self, failure: Arc<Failure>, retry_after: Option<Duration>, now: Instant) {
+        if matches!(self.phase, Phase::Serving { since } if now - since >= STABLE_AFTER) {
+            self.retry = Retry::default();
+        }
+        self.took = self.began.take().map(|began| now - began).or(self.took);
+        self.retry.failed(&failure, retry_after, self.policy.launched, now);
+        self.failure = Some(failure);
+        self.close(if self.policy.persistent { Phase::Waiting } else { Phase::GivenUp });
+        self.actions.extend(self.policy.persistent.then_some(Action::BackOff));
+    }
+
+    fn close(&mut self, next: Phase) {
+        (self.phase, self.deadline, self.next_refresh) = (next, None, None);
+        (self.lists, self.busy) = (Lists::default(), None);
+        self.actions.push(Action::Close);
+    }
+
+    fn mark_all(&mut self) {
+        List::ALL.into_iter().for_each(|list| self.lists[list].marked = true);
+    }
+}

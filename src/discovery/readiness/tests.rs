@@ -1,0 +1,160 @@
+use super::*;
+
+const SECOND: Duration = Duration::from_secs(1);
+const SERVED: Policy = Policy {
+    connect_timeout: Duration::from_secs(30),
+    list_timeout: Duration::from_secs(15),
+    launched: true,
+    persistent: true,
+    lazy: false,
+    idle_timeout: None,
+    refresh_interval: None,
+};
+
+/// A machine and the clock that it is told of.
+struct Run {
+    machine: Readiness,
+    now: Instant,
+}
+
+impl Run {
+    fn started(policy: Policy) -> Self {
+        let mut run = Self { machine: Readiness::new(policy, false), now: Instant::now() };
+        assert_eq!(run.tell(Input::Start), [Action::Connect]);
+        run
+    }
+
+    fn tell(&mut self, input: Input) -> Vec<Action> {
+        self.machine.handle(input, self.now)
+    }
+
+    fn open(&mut self) -> Vec<Action> {
+        self.tell(Input::Connected);
+        self.tell(Input::Agreed(vec![List::Tools]));
+        self.tell(Input::Listed { list: List::Tools, ttl: None })
+    }
+
+    fn fail(&mut self, retry_after: Option<Duration>) {
+        self.tell(Input::Failed { failure: failure(Stage::Handshake, Cause::ProcessExited), retry_after });
+    }
+
+    /// Goes to the next deadline, and says how far that was and what happened there.
+    fn wait(&mut self) -> (Duration, Vec<Action>) {
+        let deadline = self.machine.next_deadline().expect("something is due");
+        let waited = deadline - std::mem::replace(&mut self.now, deadline);
+        (waited, self.tell(Input::Tick))
+    }
+}
+
+fn failure(stage: Stage, cause: Cause) -> Arc<Failure> {
+    Arc::new(Failure::new(stage, cause, "it broke"))
+}
+
+#[test]
+fn every_stage_is_bounded() {
+    let once = Policy { persistent: false, ..SERVED };
+    let expired = |stage, limit| (limit, vec![Action::Expire { stage, limit }]);
+    assert_eq!(Run::started(once).wait(), expired(Stage::Connect, once.connect_timeout));
+
+    let mut run = Run::started(once);
+    run.tell(Input::Connected);
+    assert_eq!(run.wait(), expired(Stage::Handshake, once.connect_timeout));
+
+    for list in List::ALL {
+        let mut run = Run::started(once);
+        run.tell(Input::Connected);
+        assert_eq!(run.tell(Input::Agreed(vec![list])), [Action::List(list)]);
+        assert_eq!(run.wait(), expired(list.stage(), once.list_timeout));
+    }
+}
+
+#[test]
+fn a_failed_list_degrades_and_does_not_hold_up_calls() {
+    let mut run = Run::started(SERVED);
+    run.tell(Input::Connected);
+    run.tell(Input::Agreed(vec![List::Tools, List::Prompts]));
+    assert!(!run.machine.takes_calls());
+    run.tell(Input::Listed { list: List::Tools, ttl: None });
+    assert!(run.machine.takes_calls());
+    run.tell(Input::ListFailed { list: List::Prompts, failure: failure(Stage::PromptsList, Cause::RpcError) });
+    assert_eq!((run.machine.state(), run.machine.failure().unwrap().stage), (State::Degraded, Stage::PromptsList));
+}
+
+#[test]
+fn delays_grow_from_a_quarter_second_to_a_minute_and_honour_retry_after() {
+    let mut run = Run::started(Policy { launched: false, ..SERVED });
+    let waits: Vec<_> = (0..12).map(|_| (run.fail(None), run.wait().0).1).collect();
+    assert!((SECOND / 4..SECOND / 3).contains(&waits[0]) && waits[..8].is_sorted(), "{waits:?}");
+    assert!((48 * SECOND..=60 * SECOND).contains(&waits[11]), "{waits:?}");
+    run.fail(Some(120 * SECOND));
+    assert_eq!(run.tell(Input::Demand), []);
+    assert_eq!(run.wait(), (120 * SECOND, vec![Action::Connect]));
+    assert_eq!(run.machine.state(), State::Failed, "the reason stays in sight during a retry");
+}
+
+#[test]
+fn after_five_like_failures_a_process_is_launched_only_on_demand() {
+    for demand in [Input::Demand, Input::Refresh, Input::Watched(true)] {
+        let mut run = Run::started(SERVED);
+        for _ in 0..4 {
+            run.fail(None);
+            run.wait();
+        }
+        run.fail(None);
+        assert_eq!(run.machine.next_deadline(), None);
+        run.now += 60 * SECOND;
+        assert_eq!(run.tell(demand), [Action::Connect]);
+    }
+}
+
+#[test]
+fn a_crash_loop_backs_off_and_a_stable_run_starts_over() {
+    let mut run = Run::started(Policy { launched: false, ..SERVED });
+    let mut crash_after = |uptime| {
+        run.open();
+        run.now += uptime;
+        run.fail(None);
+        run.wait().0
+    };
+    assert!((0..4).map(|_| crash_after(SECOND)).last().unwrap() > SECOND);
+    assert!(crash_after(STABLE_AFTER) < SECOND / 3);
+}
+
+#[test]
+fn a_late_process_is_reported_and_left_to_finish() {
+    let mut run = Run::started(SERVED);
+    run.tell(Input::Connected);
+    assert_eq!(run.wait().1, [Action::Investigate { limit: SERVED.connect_timeout }]);
+    assert_eq!(run.tell(Input::Overdue(failure(Stage::Handshake, Cause::Timeout))), []);
+    assert_eq!(run.machine.state(), State::Failed);
+    assert_eq!(run.machine.next_deadline(), Some(run.now + PATIENCE - SERVED.connect_timeout));
+    assert_eq!(run.open(), [Action::Opened]);
+    assert_eq!(run.machine.state(), State::Ready);
+}
+
+#[test]
+fn refreshes_dial_nothing_and_cost_one_listing() {
+    let mut run = Run::started(SERVED);
+    run.open();
+    assert!((0..20).all(|_| run.tell(Input::Refresh).is_empty()));
+    let listings: Vec<_> = (0..3).flat_map(|_| run.tell(Input::Relist(List::Tools))).collect();
+    assert_eq!(listings, [Action::List(List::Tools)]);
+}
+
+#[test]
+fn a_change_during_a_listing_leaves_the_list_stale() {
+    let mut run = Run::started(SERVED);
+    run.tell(Input::Connected);
+    run.tell(Input::Agreed(vec![List::Tools]));
+    run.tell(Input::Stale(List::Tools));
+    run.tell(Input::Listed { list: List::Tools, ttl: None });
+    assert!(run.machine.is_stale(List::Tools, run.now));
+}
+
+#[test]
+fn a_lazy_server_stays_up_only_for_a_call() {
+    let mut run = Run::started(Policy { lazy: true, ..SERVED });
+    assert_eq!((run.open(), run.machine.state()), (vec![Action::Opened, Action::Close], State::Idle));
+    assert_eq!(run.tell(Input::Demand), [Action::Connect]);
+    assert_eq!((run.open(), run.machine.state()), (vec![Action::Opened], State::Ready));
+}
