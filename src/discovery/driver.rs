@@ -336,7 +336,7 @@ impl Driver {
         if let Some(revision) = connection.revision() {
             let transport = if connection.pid().is_some() { Transport::Stdio } else { Transport::Http };
             let cause = status.failure.map(|failure| failure.cause);
-            self.server.context.telemetry.upstream_session_ended(self.server.name(), transport, revision.as_str(), since, cause);
+            self.server.context.telemetry.upstream_session_ended(self.server.name(), transport, revision.as_str(), since.elapsed(), cause);
         }
         let is_sound = connection.revision().is_some() && (status.state != State::Failed || connection.pid().is_none());
         self.closing.push(async move { connection.close(if is_sound { EXIT_GRACE } else { Duration::ZERO }).await }.boxed());
