@@ -30,6 +30,8 @@ pub trait Observer: Send + Sync {
     fn changed(&self, server: &Server, news: &[List]);
     /// A list of `server` has been marked stale.
     fn went_stale(&self, server: &Server, list: List);
+    /// `server` has started anew, without what it had kept for its clients.
+    fn lost_state(&self, server: &Server);
     /// `server` sent a message that belongs to no call.
     fn spoke(&self, server: &Arc<Server>, connection: &Arc<Connection>, message: Message);
 }

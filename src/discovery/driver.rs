@@ -201,6 +201,8 @@ impl Driver {
             (shared.agreement, shared.transport) = (Some(agreement.clone()), Some(connection.transport_name()));
             (shared.handle(Input::Agreed(lists)), dropped)
         });
+        let state_lost = std::mem::take(&mut server.shared.lock().state_lost);
+        server.context.observer().filter(|_| state_lost).inspect(|observer| observer.lost_state(&server));
         if server.policy.persistent {
             self.spawn(async move {
                 Teller { server: &server, connection: &connection, agreement: &agreement, declared: &declared }.run().await;

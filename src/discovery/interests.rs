@@ -77,7 +77,7 @@ impl Server {
     /// Subscribes, and waits until the server knows. The error is the server's own.
     pub async fn subscribe(self: &Arc<Self>, topic: Topic) -> Result<Interest, Object> {
         let interest = self.subscribe_later(topic);
-        self.interests.told(self.policy.list_timeout).await;
+        self.is_told().await;
         let refusal = self.interests.state.lock().refusals.get(&interest.topic).cloned();
         refusal.map_or(Ok(interest), Err)
     }
@@ -92,14 +92,19 @@ impl Server {
         Interest { server: self.clone(), topic }
     }
 
-    /// Has a handshake-era server log at `level` or lower, and says whether that is news to it.
-    pub fn want_logs(&self, level: Level) -> bool {
-        self.interests.change(|state| state.level.is_none_or(|set| level < set) && (state.level = Some(level), true).1)
+    /// Has a handshake-era server log at `level` or lower.
+    pub fn want_logs(&self, level: Level) {
+        self.interests.change(|state| {
+            let lowest = Some(state.level.map_or(level, |set| set.min(level)));
+            std::mem::replace(&mut state.level, lowest) != lowest
+        });
     }
 
     /// Waits until the server has been told all that clients want.
     pub async fn is_told(&self) {
-        self.interests.told(self.policy.list_timeout).await;
+        if self.policy.persistent {
+            self.interests.told(self.policy.list_timeout).await;
+        }
     }
 }
 
@@ -135,14 +140,12 @@ impl Interests {
         self.state.lock().told = None;
     }
 
-    fn change(&self, is_news: impl FnOnce(&mut State) -> bool) -> bool {
+    fn change(&self, is_news: impl FnOnce(&mut State) -> bool) {
         let mut state = self.state.lock();
-        let is_news = is_news(&mut state);
-        if is_news {
+        if is_news(&mut state) {
             state.version += 1;
             self.changed.notify_waiters();
         }
-        is_news
     }
 
     async fn untold(&self) -> Wanted {

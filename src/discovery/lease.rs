@@ -23,8 +23,6 @@ pub struct Lease {
     pub server: Arc<Server>,
     pub connection: Arc<Connection>,
     pub agreement: Arc<Agreement>,
-    /// How many of the server's earlier connections may have taken a client's state with them.
-    pub lost_states: u32,
 }
 
 /// Why a server cannot take a call.
@@ -79,7 +77,7 @@ impl Server {
         }
         let (connection, agreement) = (connection.clone(), shared.agreement.clone()?);
         (shared.calls, shared.used) = (shared.calls + 1, true);
-        Some(Ok(Lease { server: self.clone(), connection, agreement, lost_states: shared.lost_states }))
+        Some(Ok(Lease { server: self.clone(), connection, agreement }))
     }
 
     fn unavailable(&self, shared: &Shared, saw_the_attempt: bool) -> Unavailable {

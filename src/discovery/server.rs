@@ -20,7 +20,7 @@ use crate::{
     config::{ServerConfig, Sharing, Start, Target},
     report::{Failure, Stage, State, api::Event},
     tasks::until,
-    telemetry::SpanRef,
+    telemetry::{EventKind, SpanRef},
     upstream::{Connection, Upstream, output::Output},
 };
 
@@ -77,8 +77,8 @@ pub(super) struct Shared {
     pub last_call: Instant,
     /// Whether a call has used the current connection.
     pub used: bool,
-    /// How many connections have ended that may have held state for a client.
-    pub lost_states: u32,
+    /// A connection has ended that may have held state for a client, and nobody has been told.
+    pub state_lost: bool,
     /// Lists that a client was served without waiting for their fetch.
     pub served_early: [bool; 4],
     pub ended: bool,
@@ -122,7 +122,7 @@ impl Server {
             calls: 0,
             last_call: now,
             used: false,
-            lost_states: predecessor.as_ref().map_or(0, |old| old.shared.lock().lost_states_once_ended()),
+            state_lost: predecessor.as_ref().is_some_and(|old| old.shared.lock().has_state_to_lose()),
             served_early: [false; 4],
             ended: upstream.is_none(),
         };
@@ -149,7 +149,7 @@ impl Server {
             _ => {}
         }
         if server.shared.lock().machine.attempts().0 == 0 {
-            server.publish(&[]);
+            server.publish(true, false, &[]);
         }
         server
     }
@@ -162,6 +162,11 @@ impl Server {
     /// What its processes wrote beside the protocol.
     pub fn output(&self) -> Option<&Arc<Output>> {
         self.upstream.as_ref().map(|upstream| &upstream.output)
+    }
+
+    /// The connection, while there is one.
+    pub fn connection(&self) -> Option<Arc<Connection>> {
+        self.shared.lock().connection.clone()
     }
 
     /// Says what the only client can do. A server that has been told otherwise is started anew.
@@ -238,7 +243,7 @@ impl Server {
     pub async fn relisted(&self, list: List, deadline: Instant) {
         let is_done = || {
             let machine = &self.shared.lock().machine;
-            (!machine.is_fetching(list) && machine.state() != State::Starting).then_some(())
+            (!machine.is_fetching(list) && (machine.takes_calls() || machine.state() != State::Starting)).then_some(())
         };
         drop(tokio::time::timeout_at(deadline.into(), until(&self.changed, is_done)).await);
         self.shared.lock().served_early[list as usize] = true;
@@ -277,7 +282,7 @@ impl Server {
         let offer_changed = List::ALL.into_iter().any(|list| !Arc::ptr_eq(&shared.offer[list], &offer_before[list]));
         drop(shared);
         if before != after || offer_changed {
-            self.publish(&news);
+            self.publish(before != after, offer_changed || !news.is_empty(), &news);
         }
         self.work.notify_one();
         self.changed.notify_waiters();
@@ -292,11 +297,16 @@ impl Server {
         }
     }
 
-    fn publish(&self, news: &[List]) {
-        if matches!(self.audience, Audience::Copy { .. }) || self.shared.lock().machine.is_stopped() {
+    fn publish(&self, moved: bool, offers_otherwise: bool, news: &[List]) {
+        if self.shared.lock().machine.is_stopped() {
             return;
         }
-        self.context.telemetry.emit(Event::state_of(&self.report()));
+        if !matches!(self.audience, Audience::Copy { .. }) {
+            let report = self.report();
+            let catalog = || Event { server: Some(report.name.clone()), tools: Some(report.tools), ..Event::of(EventKind::Catalog) };
+            let events = moved.then(|| Event::state_of(&report)).into_iter().chain(offers_otherwise.then(catalog));
+            events.for_each(|event| drop(self.context.telemetry.emit(event)));
+        }
         if let Some(observer) = self.context.observer() {
             observer.changed(self, news);
         }
@@ -311,14 +321,14 @@ impl Shared {
             self.offer.agreement = self.agreement.clone();
         }
         if actions.contains(&Action::Close) {
-            self.lost_states = self.lost_states_once_ended();
+            self.state_lost = self.has_state_to_lose();
             (self.connection, self.used) = (None, false);
         }
         self.actions.extend(actions);
     }
 
-    fn lost_states_once_ended(&self) -> u32 {
-        self.lost_states + u32::from(self.used && self.connection.as_ref().is_some_and(|connection| connection.holds_state()))
+    fn has_state_to_lose(&self) -> bool {
+        self.state_lost || (self.used && self.connection.as_ref().is_some_and(|connection| connection.holds_state()))
     }
 
     fn standing(&self) -> Standing {

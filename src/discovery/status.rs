@@ -25,7 +25,9 @@ impl Server {
     /// The server at this moment.
     pub fn status(&self) -> Status {
         let shared = self.shared.lock();
-        Status { state: shared.machine.state(), failure: shared.machine.failure().cloned(), offer: shared.offer.clone() }
+        let mut offer = shared.offer.clone();
+        offer.agreement = shared.agreement.clone().or(offer.agreement);
+        Status { state: shared.machine.state(), failure: shared.machine.failure().cloned(), offer }
     }
 
     /// The server's state at this moment.

@@ -108,6 +108,8 @@ pub struct Entry {
     pub definition: Object,
     /// A tool's arguments that travel in headers too.
     pub mirrors: Vec<Mirror>,
+    /// A tool's `readOnlyHint`.
+    pub is_read_only: bool,
 }
 
 /// What decides whether an entry is served.
@@ -180,6 +182,7 @@ impl Entry {
             Some(Err(reason)) if rules.mirrors_arguments => return Err(reason),
             declared => declared.and_then(Result::ok).unwrap_or_default(),
         };
-        Ok((Self { key, definition, mirrors }, repairs))
+        let is_read_only = definition.object("annotations").and_then(|hints| hints.read("readOnlyHint")) == Some(true);
+        Ok((Self { key, definition, mirrors, is_read_only }, repairs))
     }
 }

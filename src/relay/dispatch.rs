@@ -1,0 +1,139 @@
+//! Takes a client's messages, and gives each to the part that deals with it.
+
+use std::sync::Arc;
+
+use futures_util::future::{AbortHandle, Abortable, BoxFuture};
+
+use super::{
+    Arrival, Client, Outgoing, Relay,
+    answer::{Answer, Settled},
+    caller::Caller,
+    translate,
+};
+use crate::{
+    discovery::List,
+    telemetry::{self, Carrier},
+    wire::{Id, Method, Notification, Object, Request, Response, error},
+};
+
+/// The response to a request.
+pub struct Reply {
+    pub message: Outgoing,
+    pub standing: Standing,
+}
+
+/// What a response says of its request, which HTTP repeats in the status.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Standing {
+    /// It was dealt with, be the answer a result or an error.
+    Served,
+    /// It broke the protocol's rules.
+    Refused,
+    /// It was stateless, and its method is unknown.
+    UnknownMethod,
+}
+
+/// Keeps a request cancellable for as long as it runs.
+struct Registration(Arc<Client>, Id);
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        self.0.lasting.as_ref().map(|lasting| lasting.requests.lock().remove(&self.1));
+    }
+}
+
+impl Relay {
+    /// Takes a request. The future gives its reply, or none if the client cancels it; dropping it cancels too.
+    /// What later messages depend on is done before this returns.
+    pub fn request(self: &Arc<Self>, arrival: Arrival) -> BoxFuture<'static, Option<Reply>> {
+        let (mut caller, request) = Caller::new(arrival, &self.context.telemetry);
+        if let Err(refusal) = caller.check(&request).and_then(|()| self.meet(&mut caller, &request)) {
+            let reply = reply(caller, &request.method, Settled { outcome: Err(refusal), outage: None });
+            return Box::pin(std::future::ready(Some(Reply { standing: Standing::Refused, ..reply })));
+        }
+        let relay = self.clone();
+        let Some(lasting) = &caller.client.lasting else {
+            return Box::pin(async move { Some(relay.serve(caller, request).await) });
+        };
+        let (cancel, cancelled) = AbortHandle::new_pair();
+        lasting.requests.lock().insert(caller.id.clone(), cancel);
+        let registration = Registration(caller.client.clone(), caller.id.clone());
+        Box::pin(async move {
+            let _registration = registration;
+            Abortable::new(relay.serve(caller, request), cancelled).await.ok()
+        })
+    }
+
+    /// Takes a notification.
+    pub fn notification(&self, client: &Arc<Client>, notification: Notification) {
+        let Notification { method, params } = &notification;
+        let mut span = self.context.telemetry.call(method.label(), Carrier::default(), Carrier::default());
+        client.revision().inspect(|revision| span.client(client.transport, revision.as_str(), None));
+        match method {
+            Method::Initialized => self.release_questions(client),
+            Method::Progress => self.progress_of_question(client, notification),
+            Method::Cancelled => {
+                let id = params.bytes("requestId").and_then(Id::new);
+                let request = client.lasting.as_ref().zip(id).and_then(|(lasting, id)| lasting.requests.lock().remove(&id));
+                request.inspect(AbortHandle::abort);
+            }
+            Method::RootsChanged | Method::Other(_) => self.tell_own_servers(client, &notification),
+            _ => {}
+        }
+        span.finish(telemetry::Outcome::Ok);
+    }
+
+    async fn serve(self: &Arc<Self>, mut caller: Caller, Request { method, params, .. }: Request) -> Reply {
+        if method == Method::CallTool {
+            let (settled, delivery) = self.call_tool(&mut caller, params).await;
+            let mut reply = reply(caller, &method, settled);
+            reply.message.delivery = delivery;
+            return reply;
+        }
+        // Boxed, so that the rarer methods do not swell the future of every tool call.
+        let answer = Box::pin(self.answer(&mut caller, &method, params)).await;
+        reply(caller, &method, Settled::new(&method, answer))
+    }
+
+    async fn answer(self: &Arc<Self>, caller: &mut Caller, method: &Method, params: Object) -> Answer {
+        if let Some(list) = List::ALL.into_iter().find(|list| list.method() == *method) {
+            return self.list(caller, list, &params).await;
+        }
+        let forwarded: BoxFuture<'_, Answer> = match (method, caller.is_stateless()) {
+            (Method::Ping, false) => return Ok(Object::default()),
+            (Method::SetLevel, false) => return self.set_level(caller, &params),
+            (Method::Unsubscribe, false) => return self.unsubscribe(caller, &params),
+            (Method::Initialize, false) | (Method::Discover, true) => Box::pin(self.greet(caller)),
+            (Method::Subscribe, false) => Box::pin(self.subscribe(caller, params)),
+            (Method::Listen, true) => Box::pin(self.listen(caller, params)),
+            (Method::GetPrompt, _) => Box::pin(self.get_prompt(caller, params)),
+            (Method::ReadResource, _) => Box::pin(self.read_resource(caller, params)),
+            (Method::Complete, _) => Box::pin(self.complete(caller, params)),
+            (Method::ListTasks, false) => Box::pin(self.list_tasks(caller)),
+            (Method::GetTask | Method::CancelTask, _) | (Method::TaskResult, false) | (Method::UpdateTask, true) => {
+                Box::pin(self.about_task(caller, method, params))
+            }
+            (Method::Other(_), _) => Box::pin(self.pass_unknown(caller, method, params)),
+            _ => return Err(unknown_method(method).into()),
+        };
+        forwarded.await
+    }
+}
+
+pub(super) fn unknown_method(method: &Method) -> Object {
+    error::new(error::METHOD_NOT_FOUND, format!("Method not found: {method}"))
+}
+
+fn reply(caller: Caller, method: &Method, mut settled: Settled) -> Reply {
+    let is_stateless = caller.is_stateless();
+    let standing = match settled.outcome.as_ref().err().filter(|_| is_stateless).map(error::code) {
+        Some(error::HEADER_MISMATCH | error::MISSING_CAPABILITY | error::UNSUPPORTED_VERSION) => Standing::Refused,
+        Some(error::METHOD_NOT_FOUND) => Standing::UnknownMethod,
+        _ => Standing::Served,
+    };
+    settled.record(caller.span);
+    if is_stateless && let Ok(result) = &mut settled.outcome {
+        translate::stamp(method, result);
+    }
+    Reply { message: Response::encode(Some(&caller.id), &settled.outcome).into(), standing }
+}

@@ -1,0 +1,202 @@
+//! Who listens for list changes and updates, and what each has been told.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
+
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::{Client, Outbox, Outgoing};
+use crate::{
+    discovery::{Audience, Interest, List, Server, Topic},
+    wire::{Id, Notification, json, meta},
+};
+
+#[derive(Default)]
+pub(super) struct Hub {
+    state: Mutex<State>,
+    /// Ends every listen.
+    pub closing: CancellationToken,
+}
+
+#[derive(Default)]
+struct State {
+    listeners: HashMap<Seat, Listener>,
+    /// How often each kind of list has been asked for.
+    listings: [u64; KINDS],
+    /// While a reload runs, the changes that are kept for its end.
+    hushed: Option<Vec<(String, List)>>,
+}
+
+/// A client, and for a stateless one the id of its listen.
+pub(super) type Seat = (u64, Option<Id>);
+
+/// Resources and their templates change by one notification.
+const KINDS: usize = 3;
+
+fn kind_of(list: List) -> usize {
+    [0, 1, 1, 2][list as usize]
+}
+
+struct Listener {
+    client: Arc<Client>,
+    /// A listen's own stream. A session's may be replaced, so it is looked up.
+    stream: Option<Arc<Outbox>>,
+    lists: [Option<Told>; KINDS],
+    /// By the client's own name for each.
+    topics: HashMap<String, Interest>,
+}
+
+/// The last notification of one kind to one listener.
+#[derive(Default)]
+struct Told {
+    at_listing: Option<u64>,
+    unsent: Weak<()>,
+}
+
+/// Why clients should list again.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Reason {
+    /// The list is different.
+    Changed,
+    /// It may be. Clients that know so already, and have not listed since, are not told again.
+    Stale,
+}
+
+impl Hub {
+    pub fn join_session(&self, client: &Arc<Client>) {
+        self.join((client.id, None), client, None, &List::ALL, HashMap::new());
+    }
+
+    pub fn join(&self, seat: Seat, client: &Arc<Client>, stream: Option<Arc<Outbox>>, lists: &[List], topics: HashMap<String, Interest>) {
+        let mut listener = Listener { client: client.clone(), stream, lists: Default::default(), topics };
+        lists.iter().for_each(|&list| listener.lists[kind_of(list)] = Some(Told::default()));
+        let _replaced = self.state.lock().listeners.insert(seat, listener);
+    }
+
+    pub fn leave(&self, client: u64) {
+        self.vacate(&(client, None));
+    }
+
+    pub fn vacate(&self, seat: &Seat) {
+        let _left = self.state.lock().listeners.remove(seat);
+    }
+
+    pub fn close(&self) {
+        self.closing.cancel();
+    }
+
+    pub fn session(&self, client: u64) -> Option<Arc<Client>> {
+        self.state.lock().listeners.get(&(client, None)).map(|listener| listener.client.clone())
+    }
+
+    pub fn sessions(&self) -> Vec<Arc<Client>> {
+        self.state.lock().listeners.values().filter(|listener| listener.stream.is_none()).map(|listener| listener.client.clone()).collect()
+    }
+
+    /// Changes the subscriptions of a session, if it has one.
+    pub fn with_topics<T>(&self, client: u64, change: impl FnOnce(&mut HashMap<String, Interest>) -> T) -> Option<T> {
+        self.state.lock().listeners.get_mut(&(client, None)).map(|listener| change(&mut listener.topics))
+    }
+
+    /// Passes subscriptions on from servers that a reload replaces to their successors.
+    pub fn move_subscriptions(&self, servers: &[Arc<Server>]) {
+        for interest in self.state.lock().listeners.values_mut().flat_map(|listener| listener.topics.values_mut()) {
+            let is_successor = |server: &&Arc<Server>| server.name() == interest.server.name() && !Arc::ptr_eq(&server.config, &interest.server.config);
+            if let Some(successor) = servers.iter().find(is_successor) {
+                *interest = successor.subscribe_later(interest.topic.clone());
+            }
+        }
+    }
+
+    /// Notes a list request. A stateless one cannot be tied to its listener, so it counts for all.
+    pub fn listed(&self, list: List) {
+        self.state.lock().listings[kind_of(list)] += 1;
+    }
+
+    pub fn announce(&self, server: &Server, lists: &[List], reason: Reason) {
+        let mut state = self.state.lock();
+        let owner = if let Audience::Copy { client, .. } = server.audience { Some(client) } else { None };
+        if let Some(kept) = state.hushed.as_mut().filter(|_| owner.is_none()) {
+            let news = lists.iter().map(|&list| (server.name().to_owned(), list));
+            let news: Vec<_> = news.filter(|change| !kept.contains(change)).collect();
+            return kept.extend(news);
+        }
+        state.announce(reason, |client, kind| {
+            let is_concerned = client.scope.includes(server.name()) && owner.is_none_or(|owner| owner == client.id);
+            lists.iter().copied().find(|&list| is_concerned && kind_of(list) == kind)
+        });
+    }
+
+    /// Keeps list changes back until [`speak_up`](Self::speak_up), so that a reload is announced once.
+    pub fn hush(&self) {
+        self.state.lock().hushed.get_or_insert_default();
+    }
+
+    pub fn speak_up(&self) {
+        let mut state = self.state.lock();
+        let kept = state.hushed.take().unwrap_or_default();
+        state.announce(Reason::Changed, |client, kind| {
+            kept.iter().find(|(server, list)| kind_of(*list) == kind && client.scope.includes(server)).map(|(_, list)| *list)
+        });
+    }
+
+    /// Sends an update to those who subscribed to `updated`, whose name stands under `key`, or to its parent.
+    pub fn update(&self, server: &Arc<Server>, updated: &Topic, key: &'static str, notification: &Notification) {
+        for ((_, tag), listener) in &self.state.lock().listeners {
+            let of_server = listener.topics.iter().filter(|(_, interest)| Arc::ptr_eq(&interest.server, server));
+            let name = of_server.filter_map(|(name, interest)| Some((part_below(&interest.topic, updated)?, name))).min_by_key(|(part, _)| part.len());
+            if let Some((part, name)) = name {
+                let mut notification = notification.clone();
+                notification.params.set(key, json::string(&format!("{name}{part}")));
+                listener.stream().inspect(|stream| drop(tagged(notification, tag.as_ref()).offer(stream)));
+            }
+        }
+    }
+}
+
+impl State {
+    fn announce(&mut self, reason: Reason, concerns: impl Fn(&Client, usize) -> Option<List>) {
+        for ((_, tag), listener) in &mut self.listeners {
+            let Some(stream) = listener.stream() else { continue };
+            for (kind, told) in listener.lists.iter_mut().enumerate() {
+                let Some((told, list)) = told.as_mut().zip(concerns(&listener.client, kind)) else { continue };
+                let knows = told.at_listing.replace(self.listings[kind]) == Some(self.listings[kind]) && reason == Reason::Stale;
+                if !knows && told.unsent.strong_count() == 0 {
+                    let unsent = Arc::new(());
+                    told.unsent = Arc::downgrade(&unsent);
+                    Outgoing { unsent: Some(unsent), ..tagged(Notification::bare(list.changed()), tag.as_ref()) }.push(&stream);
+                }
+            }
+        }
+    }
+}
+
+impl Listener {
+    fn stream(&self) -> Option<Arc<Outbox>> {
+        self.stream.clone().or_else(|| self.client.standalone())
+    }
+}
+
+/// What follows the subscribed name in the updated one: nothing, or the path to a resource within it.
+fn part_below<'a>(subscribed: &Topic, updated: &'a Topic) -> Option<&'a str> {
+    match (subscribed, updated) {
+        (Topic::Resource(parent), Topic::Resource(uri)) => {
+            uri.strip_prefix(parent).filter(|part| part.is_empty() || parent.ends_with('/') || part.starts_with(['/', '#', '?']))
+        }
+        _ => (subscribed == updated).then_some(""),
+    }
+}
+
+/// A notification with the id of the listen that it goes to, and never the server's own.
+pub(super) fn tagged(mut notification: Notification, tag: Option<&Id>) -> Outgoing {
+    let mut meta = notification.params.object(meta::META).unwrap_or_default();
+    match tag {
+        Some(tag) => meta.set(meta::SUBSCRIPTION, tag.raw().clone()),
+        None => drop(meta.remove(meta::SUBSCRIPTION)),
+    }
+    super::translate::put_meta(&mut notification.params, meta);
+    notification.encode().into()
+}

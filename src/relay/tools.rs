@@ -1,0 +1,104 @@
+//! `tools/call`, which passes the guard on its way out and on its way back.
+
+use http::{HeaderName, HeaderValue};
+
+use super::{
+    Relay,
+    answer::{Answer, NoResult, Settled},
+    caller::{Caller, header_mismatch},
+    flight::Errand,
+    own_tools,
+    routing::{Named, catch_up},
+};
+use crate::{
+    catalog::Scope,
+    discovery::List,
+    guard::{self, Admission, Delivery, OutputShape},
+    wire::{Method, Object, error, header},
+};
+
+/// The server that the guard and the trace see behind the gateway's own tools.
+const OURSELVES: &str = "rollcall";
+
+impl Relay {
+    pub(super) async fn call_tool(self: &std::sync::Arc<Self>, caller: &mut Caller, params: Object) -> (Settled, Option<Box<Delivery>>) {
+        let settle = |answer| Settled::new(&Method::CallTool, answer);
+        let Some(name) = params.str("name") else { return (settle(Err(NoResult::invalid("tools/call has no name"))), None) };
+        let is_own = caller.client.scope == Scope::All && own_tools::is_own(&name);
+        let tool = if is_own { None } else { Some(self.find(&caller.client, List::Tools, &name).await) };
+
+        let (server, entry) = match &tool {
+            Some(Ok(tool)) => (tool.server.name(), tool.entry.clone()),
+            Some(Err(NoResult::Outage(outage))) => (outage.server.name(), None),
+            _ => (OURSELVES, None),
+        };
+        caller.span.target(&name, is_own || entry.is_some());
+        caller.span.arguments(params.get("arguments").unwrap_or(b"{}"));
+        let admission = self.guard.begin(&guard::Call {
+            principal: None,
+            meta: caller.meta.as_ref(),
+            session_header: caller.header(guard::SESSION_HEADER),
+            connection: caller.client.lasting.as_ref().map(|lasting| &lasting.key),
+            client: &caller.name(),
+            server,
+            tool: &name,
+            arguments: params.get("arguments"),
+            read_only: entry.as_ref().is_some_and(|entry| entry.is_read_only),
+        });
+        let (ticket, refusal) = match admission {
+            Admission::Unguarded => (None, None),
+            Admission::Admitted(ticket) => (Some(ticket), None),
+            Admission::Refused(ticket, refusal) => (Some(ticket), Some(refusal)),
+        };
+        ticket.as_ref().inspect(|ticket| caller.span.session(ticket.session()));
+
+        let mut settled = settle(match (refusal, tool) {
+            (Some(refusal), _) => Ok(refusal),
+            (None, None) => Ok(self.call_own_tool(&name, &params.object("arguments").unwrap_or_default())),
+            (None, Some(Err(no_result))) => Err(no_result),
+            (None, Some(Ok(tool))) => self.forward_call(caller, tool, &name, &params).await,
+        });
+        settled.outcome.as_ref().inspect(|result| caller.span.result(result.original())).ok();
+        let Some(ticket) = ticket else { return (settled, None) };
+        let shape = entry.map(|entry| OutputShape::of_tool(&entry.definition)).unwrap_or_default();
+        let finished = ticket.finish(&mut settled.outcome, shape, &mut caller.span).await;
+        (settled, finished.map(Box::new))
+    }
+
+    async fn forward_call(self: &std::sync::Arc<Self>, caller: &mut Caller, mut tool: Named, name: &str, params: &Object) -> Answer {
+        let mut relisted = false;
+        loop {
+            let mut errand = Errand::new(tool.server.clone(), Method::CallTool, params.clone());
+            tool.rename(&mut errand.params, name);
+            tool.entry.as_ref().inspect(|entry| caller.span.upstream_target(&entry.key));
+            errand.headers = param_headers(caller, &tool, params)?;
+            match self.forward(caller, &mut errand).await {
+                // The tool's schema has changed since it was listed, and the server has run nothing.
+                Err(NoResult::Error(refusal)) if error::code(&refusal) == error::HEADER_MISMATCH && !relisted => {
+                    relisted = true;
+                    tool.server.distrust(List::Tools);
+                    Box::pin(catch_up(&tool.server, &[List::Tools])).await?;
+                    tool = self.find(&caller.client, List::Tools, name).await?;
+                }
+                answer => return answer,
+            }
+        }
+    }
+}
+
+/// The `Mcp-Param-*` headers to send on. A stateless client's own must agree with its arguments.
+fn param_headers(caller: &Caller, tool: &Named, params: &Object) -> Result<Vec<(HeaderName, HeaderValue)>, Object> {
+    let mirrors = tool.entry.as_ref().map_or(&[][..], |entry| &entry.mirrors);
+    let sent = caller.headers.as_ref().filter(|_| caller.is_stateless());
+    let is_unknown = |name: &HeaderName| name.as_str().starts_with(header::PARAM_PREFIX) && !mirrors.iter().any(|mirror| mirror.header == name);
+    let unknown = sent.into_iter().flatten().filter(|(name, _)| is_unknown(name));
+    let mut headers: Vec<_> = unknown.map(|(name, value)| (name.clone(), value.clone())).collect();
+    let arguments = mirrors.first().and_then(|_| params.object("arguments")).unwrap_or_default();
+    for mirror in mirrors {
+        if sent.is_some_and(|sent| !mirror.agrees(&arguments, sent.get(&mirror.header))) {
+            return Err(header_mismatch(&mirror.header));
+        }
+        headers.extend(mirror.value(&arguments).map(|value| (mirror.header.clone(), value)));
+    }
+    Ok(headers)
+}
