@@ -13,7 +13,7 @@ use super::{
     Connection, Fault,
     connection::Transport,
     http::{Posted, Replies},
-    switchboard::concerns_everyone,
+    switchboard::stands_alone,
 };
 use crate::wire::{
     Id, Message, Method, Notification, Object, Outcome, Request, Response, Revision, json, meta,
@@ -209,7 +209,7 @@ impl Exchange {
                 return is_ours(params.bytes(meta::PROGRESS_TOKEN).and_then(Id::new).as_ref())
                     .then_some(message);
             }
-            Message::Notification(notification) => !concerns_everyone(&notification.method),
+            Message::Notification(notification) => !stands_alone(&notification.method),
         };
         if keep {
             return Some(message);

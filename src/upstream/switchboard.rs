@@ -219,12 +219,12 @@ impl Switchboard {
     }
 }
 
-/// Whether a notification is about the server as a whole, on whichever stream it came.
-pub(super) fn concerns_everyone(method: &Method) -> bool {
-    use Method::{PromptsChanged, ResourceUpdated, ResourcesChanged, TaskChanged, TaskStatus, ToolsChanged};
+/// Whether a notification names its own subject, and so belongs to no request on whichever stream it came.
+pub(super) fn stands_alone(method: &Method) -> bool {
+    use Method::*;
     matches!(
         method,
-        ToolsChanged | ResourcesChanged | PromptsChanged | ResourceUpdated | TaskStatus | TaskChanged
+        ToolsChanged | ResourcesChanged | PromptsChanged | ResourceUpdated | TaskStatus | TaskChanged | ElicitationComplete
     )
 }
 
@@ -236,7 +236,7 @@ impl State {
             Method::Progress => minted(params, meta::PROGRESS_TOKEN),
             Method::Acknowledged => minted(&params.object(meta::META)?, meta::SUBSCRIPTION),
             Method::Cancelled => minted(params, "requestId").filter(is_listen).or_else(|| self.sole_caller()),
-            _ if concerns_everyone(method) => None,
+            _ if stands_alone(method) => None,
             _ => self.sole_caller(),
         }
     }
