@@ -1,1 +1,5 @@
-fn main() {}
+//! The `rollcall` command.
+
+fn main() -> std::process::ExitCode {
+    rollcall::cli::main()
+}

@@ -11,7 +11,7 @@ use std::{
 
 pub use absence::NoneUsable;
 use bytes::Bytes;
-pub use names::{REFRESH_TOOL, STATUS_TOOL};
+pub use names::{REFRESH_TOOL, STATUS_TOOL, has_prefix_of};
 pub use uris::map_app_uri;
 
 use self::uris::Uris;
@@ -126,6 +126,11 @@ impl Catalog {
         matching().filter(|member| Some(member.stem.len()) == longest).collect()
     }
 
+    /// The entries that clients are shown: those of servers that have not failed.
+    pub fn listed(&self, list: List) -> impl Iterator<Item = &Route> {
+        self.routes[list as usize].iter().filter(|route| self.members[route.member].status.state != State::Failed)
+    }
+
     /// The server behind a route.
     pub fn server_of(&self, route: &Route) -> &Arc<Server> {
         &self.members[route.member].server
@@ -135,8 +140,7 @@ impl Catalog {
     /// `adapt` edits a definition or hides it.
     pub fn render(&self, list: List, variant: usize, own: &[Bytes], adapt: impl Fn(&Member, &mut Object) -> bool) -> Bytes {
         let render = || {
-            let listed = self.routes[list as usize].iter().filter(|route| self.members[route.member].status.state != State::Failed);
-            let definitions = listed.filter_map(|route| {
+            let definitions = self.listed(list).filter_map(|route| {
                 let mut definition = route.entry.definition.clone();
                 if *route.name != route.entry.key {
                     definition.set(list.key(), json::string(&route.name));

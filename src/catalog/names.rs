@@ -23,6 +23,11 @@ pub(super) fn stem(config: &ServerConfig) -> String {
     }
 }
 
+/// Whether `name` starts as the names of this server's tools do.
+pub fn has_prefix_of(name: &str, config: &ServerConfig, max_length: usize) -> bool {
+    may_start(name, &stem(config), max_length)
+}
+
 /// Whether `name` could have been made from `stem`, which a long name holds only the start of.
 pub(super) fn may_start(name: &str, stem: &str, max_length: usize) -> bool {
     name.starts_with(stem) || (name.len() == max_length && name.starts_with(&stem[..stem.len().min(max_length.saturating_sub(HASH_LENGTH))]))

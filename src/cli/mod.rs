@@ -1,13 +1,126 @@
 //! The commands, and everything that is drawn for people.
 
+/// `println!` for output that may go to a pipe whose reader has had enough.
+macro_rules! outln {
+    ($($text:tt)*) => { $crate::cli::print_line(format_args!($($text)*)) };
+}
+
+mod call;
+mod completions;
+mod control;
 pub mod draw;
 pub mod dry_run;
+mod error;
+mod events;
 pub mod explain;
 pub mod hook;
 pub mod install;
 pub mod login;
+mod logs;
+mod open;
+mod refresh;
+mod restart;
 pub mod rosters;
+mod running;
+mod serve;
 pub mod sessions;
+mod signals;
+mod status;
 pub mod steer;
 pub mod trace;
 pub mod ui;
+mod wait;
+mod wrap;
+
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+};
+
+use clap::{Parser, Subcommand};
+pub use error::Error;
+
+use crate::upstream::process;
+
+/// An MCP gateway where no server is ever missing without a reason.
+#[derive(Parser)]
+#[command(name = "rollcall", version, max_term_width = 100, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXAMPLES: &str = "\
+Examples:
+  rollcall open                   Try the servers of your MCP clients, and say why any fail
+  rollcall serve .mcp.json        Serve all of a file's servers as one, on stdio
+  rollcall install claude-code    Put rollcall between a client and its servers
+  rollcall status                 See what the running gateways know";
+
+#[derive(Subcommand)]
+enum Command {
+    Open(open::Args),
+    Serve(serve::Args),
+    Wrap(wrap::Args),
+    Call(call::Args),
+    Status(status::Args),
+    Events(events::Args),
+    Wait(wait::Args),
+    Refresh(refresh::Args),
+    Restart(restart::Args),
+    Logs(logs::Args),
+    Completions(completions::Args),
+}
+
+impl Command {
+    async fn run(self) -> Result<ExitCode, Error> {
+        match self {
+            Self::Open(args) => open::run(args).await,
+            Self::Serve(args) => serve::run(args).await,
+            Self::Wrap(args) => wrap::run(args).await,
+            Self::Call(args) => call::run(args).await,
+            Self::Status(args) => status::run(args).await,
+            Self::Events(args) => events::run(args).await,
+            Self::Wait(args) => wait::run(args).await,
+            Self::Refresh(args) => refresh::run(args).await,
+            Self::Restart(args) => restart::run(args).await,
+            Self::Logs(args) => logs::run(args).await,
+            Self::Completions(args) => completions::run(&args),
+        }
+    }
+}
+
+/// Runs the command line, and gives the exit code.
+pub fn main() -> ExitCode {
+    let outcome = match process::run_as_init() {
+        Some(outcome) => outcome.map_err(Error::from),
+        None => run(Cli::parse().command),
+    };
+    outcome.unwrap_or_else(Error::report)
+}
+
+fn run(command: Command) -> Result<ExitCode, Error> {
+    // A relay spends its time in the kernel; a second thread would only add the cost of waking it.
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(command.run());
+    // A read from a terminal, or a look-up of a name, cannot be interrupted.
+    runtime.shutdown_background();
+    outcome
+}
+
+/// Ends quietly if the reader has gone, as the default action of SIGPIPE would.
+fn print_line(line: std::fmt::Arguments<'_>) {
+    match writeln!(io::stdout(), "{line}") {
+        Ok(()) => {}
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(141),
+        Err(error) => {
+            eprintln!("error: stdout cannot be written: {error}");
+            std::process::exit(1);
+        }
+    }
+}
+
+/// One of our messages as JSON for people and programs.
+fn print_json(message: &impl serde::Serialize) {
+    outln!("{}", serde_json::to_string_pretty(message).expect("our messages have string keys only"));
+}

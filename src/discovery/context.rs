@@ -16,11 +16,12 @@ use crate::{
 };
 
 /// How long the servers are wanted for.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Mode {
     /// One fresh attempt at each: no retries, no cache, and none is left idle.
     Once,
     /// For as long as the gateway runs.
+    #[default]
     Serve,
 }
 

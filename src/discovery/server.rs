@@ -81,6 +81,7 @@ pub(super) struct Shared {
     pub state_lost: bool,
     /// Lists that a client was served without waiting for their fetch.
     pub served_early: [bool; 4],
+    pub is_retired: bool,
     pub ended: bool,
 }
 
@@ -124,6 +125,7 @@ impl Server {
             used: false,
             state_lost: predecessor.as_ref().is_some_and(|old| old.shared.lock().has_state_to_lose()),
             served_early: [false; 4],
+            is_retired: false,
             ended: upstream.is_none(),
         };
         let server = Arc::new(Self {
@@ -256,13 +258,24 @@ impl Server {
         self.ended().await;
     }
 
+    /// Ends a server that has been replaced, once its calls have finished. Nothing more is said of it.
+    pub async fn retire(&self) {
+        self.shared.lock().is_retired = true;
+        self.stop(Duration::MAX).await;
+    }
+
+    /// Whether the server, and its process, are gone for good.
+    pub fn has_ended(&self) -> bool {
+        self.shared.lock().ended
+    }
+
     /// Ends the server for good, without waiting.
     pub fn abandon(&self) {
         self.tell(Input::Stop);
     }
 
     pub(super) async fn ended(&self) {
-        until(&self.changed, || self.shared.lock().ended.then_some(())).await;
+        until(&self.changed, || self.has_ended().then_some(())).await;
     }
 
     pub(super) fn tell(&self, input: Input) {
@@ -298,7 +311,7 @@ impl Server {
     }
 
     fn publish(&self, moved: bool, offers_otherwise: bool, news: &[List]) {
-        if self.shared.lock().machine.is_stopped() {
+        if self.shared.lock().is_past() {
             return;
         }
         if !matches!(self.audience, Audience::Copy { .. }) {
@@ -329,6 +342,10 @@ impl Shared {
 
     fn has_state_to_lose(&self) -> bool {
         self.state_lost || (self.used && self.connection.as_ref().is_some_and(|connection| connection.holds_state()))
+    }
+
+    fn is_past(&self) -> bool {
+        self.is_retired || self.machine.is_stopped()
     }
 
     fn standing(&self) -> Standing {

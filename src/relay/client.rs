@@ -70,6 +70,20 @@ impl Client {
         Self::new(scope, Transport::Http, Some(lasting))
     }
 
+    /// A client in this process, which can be asked nothing.
+    pub fn embedded() -> Arc<Self> {
+        let lasting = Lasting::new(ConnectionKey::new(&format!("embedded-{}", std::process::id())), None, Arc::default());
+        let nothing = Bytes::from_static(b"{}");
+        lasting.session.get_or_init(|| Session {
+            revision: Revision::LATEST_HANDSHAKE,
+            capabilities: nothing.clone(),
+            stateless_capabilities: nothing,
+            info: None,
+            name: "rollcall".into(),
+        });
+        Self::new(Scope::All, Transport::Stdio, Some(lasting))
+    }
+
     fn new(scope: Scope, transport: Transport, lasting: Option<Box<Lasting>>) -> Arc<Self> {
         Arc::new(Self { scope, id: NEXT_ID.fetch_add(1, Ordering::Relaxed), transport, lasting })
     }

@@ -16,6 +16,9 @@ use crate::{
     wire::{Id, Method, Notification, Object, Request, Response, error},
 };
 
+/// Requests that wait for a starting server count against no server's limit, so each client has one.
+const MAX_OPEN_REQUESTS: usize = 65_536;
+
 /// The response to a request.
 pub struct Reply {
     pub message: Outgoing,
@@ -56,6 +59,10 @@ impl Relay {
             return Box::pin(async move { Some(relay.serve(caller, request).await) });
         };
         let (cancel, cancelled) = AbortHandle::new_pair();
+        if lasting.requests.lock().len() >= MAX_OPEN_REQUESTS {
+            let refusal = error::new(error::INTERNAL_ERROR, format!("the client has {MAX_OPEN_REQUESTS} requests open already"));
+            return Box::pin(std::future::ready(Some(reply(caller, &request.method, Settled { outcome: Err(refusal), outage: None }))));
+        }
         lasting.requests.lock().insert(caller.id.clone(), cancel);
         let registration = Registration(caller.client.clone(), caller.id.clone());
         Box::pin(async move {
@@ -87,7 +94,7 @@ impl Relay {
         if method == Method::CallTool {
             let (settled, delivery) = self.call_tool(&mut caller, params).await;
             let mut reply = reply(caller, &method, settled);
-            reply.message.delivery = delivery;
+            reply.message.deliveries.extend(delivery);
             return reply;
         }
         // Boxed, so that the rarer methods do not swell the future of every tool call.

@@ -12,7 +12,7 @@ use super::{
     client::Session,
 };
 use crate::{
-    catalog::{Catalog, Member},
+    catalog::{Catalog, Member, Scope},
     discovery::{Audience, Declared, List, Server},
     tasks::until,
     wire::{Method, Object, Request, Revision, error, json, meta},
@@ -50,7 +50,7 @@ impl Relay {
 
     pub(super) async fn greet(&self, caller: &mut Caller) -> Answer {
         // A server that waits for this client's answer cannot settle before the client has ours.
-        self.settled(&caller.client, |server| self.has_held_question(&caller.client, server)).await;
+        self.settled(&caller.client.scope, |server| self.has_held_question(&caller.client, server)).await;
         let catalog = self.catalog_of(&caller.client);
         let mut greeting = match caller.is_stateless() {
             true => Object::default().with("supportedVersions", supported_versions()),
@@ -67,11 +67,11 @@ impl Relay {
         Ok(greeting)
     }
 
-    /// Waits for the servers in the client's sight that are still starting, each until it is expected.
-    pub(super) async fn settled(&self, client: &Client, is_excused: impl Fn(&Server) -> bool) {
+    /// Waits for the servers in `scope` that are still starting, each until it is expected.
+    pub async fn settled(&self, scope: &Scope, is_excused: impl Fn(&Server) -> bool) {
         let awaited = || {
             let (servers, now) = (self.servers(), std::time::Instant::now());
-            let starting = servers.iter().filter(|server| server.expected_by > now && client.scope.includes(server.name()));
+            let starting = servers.iter().filter(|server| server.expected_by > now && scope.includes(server.name()));
             starting.filter(|server| !server.is_settled() && !is_excused(server)).map(|server| server.expected_by).max()
         };
         if let Some(deadline) = awaited() {

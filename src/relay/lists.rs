@@ -26,7 +26,7 @@ impl Relay {
         if params.has("cursor") {
             return Err(NoResult::invalid("Invalid cursor: rollcall serves each list as one page"));
         }
-        self.settled(&caller.client, |_| false).await;
+        self.settled(&caller.client.scope, |_| false).await;
         self.hub.listed(list);
         let (catalog, now) = (self.catalog_of(&caller.client), Instant::now());
         let stale = catalog.members.iter().filter(|member| member.server.relist(list, now));

@@ -12,19 +12,24 @@ pub type Outbox = Queue<Outgoing>;
 /// A message for a client.
 pub struct Outgoing {
     pub text: Rope,
-    /// To be confirmed once the text is written, if it carries a note from the guard.
-    pub delivery: Option<Box<Delivery>>,
+    /// The guard's notes in the text, which return to their queue unless it is written.
+    pub deliveries: Vec<Delivery>,
     /// Lets the sender see whether the message still waits.
     pub(super) unsent: Option<Arc<()>>,
 }
 
 impl From<Rope> for Outgoing {
     fn from(text: Rope) -> Self {
-        Self { text, delivery: None, unsent: None }
+        Self { text, deliveries: Vec::new(), unsent: None }
     }
 }
 
 impl Outgoing {
+    /// Notes that the text has been written.
+    pub fn confirm(&mut self) {
+        self.deliveries.drain(..).for_each(Delivery::confirm);
+    }
+
     /// Sends a message that a client which does not read can do without. False if it was dropped.
     pub fn offer(self, outbox: &Outbox) -> bool {
         let size = self.text.remaining();

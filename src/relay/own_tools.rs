@@ -52,11 +52,16 @@ impl Relay {
     pub fn select(&self, names: &[String]) -> Result<Vec<Arc<Server>>, NoSuchServer> {
         let servers = self.servers();
         if let Some(name) = names.iter().find(|name| !servers.iter().any(|server| server.name() == *name)) {
-            let known = servers.iter().map(|server| server.name()).collect::<Vec<_>>().join(", ");
-            return Err(NoSuchServer { name: name.clone(), known });
+            return Err(self.no_such_server(name));
         }
         let all = servers.iter().cloned().chain(self.copies.running());
         Ok(all.filter(|server| names.is_empty() || names.iter().any(|name| name == server.name())).collect())
+    }
+
+    /// The error for a name that is not in the config.
+    pub fn no_such_server(&self, name: &str) -> NoSuchServer {
+        let known = self.servers().iter().map(|server| server.name()).collect::<Vec<_>>().join(", ");
+        NoSuchServer { name: name.into(), known }
     }
 
     pub(super) fn call_own_tool(&self, name: &str, arguments: &Object) -> Object {

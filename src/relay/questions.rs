@@ -62,8 +62,8 @@ impl Client {
         if questions.open.len() >= MAX_OPEN {
             questions.open.retain(|_, asker| !matches!(asker, Asker::Server { connection, .. } if connection.strong_count() == 0));
         }
-        if questions.open.len() >= MAX_OPEN || stream.is_full() {
-            return refuse(asker, error::INTERNAL_ERROR, "the client has too many requests unread or unanswered");
+        if questions.open.len() >= MAX_OPEN || !stream.has_room() {
+            return refuse(asker, error::INTERNAL_ERROR, "the client does not read its stream, or has too many requests unanswered");
         }
         questions.last_id += 1;
         let id = questions.last_id;

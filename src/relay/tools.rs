@@ -21,7 +21,7 @@ use crate::{
 const OURSELVES: &str = "rollcall";
 
 impl Relay {
-    pub(super) async fn call_tool(self: &std::sync::Arc<Self>, caller: &mut Caller, params: Object) -> (Settled, Option<Box<Delivery>>) {
+    pub(super) async fn call_tool(self: &std::sync::Arc<Self>, caller: &mut Caller, params: Object) -> (Settled, Option<Delivery>) {
         let settle = |answer| Settled::new(&Method::CallTool, answer);
         let Some(name) = params.str("name") else { return (settle(Err(NoResult::invalid("tools/call has no name"))), None) };
         let is_own = caller.client.scope == Scope::All && own_tools::is_own(&name);
@@ -61,8 +61,8 @@ impl Relay {
         settled.outcome.as_ref().inspect(|result| caller.span.result(result.original())).ok();
         let Some(ticket) = ticket else { return (settled, None) };
         let shape = entry.map(|entry| OutputShape::of_tool(&entry.definition)).unwrap_or_default();
-        let finished = ticket.finish(&mut settled.outcome, shape, &mut caller.span).await;
-        (settled, finished.map(Box::new))
+        let delivery = ticket.finish(&mut settled.outcome, shape, &mut caller.span).await;
+        (settled, delivery)
     }
 
     async fn forward_call(self: &std::sync::Arc<Self>, caller: &mut Caller, mut tool: Named, name: &str, params: &Object) -> Answer {

@@ -1,3 +1,8 @@
-//! The fronts.
+//! The fronts: stdio, HTTP, the control API and the page. They decide who may come in.
 
+pub mod control;
+pub mod http;
+mod parcel;
 pub mod page;
+mod platform;
+pub mod stdio;

@@ -59,9 +59,15 @@ impl<T> Queue<T> {
         Ok(())
     }
 
-    /// Whether offers are being refused for lack of room.
-    pub fn is_full(&self) -> bool {
-        self.state.lock().bytes >= self.budget
+    /// Whether an offer would be taken.
+    pub fn has_room(&self) -> bool {
+        let state = self.state.lock();
+        !state.closed && state.bytes < self.budget
+    }
+
+    /// How much the queue holds.
+    pub fn bytes(&self) -> usize {
+        self.state.lock().bytes
     }
 
     /// Refuses further items. The consumer still gets those in the queue.
@@ -83,10 +89,14 @@ impl<T> Queue<T> {
 
     /// [`pop`](Self::pop), for those who poll.
     pub fn poll_pop(&self, cx: &mut Context<'_>) -> Poll<Option<T>> {
+        self.poll_ready(cx).map(|()| self.try_pop())
+    }
+
+    /// Ready when [`pop`](Self::pop) would be, and takes nothing out.
+    pub fn poll_ready(&self, cx: &mut Context<'_>) -> Poll<()> {
         let mut state = self.state.lock();
-        let item = state.pop();
-        if item.is_some() || state.closed {
-            return Poll::Ready(item);
+        if !state.items.is_empty() || state.closed {
+            return Poll::Ready(());
         }
         if !state.consumer.as_ref().is_some_and(|waker| waker.will_wake(cx.waker())) {
             state.consumer = Some(cx.waker().clone());

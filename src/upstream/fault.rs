@@ -3,7 +3,7 @@
 use std::{error::Error, io, process::ExitStatus, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use http::{HeaderMap, Method, StatusCode};
+use http::{HeaderMap, HeaderValue, Method, StatusCode};
 use url::Url;
 
 use super::dial::DialError;
@@ -57,8 +57,8 @@ pub enum Fault {
 pub struct HttpAnswer {
     pub method: Method,
     pub url: Url,
-    /// The request carried an `Authorization` header or others from the config.
-    pub sent_credentials: bool,
+    /// The login's token that the request carried.
+    pub authorization: Option<HeaderValue>,
     pub status: StatusCode,
     pub headers: HeaderMap,
     /// The first 64 KiB, decompressed.

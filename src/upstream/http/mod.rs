@@ -36,7 +36,6 @@ pub(super) struct Http {
     /// Where messages are posted: the URL, where it redirected to, or HTTP+SSE's endpoint.
     endpoint: parking_lot::Mutex<Arc<Endpoint>>,
     headers: HeaderMap,
-    has_own_credentials: bool,
     login: Arc<Login>,
     session: OnceLock<HeaderValue>,
     sse: OnceLock<()>,
@@ -95,7 +94,6 @@ impl Http {
             pool: Pool::connect(dialer.clone(), remote.url.clone()).await?,
             endpoint: parking_lot::Mutex::new(Arc::new(endpoint)),
             headers,
-            has_own_credentials: !remote.headers.is_empty(),
             login: login.clone(),
             session: OnceLock::new(),
             sse: OnceLock::new(),
@@ -218,7 +216,7 @@ impl Http {
                 }
                 return Ok(answer);
             }
-            let refusal = Box::pin(self.record(answer, token.is_some())).await;
+            let refusal = Box::pin(self.record(answer, token)).await;
             match refusal.status {
                 status if status.is_redirection() => {
                     let next = endpoint.follow(&refusal).filter(|_| redirects < MAX_REDIRECTS);
@@ -265,16 +263,16 @@ impl Http {
         headers
     }
 
-    async fn record(&self, mut answer: Answer, sent_token: bool) -> Arc<HttpAnswer> {
+    async fn record(&self, mut answer: Answer, authorization: Option<HeaderValue>) -> Arc<HttpAnswer> {
         let body = answer.body.start(&self.pool).await;
-        self.describe(&answer, body, sent_token)
+        self.describe(&answer, body, authorization)
     }
 
-    fn describe(&self, answer: &Answer, body: bytes::Bytes, sent_token: bool) -> Arc<HttpAnswer> {
+    fn describe(&self, answer: &Answer, body: bytes::Bytes, authorization: Option<HeaderValue>) -> Arc<HttpAnswer> {
         Arc::new(HttpAnswer {
             method: answer.request.0.clone(),
             url: answer.request.1.url.clone(),
-            sent_credentials: sent_token || self.has_own_credentials,
+            authorization,
             status: answer.head.status,
             headers: answer.head.headers.clone(),
             body,

@@ -177,7 +177,7 @@ impl Replies {
 
     pub(super) fn not_mcp(&self, mut body: Bytes) -> Fault {
         body.truncate(super::body::START_BYTES);
-        Fault::NotMcp(self.http.describe(&self.answer, body, false))
+        Fault::NotMcp(self.http.describe(&self.answer, body, None))
     }
 
     /// The fault of a text in this answer that is no message.

@@ -1,0 +1,99 @@
+//! `rollcall call`.
+
+use std::{io, path::PathBuf, process::ExitCode};
+
+use bytes::Bytes;
+use serde_json::value::RawValue;
+
+use super::{
+    Error, rosters,
+    running::{Running, Timeouts, state_dir},
+    signals,
+};
+use crate::{
+    catalog::has_prefix_of,
+    config::Roster,
+    discovery::Mode,
+    telemetry::logs::{self, LevelFilter},
+    wire::Object,
+};
+
+/// Make one tool call
+#[derive(clap::Args)]
+#[command(after_help = "\
+Exit code: 0 the call succeeded, 1 it did not, 2 bad usage or an unreadable config.
+
+Example:
+  rollcall call .mcp.json files__read_text_file '{\"path\": \"README.md\"}'")]
+pub struct Args {
+    /// The config file
+    config: PathBuf,
+    /// The tool, as SERVER__NAME
+    tool: String,
+    /// Its arguments as a JSON object, or - to read them from stdin
+    #[arg(value_name = "JSON", default_value = "{}")]
+    arguments: String,
+    /// Print the whole result as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    timeouts: Timeouts,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode, Error> {
+    let _log = logs::init(logs::Format::Text, LevelFilter::OFF);
+    let arguments = if args.arguments == "-" { io::read_to_string(io::stdin())? } else { args.arguments };
+    let not_an_object = |error: &dyn std::fmt::Display| Error::usage(format!("the arguments are not a JSON object: {error}"));
+    Object::parse(&arguments.clone().into()).map_err(|error| not_an_object(&error))?;
+    let arguments = RawValue::from_string(arguments).map_err(|error| not_an_object(&error))?;
+    let roster = only_owners(args.timeouts.apply(rosters::resolve(&[args.config], false)?), &args.tool);
+
+    let interrupted = signals::stop()?;
+    let running = Running::start(roster, Mode::Once, false, state_dir());
+    let call = async {
+        if args.tool == crate::catalog::STATUS_TOOL {
+            running.gateway.settled().await;
+        }
+        running.gateway.call_tool(&args.tool, &arguments).await
+    };
+    let code = tokio::select! {
+        outcome = call => match outcome {
+            Ok(result) => Ok(show(result.get(), args.json)),
+            Err(error) => {
+                args.json.then(|| outln!("{{\"error\":{}}}", error.json));
+                Err(error.into())
+            }
+        },
+        () = interrupted => Err(Error::new("the call was interrupted, and may have run")),
+    };
+    running.finish().await;
+    code
+}
+
+/// Leaves out the servers that cannot own the tool. A name with no server's prefix could be anyone's.
+fn only_owners(mut roster: Roster, tool: &str) -> Roster {
+    let may_own = |server: &_| has_prefix_of(tool, server, roster.settings.max_name_length);
+    if roster.servers.iter().any(|server| may_own(server) && server.options.prefix.as_deref() != Some("")) {
+        roster.servers.retain(may_own);
+    }
+    roster
+}
+
+/// Prints text blocks as text, and anything else as JSON.
+fn show(result: &str, as_json: bool) -> ExitCode {
+    let parsed = Object::parse(&Bytes::copy_from_slice(result.as_bytes())).unwrap_or_default();
+    let blocks = parsed.array("content").filter(|blocks| !as_json && !blocks.is_empty());
+    match blocks {
+        Some(blocks) => blocks.iter().for_each(|block| {
+            let text = Object::parse(block).ok().and_then(|block| block.str("text").map(String::from));
+            outln!("{}", printable(&text.unwrap_or_else(|| String::from_utf8_lossy(block).into())));
+        }),
+        None => outln!("{result}"),
+    }
+    if parsed.read("isError") == Some(true) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+}
+
+/// A result is the user's own data, so only what a terminal would obey is taken out.
+fn printable(text: &str) -> String {
+    console::strip_ansi_codes(text).replace(|letter: char| letter.is_control() && !matches!(letter, '\n' | '\t'), "")
+}

@@ -1,0 +1,99 @@
+//! What the commands that open servers have in common.
+
+use std::{path::PathBuf, sync::Arc, time::Duration};
+
+use super::{Error, signals};
+use crate::{
+    catalog::Scope,
+    config::{Roster, parse_duration},
+    discovery::Mode,
+    gateway::{Gateway, Options},
+    serve::{control::Control, stdio},
+    state::StateDir,
+    telemetry::{
+        Telemetry,
+        logs::{self, LevelFilter},
+    },
+};
+
+/// Flags that override the config.
+#[derive(clap::Args, Clone)]
+pub struct Timeouts {
+    /// Time for connect and handshake together [default: 30s for a process, 10s for a URL]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    connect_timeout: Option<Duration>,
+    /// Time for each list [default: 15s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    list_timeout: Option<Duration>,
+    /// Time for each call [default: 48h]
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    call_timeout: Option<Duration>,
+}
+
+impl Timeouts {
+    pub fn apply(&self, mut roster: Roster) -> Roster {
+        for options in roster.servers.iter_mut().map(|server| &mut server.options) {
+            options.connect_timeout = self.connect_timeout.or(options.connect_timeout);
+            options.list_timeout = self.list_timeout.or(options.list_timeout);
+            options.call_timeout = self.call_timeout.or(options.call_timeout);
+        }
+        roster
+    }
+}
+
+/// Flags of a gateway that keeps running.
+#[derive(clap::Args)]
+pub struct Logging {
+    /// How the log on stderr is written; ROLLCALL_LOG sets its level
+    #[arg(long, value_enum, env = "ROLLCALL_LOG_FORMAT", default_value = "text")]
+    log_format: logs::Format,
+}
+
+impl Logging {
+    pub fn start(&self) -> logs::Flush {
+        logs::init(self.log_format, LevelFilter::INFO)
+    }
+}
+
+/// A gateway of this process, with its telemetry.
+pub struct Running {
+    pub gateway: Arc<Gateway>,
+    pub state: Option<StateDir>,
+    files: Vec<PathBuf>,
+}
+
+/// The user's state folder. Without one, everything but logins, steers and the commands still works.
+pub fn state_dir() -> Option<StateDir> {
+    StateDir::of_user().inspect_err(|error| tracing::warn!("there is no state folder: {error}")).ok()
+}
+
+impl Running {
+    pub fn start(roster: Roster, mode: Mode, single_client: bool, state: Option<StateDir>) -> Self {
+        roster.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+        let files = roster.files.clone();
+        let options = Options { mode, telemetry: Telemetry::from_env(), state: state.clone(), single_client, ..Options::default() };
+        Self { gateway: Arc::new(Gateway::start(roster, options)), state, files }
+    }
+
+    /// Serves the control API for as long as the value is held.
+    pub fn control(&self, front: String) -> Option<Control> {
+        let control = Control::start(&self.gateway, self.state.as_ref()?, front, &self.files);
+        control.inspect_err(|error| tracing::warn!("status, wait and steer cannot reach this gateway: {error}")).ok()
+    }
+
+    pub async fn serve_stdio(&self, scope: Scope) -> Result<(), Error> {
+        let stop = signals::stop()?;
+        let _control = self.control("stdio".into());
+        Ok(stdio::serve(&self.gateway, scope, stop).await?)
+    }
+
+    /// Ends the servers, keeps the trace for `rollcall trace`, and flushes the export.
+    pub async fn finish(self) {
+        self.gateway.shutdown(Duration::ZERO).await;
+        let telemetry = self.gateway.telemetry();
+        if let Some(Err(error)) = self.state.as_ref().map(|state| telemetry.save_last(state)) {
+            tracing::warn!("the trace cannot be kept: {error}");
+        }
+        telemetry.shutdown().await;
+    }
+}

@@ -1,0 +1,118 @@
+//! `rollcall serve`.
+
+use std::{
+    convert::Infallible,
+    net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use super::{
+    Error, rosters,
+    running::{Logging, Running, Timeouts, state_dir},
+    signals::{self, Hangups},
+};
+use crate::{
+    catalog::Scope,
+    discovery::Mode,
+    gateway::{Gateway, watch::ConfigWatch},
+    serve::http::{Listener, Token},
+    state::StateDir,
+    tasks::if_any,
+    upstream::process,
+};
+
+/// Serve all servers as one, on stdio or HTTP
+#[derive(clap::Args)]
+#[command(after_help = "\
+Over HTTP, /mcp is all servers and /mcp/NAME is one under its own names. Clients send ROLLCALL_TOKEN, or else \
+the token in the state folder, as a bearer token. An edit to a config, or SIGHUP, reloads it.
+
+Examples:
+  rollcall serve .mcp.json
+  rollcall serve .mcp.json --listen 127.0.0.1:8700")]
+pub struct Args {
+    /// Config files [default: those of your clients and of this project]
+    #[arg(value_name = "CONFIG")]
+    configs: Vec<PathBuf>,
+    /// Serve HTTP at HOST:PORT; a port alone is on loopback
+    #[arg(long, value_name = "ADDR", value_parser = parse_address)]
+    listen: Option<SocketAddr>,
+    /// Let /mcp be used without the token; on loopback only
+    #[arg(long, requires = "listen")]
+    no_auth: bool,
+    #[command(flatten)]
+    timeouts: Timeouts,
+    #[command(flatten)]
+    logging: Logging,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode, Error> {
+    let _log = args.logging.start();
+    let (hangups, state) = (Hangups::new()?, state_dir());
+    let watch = watch(&args.configs);
+    let roster = args.timeouts.apply(rosters::resolve(&args.configs, false)?);
+    let watch = watch.or_else(|| self::watch(&roster.files).filter(|_| args.configs.is_empty()));
+    let listener = args.listen.map(|address| listen(address, args.no_auth, state.as_ref())).transpose()?;
+
+    let running = Running::start(roster, Mode::Serve, listener.is_none(), state);
+    let serve = async {
+        let Some(listener) = listener else { return running.serve_stdio(Scope::All).await };
+        let (stop, url) = (signals::stop()?, listener.url()?);
+        let _control = running.control(url.clone());
+        tracing::info!("listening on {url}");
+        listener.serve(running.gateway.clone(), stop).await;
+        Ok(())
+    };
+    let served = tokio::select! {
+        biased;
+        served = serve => served,
+        never = follow_edits(&running.gateway, &args, watch, hangups) => match never {},
+    };
+    running.finish().await;
+    served.map(|()| ExitCode::SUCCESS)
+}
+
+fn listen(address: SocketAddr, no_auth: bool, state: Option<&StateDir>) -> Result<Listener, Error> {
+    process::raise_descriptor_limit();
+    let token = match Token::obtain(state) {
+        Err(error) if no_auth => {
+            tracing::warn!("/metrics cannot be read: {error}");
+            Token::unknown()
+        }
+        token => token.map_err(Error::usage)?,
+    };
+    if let Some(file) = token.file.as_ref().filter(|_| !no_auth) {
+        tracing::info!("clients must send the bearer token that is in {}", file.display());
+    }
+    Listener::bind(address, token, no_auth).map_err(Error::usage)
+}
+
+fn watch(files: &[PathBuf]) -> Option<ConfigWatch> {
+    let watch = (!files.is_empty()).then(|| ConfigWatch::new(files))?;
+    watch.inspect_err(|error| tracing::warn!("edits to the config take effect only at SIGHUP: {error}")).ok()
+}
+
+async fn follow_edits(gateway: &Gateway, args: &Args, mut watch: Option<ConfigWatch>, mut hangups: Hangups) -> Infallible {
+    loop {
+        tokio::select! {
+            () = if_any(watch.as_mut().map(ConfigWatch::changed)) => {}
+            () = hangups.next() => {}
+        }
+        match rosters::reread(&args.configs) {
+            Ok(roster) => {
+                roster.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+                gateway.reload(args.timeouts.apply(roster)).await;
+            }
+            Err(error) => gateway.refuse_reload(error),
+        }
+    }
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    if let Ok(port) = text.trim_start_matches(':').parse() {
+        return Ok((Ipv4Addr::LOCALHOST, port).into());
+    }
+    let addresses = text.to_socket_addrs().map_err(|error| format!("{error}; write it like 127.0.0.1:8700"))?;
+    addresses.min_by_key(SocketAddr::is_ipv6).ok_or("the name has no address".into())
+}

@@ -1,0 +1,125 @@
+//! Finds the running gateways, and speaks to their control API.
+
+use std::{fs, io, path::PathBuf, time::Duration};
+
+use bytes::Bytes;
+use futures_util::{Stream, stream};
+use http::{Method, Request, Response, StatusCode, header};
+use http_body_util::{BodyExt, Full};
+use hyper::{body::Incoming, client::conn::http1};
+use hyper_util::rt::TokioIo;
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::time::timeout;
+
+use super::{EXTENSION, folder};
+use crate::{
+    report::api,
+    serve::platform,
+    state::{self, StateDir},
+    wire::{Line, Lines, json},
+};
+
+/// A gateway that takes longer than this to begin an answer is frozen.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+/// One running gateway.
+#[derive(Clone, Debug)]
+pub struct Client {
+    /// Its pid, a dash and a few letters.
+    pub id: String,
+    path: PathBuf,
+}
+
+/// Why a gateway did not do what it was asked.
+#[derive(Debug, thiserror::Error)]
+pub enum ControlError {
+    /// It said why not.
+    #[error("{message}")]
+    Refused { status: StatusCode, message: String },
+    /// It could not be asked, or its answer could not be read.
+    #[error("gateway {id} does not answer: {source}")]
+    Unreachable { id: String, source: io::Error },
+}
+
+impl Client {
+    /// Every gateway that runs, by pid. The sockets of dead ones are removed on the way.
+    pub async fn all(state: &StateDir) -> io::Result<Vec<Self>> {
+        let entries = match fs::read_dir(folder(state)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.map_err(state::naming(&folder(state)))?,
+        };
+        let mut running = Vec::new();
+        for path in entries.flatten().map(|entry| entry.path()).filter(|path| path.extension() == Some(EXTENSION.as_ref())) {
+            match platform::connect(&path).await.map_err(|error| error.kind()) {
+                Err(io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound) => drop(fs::remove_file(path)),
+                _ => running.push(Self { id: path.file_stem().unwrap_or_default().to_string_lossy().into(), path }),
+            }
+        }
+        running.sort_by_key(|client| (client.id.len(), client.id.clone()));
+        Ok(running)
+    }
+
+    /// The gateway of that id, running or not.
+    pub fn at(state: &StateDir, id: &str) -> Self {
+        Self { id: id.into(), path: folder(state).join(id).with_extension(EXTENSION) }
+    }
+
+    /// Gets one message.
+    pub async fn get<T: DeserializeOwned>(&self, target: &str) -> Result<T, ControlError> {
+        self.exchange(Method::GET, target, Bytes::new()).await
+    }
+
+    /// Posts one message and gets another.
+    pub async fn post<T: DeserializeOwned>(&self, target: &str, message: &impl Serialize) -> Result<T, ControlError> {
+        self.exchange(Method::POST, target, json::encode(message)).await
+    }
+
+    /// Sends any request and gets one message.
+    pub async fn exchange<T: DeserializeOwned>(&self, method: Method, target: &str, body: Bytes) -> Result<T, ControlError> {
+        let text = self.collect(self.accepted(method, target, body).await?).await?;
+        serde_json::from_slice(&text).map_err(|error| self.unreachable(error.into()))
+    }
+
+    /// Gets lines as they come. They end when the gateway does, however it does.
+    pub async fn lines(&self, target: &str) -> Result<impl Stream<Item = Bytes> + Send + use<>, ControlError> {
+        let body = self.accepted(Method::GET, target, Bytes::new()).await?;
+        Ok(stream::unfold((body, Lines::new(usize::MAX)), async |(mut body, mut lines)| {
+            loop {
+                if let Some(Line::Whole(line)) = lines.next_line() {
+                    return Some((line, (body, lines)));
+                }
+                lines.push(body.frame().await?.ok()?.data_ref()?);
+            }
+        }))
+    }
+
+    /// Sends any request, and gives the answer whatever its status.
+    pub async fn send(&self, method: Method, target: &str, body: Bytes) -> io::Result<Response<Incoming>> {
+        let request = Request::builder().method(method).uri(target).header(header::HOST, "rollcall").body(Full::new(body));
+        let exchange = async {
+            let stream = TokioIo::new(platform::connect(&self.path).await?);
+            let (mut sender, connection) = http1::handshake(stream).await.map_err(io::Error::other)?;
+            // The answer's body owns this task in effect: it ends when the body is read or dropped.
+            tokio::spawn(connection);
+            sender.send_request(request.map_err(io::Error::other)?).await.map_err(io::Error::other)
+        };
+        timeout(PATIENCE, exchange).await?
+    }
+
+    async fn accepted(&self, method: Method, target: &str, body: Bytes) -> Result<Incoming, ControlError> {
+        let (head, body) = self.send(method, target, body).await.map_err(|error| self.unreachable(error))?.into_parts();
+        if head.status.is_success() {
+            return Ok(body);
+        }
+        let refusal: api::ControlError = serde_json::from_slice(&self.collect(body).await?).map_err(|error| self.unreachable(error.into()))?;
+        Err(ControlError::Refused { status: head.status, message: refusal.message })
+    }
+
+    async fn collect(&self, body: Incoming) -> Result<Bytes, ControlError> {
+        Ok(body.collect().await.map_err(|error| self.unreachable(io::Error::other(error)))?.to_bytes())
+    }
+
+    fn unreachable(&self, source: io::Error) -> ControlError {
+        ControlError::Unreachable { id: self.id.clone(), source }
+    }
+}

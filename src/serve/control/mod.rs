@@ -1,0 +1,90 @@
+//! The control API, on a socket that only the gateway's owner can open. `proto/` defines its messages.
+
+mod client;
+mod reply;
+mod routes;
+
+use std::{
+    convert::Infallible,
+    fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+pub use client::{Client, ControlError};
+use hyper::{server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use tokio::sync::Semaphore;
+
+use super::platform::Listener;
+use crate::{
+    gateway::Gateway,
+    state::{self, StateDir},
+    tasks::Tasks,
+};
+
+const EXTENSION: &str = "sock";
+const MAX_CONNECTIONS: usize = 1024;
+
+/// Where every running gateway has its socket.
+pub fn folder(state: &StateDir) -> PathBuf {
+    state.join("gateways")
+}
+
+/// A gateway's control socket. Dropping it ends the API and removes the socket.
+pub struct Control {
+    path: PathBuf,
+    _tasks: Tasks,
+}
+
+/// What the routes work on.
+struct Controlled {
+    gateway: Arc<Gateway>,
+    state: StateDir,
+    id: String,
+    front: String,
+    configs: Vec<String>,
+}
+
+impl Control {
+    /// Starts to serve. `front` and `configs` tell people which gateway this is.
+    pub fn start(gateway: &Arc<Gateway>, state: &StateDir, front: String, configs: &[PathBuf]) -> io::Result<Self> {
+        // Containers that share a state folder can have the same pid.
+        let id = format!("{}-{:04x}", std::process::id(), rand::random::<u16>());
+        let path = folder(state).join(&id).with_extension(EXTENSION);
+        state::create_private_dir(&folder(state))?;
+        let listener = Listener::bind(&path).map_err(state::naming(&path))?;
+        let configs = configs.iter().map(|file| std::path::absolute(file).as_deref().unwrap_or(Path::new(file)).display().to_string()).collect();
+        let controlled = Arc::new(Controlled { gateway: gateway.clone(), state: state.clone(), id, front, configs });
+        let tasks = Tasks::default();
+        tasks.spawn(accept(listener, controlled));
+        Ok(Self { path, _tasks: tasks })
+    }
+}
+
+impl Drop for Control {
+    fn drop(&mut self) {
+        // A socket that stays is removed by the next command that finds it dead.
+        drop(fs::remove_file(&self.path));
+    }
+}
+
+async fn accept(mut listener: Listener, controlled: Arc<Controlled>) {
+    let (connections, room) = (Tasks::default(), Arc::new(Semaphore::new(MAX_CONNECTIONS)));
+    while let Ok(permit) = room.clone().acquire_owned().await {
+        let stream = match listener.accept().await {
+            Ok(stream) => stream,
+            Err(error) => {
+                tracing::warn!("a control connection cannot be accepted: {error}");
+                tokio::time::sleep(super::http::ACCEPT_PAUSE).await;
+                continue;
+            }
+        };
+        let controlled = controlled.clone();
+        connections.spawn(async move {
+            let service = service_fn(|request| async { Ok::<_, Infallible>(routes::answer(&controlled, request).await) });
+            // A command that leaves in the middle of a stream is no fault of ours.
+            drop((http1::Builder::new().serve_connection(TokioIo::new(stream), service).await, permit));
+        });
+    }
+}

@@ -1,0 +1,58 @@
+//! How the control API reads a request's body, and the forms of its answers.
+
+use std::{convert::Infallible, fmt::Display};
+
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
+use http::{HeaderValue, Response, StatusCode, header};
+use http_body_util::{BodyExt, Full, Limited, StreamBody, combinators::UnsyncBoxBody};
+use hyper::body::{Frame, Incoming};
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{report::api, wire};
+
+const MAX_REQUEST_BYTES: usize = 1 << 20;
+
+pub type Reply = Response<UnsyncBoxBody<Bytes, Infallible>>;
+
+/// A request that is not carried out, and why.
+pub struct Refusal(pub StatusCode, pub String);
+
+impl Refusal {
+    pub fn new(status: StatusCode, reason: impl Display) -> Self {
+        Self(status, reason.to_string())
+    }
+
+    pub fn into_reply(self) -> Reply {
+        let mut reply = json(&api::ControlError { message: self.1 });
+        *reply.status_mut() = self.0;
+        reply
+    }
+}
+
+/// The message in a request's body. No body is a message with nothing set.
+pub async fn read<T: DeserializeOwned>(body: Incoming) -> Result<T, Refusal> {
+    let bad = |error: &dyn Display| Refusal::new(StatusCode::BAD_REQUEST, format!("the request cannot be read: {error}"));
+    let text = Limited::new(body, MAX_REQUEST_BYTES).collect().await.map_err(|error| bad(&error))?.to_bytes();
+    serde_json::from_slice(if text.is_empty() { b"{}" } else { &text }).map_err(|error| bad(&error))
+}
+
+pub fn json(message: &impl Serialize) -> Reply {
+    whole(wire::header::JSON, wire::json::encode(message))
+}
+
+pub fn whole(kind: &'static str, text: impl Into<Bytes>) -> Reply {
+    labelled(kind, Full::new(text.into()).boxed_unsync())
+}
+
+/// Each line is sent as it comes.
+pub fn lines(lines: impl Stream<Item = Bytes> + Send + 'static) -> Reply {
+    let frames = lines.map(|line| Ok(Frame::data([&line[..], b"\n"].concat().into())));
+    labelled("application/x-ndjson", StreamBody::new(frames).boxed_unsync())
+}
+
+fn labelled(kind: &'static str, body: UnsyncBoxBody<Bytes, Infallible>) -> Reply {
+    let mut reply = Response::new(body);
+    reply.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(kind));
+    reply
+}

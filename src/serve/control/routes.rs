@@ -1,0 +1,138 @@
+//! The control API's routes about servers and telemetry.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use http::{Method, Request, StatusCode};
+use hyper::body::Incoming;
+use tokio::sync::broadcast::error::RecvError;
+
+use super::{
+    Controlled,
+    reply::{self, Refusal, Reply},
+};
+use crate::{
+    catalog::Scope,
+    discovery::List,
+    gateway::Goal,
+    relay::NoSuchServer,
+    report::{
+        api,
+        redact::{clean, excerpt},
+    },
+    telemetry::METRICS_CONTENT_TYPE,
+    wire::{self, json},
+};
+
+/// A request's query.
+struct Query(Vec<(String, String)>);
+
+impl Query {
+    fn all(&self, key: &str) -> Vec<String> {
+        self.0.iter().filter(|(name, _)| name == key).map(|(_, value)| value.clone()).collect()
+    }
+
+    fn is_set(&self, key: &str) -> bool {
+        self.all(key) == ["true"]
+    }
+}
+
+impl From<NoSuchServer> for Refusal {
+    fn from(error: NoSuchServer) -> Self {
+        Self::new(StatusCode::NOT_FOUND, error)
+    }
+}
+
+pub(super) async fn answer(controlled: &Arc<Controlled>, request: Request<Incoming>) -> Reply {
+    route(controlled, request).await.unwrap_or_else(Refusal::into_reply)
+}
+
+async fn route(controlled: &Arc<Controlled>, request: Request<Incoming>) -> Result<Reply, Refusal> {
+    let (head, body) = request.into_parts();
+    let query = Query(url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect());
+    let gateway = &controlled.gateway;
+    Ok(match (&head.method, head.uri.path()) {
+        (&Method::GET, "/v1/status") if query.is_set("follow") => follow_status(controlled.clone(), query.all("server")),
+        (&Method::GET, "/v1/status") => reply::json(&controlled.status()),
+        (&Method::GET, "/v1/events") => events(controlled, &query),
+        (&Method::GET, "/v1/tools") => reply::json(&tools(controlled)),
+        (&Method::GET, "/v1/logs") => logs(controlled, &query)?,
+        (&Method::GET, "/v1/trace") => reply::whole(wire::header::JSON, gateway.telemetry().trace_json()),
+        (&Method::GET, "/metrics") => reply::whole(METRICS_CONTENT_TYPE, gateway.telemetry().metrics_text()),
+        (&Method::POST, "/v1/refresh") => {
+            gateway.refresh(&reply::read::<api::RefreshRequest>(body).await?.servers)?;
+            reply::json(&gateway.report())
+        }
+        (&Method::POST, "/v1/restart") => {
+            gateway.restart(&reply::read::<api::RestartRequest>(body).await?.server)?;
+            reply::json(&gateway.report())
+        }
+        (method, path) => return Err(Refusal::new(StatusCode::NOT_FOUND, format!("there is no {method} {path}"))),
+    })
+}
+
+impl Controlled {
+    fn status(&self) -> api::Status {
+        let servers = self.gateway.report().servers;
+        let gateway = api::GatewayInfo {
+            id: self.id.clone(),
+            pid: std::process::id(),
+            version: env!("CARGO_PKG_VERSION").into(),
+            front: self.front.clone(),
+            configs: self.configs.clone(),
+            servers: servers.iter().map(|server| server.name.clone()).collect(),
+            reload_error: self.gateway.reload_error(),
+        };
+        api::Status { servers, gateways: vec![gateway] }
+    }
+}
+
+/// Somebody waits on these servers, so they are retried for as long as the stream is open.
+fn follow_status(controlled: Arc<Controlled>, servers: Vec<String>) -> Reply {
+    let goal = Goal { servers, ..Goal::default() };
+    let mut events = controlled.gateway.events();
+    while events.try_next().is_some() {}
+    let (retrying, first) = (controlled.gateway.keep_retrying(&goal), json::encode(&controlled.status()));
+    let later = stream::unfold((controlled, goal, events, retrying), async |(controlled, goal, mut events, _earlier)| {
+        events.next().await?;
+        while events.try_next().is_some() {}
+        // A reload may have replaced the servers.
+        let retrying = controlled.gateway.keep_retrying(&goal);
+        Some((json::encode(&controlled.status()), (controlled, goal, events, retrying)))
+    });
+    reply::lines(stream::iter([first]).chain(later))
+}
+
+fn events(controlled: &Controlled, query: &Query) -> Reply {
+    let (telemetry, follow) = (controlled.gateway.telemetry(), query.is_set("follow"));
+    let events = if query.is_set("calls") { telemetry.subscribe_with_calls() } else { telemetry.subscribe() };
+    reply::lines(stream::unfold(events, move |mut events| async move {
+        let event = if follow { events.next().await } else { events.try_next() }?;
+        Some((json::encode(&event), events))
+    }))
+}
+
+fn tools(controlled: &Controlled) -> api::ToolList {
+    let catalog = controlled.gateway.relay().catalog(&Scope::All);
+    let tools = catalog.listed(List::Tools).map(|route| api::ToolSummary {
+        name: clean(&route.name),
+        server: clean(catalog.server_of(route).name()),
+        description: excerpt(&route.entry.definition.str("description").unwrap_or_default(), 200),
+    });
+    api::ToolList { tools: tools.collect() }
+}
+
+/// The lines of the server and of its clients' copies.
+fn logs(controlled: &Controlled, query: &Query) -> Result<Reply, Refusal> {
+    let servers = controlled.gateway.relay().select(&query.all("server"))?;
+    let (recent, later): (Vec<_>, Vec<_>) = servers.iter().filter_map(|server| server.output()).map(|output| output.follow()).unzip();
+    let later = later.into_iter().filter(|_| query.is_set("follow")).map(|lines| {
+        Box::pin(stream::unfold(lines, async |mut lines| match lines.recv().await {
+            Ok(line) => Some((line, lines)),
+            Err(RecvError::Lagged(count)) => Some((format!("[{count} lines were missed]"), lines)),
+            Err(RecvError::Closed) => None,
+        }))
+    });
+    Ok(reply::lines(stream::iter(recent.concat()).chain(stream::select_all(later)).map(Bytes::from)))
+}

@@ -1,0 +1,138 @@
+//! A response's body: one message, or a stream of events.
+
+use std::{
+    convert::Infallible,
+    io::IoSlice,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+};
+
+use bytes::Buf;
+use http::{HeaderValue, Response, StatusCode, header};
+use hyper::body::{Frame, SizeHint};
+
+use super::{Front, connection::Answering, sessions::InUse};
+use crate::{
+    relay::{Outbox, Outgoing, Reply},
+    serve::parcel::Pending,
+    wire::{self, Rope, sse},
+};
+
+pub(super) enum Body {
+    Whole(Option<Outgoing>),
+    Events(Box<Exchange>),
+}
+
+/// A request that is being served, or a session's own stream, and what is sent on account of it.
+pub(super) struct Exchange {
+    pub front: Arc<Front>,
+    pub pending: Option<Pending>,
+    pub stream: Arc<Outbox>,
+    pub session: Option<InUse>,
+    pub answering: Answering,
+}
+
+impl Exchange {
+    /// The reply, or none if the request was cancelled. Never ready again after that.
+    pub fn poll_reply(&mut self, cx: &mut Context<'_>) -> Poll<Option<Reply>> {
+        let Some(pending) = &mut self.pending else { return Poll::Pending };
+        let reply = std::task::ready!(pending.as_mut().poll(cx));
+        self.pending = None;
+        Poll::Ready(reply)
+    }
+
+    /// Ends the stream after `reply`.
+    pub fn conclude(&self, reply: Option<Reply>) {
+        reply.into_iter().for_each(|reply| reply.message.push(&self.stream));
+        self.stream.close();
+    }
+
+    pub fn into_response(self) -> Response<Body> {
+        let mut response = Body::Events(Box::new(self)).into_response(StatusCode::OK, wire::header::EVENT_STREAM);
+        response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+        response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
+        response
+    }
+
+    fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Option<Outgoing>> {
+        if let Poll::Ready(reply) = self.poll_reply(cx) {
+            self.conclude(reply);
+        }
+        match self.stream.poll_pop(cx) {
+            Poll::Ready(Some(mut message)) => {
+                message.text = sse::event(message.text);
+                Poll::Ready(Some(message))
+            }
+            Poll::Pending if self.answering.has_ticked(1) => Poll::Ready(Some(Rope::from(sse::KEEP_ALIVE).into())),
+            other => other,
+        }
+    }
+}
+
+impl Drop for Exchange {
+    /// In a session only a notification cancels, so its request goes on without the connection.
+    fn drop(&mut self) {
+        if let Some((pending, session)) = self.pending.take().zip(self.session.take()) {
+            self.stream.close();
+            self.front.orphans.spawn(async move { drop((pending.await, session)) });
+        }
+    }
+}
+
+impl Body {
+    pub fn into_response(self, status: StatusCode, kind: &'static str) -> Response<Self> {
+        let mut response = Response::new(self);
+        *response.status_mut() = status;
+        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(kind));
+        response
+    }
+}
+
+impl hyper::body::Body for Body {
+    type Data = Chunk;
+    type Error = Infallible;
+
+    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Chunk>, Infallible>>> {
+        let next = match self.get_mut() {
+            Self::Whole(message) => Poll::Ready(message.take()),
+            Self::Events(exchange) => exchange.poll_event(cx),
+        };
+        next.map(|message| message.map(|message| Ok(Frame::data(Chunk(message)))))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        matches!(self, Self::Whole(None))
+    }
+
+    fn size_hint(&self) -> SizeHint {
+        match self {
+            Self::Whole(message) => SizeHint::with_exact(message.as_ref().map_or(0, |message| message.text.remaining() as u64)),
+            Self::Events(_) => SizeHint::default(),
+        }
+    }
+}
+
+/// A message in hyper's write queue, which advances it only by what the socket has taken.
+pub(super) struct Chunk(Outgoing);
+
+impl Buf for Chunk {
+    fn remaining(&self) -> usize {
+        self.0.text.remaining()
+    }
+
+    fn chunk(&self) -> &[u8] {
+        self.0.text.chunk()
+    }
+
+    fn chunks_vectored<'a>(&'a self, slices: &mut [IoSlice<'a>]) -> usize {
+        self.0.text.chunks_vectored(slices)
+    }
+
+    fn advance(&mut self, count: usize) {
+        self.0.text.advance(count);
+        if !self.0.text.has_remaining() {
+            self.0.confirm();
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! The front for many clients: Streamable HTTP at `/mcp` and `/mcp/NAME`, the probes and the metrics.
+
+mod body;
+mod connection;
+mod door;
+mod mcp;
+mod routes;
+mod sessions;
+
+use std::{io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+
+pub use door::Token;
+use tokio::{
+    net::{TcpListener, TcpSocket},
+    sync::Semaphore,
+    time::{sleep, timeout},
+};
+use tokio_util::sync::CancellationToken;
+
+use self::{door::Door, sessions::Sessions};
+use crate::{gateway::Gateway, tasks::Tasks};
+
+const BACKLOG: u32 = 4096;
+/// How long the last replies may take to be written.
+const LAST_WRITES: Duration = Duration::from_secs(2);
+/// With no descriptor to spare, nothing says when one is free again.
+pub(super) const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
+
+/// A bound address, and who may use it.
+pub struct Listener {
+    socket: TcpListener,
+    door: Door,
+}
+
+/// What all connections share.
+struct Front {
+    gateway: Arc<Gateway>,
+    door: Door,
+    sessions: Sessions,
+    /// Requests that go on although their client has disconnected.
+    orphans: Tasks,
+    stopping: CancellationToken,
+}
+
+impl Listener {
+    /// Binds `address`. With `open`, which only loopback allows, `/mcp` needs no token.
+    pub fn bind(address: SocketAddr, token: Token, open: bool) -> io::Result<Self> {
+        let door = Door::new(address, token, open)?;
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(cfg!(unix))?;
+        socket.bind(address).map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))?;
+        Ok(Self { socket: socket.listen(BACKLOG)?, door })
+    }
+
+    /// Where all servers are served.
+    pub fn url(&self) -> io::Result<String> {
+        Ok(format!("http://{}/mcp", self.socket.local_addr()?))
+    }
+
+    /// Serves until `stop` ends, lets the requests in flight finish, and shuts the gateway down.
+    pub async fn serve(self, gateway: Arc<Gateway>, stop: impl Future<Output = ()>) {
+        let Self { socket, door } = self;
+        let front = Arc::new(Front { gateway, door, sessions: Sessions::default(), orphans: Tasks::default(), stopping: CancellationToken::new() });
+        let (relay, connections) = (front.gateway.relay(), Tasks::default());
+        tokio::select! {
+            () = accept(socket, &front, &connections) => {}
+            () = front.sessions.expire(relay) => {}
+            () = stop => {}
+        }
+        front.stopping.cancel();
+        relay.close();
+        front.sessions.close_streams();
+        let mut finished = pin!(async { drop(tokio::join!(connections.join(), front.orphans.join())) });
+        let all_finished = timeout(relay.context.settings().drain_timeout, &mut finished).await.is_ok();
+        // Calls that are still open fail with this, and their clients are told so.
+        front.gateway.shutdown(Duration::ZERO).await;
+        if !all_finished {
+            drop(timeout(LAST_WRITES, finished).await);
+        }
+        front.sessions.end_all(relay);
+    }
+}
+
+async fn accept(socket: TcpListener, front: &Arc<Front>, connections: &Tasks) {
+    let limit = front.gateway.relay().context.settings().limits.connections;
+    let room = Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS)));
+    let turned_away = Arc::new(Semaphore::new(BACKLOG as usize));
+    loop {
+        let (stream, peer) = match socket.accept().await {
+            Ok(accepted) => accepted,
+            Err(error) => {
+                tracing::warn!("a connection cannot be accepted: {error}");
+                sleep(ACCEPT_PAUSE).await;
+                continue;
+            }
+        };
+        if let Ok(permit) = room.clone().try_acquire_owned() {
+            let front = front.clone();
+            connections.spawn(async move { (connection::serve(front, stream, peer).await, drop(permit)).0 });
+        } else if let Ok(permit) = turned_away.clone().try_acquire_owned() {
+            connections.spawn(async move { (connection::turn_away(stream, limit).await, drop(permit)).0 });
+        }
+    }
+}

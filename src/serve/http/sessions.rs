@@ -1,0 +1,80 @@
+//! The sessions of handshake-era clients, which end when they are deleted or abandoned.
+
+use std::{collections::HashMap, sync::Arc, time::Instant};
+
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::sleep_until};
+
+use crate::{
+    catalog::Scope,
+    relay::{Client, Relay},
+    tasks::until,
+};
+
+#[derive(Default)]
+pub(super) struct Sessions {
+    table: Mutex<HashMap<String, Arc<Session>>>,
+    opened: Notify,
+}
+
+pub(super) struct Session {
+    pub id: String,
+    pub client: Arc<Client>,
+    last_used: Mutex<Instant>,
+}
+
+/// Keeps a session from expiring while a request or a stream is open.
+pub(super) struct InUse(pub Arc<Session>);
+
+impl Drop for InUse {
+    fn drop(&mut self) {
+        *self.0.last_used.lock() = Instant::now();
+    }
+}
+
+impl Sessions {
+    /// None if there are `limit` already.
+    pub fn open(&self, scope: Scope, limit: usize) -> Option<InUse> {
+        let mut table = self.table.lock();
+        if table.len() >= limit {
+            return None;
+        }
+        let id = format!("{:032x}", rand::random::<u128>());
+        let session = Arc::new(Session { client: Client::with_session(scope, &id), id, last_used: Mutex::new(Instant::now()) });
+        table.insert(session.id.clone(), session.clone());
+        self.opened.notify_waiters();
+        Some(InUse(session))
+    }
+
+    pub fn get(&self, id: &str, scope: &Scope) -> Option<InUse> {
+        self.table.lock().get(id).filter(|session| session.client.scope == *scope).cloned().map(InUse)
+    }
+
+    pub fn end(&self, session: &Session, relay: &Relay) {
+        let ended = self.table.lock().remove(&session.id);
+        ended.inspect(|session| relay.end_client(&session.client));
+    }
+
+    pub fn end_all(&self, relay: &Relay) {
+        let all = std::mem::take(&mut *self.table.lock());
+        all.values().for_each(|session| relay.end_client(&session.client));
+    }
+
+    /// Ends the GET streams, which would otherwise keep their connections open.
+    pub fn close_streams(&self) {
+        self.table.lock().values().for_each(|session| session.client.open_standalone().close());
+    }
+
+    /// Ends each session that has not been used for `sessionTimeout`. Never returns.
+    pub async fn expire(&self, relay: &Relay) {
+        loop {
+            let unused_since = |session: &Arc<Session>| if Arc::strong_count(session) > 1 { Instant::now() } else { *session.last_used.lock() };
+            let oldest = until(&self.opened, || self.table.lock().values().map(unused_since).min()).await;
+            let timeout = relay.context.settings().session_timeout;
+            // The slack lets one pass over the table end many sessions.
+            sleep_until((oldest + timeout + timeout / 64).into()).await;
+            let expired: Vec<_> = self.table.lock().extract_if(|_, session| unused_since(session).elapsed() >= timeout).collect();
+            expired.iter().for_each(|(_, session)| relay.end_client(&session.client));
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! What a client sends at once, on either front: one message, or a batch of them.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use bytes::Bytes;
+use futures_util::future::{BoxFuture, join_all, ready};
+use http::HeaderMap;
+
+use crate::{
+    relay::{Arrival, Client, Outbox, Outgoing, Relay, Reply, Standing},
+    wire::{Malformed, Message, Method, Revision, Rope, error, json},
+};
+
+const MAX_BATCH: usize = 1024;
+
+/// The reply to come. It is none if the client cancels.
+pub(super) type Pending = BoxFuture<'static, Option<Reply>>;
+
+#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
+pub(super) enum Parcel {
+    One(Message),
+    Batch(Vec<Result<Message, Malformed>>),
+}
+
+/// Who sent a parcel, and how.
+pub(super) struct Sender<'a> {
+    pub client: &'a Arc<Client>,
+    pub stream: &'a Arc<Outbox>,
+    pub http: Option<(HeaderMap, SocketAddr)>,
+}
+
+impl Parcel {
+    pub fn parse(text: &Bytes) -> Result<Self, Malformed> {
+        match text.trim_ascii_start().starts_with(b"[").then(|| json::elements(text)) {
+            Some(Ok(batch)) if (1..=MAX_BATCH).contains(&batch.len()) => Ok(Self::Batch(batch.iter().map(Message::parse).collect())),
+            Some(Ok(_)) => Err(invalid(format!("a batch must hold 1 to {MAX_BATCH} messages"))),
+            _ => Message::parse(text).map(Self::One),
+        }
+    }
+
+    /// Hands the parcel to the relay. None if nothing in it gets a reply.
+    pub fn deliver(self, relay: &Arc<Relay>, sender: Sender<'_>) -> Option<Pending> {
+        let batch = match self {
+            Self::One(message) => return deliver(relay, message, sender),
+            Self::Batch(_) if sender.client.revision().is_none_or(|revision| revision > Revision::Mar2025) => {
+                return Some(refuse(&invalid("batches need a session of revision 2025-03-26 or earlier".into())));
+            }
+            Self::Batch(batch) => batch,
+        };
+        let pending: Vec<_> = batch
+            .into_iter()
+            .filter_map(|message| match message {
+                Ok(Message::Request(request)) if request.method == Method::Initialize => {
+                    Some(refuse(&Malformed { id: Some(request.id), ..invalid("initialize cannot be part of a batch".into()) }))
+                }
+                Ok(message) => deliver(relay, message, Sender { http: sender.http.clone(), ..sender }),
+                Err(malformed) => Some(refuse(&malformed)),
+            })
+            .collect();
+        (!pending.is_empty()).then(|| -> Pending { Box::pin(async { gather(join_all(pending).await) }) })
+    }
+}
+
+fn deliver(relay: &Arc<Relay>, message: Message, Sender { client, stream, http }: Sender<'_>) -> Option<Pending> {
+    match message {
+        Message::Request(request) => return Some(relay.request(Arrival { client: client.clone(), request, stream: stream.clone(), http })),
+        Message::Notification(notification) => relay.notification(client, notification),
+        Message::Response(response) => relay.response(client, response),
+    }
+    None
+}
+
+fn gather(replies: Vec<Option<Reply>>) -> Option<Reply> {
+    let (mut batch, mut count) = (Outgoing::from(Rope::default()), 0);
+    for mut reply in replies.into_iter().flatten() {
+        batch.text.push(if count == 0 { b"[" } else { b"," });
+        batch.text.append(&reply.message.text);
+        batch.deliveries.append(&mut reply.message.deliveries);
+        count += 1;
+    }
+    batch.text.push(b"]");
+    (count > 0).then_some(Reply { message: batch, standing: Standing::Served })
+}
+
+fn refuse(malformed: &Malformed) -> Pending {
+    Box::pin(ready(Some(Reply { message: malformed.response().into(), standing: Standing::Refused })))
+}
+
+pub(super) fn invalid(reason: String) -> Malformed {
+    Malformed { code: error::INVALID_REQUEST, reason, id: None }
+}
+
+/// The refusal of a client's message that is past the limit.
+pub(super) fn too_large(limit: usize) -> Malformed {
+    invalid(format!("message_too_large: the message is longer than limits.messageBytes ({limit} bytes)"))
+}

@@ -1,0 +1,12 @@
+//! The standard streams and the owner-only socket, which each platform has in its own way.
+
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod native;
+
+pub use native::{Listener, connect, stdin, stdout};
+
+/// Standard input.
+pub type Input = Box<dyn tokio::io::AsyncRead + Send + Unpin>;
+/// Standard output.
+pub type Output = Box<dyn tokio::io::AsyncWrite + Send + Unpin>;

@@ -1,0 +1,145 @@
+//! The front for one client on standard input and output.
+
+use std::{io, pin::pin, sync::Arc, time::Duration};
+
+use bytes::{Buf, Bytes};
+use tokio::{
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    sync::Notify,
+    time::{sleep, timeout},
+};
+
+use super::{
+    parcel::{Parcel, Sender, too_large},
+    platform,
+};
+use crate::{
+    catalog::Scope,
+    gateway::Gateway,
+    guard::ConnectionKey,
+    relay::{Client, Outbox, Outgoing, Relay},
+    tasks::{Tasks, until},
+    wire::{Id, Line, Lines, Malformed, json},
+};
+
+/// With this much unread by the client, none of its requests is read either.
+const MAX_UNREAD: usize = 64 << 20;
+const WRITE_BATCH: usize = 64 * 1024;
+/// How long the last replies may take to be written.
+const LAST_WRITES: Duration = Duration::from_secs(2);
+
+struct Front {
+    relay: Arc<Relay>,
+    client: Arc<Client>,
+    outbox: Arc<Outbox>,
+    requests: Tasks,
+    written: Notify,
+}
+
+/// Serves until the input ends or `stop` does, lets the requests in flight finish, and shuts the gateway down.
+pub async fn serve(gateway: &Gateway, scope: Scope, stop: impl Future<Output = ()>) -> io::Result<()> {
+    let (relay, outbox) = (gateway.relay().clone(), Arc::<Outbox>::default());
+    let client = relay.only_client(scope, ConnectionKey::of_parent_process(), outbox.clone());
+    let front = Front { relay, client, outbox, requests: Tasks::default(), written: Notify::new() };
+    let (input, output) = (platform::stdin()?, platform::stdout()?);
+    let mut writing = pin!(front.write(output));
+    let served = tokio::select! {
+        served = front.run(gateway, input, stop) => served,
+        failed = &mut writing => {
+            front.requests.end().await;
+            gateway.shutdown(Duration::ZERO).await;
+            // A client that has closed its end has left, which is no fault.
+            return failed.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) });
+        }
+    };
+    front.relay.end_client(&front.client);
+    drop(timeout(LAST_WRITES, writing).await);
+    served
+}
+
+impl Front {
+    async fn run(&self, gateway: &Gateway, input: impl AsyncRead + Unpin, stop: impl Future<Output = ()>) -> io::Result<()> {
+        let mut stop = pin!(stop);
+        let (read, was_stopped) = tokio::select! {
+            read = self.read(input) => (read, false),
+            () = &mut stop => (Ok(()), true),
+            never = self.open_without_the_client() => match never {},
+        };
+        self.relay.abandon_questions(&self.client);
+        self.relay.close();
+        let mut finished = pin!(self.requests.join());
+        let all_finished = tokio::select! {
+            () = &mut finished => true,
+            () = sleep(self.relay.context.settings().drain_timeout) => false,
+            // A client that closed our input and then signals has run out of patience.
+            () = stop, if !was_stopped => false,
+        };
+        // Calls that are still open fail with this, and their client is told so.
+        gateway.shutdown(Duration::ZERO).await;
+        if !all_finished {
+            drop(timeout(LAST_WRITES, finished).await);
+        }
+        read
+    }
+
+    /// A client that says nothing must not keep `status` and `wait` from ever seeing a server open.
+    async fn open_without_the_client(&self) -> std::convert::Infallible {
+        let context = &self.relay.context;
+        let spoke = until(&context.changed, || self.relay.declared());
+        if timeout(context.settings().startup_wait, spoke).await.is_err() && self.relay.declared().is_none() {
+            self.relay.declare(&context.declared_when_shared());
+        }
+        std::future::pending().await
+    }
+
+    async fn read(&self, mut input: impl AsyncRead + Unpin) -> io::Result<()> {
+        let limit = self.relay.context.settings().limits.message_bytes;
+        let mut lines = Lines::new(limit);
+        while input.read_buf(lines.buffer()).await? > 0 {
+            while let Some(line) = lines.next_line() {
+                match line {
+                    Line::Whole(line) => self.take(&line),
+                    Line::TooLong(start) => {
+                        let id = Id::salvage(&start).and_then(|id| Id::new(json::encode(&id)));
+                        Outgoing::from(Malformed { id, ..too_large(limit) }.response()).push(&self.outbox);
+                    }
+                }
+            }
+            until(&self.written, || (self.outbox.bytes() < MAX_UNREAD).then_some(())).await;
+        }
+        self.take(&Bytes::copy_from_slice(lines.unfinished()));
+        Ok(())
+    }
+
+    fn take(&self, line: &Bytes) {
+        if line.trim_ascii().is_empty() {
+            return;
+        }
+        let parcel = match Parcel::parse(line) {
+            Ok(parcel) => parcel,
+            Err(malformed) => return Outgoing::from(malformed.response()).push(&self.outbox),
+        };
+        if let Some(pending) = parcel.deliver(&self.relay, Sender { client: &self.client, stream: &self.outbox, http: None }) {
+            let outbox = self.outbox.clone();
+            self.requests.spawn(async move { pending.await.into_iter().for_each(|reply| reply.message.push(&outbox)) });
+        }
+    }
+
+    /// The one writer, so that lines never mix.
+    async fn write(&self, mut output: impl AsyncWrite + Unpin) -> io::Result<()> {
+        while let Some(mut batch) = self.outbox.pop().await {
+            batch.text = batch.text.into_line();
+            while batch.text.remaining() < WRITE_BATCH
+                && let Some(mut next) = self.outbox.try_pop()
+            {
+                batch.text.append(&next.text.into_line());
+                batch.deliveries.append(&mut next.deliveries);
+            }
+            output.write_all_buf(&mut batch.text).await?;
+            output.flush().await?;
+            batch.confirm();
+            self.written.notify_waiters();
+        }
+        Ok(())
+    }
+}
