@@ -79,7 +79,9 @@ impl Catalog {
     /// Takes a snapshot of those `servers` that are in `scope`.
     pub fn new(servers: &[Arc<Server>], scope: &Scope, max_name_length: usize) -> Self {
         let is_merged = *scope == Scope::All;
-        let in_scope = servers.iter().filter(|server| scope.includes(server.name()) && (server.config.enabled || !is_merged));
+        let in_scope = servers
+            .iter()
+            .filter(|server| scope.includes(server.name()) && (server.config.enabled || !is_merged));
         let members: Vec<_> = in_scope
             .map(|server| {
                 let stem = if is_merged { names::stem(&server.config) } else { String::new() };
@@ -88,8 +90,16 @@ impl Catalog {
             .collect();
         let uris = Uris::new(&members);
         let routes = List::ALL.map(|list| {
-            let entries = members.iter().enumerate().flat_map(|(index, member)| member.status.offer[list].entries.iter().map(move |entry| (index, entry)));
-            let mut routes: Vec<_> = entries.map(|(member, entry)| Route { name: entry.key.as_str().into(), entry: entry.clone(), member }).collect();
+            let entries = members.iter().enumerate().flat_map(|(index, member)| {
+                member.status.offer[list].entries.iter().map(move |entry| (index, entry))
+            });
+            let mut routes: Vec<_> = entries
+                .map(|(member, entry)| Route {
+                    name: entry.key.as_str().into(),
+                    entry: entry.clone(),
+                    member,
+                })
+                .collect();
             match list {
                 _ if !is_merged => {}
                 List::Tools | List::Prompts => names::assign(&mut routes, &members, max_name_length),
@@ -97,8 +107,19 @@ impl Catalog {
             }
             routes
         });
-        let by_name = routes.each_ref().map(|routes| routes.iter().enumerate().map(|(index, route)| (route.name.clone(), index)).collect());
-        Self { members, is_merged, routes, by_name, by_own_name: OnceLock::new(), uris, rendered: Default::default(), missing: OnceLock::new() }
+        let by_name = routes.each_ref().map(|routes| {
+            routes.iter().enumerate().map(|(index, route)| (route.name.clone(), index)).collect()
+        });
+        Self {
+            members,
+            is_merged,
+            routes,
+            by_name,
+            by_own_name: OnceLock::new(),
+            uris,
+            rendered: Default::default(),
+            missing: OnceLock::new(),
+        }
     }
 
     /// The entry that clients know by `name`. Those of failed servers are found too, though not listed.
@@ -121,14 +142,17 @@ impl Catalog {
 
     /// The servers that could own a name which the catalog lacks: those with the longest prefix that it has.
     pub fn possible_owners(&self, name: &str, max_name_length: usize) -> Vec<&Member> {
-        let matching = || self.members.iter().filter(|member| names::may_start(name, &member.stem, max_name_length));
+        let matching =
+            || self.members.iter().filter(|member| names::may_start(name, &member.stem, max_name_length));
         let longest = matching().map(|member| member.stem.len()).max();
         matching().filter(|member| Some(member.stem.len()) == longest).collect()
     }
 
     /// The entries that clients are shown: those of servers that have not failed.
     pub fn listed(&self, list: List) -> impl Iterator<Item = &Route> {
-        self.routes[list as usize].iter().filter(|route| self.members[route.member].status.state != State::Failed)
+        self.routes[list as usize]
+            .iter()
+            .filter(|route| self.members[route.member].status.state != State::Failed)
     }
 
     /// The server behind a route.
@@ -138,7 +162,13 @@ impl Catalog {
 
     /// The list as a JSON array, followed by `own` entries. It is made once for each `variant`, for which
     /// `adapt` edits a definition or hides it.
-    pub fn render(&self, list: List, variant: usize, own: &[Bytes], adapt: impl Fn(&Member, &mut Object) -> bool) -> Bytes {
+    pub fn render(
+        &self,
+        list: List,
+        variant: usize,
+        own: &[Bytes],
+        adapt: impl Fn(&Member, &mut Object) -> bool,
+    ) -> Bytes {
         let render = || {
             let definitions = self.listed(list).filter_map(|route| {
                 let mut definition = route.entry.definition.clone();

@@ -30,7 +30,9 @@ pub fn has_prefix_of(name: &str, config: &ServerConfig, max_length: usize) -> bo
 
 /// Whether `name` could have been made from `stem`, which a long name holds only the start of.
 pub(super) fn may_start(name: &str, stem: &str, max_length: usize) -> bool {
-    name.starts_with(stem) || (name.len() == max_length && name.starts_with(&stem[..stem.len().min(max_length.saturating_sub(HASH_LENGTH))]))
+    name.starts_with(stem)
+        || (name.len() == max_length
+            && name.starts_with(&stem[..stem.len().min(max_length.saturating_sub(HASH_LENGTH))]))
 }
 
 /// Names the routes. Each of several servers that want one name gets a hash, so that no name depends on

@@ -26,11 +26,12 @@ impl Uris {
         let mut uris = Self { owners: HashMap::new(), templates: Vec::new(), markers: Vec::new() };
         let mut taken = HashSet::new();
         for (index, Member { server, status, .. }) in members.iter().enumerate() {
-            let slug = server.name().to_lowercase().replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
+            let slug =
+                server.name().to_lowercase().replace(|letter: char| !letter.is_ascii_alphanumeric(), "-");
             let suffix = if taken.insert(slug.clone()) { String::new() } else { format!(".{index}") };
             uris.markers.push(format!("{MARKER}{slug}{suffix}"));
 
-            let mut claim = |uri: &str| drop(uris.owners.entry(uri.into()).or_insert(index));
+            let mut claim = |uri: &str| _ = uris.owners.entry(uri.into()).or_insert(index);
             let templates = &status.offer[List::Templates].entries;
             status.offer[List::Resources].entries.iter().chain(templates).for_each(|entry| claim(&entry.key));
             for tool in status.offer[List::Tools].entries.iter().filter(|tool| tool.definition.has(META)) {
@@ -38,7 +39,8 @@ impl Uris {
             }
             uris.templates.extend(templates.iter().map(|template| (literals(&template.key), index)));
         }
-        uris.templates.sort_by_key(|(parts, _)| std::cmp::Reverse(parts.iter().map(String::len).sum::<usize>()));
+        uris.templates
+            .sort_by_key(|(parts, _)| std::cmp::Reverse(parts.iter().map(String::len).sum::<usize>()));
         uris
     }
 
@@ -49,13 +51,15 @@ impl Uris {
     }
 
     fn owner(&self, uri: &str) -> Option<usize> {
-        let by_template = || self.templates.iter().find(|(parts, _)| expands_to(parts, uri)).map(|(_, member)| *member);
+        let by_template =
+            || self.templates.iter().find(|(parts, _)| expands_to(parts, uri)).map(|(_, member)| *member);
         self.owners.get(uri).copied().or_else(by_template)
     }
 
     fn mark(&self, member: usize, uri: &str) -> String {
         let marker = &self.markers[member];
-        uri.strip_prefix(APP_SCHEME).map_or_else(|| format!("{marker}+{uri}"), |rest| format!("{APP_SCHEME}{marker}/{rest}"))
+        uri.strip_prefix(APP_SCHEME)
+            .map_or_else(|| format!("{marker}+{uri}"), |rest| format!("{APP_SCHEME}{marker}/{rest}"))
     }
 
     fn unmark(&self, uri: &str) -> Option<(usize, String)> {
@@ -78,7 +82,9 @@ impl Catalog {
 
     /// The form that a member's URI must take for clients, if as it stands it would lead to another server.
     pub fn expose_uri(&self, member: usize, uri: &str) -> Option<String> {
-        self.locate_uri(uri).filter(|(owner, own)| *owner != member || own != uri).map(|_| self.mark_uri(member, uri))
+        self.locate_uri(uri)
+            .filter(|(owner, own)| *owner != member || own != uri)
+            .map(|_| self.mark_uri(member, uri))
     }
 
     /// A member's URI in the form that leads to that member whatever the others list.
@@ -108,14 +114,21 @@ pub fn map_app_uri(holder: &mut Object, mut map: impl FnMut(&str) -> Option<Stri
 
 /// The text of a template between its expressions.
 fn literals(template: &str) -> Vec<String> {
-    template.split('{').map(|part| part.split_once('}').map_or(part, |(_, literal)| literal).to_owned()).collect()
+    template
+        .split('{')
+        .map(|part| part.split_once('}').map_or(part, |(_, literal)| literal).to_owned())
+        .collect()
 }
 
 /// Lets any text stand for an expression, since servers read their own templates loosely too.
 fn expands_to(literals: &[String], uri: &str) -> bool {
-    let [first, middle @ .., last] = literals else { return literals.first().is_some_and(|only| only == uri) };
+    let [first, middle @ .., last] = literals else {
+        return literals.first().is_some_and(|only| only == uri);
+    };
     let inner = uri.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
-    inner.and_then(|inner| middle.iter().try_fold(inner, |rest, literal| Some(rest.split_once(literal)?.1))).is_some()
+    inner
+        .and_then(|inner| middle.iter().try_fold(inner, |rest, literal| Some(rest.split_once(literal)?.1)))
+        .is_some()
 }
 
 #[cfg(test)]

@@ -43,7 +43,8 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let _log = logs::init(logs::Format::Text, LevelFilter::OFF);
     let arguments = if args.arguments == "-" { io::read_to_string(io::stdin())? } else { args.arguments };
-    let not_an_object = |error: &dyn std::fmt::Display| Error::usage(format!("the arguments are not a JSON object: {error}"));
+    let not_an_object =
+        |error: &dyn std::fmt::Display| Error::usage(format!("the arguments are not a JSON object: {error}"));
     Object::parse(&arguments.clone().into()).map_err(|error| not_an_object(&error))?;
     let arguments = RawValue::from_string(arguments).map_err(|error| not_an_object(&error))?;
     let roster = only_owners(args.timeouts.apply(rosters::resolve(&[args.config], false)?), &args.tool);
@@ -95,5 +96,6 @@ fn show(result: &str, as_json: bool) -> ExitCode {
 
 /// A result is the user's own data, so only what a terminal would obey is taken out.
 fn printable(text: &str) -> String {
-    console::strip_ansi_codes(text).replace(|letter: char| letter.is_control() && !matches!(letter, '\n' | '\t'), "")
+    console::strip_ansi_codes(text)
+        .replace(|letter: char| letter.is_control() && !matches!(letter, '\n' | '\t'), "")
 }

@@ -8,7 +8,9 @@ use super::{Cli, Error};
 
 /// Print a shell's completion script
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  rollcall completions bash > ~/.local/share/bash-completion/completions/rollcall")]
+#[command(
+    after_help = "Example:\n  rollcall completions bash > ~/.local/share/bash-completion/completions/rollcall"
+)]
 pub struct Args {
     shell: clap_complete::Shell,
 }

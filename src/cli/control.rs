@@ -18,7 +18,8 @@ use crate::{
     state::{self, StateDir},
 };
 
-pub const NONE_RUNNING: &str = "no gateway is running; `rollcall serve` starts one, and `rollcall open` tries the servers without one";
+pub const NONE_RUNNING: &str =
+    "no gateway is running; `rollcall serve` starts one, and `rollcall open` tries the servers without one";
 
 /// The flag that picks a gateway.
 #[derive(clap::Args, Clone, Default)]
@@ -31,24 +32,38 @@ pub struct Pick {
 impl Pick {
     /// The picked gateways, of which there may be none.
     pub async fn any(&self) -> Result<Vec<Client>, Error> {
-        let is_picked = |id: &str| self.gateway.as_ref().is_none_or(|picked| id == picked || id.split('-').next() == Some(picked));
-        Ok(Client::all(&StateDir::of_user()?).await?.into_iter().filter(|client| is_picked(&client.id)).collect())
+        let is_picked = |id: &str| {
+            self.gateway.as_ref().is_none_or(|picked| id == picked || id.split('-').next() == Some(picked))
+        };
+        Ok(Client::all(&StateDir::of_user()?)
+            .await?
+            .into_iter()
+            .filter(|client| is_picked(&client.id))
+            .collect())
     }
 
     /// The picked gateways, of which there must be one.
     pub async fn running(&self) -> Result<Vec<Client>, Error> {
         match (self.any().await?, &self.gateway) {
             (none, None) if none.is_empty() => Err(Error::new(NONE_RUNNING)),
-            (none, Some(picked)) if none.is_empty() => Err(Error::new(format!("no running gateway has the id {picked}"))),
+            (none, Some(picked)) if none.is_empty() => {
+                Err(Error::new(format!("no running gateway has the id {picked}")))
+            }
             (clients, _) => Ok(clients),
         }
     }
 
     /// The status of each picked gateway that answers. Those that do not are named on stderr.
     pub async fn statuses(&self) -> Result<Vec<(Client, Status)>, Error> {
-        let asked = self.running().await?.into_iter().map(async |client| client.get("/v1/status").await.map(|status| (client, status)));
+        let asked = self
+            .running()
+            .await?
+            .into_iter()
+            .map(async |client| client.get("/v1/status").await.map(|status| (client, status)));
         let (mut answered, mut silent) = (Vec::new(), Vec::new());
-        join_all(asked).await.into_iter().for_each(|answer| answer.map_or_else(|error| silent.push(error.to_string()), |status| answered.push(status)));
+        join_all(asked).await.into_iter().for_each(|answer| {
+            answer.map_or_else(|error| silent.push(error.to_string()), |status| answered.push(status))
+        });
         if answered.is_empty() {
             return Err(Error::new(silent.join("\n")));
         }
@@ -58,13 +73,20 @@ impl Pick {
 
     /// Each picked gateway that has any of `names`, with those that it has. No names stand for all servers.
     pub async fn serving(&self, names: &[String]) -> Result<Vec<(Client, Vec<String>)>, Error> {
-        let all = self.statuses().await?.into_iter().map(|(client, status)| (client, status.servers.into_iter().map(|server| server.name).collect()));
+        let all =
+            self.statuses().await?.into_iter().map(|(client, status)| {
+                (client, status.servers.into_iter().map(|server| server.name).collect())
+            });
         let mut all: Vec<(_, Vec<_>)> = all.collect();
         let known: Vec<_> = all.iter().flat_map(|(_, servers)| servers.clone()).collect();
         if let Some(unknown) = names.iter().find(|name| !known.contains(name)) {
-            return Err(Error::usage(format!("no server is named \"{unknown}\"; there are: {}", known.join(", "))));
+            return Err(Error::usage(format!(
+                "no server is named \"{unknown}\"; there are: {}",
+                known.join(", ")
+            )));
         }
-        all.iter_mut().for_each(|(_, servers)| servers.retain(|server| names.is_empty() || names.contains(server)));
+        all.iter_mut()
+            .for_each(|(_, servers)| servers.retain(|server| names.is_empty() || names.contains(server)));
         all.retain(|(_, servers)| !servers.is_empty());
         Ok(all)
     }
@@ -80,7 +102,9 @@ pub fn merge(statuses: impl IntoIterator<Item = Status>) -> Status {
 }
 
 /// The lines of one route from several gateways, as they come.
-pub async fn lines_of(clients: impl Iterator<Item = (&Client, String)>) -> Result<impl Stream<Item = Bytes> + Unpin, Error> {
+pub async fn lines_of(
+    clients: impl Iterator<Item = (&Client, String)>,
+) -> Result<impl Stream<Item = Bytes> + Unpin, Error> {
     let streams = try_join_all(clients.map(async |(client, target)| client.lines(&target).await)).await?;
     Ok(stream::select_all(streams.into_iter().map(Box::pin)))
 }
@@ -110,7 +134,14 @@ impl Following {
             }
         })?;
         watcher.watch(&folder, notify::RecursiveMode::NonRecursive)?;
-        let mut following = Self { pick: pick.clone(), target, joined: HashSet::new(), streams: SelectAll::new(), arrivals, _watcher: watcher };
+        let mut following = Self {
+            pick: pick.clone(),
+            target,
+            joined: HashSet::new(),
+            streams: SelectAll::new(),
+            arrivals,
+            _watcher: watcher,
+        };
         following.join_newcomers().await?;
         Ok(following)
     }
@@ -143,7 +174,9 @@ impl Following {
             match client.lines(&self.target).await {
                 Ok(lines) => {
                     self.joined.insert(id.clone());
-                    self.streams.push(Box::pin(lines.map(Some).chain(stream::iter([None])).map(move |line| (id.clone(), line))));
+                    self.streams.push(Box::pin(
+                        lines.map(Some).chain(stream::iter([None])).map(move |line| (id.clone(), line)),
+                    ));
                 }
                 Err(error) => eprintln!("warning: {error}"),
             }

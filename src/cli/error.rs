@@ -26,7 +26,11 @@ impl Error {
 
     /// Prints the message.
     pub(super) fn report(self) -> ExitCode {
-        eprintln!("{} {}", style("error:").for_stderr().red().bold(), clean_lines(self.message.lines()).join("\n"));
+        eprintln!(
+            "{} {}",
+            style("error:").for_stderr().red().bold(),
+            clean_lines(self.message.lines()).join("\n")
+        );
         self.code.into()
     }
 }

@@ -26,14 +26,19 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let clients = args.pick.running().await?;
-    let lines = lines_of(clients.iter().map(|client| (client, format!("/v1/events?follow={}", args.follow)))).await?;
+    let lines =
+        lines_of(clients.iter().map(|client| (client, format!("/v1/events?follow={}", args.follow)))).await?;
     let print = |line: bytes::Bytes| outln!("{}", String::from_utf8_lossy(&line));
     if args.follow {
         lines.for_each(async |line| print(line)).await;
     } else {
         let mut lines: Vec<_> = lines.collect().await;
         if clients.len() > 1 {
-            lines.sort_by_cached_key(|line| serde_json::from_slice::<Event>(line).ok().and_then(|event| event.time.parse::<jiff::Timestamp>().ok()));
+            lines.sort_by_cached_key(|line| {
+                serde_json::from_slice::<Event>(line)
+                    .ok()
+                    .and_then(|event| event.time.parse::<jiff::Timestamp>().ok())
+            });
         }
         lines.into_iter().for_each(print);
     }

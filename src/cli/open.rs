@@ -80,15 +80,22 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     }
     running.finish().await;
     if let Some(file) = &args.trace {
-        fs::write(file, gateway.telemetry().trace_json()).map_err(state::naming(file)).map_err(Error::usage)?;
+        fs::write(file, gateway.telemetry().trace_json())
+            .map_err(state::naming(file))
+            .map_err(Error::usage)?;
     }
     Ok(code.into())
 }
 
 fn choose(mut roster: Roster, names: &[String]) -> Result<Roster, Error> {
-    if let Some(unknown) = names.iter().find(|name| !roster.servers.iter().any(|server| server.name == **name)) {
+    if let Some(unknown) =
+        names.iter().find(|name| !roster.servers.iter().any(|server| server.name == **name))
+    {
         let known: Vec<_> = roster.servers.iter().map(|server| server.name.as_str()).collect();
-        return Err(Error::usage(format!("no server is named \"{unknown}\"; there are: {}", known.join(", "))));
+        return Err(Error::usage(format!(
+            "no server is named \"{unknown}\"; there are: {}",
+            known.join(", ")
+        )));
     }
     roster.servers.retain(|server| names.is_empty() || names.contains(&server.name));
     Ok(roster)

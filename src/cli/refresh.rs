@@ -27,7 +27,10 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let names: Vec<_> = refreshed.servers.iter().map(|server| server.name.as_str()).collect();
     match args.json {
         true => print_json(&refreshed),
-        false => outln!("marked stale: {}", if names.is_empty() { "no servers".into() } else { clean(&names.join(", ")) }),
+        false => outln!(
+            "marked stale: {}",
+            if names.is_empty() { "no servers".into() } else { clean(&names.join(", ")) }
+        ),
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -71,14 +71,22 @@ impl Running {
     pub fn start(roster: Roster, mode: Mode, single_client: bool, state: Option<StateDir>) -> Self {
         roster.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         let files = roster.files.clone();
-        let options = Options { mode, telemetry: Telemetry::from_env(), state: state.clone(), single_client, ..Options::default() };
+        let options = Options {
+            mode,
+            telemetry: Telemetry::from_env(),
+            state: state.clone(),
+            single_client,
+            ..Options::default()
+        };
         Self { gateway: Arc::new(Gateway::start(roster, options)), state, files }
     }
 
     /// Serves the control API for as long as the value is held.
     pub fn control(&self, front: String) -> Option<Control> {
         let control = Control::start(&self.gateway, self.state.as_ref()?, front, &self.files);
-        control.inspect_err(|error| tracing::warn!("status, wait and steer cannot reach this gateway: {error}")).ok()
+        control
+            .inspect_err(|error| tracing::warn!("status, wait and steer cannot reach this gateway: {error}"))
+            .ok()
     }
 
     pub async fn serve_stdio(&self, scope: Scope) -> Result<(), Error> {

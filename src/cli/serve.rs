@@ -30,7 +30,7 @@ the token in the state folder, as a bearer token. An edit to a config, or SIGHUP
 
 Examples:
   rollcall serve .mcp.json
-  rollcall serve .mcp.json --listen 127.0.0.1:8700")]
+  rollcall serve .mcp.json --listen 127.0.0.1:7300")]
 pub struct Args {
     /// Config files [default: those of your clients and of this project]
     #[arg(value_name = "CONFIG")]
@@ -93,7 +93,12 @@ fn watch(files: &[PathBuf]) -> Option<ConfigWatch> {
     watch.inspect_err(|error| tracing::warn!("edits to the config take effect only at SIGHUP: {error}")).ok()
 }
 
-async fn follow_edits(gateway: &Gateway, args: &Args, mut watch: Option<ConfigWatch>, mut hangups: Hangups) -> Infallible {
+async fn follow_edits(
+    gateway: &Gateway,
+    args: &Args,
+    mut watch: Option<ConfigWatch>,
+    mut hangups: Hangups,
+) -> Infallible {
     loop {
         tokio::select! {
             () = if_any(watch.as_mut().map(ConfigWatch::changed)) => {}
@@ -113,6 +118,7 @@ fn parse_address(text: &str) -> Result<SocketAddr, String> {
     if let Ok(port) = text.trim_start_matches(':').parse() {
         return Ok((Ipv4Addr::LOCALHOST, port).into());
     }
-    let addresses = text.to_socket_addrs().map_err(|error| format!("{error}; write it like 127.0.0.1:8700"))?;
+    let addresses =
+        text.to_socket_addrs().map_err(|error| format!("{error}; write it like 127.0.0.1:7300"))?;
     addresses.min_by_key(SocketAddr::is_ipv6).ok_or("the name has no address".into())
 }

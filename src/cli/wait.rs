@@ -20,7 +20,8 @@ use crate::{
     },
 };
 
-const KINDS: [&str; 7] = ["state", "catalog", "reload", "no_progress", "compaction", "steer_accepted", "steer_delivered"];
+const KINDS: [&str; 7] =
+    ["state", "catalog", "reload", "no_progress", "compaction", "steer_accepted", "steer_delivered"];
 /// What already holds must be seen however short the timeout is.
 const FIRST_ANSWER: Duration = Duration::from_millis(250);
 

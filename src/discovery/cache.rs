@@ -22,23 +22,39 @@ pub(super) struct Cache(PathBuf);
 impl Cache {
     /// The file for all that could change what the server lists. Its name gives none of that away.
     pub fn of(server: &Server, declared: &Declared) -> Option<Self> {
-        let is_cached = server.context.mode == Mode::Serve && !matches!(server.audience, Audience::Copy { .. });
+        let is_cached =
+            server.context.mode == Mode::Serve && !matches!(server.audience, Audience::Copy { .. });
         let state = server.context.state.as_ref().filter(|_| is_cached)?;
         let identity = match server.config.target.as_ref().ok()? {
             Target::Process(launch) => {
                 // The rest of an inherited environment changes with every shell.
-                let matters = |name: &str, value: &str| name == "PATH" || launch.own_env.iter().any(|own| own == name) || looks_secret(name, value);
-                let env: Vec<_> = launch.env.iter().filter(|(name, value)| matters(&name.to_string_lossy(), &value.to_string_lossy())).collect();
+                let matters = |name: &str, value: &str| {
+                    name == "PATH"
+                        || launch.own_env.iter().any(|own| own == name)
+                        || looks_secret(name, value)
+                };
+                let env: Vec<_> = launch
+                    .env
+                    .iter()
+                    .filter(|(name, value)| matters(&name.to_string_lossy(), &value.to_string_lossy()))
+                    .collect();
                 let cwd = std::env::current_dir().ok()?.join(launch.cwd.as_deref().unwrap_or("".as_ref()));
                 format!("{:?}", (&launch.command, &launch.args, env, cwd))
             }
             Target::Remote(remote) => {
-                let headers: Vec<_> = remote.headers.iter().map(|(name, value)| (name, value.as_bytes())).collect();
-                format!("{:?}", (remote.url.as_str(), headers, &remote.oauth, Login::new(remote, Some(state)).identity()))
+                let headers: Vec<_> =
+                    remote.headers.iter().map(|(name, value)| (name, value.as_bytes())).collect();
+                format!(
+                    "{:?}",
+                    (remote.url.as_str(), headers, &remote.oauth, Login::new(remote, Some(state)).identity())
+                )
             }
         };
         let options = &server.config.options;
-        let key = Sha256::digest(format!("{:?}", (identity, options.protocol, &options.tools, &declared.capabilities)));
+        let key = Sha256::digest(format!(
+            "{:?}",
+            (identity, options.protocol, &options.tools, &declared.capabilities)
+        ));
         let name: String = key.iter().take(16).map(|byte| format!("{byte:02x}")).collect();
         Some(Self(state.join("catalogs").join(name).with_extension("json")))
     }
@@ -62,17 +78,35 @@ impl Cache {
     /// Keeps `offer`, or with none forgets what was kept. Blocks.
     pub fn store(&self, offer: Option<&Offer>) -> io::Result<()> {
         let Some(content) = offer.and_then(encode).filter(|content| !holds_secret(content)) else {
-            return fs::remove_file(&self.0).or_else(|error| if self.0.exists() { Err(error) } else { Ok(()) });
+            return fs::remove_file(&self.0)
+                .or_else(|error| if self.0.exists() { Err(error) } else { Ok(()) });
         };
-        let stored = Object::default().with("version", VERSION).with("checksum", checksum(&content)).with("offer", content).to_bytes();
-        if fs::read(&self.0).is_ok_and(|kept| kept == stored) { Ok(()) } else { state::write_atomically(&self.0, &stored) }
+        let stored = Object::default()
+            .with("version", VERSION)
+            .with("checksum", checksum(&content))
+            .with("offer", content)
+            .to_bytes();
+        if fs::read(&self.0).is_ok_and(|kept| kept == stored) {
+            Ok(())
+        } else {
+            state::write_atomically(&self.0, &stored)
+        }
     }
 }
 
 fn encode(offer: &Offer) -> Option<Bytes> {
     let agreement = offer.agreement.as_ref()?;
-    let content = Object::default().with("revision", json::string(agreement.revision.as_str())).with("handshake", agreement.result.clone());
-    Some(List::ALL.into_iter().fold(content, |content, list| content.with(list.member(), json::array(offer[list].definitions()))).into())
+    let content = Object::default()
+        .with("revision", json::string(agreement.revision.as_str()))
+        .with("handshake", agreement.result.clone());
+    Some(
+        List::ALL
+            .into_iter()
+            .fold(content, |content, list| {
+                content.with(list.member(), json::array(offer[list].definitions()))
+            })
+            .into(),
+    )
 }
 
 fn checksum(content: &[u8]) -> Bytes {

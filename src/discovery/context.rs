@@ -55,7 +55,13 @@ pub struct Context {
 
 impl Context {
     /// Begins the discovery span.
-    pub fn new(mode: Mode, settings: Settings, telemetry: Telemetry, state: Option<StateDir>, dialer: Dialer) -> Self {
+    pub fn new(
+        mode: Mode,
+        settings: Settings,
+        telemetry: Telemetry,
+        state: Option<StateDir>,
+        dialer: Dialer,
+    ) -> Self {
         Self {
             mode,
             discovery: telemetry.discovery(),

@@ -63,7 +63,9 @@ pub(super) struct Driver {
 
 impl Driver {
     pub fn new(server: Arc<Server>, predecessor: Option<Arc<Server>>) -> Self {
-        let gone = predecessor.filter(|old| old.shared.lock().calls == 0).map(|old| async move { old.ended().await }.boxed());
+        let gone = predecessor
+            .filter(|old| old.shared.lock().calls == 0)
+            .map(|old| async move { old.ended().await }.boxed());
         Self {
             server,
             connection: None,
@@ -127,7 +129,11 @@ impl Driver {
                 self.fault(stage, Fault::Timeout { setting, limit });
             }
             Action::Investigate { limit } => {
-                self.diagnose(Stage::Handshake, Fault::Timeout { setting: "connectTimeout", limit }, |failure, _| Input::Overdue(failure));
+                self.diagnose(
+                    Stage::Handshake,
+                    Fault::Timeout { setting: "connectTimeout", limit },
+                    |failure, _| Input::Overdue(failure),
+                );
             }
             Action::Opened => self.opened(),
             Action::Close => self.close(),
@@ -154,7 +160,9 @@ impl Driver {
     }
 
     fn enter(&mut self, stage: Stage) {
-        self.attempt.get_or_insert_with(|| self.server.context.discovery.attempt(self.server.name())).enter(stage);
+        self.attempt
+            .get_or_insert_with(|| self.server.context.discovery.attempt(self.server.name()))
+            .enter(stage);
     }
 
     /// What a step on the current connection needs. None if the machine has left it meanwhile.
@@ -167,7 +175,10 @@ impl Driver {
         let server = self.server.clone();
         self.spawn(async move {
             let upstream = server.upstream.as_ref().expect("a server without one has no driver");
-            upstream.connect().await.map_or_else(|fault| Step::Faulted(Stage::Connect, fault), Step::Connected)
+            upstream
+                .connect()
+                .await
+                .map_or_else(|fault| Step::Faulted(Stage::Connect, fault), Step::Connected)
         });
     }
 
@@ -176,7 +187,8 @@ impl Driver {
         self.enter(Stage::Handshake);
         self.server.interests.forget_told();
         self.server.update(|shared| {
-            (shared.connection, shared.transport) = (Some(connection.clone()), Some(connection.transport_name()));
+            (shared.connection, shared.transport) =
+                (Some(connection.clone()), Some(connection.transport_name()));
             (shared.handle(Input::Connected), Vec::new())
         });
         self.spawn(async move { Step::Faulted(Stage::Ready, connection.closed().await) });
@@ -185,8 +197,18 @@ impl Driver {
     fn handshake(&mut self) {
         let Some((server, connection, declared)) = self.parts() else { return };
         let prefers_sse = matches!(&server.config.target, Ok(Target::Remote(remote)) if remote.prefers_sse);
-        let handshake = Handshake { connection, declared, pinned: server.config.options.protocol, prefers_sse, probe_first: self.probe_first };
-        self.spawn(handshake.run().map(|agreed| agreed.map_or_else(|fault| Step::Faulted(Stage::Handshake, fault), Step::Agreed)));
+        let handshake = Handshake {
+            connection,
+            declared,
+            pinned: server.config.options.protocol,
+            prefers_sse,
+            probe_first: self.probe_first,
+        };
+        self.spawn(
+            handshake.run().map(|agreed| {
+                agreed.map_or_else(|fault| Step::Faulted(Stage::Handshake, fault), Step::Agreed)
+            }),
+        );
     }
 
     fn agreed(&mut self, agreement: Arc<Agreement>) {
@@ -198,14 +220,22 @@ impl Driver {
             let lists = agreement.lists();
             let dropped: Vec<_> = List::ALL.into_iter().filter(|list| !lists.contains(list)).collect();
             dropped.iter().for_each(|&list| shared.offer[list] = Arc::default());
-            (shared.agreement, shared.transport) = (Some(agreement.clone()), Some(connection.transport_name()));
+            (shared.agreement, shared.transport) =
+                (Some(agreement.clone()), Some(connection.transport_name()));
             (shared.handle(Input::Agreed(lists)), dropped)
         });
         let state_lost = std::mem::take(&mut server.shared.lock().state_lost);
         server.context.observer().filter(|_| state_lost).inspect(|observer| observer.lost_state(&server));
         if server.policy.persistent {
             self.spawn(async move {
-                Teller { server: &server, connection: &connection, agreement: &agreement, declared: &declared }.run().await;
+                Teller {
+                    server: &server,
+                    connection: &connection,
+                    agreement: &agreement,
+                    declared: &declared,
+                }
+                .run()
+                .await;
                 Step::Done
             });
         }
@@ -224,23 +254,39 @@ impl Driver {
                 server.interests.told(SUBSCRIBE_FIRST).await;
             }
             let (tools, limits) = (&server.config.options.tools, &server.context.settings().limits);
-            let fetch = Fetch { list, connection: &connection, agreement: &agreement, declared: &declared, tools, limits };
-            fetch.run().await.map_or_else(|fault| Step::Faulted(list.stage(), fault), |fetched| Step::Listed(list, fetched))
+            let fetch = Fetch {
+                list,
+                connection: &connection,
+                agreement: &agreement,
+                declared: &declared,
+                tools,
+                limits,
+            };
+            fetch.run().await.map_or_else(
+                |fault| Step::Faulted(list.stage(), fault),
+                |fetched| Step::Listed(list, fetched),
+            )
         }));
     }
 
     fn listed(&mut self, list: List, Fetched { listing, ttl, cut_short }: Fetched) {
-        let failure = cut_short.map(|fault| Arc::new(diagnose::explain(&fault, &self.server.scene(list.stage(), None))));
+        let failure = cut_short
+            .map(|fault| Arc::new(diagnose::explain(&fault, &self.server.scene(list.stage(), None))));
         self.record(list.stage(), failure.as_deref());
         let differs = self.server.update(|shared| {
             let differs = !listing.same_as(&shared.offer[list]);
             if differs || listing.warnings != shared.offer[list].warnings {
-                listing.warnings.iter().for_each(|warning| tracing::warn!(server = self.server.name(), "{warning}"));
+                listing
+                    .warnings
+                    .iter()
+                    .for_each(|warning| tracing::warn!(server = self.server.name(), "{warning}"));
                 shared.offer[list] = Arc::new(listing);
             }
             // Clients that were told of a stale list, or wait for this one, need not be told again.
             let news = (differs && shared.served_early[list as usize]).then_some(list);
-            shared.handle(failure.map_or(Input::Listed { list, ttl }, |failure| Input::ListFailed { list, failure }));
+            shared.handle(
+                failure.map_or(Input::Listed { list, ttl }, |failure| Input::ListFailed { list, failure }),
+            );
             (differs, news.into_iter().collect())
         });
         if differs && self.attempt.is_none() {
@@ -254,9 +300,14 @@ impl Driver {
             self.server.shared.lock().span = Some(attempt.finish(status.failure.as_deref()));
         }
         self.store(Some(status.offer));
-        let Some((server, connection, declared)) = self.parts().filter(|_| self.server.policy.persistent) else { return };
+        let Some((server, connection, declared)) = self.parts().filter(|_| self.server.policy.persistent)
+        else {
+            return;
+        };
         let resting = server.clone();
-        self.spawn(async move { Step::Faulted(Stage::Ready, heartbeat::beat(&server, &connection, &declared).await) });
+        self.spawn(async move {
+            Step::Faulted(Stage::Ready, heartbeat::beat(&server, &connection, &declared).await)
+        });
         self.spawn(async move { heartbeat::rest_when_idle(&resting).map(|()| Step::Done).await });
     }
 
@@ -270,16 +321,23 @@ impl Driver {
         };
         let list = List::ALL.into_iter().find(|list| list.stage() == stage);
         let is_essential = |list| list == List::Tools && opening.is_some();
-        if let Some(list) = list.filter(|&list| ended.is_none() && !fault.spares_open_requests() && !is_essential(list)) {
+        if let Some(list) =
+            list.filter(|&list| ended.is_none() && !fault.spares_open_requests() && !is_essential(list))
+        {
             self.fetches[list as usize].take().inspect(|fetch| fetch.abort());
             return self.diagnose(stage, fault, move |failure, _| Input::ListFailed { list, failure });
         }
         let (stage, fault) = (opening.unwrap_or(Stage::Ready), ended.unwrap_or(fault));
-        let may_blame_probe = stage == Stage::Handshake && !is_held && self.server.policy.launched && self.server.config.options.protocol.is_none();
+        let may_blame_probe = stage == Stage::Handshake
+            && !is_held
+            && self.server.policy.launched
+            && self.server.config.options.protocol.is_none();
         let was_probed = may_blame_probe && std::mem::take(&mut self.probe_first);
         match fault {
             Fault::Exited(_) if was_probed => return self.server.tell(Input::Relaunch),
-            Fault::SessionLost(_) | Fault::Version { .. } if opening.is_none() && self.server.policy.persistent => {
+            Fault::SessionLost(_) | Fault::Version { .. }
+                if opening.is_none() && self.server.policy.persistent =>
+            {
                 self.record(stage, Some(&self.server.explain(&fault)));
                 connection.inspect(|connection| connection.fail(fault));
                 return self.server.tell(Input::Restart);
@@ -292,8 +350,17 @@ impl Driver {
         self.diagnose(stage, fault, |failure, retry_after| Input::Failed { failure, retry_after });
     }
 
-    fn diagnose(&mut self, stage: Stage, fault: Fault, verdict: impl FnOnce(Arc<Failure>, Option<Duration>) -> Input + Send + 'static) {
-        let pid = self.connection.as_ref().and_then(|(connection, _)| connection.pid()).filter(|_| !matches!(fault, Fault::Exited(_)));
+    fn diagnose(
+        &mut self,
+        stage: Stage,
+        fault: Fault,
+        verdict: impl FnOnce(Arc<Failure>, Option<Duration>) -> Input + Send + 'static,
+    ) {
+        let pid = self
+            .connection
+            .as_ref()
+            .and_then(|(connection, _)| connection.pid())
+            .filter(|_| !matches!(fault, Fault::Exited(_)));
         let server = self.server.clone();
         self.spawn(async move {
             let failure = diagnose::investigate(&fault, &server.scene(stage, pid)).await;
@@ -304,7 +371,11 @@ impl Driver {
     fn diagnosed(&mut self, input: Input) {
         match &input {
             Input::ListFailed { failure, .. } => self.record(failure.stage, Some(failure)),
-            Input::Overdue(failure) if self.server.shared.lock().machine.stage() == Some(Stage::Handshake) => self.incident(failure),
+            Input::Overdue(failure)
+                if self.server.shared.lock().machine.stage() == Some(Stage::Handshake) =>
+            {
+                self.incident(failure)
+            }
             Input::Failed { failure, .. } => match self.attempt.take() {
                 Some(attempt) => {
                     self.server.shared.lock().span = Some(attempt.finish(Some(failure)));
@@ -327,7 +398,8 @@ impl Driver {
     }
 
     fn incident(&self, failure: &Failure) {
-        self.server.shared.lock().span = Some(self.server.context.discovery.incident(self.server.name(), failure));
+        self.server.shared.lock().span =
+            Some(self.server.context.discovery.incident(self.server.name(), failure));
     }
 
     fn close(&mut self) {
@@ -338,17 +410,30 @@ impl Driver {
         if let Some(revision) = connection.revision() {
             let transport = if connection.pid().is_some() { Transport::Stdio } else { Transport::Http };
             let cause = status.failure.map(|failure| failure.cause);
-            self.server.context.telemetry.upstream_session_ended(self.server.name(), transport, revision.as_str(), since.elapsed(), cause);
+            self.server.context.telemetry.upstream_session_ended(
+                self.server.name(),
+                transport,
+                revision.as_str(),
+                since.elapsed(),
+                cause,
+            );
         }
-        let is_sound = connection.revision().is_some() && (status.state != State::Failed || connection.pid().is_none());
-        self.closing.push(async move { connection.close(if is_sound { EXIT_GRACE } else { Duration::ZERO }).await }.boxed());
+        let is_sound =
+            connection.revision().is_some() && (status.state != State::Failed || connection.pid().is_none());
+        self.closing.push(
+            async move { connection.close(if is_sound { EXIT_GRACE } else { Duration::ZERO }).await }.boxed(),
+        );
     }
 
     fn hear(&mut self, message: Message) {
         let Some((connection, _)) = &self.connection else { return };
         let stale: Vec<_> = match &message {
-            Message::Request(request) if request.method == Method::Ping => return connection.respond(&request.id, &Ok(Object::default())),
-            Message::Notification(notification) => List::ALL.into_iter().filter(|list| list.changed() == notification.method).collect(),
+            Message::Request(request) if request.method == Method::Ping => {
+                return connection.respond(&request.id, &Ok(Object::default()));
+            }
+            Message::Notification(notification) => {
+                List::ALL.into_iter().filter(|list| list.changed() == notification.method).collect()
+            }
             _ => Vec::new(),
         };
         stale.iter().for_each(|&list| self.server.tell(Input::Stale(list)));

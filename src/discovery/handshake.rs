@@ -42,7 +42,8 @@ impl Agreement {
 
     /// The lists to fetch. A server that declares none may have forgotten to, so it is asked for tools.
     pub(super) fn lists(&self) -> Vec<List> {
-        let declared: Vec<_> = List::ALL.into_iter().filter(|list| self.capabilities.has(list.capability())).collect();
+        let declared: Vec<_> =
+            List::ALL.into_iter().filter(|list| self.capabilities.has(list.capability())).collect();
         if declared.is_empty() { vec![List::Tools] } else { declared }
     }
 
@@ -60,7 +61,9 @@ impl Agreement {
 impl Declared {
     /// The parameters that one of rollcall's own requests starts with.
     pub(super) fn params(&self, revision: Option<Revision>) -> Object {
-        let Some(revision) = revision.filter(|revision| revision.is_stateless()) else { return Object::default() };
+        let Some(revision) = revision.filter(|revision| revision.is_stateless()) else {
+            return Object::default();
+        };
         let identity = Object::default()
             .with(meta::VERSION, json::string(revision.as_str()))
             .with(meta::CAPABILITIES, self.capabilities.clone())
@@ -116,14 +119,17 @@ impl Handshake {
             },
             false => None,
         };
-        let negotiated = if self.pinned.is_some() { self.initialize_anyhow(revision).await } else { self.detect().await };
+        let negotiated =
+            if self.pinned.is_some() { self.initialize_anyhow(revision).await } else { self.detect().await };
         negotiated.map_err(|fault| sse_fault.filter(|_| refuses_post(&fault)).unwrap_or(fault))
     }
 
     async fn detect(&self) -> Result<Agreement, Fault> {
         let patience = if self.connection.pid().is_some() { PROCESS_PATIENCE } else { URL_PATIENCE };
         let mut probe = pin!(self.probe());
-        if self.probe_first && let Ok(answer) = timeout(patience, &mut probe).await {
+        if self.probe_first
+            && let Ok(answer) = timeout(patience, &mut probe).await
+        {
             return match answer.and_then(|outcome| era(&outcome)) {
                 Ok(Era::Stateless(agreement)) => Ok(agreement),
                 Ok(Era::Handshake(revision)) => self.initialize_anyhow(revision).await,
@@ -146,7 +152,8 @@ impl Handshake {
 
     async fn probe(&self) -> Result<Outcome, Fault> {
         let revision = Some(Revision::LATEST);
-        let ask = Ask { revision, ..Ask::own(&self.connection, Method::Discover, self.declared.params(revision)) };
+        let ask =
+            Ask { revision, ..Ask::own(&self.connection, Method::Discover, self.declared.params(revision)) };
         match Exchange::start(&self.connection, ask).map_err(|broken| broken.fault)?.answer().await {
             Err(Fault::Status(answer)) if answer.status == 400 => {
                 answer.rpc_error().map(|(_, error)| Err(error)).ok_or(Fault::Status(answer))
@@ -168,7 +175,9 @@ impl Handshake {
 
     /// The fault is none if a stream opened and named no endpoint, as Streamable HTTP's does.
     async fn open_sse(&self) -> Result<(), Option<Fault>> {
-        timeout(URL_PATIENCE, self.connection.fall_back_to_sse()).await.map_or(Err(None), |opened| opened.map_err(Some))
+        timeout(URL_PATIENCE, self.connection.fall_back_to_sse())
+            .await
+            .map_or(Err(None), |opened| opened.map_err(Some))
     }
 
     async fn initialize(&self, mut revision: Revision) -> Result<Agreement, Fault> {
@@ -198,14 +207,18 @@ fn era(answer: &Outcome) -> Result<Era, Fault> {
     let offered = match answer {
         Ok(result) => result.read::<Vec<String>>("supportedVersions"),
         Err(error) => match error::code(error) {
-            error::HEADER_MISMATCH | error::MISSING_CAPABILITY => return Err(Fault::rpc(&Method::Discover, error)),
+            error::HEADER_MISMATCH | error::MISSING_CAPABILITY => {
+                return Err(Fault::rpc(&Method::Discover, error));
+            }
             error::UNSUPPORTED_VERSION => supported(error),
             _ => None,
         },
     };
     let Some(offered) = offered else { return Ok(Era::Handshake(Revision::LATEST_HANDSHAKE)) };
     match (best(&offered), answer) {
-        (Some(revision), Ok(result)) if revision.is_stateless() => Ok(Era::Stateless(Agreement::new(revision, result.clone()))),
+        (Some(revision), Ok(result)) if revision.is_stateless() => {
+            Ok(Era::Stateless(Agreement::new(revision, result.clone())))
+        }
         (Some(revision), _) => Ok(Era::Handshake(revision.min(Revision::LATEST_HANDSHAKE))),
         (None, _) => Err(Fault::Version { offered }),
     }
@@ -222,7 +235,9 @@ fn best(offered: &[String]) -> Option<Revision> {
 /// Logins, rate limits and gateways' errors say nothing about the era; these may.
 fn may_be_about_the_probe(fault: &Fault) -> bool {
     match fault {
-        Fault::Status(answer) => matches!(answer.status.as_u16(), 400 | 404 | 405 | 406 | 415 | 422 | 500 | 501),
+        Fault::Status(answer) => {
+            matches!(answer.status.as_u16(), 400 | 404 | 405 | 406 | 415 | 422 | 500 | 501)
+        }
         Fault::Invalid { .. } | Fault::NotMcp(_) | Fault::Closed(_) => true,
         _ => false,
     }

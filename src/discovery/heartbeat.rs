@@ -19,7 +19,11 @@ pub(super) async fn beat(server: &Server, connection: &Arc<Connection>, declared
         if connection.take_heard() {
             continue;
         }
-        let method = if connection.revision().is_some_and(Revision::is_stateless) { Method::Discover } else { Method::Ping };
+        let method = if connection.revision().is_some_and(Revision::is_stateless) {
+            Method::Discover
+        } else {
+            Method::Ping
+        };
         let mut answer = std::pin::pin!(connection.request(method, declared.params(connection.revision())));
         let silence = Fault::Unresponsive { limit: settings.heartbeat_timeout };
         let mut was_busy = false;
@@ -72,7 +76,8 @@ pub(super) async fn rest_when_idle(server: &Server) {
         let unused_since = unused_since.await;
         sleep_until((unused_since + idle_timeout).into()).await;
         let rested = server.update(|shared| {
-            let is_unused = shared.calls == 0 && shared.last_call == unused_since && server.interests.is_empty();
+            let is_unused =
+                shared.calls == 0 && shared.last_call == unused_since && server.interests.is_empty();
             (is_unused.then(|| shared.handle(Input::Rest)), Vec::new())
         });
         if rested.is_some() {

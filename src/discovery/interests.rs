@@ -132,7 +132,10 @@ impl Interests {
     /// A server that does not answer in `patience` is told in the background.
     pub async fn told(&self, patience: Duration) {
         let version = Some(self.state.lock().version);
-        drop(timeout(patience, until(&self.changed, || (self.state.lock().told >= version).then_some(()))).await);
+        drop(
+            timeout(patience, until(&self.changed, || (self.state.lock().told >= version).then_some(())))
+                .await,
+        );
     }
 
     /// Notes that there is a new connection, which knows nothing.
@@ -151,7 +154,11 @@ impl Interests {
     async fn untold(&self) -> Wanted {
         until(&self.changed, || {
             let state = self.state.lock();
-            let wanted = || Wanted { topics: state.topics.keys().cloned().collect(), level: state.level, version: state.version };
+            let wanted = || Wanted {
+                topics: state.topics.keys().cloned().collect(),
+                level: state.level,
+                version: state.version,
+            };
             (state.told != Some(state.version)).then(wanted)
         })
         .await
@@ -173,7 +180,11 @@ pub(super) struct Teller<'a> {
 
 impl Teller<'_> {
     pub async fn run(self) {
-        if self.agreement.revision.is_stateless() { self.keep_listening().await } else { self.keep_subscribed().await }
+        if self.agreement.revision.is_stateless() {
+            self.keep_listening().await
+        } else {
+            self.keep_subscribed().await
+        }
     }
 
     async fn keep_subscribed(&self) {
@@ -181,7 +192,9 @@ impl Teller<'_> {
         let (mut held, mut level) = (BTreeSet::new(), None);
         loop {
             let wanted = interests.untold().await;
-            if let Some(wanted) = wanted.level.filter(|_| wanted.level != level && self.agreement.capabilities.has("logging")) {
+            if let Some(wanted) =
+                wanted.level.filter(|_| wanted.level != level && self.agreement.capabilities.has("logging"))
+            {
                 level = Some(wanted);
                 self.ask(Method::SetLevel, "level", &wanted.to_string()).await;
             }
@@ -205,7 +218,11 @@ impl Teller<'_> {
     /// Gives the server's error, if it has one.
     async fn ask(&self, method: Method, key: &'static str, value: &str) -> Option<Object> {
         let limit = self.server.policy.list_timeout;
-        let answer = timeout(limit, self.connection.request(method.clone(), Object::default().with(key, json::string(value)))).await;
+        let answer = timeout(
+            limit,
+            self.connection.request(method.clone(), Object::default().with(key, json::string(value))),
+        )
+        .await;
         match answer.unwrap_or(Err(Fault::Timeout { setting: "listTimeout", limit })) {
             Ok(outcome) => outcome.err(),
             Err(fault) => {
@@ -247,7 +264,11 @@ impl Teller<'_> {
     /// Opens a stream, and waits for its acknowledgement. None if there is nothing to listen for.
     async fn listen(&self, topics: &BTreeSet<Topic>) -> Result<Option<Exchange>, Fault> {
         let mut filter = Object::default();
-        for (capability, key) in [("tools", "toolsListChanged"), ("resources", "resourcesListChanged"), ("prompts", "promptsListChanged")] {
+        for (capability, key) in [
+            ("tools", "toolsListChanged"),
+            ("resources", "resourcesListChanged"),
+            ("prompts", "promptsListChanged"),
+        ] {
             if self.agreement.can(capability, "listChanged") {
                 filter.set(key, "true");
             }
@@ -269,9 +290,13 @@ impl Teller<'_> {
             return Ok(None);
         }
         let params = declared.params(Some(self.agreement.revision)).with("notifications", filter);
-        let mut exchange = Exchange::start(self.connection, Ask::own(self.connection, Method::Listen, params)).map_err(|broken| broken.fault)?;
+        let mut exchange =
+            Exchange::start(self.connection, Ask::own(self.connection, Method::Listen, params))
+                .map_err(|broken| broken.fault)?;
         match timeout(self.server.policy.list_timeout, exchange.next()).await {
-            Ok(Ok(Message::Response(response))) => response.outcome.map(|_| None).map_err(|error| Fault::rpc(&Method::Listen, &error)),
+            Ok(Ok(Message::Response(response))) => {
+                response.outcome.map(|_| None).map_err(|error| Fault::rpc(&Method::Listen, &error))
+            }
             Ok(Err(broken)) => Err(broken.fault),
             // Without an acknowledgement, notifications may still come.
             Ok(Ok(_)) | Err(_) => Ok(Some(exchange)),
@@ -289,5 +314,7 @@ impl Teller<'_> {
 
 /// A listen ends with its result, a cancellation, or a broken stream.
 async fn ended(listen: &mut Exchange) {
-    while matches!(listen.next().await, Ok(Message::Notification(notification)) if notification.method != Method::Cancelled) {}
+    while matches!(listen.next().await, Ok(Message::Notification(notification)) if notification.method != Method::Cancelled)
+    {
+    }
 }

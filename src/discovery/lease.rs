@@ -70,10 +70,19 @@ impl Server {
         Scene { config: &self.config, stage, output: &upstream.output, pid, dialer: &upstream.dialer }
     }
 
-    fn try_lease(self: &Arc<Self>, shared: &mut Shared, most_calls: usize) -> Option<Result<Lease, Unavailable>> {
-        let connection = shared.connection.as_ref().filter(|connection| shared.machine.takes_calls() && connection.fault().is_none())?;
+    fn try_lease(
+        self: &Arc<Self>,
+        shared: &mut Shared,
+        most_calls: usize,
+    ) -> Option<Result<Lease, Unavailable>> {
+        let connection = shared
+            .connection
+            .as_ref()
+            .filter(|connection| shared.machine.takes_calls() && connection.fault().is_none())?;
         if shared.calls >= most_calls {
-            return Some(Err(self.explain(&Fault::Limit { setting: "limits.callsInFlight", limit: most_calls }).into()));
+            return Some(Err(self
+                .explain(&Fault::Limit { setting: "limits.callsInFlight", limit: most_calls })
+                .into()));
         }
         let (connection, agreement) = (connection.clone(), shared.agreement.clone()?);
         (shared.calls, shared.used) = (shared.calls + 1, true);
@@ -81,17 +90,24 @@ impl Server {
     }
 
     fn unavailable(&self, shared: &Shared, saw_the_attempt: bool) -> Unavailable {
-        let retry_in = shared.machine.next_attempt().map(|next| next.saturating_duration_since(Instant::now()));
+        let retry_in =
+            shared.machine.next_attempt().map(|next| next.saturating_duration_since(Instant::now()));
         let failure = match shared.machine.failure() {
-            Some(failure) if shared.machine.is_backing_off() && !saw_the_attempt => Arc::new(backing_off(failure, retry_in)),
+            Some(failure) if shared.machine.is_backing_off() && !saw_the_attempt => {
+                Arc::new(backing_off(failure, retry_in))
+            }
             Some(failure) => failure.clone(),
             None if shared.machine.state() == State::Disabled => Arc::new(
                 Failure::new(Stage::Config, Cause::ConfigInvalid, "the server is switched off")
                     .with_hint(format!("enable it in the config ({})", self.config.origin)),
             ),
             None => Arc::new(
-                Failure::new(Stage::Ready, Cause::ConnectionClosed, "the server was stopped, by a reload or a shutdown")
-                    .with_hint("list the tools again, then repeat the call"),
+                Failure::new(
+                    Stage::Ready,
+                    Cause::ConnectionClosed,
+                    "the server was stopped, by a reload or a shutdown",
+                )
+                .with_hint("list the tools again, then repeat the call"),
             ),
         };
         Unavailable { failure, retry_in, span: shared.span }
@@ -99,7 +115,10 @@ impl Server {
 }
 
 fn backing_off(began: &Failure, retry_in: Option<Duration>) -> Failure {
-    let message = format!("the next attempt is in {:.1} s; the last failed at {began}", retry_in.unwrap_or_default().as_secs_f64());
+    let message = format!(
+        "the next attempt is in {:.1} s; the last failed at {began}",
+        retry_in.unwrap_or_default().as_secs_f64()
+    );
     Failure { stage: Stage::Backoff, cause: Cause::BackingOff, message, ..began.clone() }
 }
 

@@ -53,8 +53,10 @@ impl Fetch<'_> {
             let mut seen = HashSet::new();
             pages.definitions.retain(|definition| seen.insert(definition.clone()));
         }
-        let mirrors_arguments = self.agreement.revision.is_stateless() && self.connection.has_request_streams();
-        let mut listing = Listing::check(self.list, &pages.definitions, Rules { tools: self.tools, mirrors_arguments });
+        let mirrors_arguments =
+            self.agreement.revision.is_stateless() && self.connection.has_request_streams();
+        let mut listing =
+            Listing::check(self.list, &pages.definitions, Rules { tools: self.tools, mirrors_arguments });
         if missing {
             listing.warn(format!("declares {} and has no {}", self.list.capability(), self.list.method()));
         }
@@ -65,12 +67,20 @@ impl Fetch<'_> {
         let mut params = self.declared.params(Some(self.agreement.revision));
         for _ in 0..self.limits.list_pages {
             let method = self.list.method();
-            let page = self.connection.request(method.clone(), params.clone()).await?.map_err(|error| Fault::rpc(&method, &error))?;
+            let page = self
+                .connection
+                .request(method.clone(), params.clone())
+                .await?
+                .map_err(|error| Fault::rpc(&method, &error))?;
             self.take(&page, pages)?;
             // An empty string is a real cursor.
-            let Some(cursor) = page.bytes("nextCursor").filter(|_| page.has("nextCursor")) else { return Ok(()) };
+            let Some(cursor) = page.bytes("nextCursor").filter(|_| page.has("nextCursor")) else {
+                return Ok(());
+            };
             if !pages.cursors.insert(cursor.clone()) {
-                return Err(Fault::CursorRepeats { cursor: String::from_utf8_lossy(&cursor).trim_matches('"').into() });
+                return Err(Fault::CursorRepeats {
+                    cursor: String::from_utf8_lossy(&cursor).trim_matches('"').into(),
+                });
             }
             params.set("cursor", cursor);
         }
@@ -80,8 +90,11 @@ impl Fetch<'_> {
     fn take(&self, page: &Object, pages: &mut Pages) -> Result<(), Fault> {
         let member = self.list.member();
         // Go writes an empty list as null.
-        let definitions = page.array(member).or_else(|| (page.get(member) == Some(b"null") || !self.is_declared()).then(Vec::new));
-        let not_a_list = || Fault::invalid(format!("\"{member}\" in the answer is not an array"), page.original());
+        let definitions = page
+            .array(member)
+            .or_else(|| (page.get(member) == Some(b"null") || !self.is_declared()).then(Vec::new));
+        let not_a_list =
+            || Fault::invalid(format!("\"{member}\" in the answer is not an array"), page.original());
         pages.definitions.extend(definitions.ok_or_else(not_a_list)?);
         pages.bytes += page.original().len();
         pages.ttl = pages.ttl.into_iter().chain(page.read("ttlMs").map(Duration::from_millis)).min();
@@ -102,6 +115,7 @@ impl Fetch<'_> {
 
     /// Many servers have resources and no templates, or the reverse.
     fn may_be_missing(&self, code: i64) -> bool {
-        code == error::METHOD_NOT_FOUND && (matches!(self.list, List::Resources | List::Templates) || !self.is_declared())
+        code == error::METHOD_NOT_FOUND
+            && (matches!(self.list, List::Resources | List::Templates) || !self.is_declared())
     }
 }

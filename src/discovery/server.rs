@@ -91,7 +91,12 @@ struct Standing(State, Option<Stage>, Option<*const Failure>);
 
 impl Server {
     /// Starts opening the server, after the process of a `predecessor` that has no calls is gone.
-    pub fn start(config: Arc<ServerConfig>, audience: Audience, context: &Arc<Context>, predecessor: Option<Arc<Self>>) -> Arc<Self> {
+    pub fn start(
+        config: Arc<ServerConfig>,
+        audience: Audience,
+        context: &Arc<Context>,
+        predecessor: Option<Arc<Self>>,
+    ) -> Arc<Self> {
         let (settings, now) = (context.settings(), Instant::now());
         let policy = policy(&config, &audience, context.mode);
         let declared = match &audience {
@@ -108,7 +113,12 @@ impl Server {
             }
         };
         let upstream = config.target.clone().ok().filter(|_| config.enabled).map(|target| {
-            Upstream::new(target, context.dialer.clone(), context.state.clone(), settings.limits.message_bytes)
+            Upstream::new(
+                target,
+                context.dialer.clone(),
+                context.state.clone(),
+                settings.limits.message_bytes,
+            )
         });
         let shared = Shared {
             machine,
@@ -176,14 +186,22 @@ impl Server {
         let cached = Cache::of(self, &declared).and_then(|cache| cache.read(self));
         let (earlier, has_lists) = self.update(|shared| {
             let news = match cached {
-                Some(offer) if shared.offer.agreement.is_none() && shared.machine.state() != State::Failed => {
+                Some(offer)
+                    if shared.offer.agreement.is_none() && shared.machine.state() != State::Failed =>
+                {
                     shared.offer = offer;
                     List::ALL.to_vec()
                 }
                 _ => Vec::new(),
             };
             let was_told = shared.connection.is_some();
-            ((shared.declared.replace(declared.clone()).filter(|_| was_told), shared.offer.agreement.is_some()), news)
+            (
+                (
+                    shared.declared.replace(declared.clone()).filter(|_| was_told),
+                    shared.offer.agreement.is_some(),
+                ),
+                news,
+            )
         });
         if earlier.is_some_and(|earlier| earlier.capabilities != declared.capabilities) {
             self.tell(Input::Restart);
@@ -225,7 +243,9 @@ impl Server {
     /// Whether there is something to say of the server: its lists, be they cached, or its failure.
     pub fn is_settled(&self) -> bool {
         let shared = self.shared.lock();
-        let is_held = shared.declared.is_none() && !shared.machine.is_final() && shared.machine.state() != State::Failed;
+        let is_held = shared.declared.is_none()
+            && !shared.machine.is_final()
+            && shared.machine.state() != State::Failed;
         !is_held && (shared.machine.state() != State::Starting || shared.offer.agreement.is_some())
     }
 
@@ -245,7 +265,8 @@ impl Server {
     pub async fn relisted(&self, list: List, deadline: Instant) {
         let is_done = || {
             let machine = &self.shared.lock().machine;
-            (!machine.is_fetching(list) && (machine.takes_calls() || machine.state() != State::Starting)).then_some(())
+            (!machine.is_fetching(list) && (machine.takes_calls() || machine.state() != State::Starting))
+                .then_some(())
         };
         drop(tokio::time::timeout_at(deadline.into(), until(&self.changed, is_done)).await);
         self.shared.lock().served_early[list as usize] = true;
@@ -253,7 +274,13 @@ impl Server {
 
     /// Lets calls in flight finish for at most `drain`, then ends the server for good.
     pub async fn stop(&self, drain: Duration) {
-        drop(tokio::time::timeout(drain, until(&self.changed, || (self.shared.lock().calls == 0).then_some(()))).await);
+        drop(
+            tokio::time::timeout(
+                drain,
+                until(&self.changed, || (self.shared.lock().calls == 0).then_some(())),
+            )
+            .await,
+        );
         self.tell(Input::Stop);
         self.ended().await;
     }
@@ -292,7 +319,8 @@ impl Server {
             news = List::ALL.to_vec();
         }
         news.retain(|&list| !shared.offer[list].entries.is_empty() || !offer_before[list].entries.is_empty());
-        let offer_changed = List::ALL.into_iter().any(|list| !Arc::ptr_eq(&shared.offer[list], &offer_before[list]));
+        let offer_changed =
+            List::ALL.into_iter().any(|list| !Arc::ptr_eq(&shared.offer[list], &offer_before[list]));
         drop(shared);
         if before != after || offer_changed {
             self.publish(before != after, offer_changed || !news.is_empty(), &news);
@@ -304,7 +332,8 @@ impl Server {
 
     pub(super) fn announce_stale(&self, lists: &[List]) {
         let offer = self.shared.lock().offer.clone();
-        let is_offered = |list: &&List| offer.agreement.as_ref().is_some_and(|agreement| agreement.lists().contains(list));
+        let is_offered =
+            |list: &&List| offer.agreement.as_ref().is_some_and(|agreement| agreement.lists().contains(list));
         if let Some(observer) = self.context.observer() {
             lists.iter().filter(is_offered).for_each(|&list| observer.went_stale(self, list));
         }
@@ -316,8 +345,13 @@ impl Server {
         }
         if !matches!(self.audience, Audience::Copy { .. }) {
             let report = self.report();
-            let catalog = || Event { server: Some(report.name.clone()), tools: Some(report.tools), ..Event::of(EventKind::Catalog) };
-            let events = moved.then(|| Event::state_of(&report)).into_iter().chain(offers_otherwise.then(catalog));
+            let catalog = || Event {
+                server: Some(report.name.clone()),
+                tools: Some(report.tools),
+                ..Event::of(EventKind::Catalog)
+            };
+            let events =
+                moved.then(|| Event::state_of(&report)).into_iter().chain(offers_otherwise.then(catalog));
             events.for_each(|event| drop(self.context.telemetry.emit(event)));
         }
         if let Some(observer) = self.context.observer() {
@@ -341,7 +375,8 @@ impl Shared {
     }
 
     fn has_state_to_lose(&self) -> bool {
-        self.state_lost || (self.used && self.connection.as_ref().is_some_and(|connection| connection.holds_state()))
+        self.state_lost
+            || (self.used && self.connection.as_ref().is_some_and(|connection| connection.holds_state()))
     }
 
     fn is_past(&self) -> bool {
@@ -364,7 +399,11 @@ fn policy(config: &ServerConfig, audience: &Audience, mode: Mode) -> Policy {
         _ => (options.start == Start::Lazy, options.idle_timeout),
     };
     Policy {
-        connect_timeout: options.connect_timeout.unwrap_or(if launched { LAUNCH_TIMEOUT } else { URL_TIMEOUT }),
+        connect_timeout: options.connect_timeout.unwrap_or(if launched {
+            LAUNCH_TIMEOUT
+        } else {
+            URL_TIMEOUT
+        }),
         list_timeout: options.list_timeout.unwrap_or(LIST_TIMEOUT),
         launched,
         persistent,

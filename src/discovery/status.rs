@@ -38,7 +38,11 @@ impl Server {
     /// How long the server lets `list` be kept.
     pub fn time_to_live(&self, list: List, now: Instant) -> Duration {
         let shared = self.shared.lock();
-        let is_offered = shared.offer.agreement.as_ref().is_none_or(|agreement| agreement.capabilities.has(list.capability()));
+        let is_offered = shared
+            .offer
+            .agreement
+            .as_ref()
+            .is_none_or(|agreement| agreement.capabilities.has(list.capability()));
         match shared.machine.expires(list) {
             _ if shared.machine.state() == State::Disabled => Duration::MAX,
             Some(expires) => expires.saturating_duration_since(now),
@@ -51,10 +55,19 @@ impl Server {
     pub fn report(&self) -> ServerReport {
         let shared = self.shared.lock();
         let (machine, offer) = (&shared.machine, &shared.offer);
-        let served = |amount: usize| if machine.state() == State::Failed { 0 } else { amount.try_into().unwrap_or(u32::MAX) };
+        let served = |amount: usize| {
+            if machine.state() == State::Failed { 0 } else { amount.try_into().unwrap_or(u32::MAX) }
+        };
         let (attempts, took) = machine.attempts();
-        let of_connection = shared.connection.as_ref().map_or_else(|| shared.warnings.clone(), |connection| connection.warnings());
-        let of_output = self.output().filter(|_| machine.state() != State::Failed).map(|output| output.warnings()).unwrap_or_default();
+        let of_connection = shared
+            .connection
+            .as_ref()
+            .map_or_else(|| shared.warnings.clone(), |connection| connection.warnings());
+        let of_output = self
+            .output()
+            .filter(|_| machine.state() != State::Failed)
+            .map(|output| output.warnings())
+            .unwrap_or_default();
         let of_lists = List::ALL.into_iter().flat_map(|list| offer[list].warnings.iter().cloned());
         ServerReport {
             name: clean(self.name()),
@@ -62,13 +75,23 @@ impl Server {
             tools: served(offer[List::Tools].entries.len()),
             resources: served(offer[List::Resources].entries.len()),
             prompts: served(offer[List::Prompts].entries.len()),
-            warnings: self.config.warnings.iter().map(|warning| clean(warning)).chain(of_output).chain(of_connection).chain(of_lists).collect(),
+            warnings: self
+                .config
+                .warnings
+                .iter()
+                .map(|warning| clean(warning))
+                .chain(of_output)
+                .chain(of_connection)
+                .chain(of_lists)
+                .collect(),
             failure: machine.failure().map(|failure| failure.as_ref().into()),
             stage: machine.stage().map(|stage| stage.to_string()),
             protocol: offer.agreement.as_ref().map(|agreement| agreement.revision.to_string()),
             transport: shared.transport.map(String::from),
             elapsed_ms: took.map(millis),
-            retry_in_ms: machine.next_attempt().map(|next| millis(next.saturating_duration_since(Instant::now()))),
+            retry_in_ms: machine
+                .next_attempt()
+                .map(|next| millis(next.saturating_duration_since(Instant::now()))),
             attempts,
             tokens: served(offer[List::Tools].bytes / BYTES_PER_TOKEN),
             pid: shared.connection.as_ref().and_then(|connection| connection.pid()),

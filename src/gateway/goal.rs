@@ -35,7 +35,10 @@ impl Goal {
     pub fn is_met(&self, report: &Report) -> bool {
         match self.min {
             Some(min) => self.counted(report).filter(|server| self.is_met_by(server)).count() >= min,
-            None => self.unknown(report).next().is_none() && self.counted(report).all(|server| self.is_met_by(server)),
+            None => {
+                self.unknown(report).next().is_none()
+                    && self.counted(report).all(|server| self.is_met_by(server))
+            }
         }
     }
 
@@ -45,7 +48,11 @@ impl Goal {
     }
 
     fn counted<'a>(&self, report: &'a Report) -> impl Iterator<Item = &'a ServerReport> {
-        let is_left_out = |server: &ServerReport| self.servers.is_empty() && self.state != Some(State::Disabled) && server.state.parse() == Ok(State::Disabled);
+        let is_left_out = |server: &ServerReport| {
+            self.servers.is_empty()
+                && self.state != Some(State::Disabled)
+                && server.state.parse() == Ok(State::Disabled)
+        };
         report.servers.iter().filter(move |server| self.covers(&server.name) && !is_left_out(server))
     }
 
@@ -54,7 +61,10 @@ impl Goal {
     }
 
     fn is_met_by(&self, server: &ServerReport) -> bool {
-        server.state.parse().is_ok_and(|state: State| self.state.map_or(state.is_usable(), |wanted| state == wanted))
+        server
+            .state
+            .parse()
+            .is_ok_and(|state: State| self.state.map_or(state.is_usable(), |wanted| state == wanted))
     }
 }
 
@@ -86,13 +96,19 @@ impl Gateway {
     /// Returns the moment that `goal` is met, at once if it already is. Its servers are retried meanwhile.
     pub async fn wait(&self, goal: &Goal, limit: Duration) -> Result<Report, Unmet> {
         let _retrying = self.keep_retrying(goal);
-        let met = until(&self.relay.context.changed, || Some(self.report()).filter(|report| goal.is_met(report)));
+        let met =
+            until(&self.relay.context.changed, || Some(self.report()).filter(|report| goal.is_met(report)));
         timeout(limit, met).await.map_err(|_| Unmet { goal: goal.clone(), report: self.report() })
     }
 
     /// Has the goal's servers retried, even those that are otherwise tried on demand only, until this is dropped.
     pub(crate) fn keep_retrying(&self, goal: &Goal) -> Vec<impl Drop + use<>> {
-        self.relay.servers().iter().filter(|server| goal.covers(server.name())).map(|server| server.watch()).collect()
+        self.relay
+            .servers()
+            .iter()
+            .filter(|server| goal.covers(server.name()))
+            .map(|server| server.watch())
+            .collect()
     }
 
     /// Whether every `required` server is usable and the quorum is met. A quorum is never more than there are.

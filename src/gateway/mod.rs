@@ -73,7 +73,8 @@ impl Gateway {
         for server in gateway.relay.servers().iter() {
             let status = server.status();
             usable.extend(status.state.is_usable().then(|| server.name().to_owned()));
-            failures.extend(status.failure.map(|failure| (server.name().to_owned(), Failure::clone(&failure))));
+            failures
+                .extend(status.failure.map(|failure| (server.name().to_owned(), Failure::clone(&failure))));
         }
         match NoneUsable::in_report(report) {
             Ok(_) => Ok(Opened { gateway, usable, failures }),
@@ -90,8 +91,16 @@ impl Gateway {
         let guard = Guard::new(&roster.settings.guard, state.clone(), telemetry.clone());
         let context = Arc::new(Context::new(mode, roster.settings, telemetry, state, dialer));
         let relay = Relay::new(context.clone(), guard.clone());
-        let gateway = Self { relay, single_client, own_client: Client::embedded(), retiring: Mutex::default(), reload_error: Mutex::default() };
-        gateway.relay.set_servers(roster.servers.into_iter().map(|config| gateway.launch(config, None)).collect());
+        let gateway = Self {
+            relay,
+            single_client,
+            own_client: Client::embedded(),
+            retiring: Mutex::default(),
+            reload_error: Mutex::default(),
+        };
+        gateway
+            .relay
+            .set_servers(roster.servers.into_iter().map(|config| gateway.launch(config, None)).collect());
 
         let relay = gateway.relay.clone();
         context.tasks.spawn(async move {
@@ -130,7 +139,9 @@ impl Gateway {
 
     /// Starts a server anew.
     pub fn restart(&self, server: &str) -> Result<(), NoSuchServer> {
-        self.relay.select(&[server.to_owned()]).map(|servers| servers.iter().for_each(|server| server.restart()))
+        self.relay
+            .select(&[server.to_owned()])
+            .map(|servers| servers.iter().for_each(|server| server.restart()))
     }
 
     /// Lets calls in flight finish for at most `drain`, then ends every server and every task.
@@ -148,7 +159,8 @@ impl Gateway {
     }
 
     fn launch(&self, config: ServerConfig, predecessor: Option<Arc<Server>>) -> Arc<Server> {
-        let audience = if self.single_client { Audience::OnlyClient(self.relay.declared()) } else { Audience::Everyone };
+        let audience =
+            if self.single_client { Audience::OnlyClient(self.relay.declared()) } else { Audience::Everyone };
         Server::start(Arc::new(config), audience, &self.relay.context, predecessor)
     }
 }
@@ -162,10 +174,16 @@ impl Drop for Gateway {
 
 impl std::fmt::Debug for Opened {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_struct("Opened").field("usable", &self.usable).field("failures", &self.failures).finish_non_exhaustive()
+        f.debug_struct("Opened")
+            .field("usable", &self.usable)
+            .field("failures", &self.failures)
+            .finish_non_exhaustive()
     }
 }
 
 async fn all_settled(relay: &Relay) {
-    until(&relay.context.changed, || relay.servers().iter().all(|server| server.state() != State::Starting).then_some(())).await;
+    until(&relay.context.changed, || {
+        relay.servers().iter().all(|server| server.state() != State::Starting).then_some(())
+    })
+    .await;
 }

@@ -31,7 +31,8 @@ impl Gateway {
         let reason = clean(&reason.to_string());
         *self.reload_error.lock() = Some(reason.clone());
         tracing::warn!("the edited config is not in force: {reason}");
-        self.telemetry().emit(Event { message: Some(format!("refused: {reason}")), ..Event::of(EventKind::Reload) });
+        self.telemetry()
+            .emit(Event { message: Some(format!("refused: {reason}")), ..Event::of(EventKind::Reload) });
         self.relay.context.changed.notify_waiters();
     }
 
@@ -45,7 +46,10 @@ impl Gateway {
         let (mut old, mut changes) = (self.relay.servers().to_vec(), Vec::new());
         let mut servers = Vec::new();
         for config in configs {
-            let before = old.iter().position(|server| server.name() == config.name).map(|index| old.swap_remove(index));
+            let before = old
+                .iter()
+                .position(|server| server.name() == config.name)
+                .map(|index| old.swap_remove(index));
             if let Some(same) = before.as_ref().filter(|server| is_same(&server.config, &config)) {
                 servers.push(same.clone());
                 continue;

@@ -42,7 +42,11 @@ impl NoResult {
     }
 
     pub fn broken(server: &Arc<Server>, Broken { fault, may_have_run }: &Broken) -> Self {
-        Self::Outage(Box::new(Outage { server: server.clone(), why: server.explain(fault).into(), may_have_run: *may_have_run }))
+        Self::Outage(Box::new(Outage {
+            server: server.clone(),
+            why: server.explain(fault).into(),
+            may_have_run: *may_have_run,
+        }))
     }
 }
 
@@ -69,9 +73,14 @@ impl Settled {
                 outage.why.span.inspect(|discovery| span.link(*discovery));
                 span.finish(telemetry::Outcome::Failed(&outage.why.failure));
             }
-            (None, Ok(result)) if result.get("isError") == Some(b"true") => span.finish(telemetry::Outcome::ToolError),
+            (None, Ok(result)) if result.get("isError") == Some(b"true") => {
+                span.finish(telemetry::Outcome::ToolError)
+            }
             (None, Ok(_)) => span.finish(telemetry::Outcome::Ok),
-            (None, Err(error)) => span.finish(telemetry::Outcome::Rpc(error::code(error), &error.str("message").unwrap_or_default())),
+            (None, Err(error)) => span.finish(telemetry::Outcome::Rpc(
+                error::code(error),
+                &error.str("message").unwrap_or_default(),
+            )),
         }
     }
 }
@@ -80,9 +89,12 @@ impl Outage {
     /// A tool's failure is a result, because that is what reaches the model.
     fn outcome(&self, method: &Method) -> Outcome {
         let failure = Some(self.why.failure.as_ref().into());
-        let report = json::encode(&Report { servers: vec![ServerReport { failure, ..self.server.report() }] });
+        let report =
+            json::encode(&Report { servers: vec![ServerReport { failure, ..self.server.report() }] });
         match method {
-            Method::CallTool => Ok(text_result(&self.describe()).with("isError", "true").with(meta::META, Object::default().with(meta::FAILURE, report))),
+            Method::CallTool => Ok(text_result(&self.describe())
+                .with("isError", "true")
+                .with(meta::META, Object::default().with(meta::FAILURE, report))),
             _ => Err(error::new(error::INTERNAL_ERROR, self.describe()).with("data", report)),
         }
     }
@@ -94,7 +106,8 @@ impl Outage {
             false => "\nThe call did not run.",
         });
         if let Some(wait) = self.why.retry_in {
-            write!(text, " The next attempt to open the server is in {:.1} s.", wait.as_secs_f64()).expect("a string can be written");
+            write!(text, " The next attempt to open the server is in {:.1} s.", wait.as_secs_f64())
+                .expect("a string can be written");
         }
         text
     }

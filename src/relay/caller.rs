@@ -40,21 +40,28 @@ pub(super) struct Caller {
 impl Arrival {
     /// Whether the request is of the stateless era. Mere `_meta` proves nothing: old clients send it too.
     pub fn is_stateless(params: &Object, headers: Option<&HeaderMap>) -> bool {
-        params.object(meta::META).is_some_and(|meta| meta.get(meta::VERSION).is_some()) || names_no_old_revision(headers)
+        params.object(meta::META).is_some_and(|meta| meta.get(meta::VERSION).is_some())
+            || names_no_old_revision(headers)
     }
 }
 
 fn names_no_old_revision(headers: Option<&HeaderMap>) -> bool {
     let named = headers.and_then(|headers| headers.get(&header::VERSION));
-    named.is_some_and(|named| !named.to_str().is_ok_and(|named| named.parse::<Revision>().is_ok_and(|revision| !revision.is_stateless())))
+    named.is_some_and(|named| {
+        !named
+            .to_str()
+            .is_ok_and(|named| named.parse::<Revision>().is_ok_and(|revision| !revision.is_stateless()))
+    })
 }
 
 impl Caller {
     pub fn new(Arrival { client, request, stream, http }: Arrival, telemetry: &Telemetry) -> (Self, Request) {
         let (headers, address) = http.unzip();
         let meta = request.params.object(meta::META);
-        let is_stateless = meta.as_ref().is_some_and(|meta| meta.get(meta::VERSION).is_some()) || names_no_old_revision(headers.as_ref());
-        let revision = if is_stateless { Revision::LATEST } else { client.revision().unwrap_or(Revision::Mar2025) };
+        let is_stateless = meta.as_ref().is_some_and(|meta| meta.get(meta::VERSION).is_some())
+            || names_no_old_revision(headers.as_ref());
+        let revision =
+            if is_stateless { Revision::LATEST } else { client.revision().unwrap_or(Revision::Mar2025) };
 
         let in_meta = |key| meta.as_ref().and_then(|meta| meta.str(key));
         let in_header = |name| headers.as_ref()?.get(name)?.to_str().ok();
@@ -82,8 +89,17 @@ impl Caller {
             return Ok(());
         }
         let lacks = |key| error::new(error::INVALID_PARAMS, format!("params._meta has no valid \"{key}\""));
-        let version = self.meta.as_ref().and_then(|meta| meta.str(meta::VERSION)).ok_or_else(|| lacks(meta::VERSION))?;
-        if !self.meta.as_ref().and_then(|meta| meta.get(meta::CAPABILITIES)).is_some_and(|value| value.starts_with(b"{")) {
+        let version = self
+            .meta
+            .as_ref()
+            .and_then(|meta| meta.str(meta::VERSION))
+            .ok_or_else(|| lacks(meta::VERSION))?;
+        if !self
+            .meta
+            .as_ref()
+            .and_then(|meta| meta.get(meta::CAPABILITIES))
+            .is_some_and(|value| value.starts_with(b"{"))
+        {
             return Err(lacks(meta::CAPABILITIES));
         }
         self.check_header(&header::VERSION, &version)?;
@@ -92,8 +108,12 @@ impl Caller {
             self.check_header(&header::NAME, &subject)?;
         }
         if version != self.revision.as_str() {
-            let data = Object::default().with("supported", supported_versions()).with("requested", json::string(&version));
-            return Err(error::new(error::UNSUPPORTED_VERSION, "Unsupported protocol version").with("data", data));
+            let data = Object::default()
+                .with("supported", supported_versions())
+                .with("requested", json::string(&version));
+            return Err(
+                error::new(error::UNSUPPORTED_VERSION, "Unsupported protocol version").with("data", data)
+            );
         }
         if self.meta.as_ref().is_some_and(|meta| meta.has(meta::LOG_LEVEL)) && self.level().is_none() {
             return Err(lacks(meta::LOG_LEVEL));
@@ -105,7 +125,11 @@ impl Caller {
         let Some(headers) = &self.headers else { return Ok(()) };
         let mut values = headers.get_all(name).iter();
         match (values.next(), values.next()) {
-            (Some(value), None) if value == in_body || header::decode(value).is_some_and(|text| text == in_body) => Ok(()),
+            (Some(value), None)
+                if value == in_body || header::decode(value).is_some_and(|text| text == in_body) =>
+            {
+                Ok(())
+            }
             _ => Err(header_mismatch(name)),
         }
     }
@@ -135,7 +159,11 @@ impl Caller {
     pub fn name(&self) -> Cow<'_, str> {
         match self.client.session().filter(|_| !self.is_stateless()) {
             Some(session) => Cow::Borrowed(&session.name),
-            None => self.info().and_then(|info| Some(Object::parse(&info).ok()?.str("name")?.into_owned())).unwrap_or_default().into(),
+            None => self
+                .info()
+                .and_then(|info| Some(Object::parse(&info).ok()?.str("name")?.into_owned()))
+                .unwrap_or_default()
+                .into(),
         }
     }
 

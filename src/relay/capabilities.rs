@@ -10,14 +10,21 @@ pub(super) const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 /// The capabilities that a question needs and the client lacks, as JSON.
 pub(super) fn lacking(declared: &Bytes, method: &Method, params: &Object) -> Option<&'static str> {
     let declared = Object::parse(declared).unwrap_or_default();
-    let has = |capability: &str, part: &str| declared.object(capability).is_some_and(|capability| capability.has(part));
+    let has = |capability: &str, part: &str| {
+        declared.object(capability).is_some_and(|capability| capability.has(part))
+    };
     let (is_declared, needed) = match method {
         Method::ListRoots => (declared.has("roots"), r#"{"roots":{}}"#),
-        Method::CreateMessage if params.has("tools") => (has("sampling", "tools"), r#"{"sampling":{"tools":{}}}"#),
+        Method::CreateMessage if params.has("tools") => {
+            (has("sampling", "tools"), r#"{"sampling":{"tools":{}}}"#)
+        }
         Method::CreateMessage => (declared.has("sampling"), r#"{"sampling":{}}"#),
         Method::Elicit if is_url_mode(params) => (has("elicitation", "url"), r#"{"elicitation":{"url":{}}}"#),
         // An `elicitation` that names no mode means forms.
-        Method::Elicit => (has("elicitation", "form") || (declared.has("elicitation") && !has("elicitation", "url")), r#"{"elicitation":{}}"#),
+        Method::Elicit => (
+            has("elicitation", "form") || (declared.has("elicitation") && !has("elicitation", "url")),
+            r#"{"elicitation":{}}"#,
+        ),
         _ => return None,
     };
     (!is_declared).then_some(needed)

@@ -72,7 +72,11 @@ impl Client {
 
     /// A client in this process, which can be asked nothing.
     pub fn embedded() -> Arc<Self> {
-        let lasting = Lasting::new(ConnectionKey::new(&format!("embedded-{}", std::process::id())), None, Arc::default());
+        let lasting = Lasting::new(
+            ConnectionKey::new(&format!("embedded-{}", std::process::id())),
+            None,
+            Arc::default(),
+        );
         let nothing = Bytes::from_static(b"{}");
         lasting.session.get_or_init(|| Session {
             revision: Revision::LATEST_HANDSHAKE,

@@ -39,8 +39,12 @@ pub(super) fn downgrade(result: &mut Object, revision: Revision) {
         edit_blocks(result, |block| {
             let said = |key| block.str(key).unwrap_or_default();
             let text = match said("type").as_ref() {
-                "resource_link" => format!("Resource {}: {} {}", said("name"), said("uri"), said("description")),
-                "audio" if revision < Revision::Mar2025 => format!("Audio ({}) that this client's protocol revision cannot carry.", said("mimeType")),
+                "resource_link" => {
+                    format!("Resource {}: {} {}", said("name"), said("uri"), said("description"))
+                }
+                "audio" if revision < Revision::Mar2025 => {
+                    format!("Audio ({}) that this client's protocol revision cannot carry.", said("mimeType"))
+                }
                 _ => return,
             };
             *block = text_block(text.trim_end());
@@ -50,8 +54,11 @@ pub(super) fn downgrade(result: &mut Object, revision: Revision) {
         && result.get("structuredContent").is_some_and(|value| !value.starts_with(b"{"))
         && let Some(value) = result.remove("structuredContent")
     {
-        let (value, mut blocks) = (String::from_utf8_lossy(&value), result.array("content").unwrap_or_default());
-        if !blocks.iter().any(|block| Object::parse(block).is_ok_and(|block| block.str("text").is_some_and(|text| text == value))) {
+        let (value, mut blocks) =
+            (String::from_utf8_lossy(&value), result.array("content").unwrap_or_default());
+        if !blocks.iter().any(|block| {
+            Object::parse(block).is_ok_and(|block| block.str("text").is_some_and(|text| text == value))
+        }) {
             blocks.push(text_block(&value).into());
             result.set("content", json::array(blocks));
         }

@@ -59,16 +59,25 @@ impl Copies {
         if caller.client.lasting.is_some() {
             return caller.client.clone();
         }
-        let session = caller.meta.as_ref().and_then(|meta| meta.get("rollcall/session")).or(caller.header(guard::SESSION_HEADER).map(str::as_bytes));
-        let key = xxhash_rust::xxh3::xxh3_64(&[&caller.capabilities()[..], session.unwrap_or_default()].concat());
-        self.stand_ins.lock().get_or_insert(key, || Client::with_session(Scope::All, &format!("{key:016x}"))).clone()
+        let session = caller
+            .meta
+            .as_ref()
+            .and_then(|meta| meta.get("rollcall/session"))
+            .or(caller.header(guard::SESSION_HEADER).map(str::as_bytes));
+        let key =
+            xxhash_rust::xxh3::xxh3_64(&[&caller.capabilities()[..], session.unwrap_or_default()].concat());
+        self.stand_ins
+            .lock()
+            .get_or_insert(key, || Client::with_session(Scope::All, &format!("{key:016x}")))
+            .clone()
     }
 }
 
 impl Relay {
     /// The server that takes this caller's requests: `server` itself, or the caller's copy of it.
     pub(super) fn server_for(&self, caller: &Caller, server: &Arc<Server>) -> Result<Arc<Server>, NoResult> {
-        let is_original = server.config.options.sharing == Sharing::PerSession && matches!(server.audience, Audience::Everyone);
+        let is_original = server.config.options.sharing == Sharing::PerSession
+            && matches!(server.audience, Audience::Everyone);
         if !is_original || server.config.target.is_err() || !server.config.enabled {
             if matches!(server.audience, Audience::Copy { .. }) && server.state() == State::Idle {
                 self.make_room(server)?;
@@ -77,7 +86,8 @@ impl Relay {
         }
         let owner = self.copies.owner_for(caller);
         let copies = &owner.lasting.as_ref().expect("an owner of copies lasts").copies;
-        let existing = copies.lock().servers.iter().find(|copy| Arc::ptr_eq(&copy.config, &server.config)).cloned();
+        let existing =
+            copies.lock().servers.iter().find(|copy| Arc::ptr_eq(&copy.config, &server.config)).cloned();
         if let Some(copy) = existing {
             return self.server_for(caller, &copy);
         }
@@ -86,7 +96,9 @@ impl Relay {
         let copy = Server::start(server.config.clone(), audience, &self.context, None);
         self.copies.all.lock().push(Arc::downgrade(&copy));
         let servers = &mut copies.lock().servers;
-        servers.extract_if(.., |outdated| outdated.name() == copy.name()).for_each(|outdated| outdated.abandon());
+        servers
+            .extract_if(.., |outdated| outdated.name() == copy.name())
+            .for_each(|outdated| outdated.abandon());
         servers.push(copy.clone());
         Ok(copy)
     }
@@ -95,22 +107,35 @@ impl Relay {
         let limit = self.context.settings().limits.instances;
         match self.copies.running().iter().filter(|copy| copy.name() == server.name()).count() {
             running if running < limit => Ok(()),
-            _ => Err(NoResult::unavailable(server, server.explain(&Fault::Limit { setting: "limits.instances", limit }).into())),
+            _ => Err(NoResult::unavailable(
+                server,
+                server.explain(&Fault::Limit { setting: "limits.instances", limit }).into(),
+            )),
         }
     }
 
     /// What the client sees: the common catalog, unless it has copies whose lists may differ.
     pub(super) fn catalog_of(&self, client: &Client) -> Arc<Catalog> {
         let copies = client.lasting.as_ref().map(|lasting| lasting.copies.lock());
-        let Some(mut copies) = copies.filter(|copies| !copies.servers.is_empty()) else { return self.catalog(&client.scope) };
+        let Some(mut copies) = copies.filter(|copies| !copies.servers.is_empty()) else {
+            return self.catalog(&client.scope);
+        };
         let edition = self.edition.load(Ordering::Acquire);
         if let Some((_, catalog)) = copies.catalog.as_ref().filter(|(made_in, _)| *made_in == edition) {
             return catalog.clone();
         }
-        let stands_in = |copy: &&Arc<Server>, original: &Server| Arc::ptr_eq(&copy.config, &original.config) && copy.is_settled();
+        let stands_in = |copy: &&Arc<Server>, original: &Server| {
+            Arc::ptr_eq(&copy.config, &original.config) && copy.is_settled()
+        };
         let originals = self.servers();
-        let servers: Vec<_> = originals.iter().map(|original| copies.servers.iter().find(|copy| stands_in(copy, original)).unwrap_or(original).clone()).collect();
-        let catalog = Arc::new(Catalog::new(&servers, &client.scope, self.context.settings().max_name_length));
+        let servers: Vec<_> = originals
+            .iter()
+            .map(|original| {
+                copies.servers.iter().find(|copy| stands_in(copy, original)).unwrap_or(original).clone()
+            })
+            .collect();
+        let catalog =
+            Arc::new(Catalog::new(&servers, &client.scope, self.context.settings().max_name_length));
         copies.catalog = Some((edition, catalog.clone()));
         catalog
     }
@@ -118,9 +143,12 @@ impl Relay {
     /// Sends a client's notification to the handshake-era servers that have no other client.
     pub(super) fn tell_own_servers(&self, client: &Client, notification: &Notification) {
         let catalog = self.catalog_of(client);
-        let own = catalog.members.iter().filter(|member| !matches!(member.server.audience, Audience::Everyone));
+        let own =
+            catalog.members.iter().filter(|member| !matches!(member.server.audience, Audience::Everyone));
         let connections = own.filter_map(|member| member.server.connection());
-        for connection in connections.filter(|connection| connection.revision().is_some_and(|revision| !revision.is_stateless())) {
+        for connection in connections
+            .filter(|connection| connection.revision().is_some_and(|revision| !revision.is_stateless()))
+        {
             connection.send(notification.encode());
         }
     }

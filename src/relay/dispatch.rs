@@ -60,8 +60,15 @@ impl Relay {
         };
         let (cancel, cancelled) = AbortHandle::new_pair();
         if lasting.requests.lock().len() >= MAX_OPEN_REQUESTS {
-            let refusal = error::new(error::INTERNAL_ERROR, format!("the client has {MAX_OPEN_REQUESTS} requests open already"));
-            return Box::pin(std::future::ready(Some(reply(caller, &request.method, Settled { outcome: Err(refusal), outage: None }))));
+            let refusal = error::new(
+                error::INTERNAL_ERROR,
+                format!("the client has {MAX_OPEN_REQUESTS} requests open already"),
+            );
+            return Box::pin(std::future::ready(Some(reply(
+                caller,
+                &request.method,
+                Settled { outcome: Err(refusal), outage: None },
+            ))));
         }
         lasting.requests.lock().insert(caller.id.clone(), cancel);
         let registration = Registration(caller.client.clone(), caller.id.clone());
@@ -81,7 +88,11 @@ impl Relay {
             Method::Progress => self.progress_of_question(client, notification),
             Method::Cancelled => {
                 let id = params.bytes("requestId").and_then(Id::new);
-                let request = client.lasting.as_ref().zip(id).and_then(|(lasting, id)| lasting.requests.lock().remove(&id));
+                let request = client
+                    .lasting
+                    .as_ref()
+                    .zip(id)
+                    .and_then(|(lasting, id)| lasting.requests.lock().remove(&id));
                 request.inspect(AbortHandle::abort);
             }
             Method::RootsChanged | Method::Other(_) => self.tell_own_servers(client, &notification),
@@ -117,9 +128,9 @@ impl Relay {
             (Method::ReadResource, _) => Box::pin(self.read_resource(caller, params)),
             (Method::Complete, _) => Box::pin(self.complete(caller, params)),
             (Method::ListTasks, false) => Box::pin(self.list_tasks(caller)),
-            (Method::GetTask | Method::CancelTask, _) | (Method::TaskResult, false) | (Method::UpdateTask, true) => {
-                Box::pin(self.about_task(caller, method, params))
-            }
+            (Method::GetTask | Method::CancelTask, _)
+            | (Method::TaskResult, false)
+            | (Method::UpdateTask, true) => Box::pin(self.about_task(caller, method, params)),
             (Method::Other(_), _) => Box::pin(self.pass_unknown(caller, method, params)),
             _ => return Err(unknown_method(method).into()),
         };
@@ -134,7 +145,9 @@ pub(super) fn unknown_method(method: &Method) -> Object {
 fn reply(caller: Caller, method: &Method, mut settled: Settled) -> Reply {
     let is_stateless = caller.is_stateless();
     let standing = match settled.outcome.as_ref().err().filter(|_| is_stateless).map(error::code) {
-        Some(error::HEADER_MISMATCH | error::MISSING_CAPABILITY | error::UNSUPPORTED_VERSION) => Standing::Refused,
+        Some(error::HEADER_MISMATCH | error::MISSING_CAPABILITY | error::UNSUPPORTED_VERSION) => {
+            Standing::Refused
+        }
         Some(error::METHOD_NOT_FOUND) => Standing::UnknownMethod,
         _ => Standing::Served,
     };

@@ -76,12 +76,21 @@ impl Relay {
             Ok(answer) => answer,
             Err(_) => {
                 let fault = Fault::Timeout { setting: "callTimeout", limit };
-                Err(NoResult::broken(&errand.server, &Broken { fault, may_have_run: errand.rounds.has_begun() }))
+                Err(NoResult::broken(
+                    &errand.server,
+                    &Broken { fault, may_have_run: errand.rounds.has_begun() },
+                ))
             }
         }
     }
 
-    async fn fly(self: &Arc<Self>, caller: &mut Caller, errand: &mut Errand, mut resumed: Option<Box<Flight>>, deadline: Instant) -> Answer {
+    async fn fly(
+        self: &Arc<Self>,
+        caller: &mut Caller,
+        errand: &mut Errand,
+        mut resumed: Option<Box<Flight>>,
+        deadline: Instant,
+    ) -> Answer {
         let mut may_retry = resumed.is_none();
         loop {
             let launched = match resumed.take() {
@@ -112,7 +121,11 @@ impl Relay {
             };
             let from = flight.lease.agreement.revision;
             match outcome {
-                Ok(result) if from.is_stateless() && !caller.is_stateless() && translate::requires_input(&result) => {
+                Ok(result)
+                    if from.is_stateless()
+                        && !caller.is_stateless()
+                        && translate::requires_input(&result) =>
+                {
                     drop(flight);
                     Box::pin(self.answer_round(caller, errand, result)).await?;
                 }
@@ -142,7 +155,9 @@ impl Relay {
             match next {
                 Err(broken) => return Landing::Broken(broken),
                 Ok(Message::Response(response)) => return landing_of(response.outcome, flight),
-                Ok(Message::Notification(notification)) => self.pass_notification(caller, errand, flight, notification),
+                Ok(Message::Notification(notification)) => {
+                    self.pass_notification(caller, errand, flight, notification)
+                }
                 Ok(Message::Request(question)) => {
                     if let Some(question) = self.pass_question(caller, errand, &flight.lease, question) {
                         return Landing::Asked(question);
@@ -152,13 +167,21 @@ impl Relay {
         }
     }
 
-    fn pass_notification(&self, caller: &Caller, errand: &mut Errand, flight: &Flight, mut notification: Notification) {
+    fn pass_notification(
+        &self,
+        caller: &Caller,
+        errand: &mut Errand,
+        flight: &Flight,
+        mut notification: Notification,
+    ) {
         let is_wanted = match notification.method {
             Method::Progress => caller.progress_token().is_some_and(|token| {
                 notification.params.set(meta::PROGRESS_TOKEN, token);
                 errand.rounds.keep_rising(&mut notification.params)
             }),
-            Method::Log => translate::is_wanted_log(&notification.params, caller.level(), caller.is_stateless()),
+            Method::Log => {
+                translate::is_wanted_log(&notification.params, caller.level(), caller.is_stateless())
+            }
             Method::Cancelled => return self.withdraw_question(&flight.lease.connection, notification),
             _ => true,
         };
@@ -169,7 +192,12 @@ impl Relay {
     }
 }
 
-fn launch(caller: &mut Caller, errand: &mut Errand, lease: Lease, deadline: Instant) -> Result<Flight, Broken> {
+fn launch(
+    caller: &mut Caller,
+    errand: &mut Errand,
+    lease: Lease,
+    deadline: Instant,
+) -> Result<Flight, Broken> {
     let (connection, revision) = (&lease.connection, lease.agreement.revision);
     let address = match &errand.server.config.target {
         Ok(Target::Remote(remote)) => remote.url.host_str().zip(remote.url.port_or_known_default()),
@@ -194,7 +222,10 @@ fn launch(caller: &mut Caller, errand: &mut Errand, lease: Lease, deadline: Inst
 /// A server that no longer speaks the agreed revision has been replaced, and must be probed again.
 fn landing_of(outcome: Outcome, flight: &Flight) -> Landing {
     match &outcome {
-        Err(refusal) if error::code(refusal) == error::UNSUPPORTED_VERSION && flight.lease.connection.has_request_streams() => {
+        Err(refusal)
+            if error::code(refusal) == error::UNSUPPORTED_VERSION
+                && flight.lease.connection.has_request_streams() =>
+        {
             let offered = refusal.object("data").and_then(|data| data.read("supported")).unwrap_or_default();
             Landing::Broken(Broken { fault: Fault::Version { offered }, may_have_run: false })
         }

@@ -28,8 +28,10 @@ impl Relay {
         if initializes {
             caller.revision = open_session(&caller.client, &request.params)?;
         }
-        let is_only_client = self.only_client.get().is_some_and(|only| only.as_ptr() == Arc::as_ptr(&caller.client));
-        if is_only_client && request.method != Method::Ping && (initializes || self.declared.lock().is_none()) {
+        let is_only_client =
+            self.only_client.get().is_some_and(|only| only.as_ptr() == Arc::as_ptr(&caller.client));
+        if is_only_client && request.method != Method::Ping && (initializes || self.declared.lock().is_none())
+        {
             let declared = caller.declared();
             *self.declared.lock() = Some(declared.clone());
             self.declare(&declared);
@@ -45,7 +47,10 @@ impl Relay {
     /// Lets the handshakes go on that were held for the only client's first message.
     pub fn declare(&self, declared: &Declared) {
         let servers = self.servers();
-        servers.iter().filter(|server| matches!(server.audience, Audience::OnlyClient(_))).for_each(|server| server.declare(declared.clone()));
+        servers
+            .iter()
+            .filter(|server| matches!(server.audience, Audience::OnlyClient(_)))
+            .for_each(|server| server.declare(declared.clone()));
     }
 
     pub(super) async fn greet(&self, caller: &mut Caller) -> Answer {
@@ -54,7 +59,9 @@ impl Relay {
         let catalog = self.catalog_of(&caller.client);
         let mut greeting = match caller.is_stateless() {
             true => Object::default().with("supportedVersions", supported_versions()),
-            false => Object::default().with("protocolVersion", json::string(caller.revision.as_str())).with("serverInfo", meta::IDENTITY),
+            false => Object::default()
+                .with("protocolVersion", json::string(caller.revision.as_str()))
+                .with("serverInfo", meta::IDENTITY),
         };
         greeting.set("capabilities", capabilities(&catalog, caller.revision));
         let instructions = catalog.instructions();
@@ -71,11 +78,21 @@ impl Relay {
     pub async fn settled(&self, scope: &Scope, is_excused: impl Fn(&Server) -> bool) {
         let awaited = || {
             let (servers, now) = (self.servers(), std::time::Instant::now());
-            let starting = servers.iter().filter(|server| server.expected_by > now && scope.includes(server.name()));
-            starting.filter(|server| !server.is_settled() && !is_excused(server)).map(|server| server.expected_by).max()
+            let starting =
+                servers.iter().filter(|server| server.expected_by > now && scope.includes(server.name()));
+            starting
+                .filter(|server| !server.is_settled() && !is_excused(server))
+                .map(|server| server.expected_by)
+                .max()
         };
         if let Some(deadline) = awaited() {
-            drop(timeout_at(deadline.into(), until(&self.context.changed, || awaited().is_none().then_some(()))).await);
+            drop(
+                timeout_at(
+                    deadline.into(),
+                    until(&self.context.changed, || awaited().is_none().then_some(())),
+                )
+                .await,
+            );
         }
     }
 }
@@ -87,7 +104,10 @@ impl Caller {
             true => without_tasks(Object::parse(&self.capabilities()).unwrap_or_default()).into(),
             false => self.capabilities(),
         };
-        Declared { capabilities: detached(&capabilities), client_info: self.info().map_or(meta::IDENTITY, |info| detached(&info)) }
+        Declared {
+            capabilities: detached(&capabilities),
+            client_info: self.info().map_or(meta::IDENTITY, |info| detached(&info)),
+        }
     }
 }
 
@@ -98,9 +118,14 @@ fn detached(bytes: &[u8]) -> bytes::Bytes {
 
 fn open_session(client: &Client, params: &Object) -> Result<Revision, Object> {
     let params = Object::parse(&detached(params.original())).unwrap_or_default();
-    let asked = params.str("protocolVersion").ok_or_else(|| error::new(error::INVALID_PARAMS, "initialize has no protocolVersion"))?;
-    let revision = asked.parse::<Revision>().map_or(Revision::LATEST_HANDSHAKE, |asked| asked.min(Revision::LATEST_HANDSHAKE));
-    let (capabilities, info) = (params.object("capabilities").unwrap_or_default(), params.object("clientInfo"));
+    let asked = params
+        .str("protocolVersion")
+        .ok_or_else(|| error::new(error::INVALID_PARAMS, "initialize has no protocolVersion"))?;
+    let revision = asked
+        .parse::<Revision>()
+        .map_or(Revision::LATEST_HANDSHAKE, |asked| asked.min(Revision::LATEST_HANDSHAKE));
+    let (capabilities, info) =
+        (params.object("capabilities").unwrap_or_default(), params.object("clientInfo"));
     let session = Session {
         revision,
         capabilities: capabilities.to_bytes(),
@@ -118,7 +143,11 @@ fn capabilities(catalog: &Catalog, revision: Revision) -> Object {
     let of = |member: &Member| {
         let agreement = member.status.offer.agreement.as_ref()?;
         let capabilities = agreement.capabilities.clone();
-        Some(if agreement.revision.is_stateless() == revision.is_stateless() { capabilities } else { without_tasks(capabilities) })
+        Some(if agreement.revision.is_stateless() == revision.is_stateless() {
+            capabilities
+        } else {
+            without_tasks(capabilities)
+        })
     };
     if let Some(mut own) = catalog.members.first().filter(|_| !catalog.is_merged).and_then(of) {
         // Any list can change here, if only because its server fails.

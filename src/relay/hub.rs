@@ -70,7 +70,14 @@ impl Hub {
         self.join((client.id, None), client, None, &List::ALL, HashMap::new());
     }
 
-    pub fn join(&self, seat: Seat, client: &Arc<Client>, stream: Option<Arc<Outbox>>, lists: &[List], topics: HashMap<String, Interest>) {
+    pub fn join(
+        &self,
+        seat: Seat,
+        client: &Arc<Client>,
+        stream: Option<Arc<Outbox>>,
+        lists: &[List],
+        topics: HashMap<String, Interest>,
+    ) {
         let mut listener = Listener { client: client.clone(), stream, lists: Default::default(), topics };
         lists.iter().for_each(|&list| listener.lists[kind_of(list)] = Some(Told::default()));
         let _replaced = self.state.lock().listeners.insert(seat, listener);
@@ -93,18 +100,33 @@ impl Hub {
     }
 
     pub fn sessions(&self) -> Vec<Arc<Client>> {
-        self.state.lock().listeners.values().filter(|listener| listener.stream.is_none()).map(|listener| listener.client.clone()).collect()
+        self.state
+            .lock()
+            .listeners
+            .values()
+            .filter(|listener| listener.stream.is_none())
+            .map(|listener| listener.client.clone())
+            .collect()
     }
 
     /// Changes the subscriptions of a session, if it has one.
-    pub fn with_topics<T>(&self, client: u64, change: impl FnOnce(&mut HashMap<String, Interest>) -> T) -> Option<T> {
+    pub fn with_topics<T>(
+        &self,
+        client: u64,
+        change: impl FnOnce(&mut HashMap<String, Interest>) -> T,
+    ) -> Option<T> {
         self.state.lock().listeners.get_mut(&(client, None)).map(|listener| change(&mut listener.topics))
     }
 
     /// Passes subscriptions on from servers that a reload replaces to their successors.
     pub fn move_subscriptions(&self, servers: &[Arc<Server>]) {
-        for interest in self.state.lock().listeners.values_mut().flat_map(|listener| listener.topics.values_mut()) {
-            let is_successor = |server: &&Arc<Server>| server.name() == interest.server.name() && !Arc::ptr_eq(&server.config, &interest.server.config);
+        for interest in
+            self.state.lock().listeners.values_mut().flat_map(|listener| listener.topics.values_mut())
+        {
+            let is_successor = |server: &&Arc<Server>| {
+                server.name() == interest.server.name()
+                    && !Arc::ptr_eq(&server.config, &interest.server.config)
+            };
             if let Some(successor) = servers.iter().find(is_successor) {
                 *interest = successor.subscribe_later(interest.topic.clone());
             }
@@ -125,7 +147,8 @@ impl Hub {
             return kept.extend(news);
         }
         state.announce(reason, |client, kind| {
-            let is_concerned = client.scope.includes(server.name()) && owner.is_none_or(|owner| owner == client.id);
+            let is_concerned =
+                client.scope.includes(server.name()) && owner.is_none_or(|owner| owner == client.id);
             lists.iter().copied().find(|&list| is_concerned && kind_of(list) == kind)
         });
     }
@@ -139,19 +162,32 @@ impl Hub {
         let mut state = self.state.lock();
         let kept = state.hushed.take().unwrap_or_default();
         state.announce(Reason::Changed, |client, kind| {
-            kept.iter().find(|(server, list)| kind_of(*list) == kind && client.scope.includes(server)).map(|(_, list)| *list)
+            kept.iter()
+                .find(|(server, list)| kind_of(*list) == kind && client.scope.includes(server))
+                .map(|(_, list)| *list)
         });
     }
 
     /// Sends an update to those who subscribed to `updated`, whose name stands under `key`, or to its parent.
-    pub fn update(&self, server: &Arc<Server>, updated: &Topic, key: &'static str, notification: &Notification) {
+    pub fn update(
+        &self,
+        server: &Arc<Server>,
+        updated: &Topic,
+        key: &'static str,
+        notification: &Notification,
+    ) {
         for ((_, tag), listener) in &self.state.lock().listeners {
-            let of_server = listener.topics.iter().filter(|(_, interest)| Arc::ptr_eq(&interest.server, server));
-            let name = of_server.filter_map(|(name, interest)| Some((part_below(&interest.topic, updated)?, name))).min_by_key(|(part, _)| part.len());
+            let of_server =
+                listener.topics.iter().filter(|(_, interest)| Arc::ptr_eq(&interest.server, server));
+            let name = of_server
+                .filter_map(|(name, interest)| Some((part_below(&interest.topic, updated)?, name)))
+                .min_by_key(|(part, _)| part.len());
             if let Some((part, name)) = name {
                 let mut notification = notification.clone();
                 notification.params.set(key, json::string(&format!("{name}{part}")));
-                listener.stream().inspect(|stream| drop(tagged(notification, tag.as_ref()).offer(stream)));
+                if let Some(stream) = listener.stream() {
+                    tagged(notification, tag.as_ref()).offer(&stream);
+                }
             }
         }
     }
@@ -162,12 +198,19 @@ impl State {
         for ((_, tag), listener) in &mut self.listeners {
             let Some(stream) = listener.stream() else { continue };
             for (kind, told) in listener.lists.iter_mut().enumerate() {
-                let Some((told, list)) = told.as_mut().zip(concerns(&listener.client, kind)) else { continue };
-                let knows = told.at_listing.replace(self.listings[kind]) == Some(self.listings[kind]) && reason == Reason::Stale;
+                let Some((told, list)) = told.as_mut().zip(concerns(&listener.client, kind)) else {
+                    continue;
+                };
+                let knows = told.at_listing.replace(self.listings[kind]) == Some(self.listings[kind])
+                    && reason == Reason::Stale;
                 if !knows && told.unsent.strong_count() == 0 {
                     let unsent = Arc::new(());
                     told.unsent = Arc::downgrade(&unsent);
-                    Outgoing { unsent: Some(unsent), ..tagged(Notification::bare(list.changed()), tag.as_ref()) }.push(&stream);
+                    Outgoing {
+                        unsent: Some(unsent),
+                        ..tagged(Notification::bare(list.changed()), tag.as_ref())
+                    }
+                    .push(&stream);
                 }
             }
         }
@@ -183,9 +226,9 @@ impl Listener {
 /// What follows the subscribed name in the updated one: nothing, or the path to a resource within it.
 fn part_below<'a>(subscribed: &Topic, updated: &'a Topic) -> Option<&'a str> {
     match (subscribed, updated) {
-        (Topic::Resource(parent), Topic::Resource(uri)) => {
-            uri.strip_prefix(parent).filter(|part| part.is_empty() || parent.ends_with('/') || part.starts_with(['/', '#', '?']))
-        }
+        (Topic::Resource(parent), Topic::Resource(uri)) => uri
+            .strip_prefix(parent)
+            .filter(|part| part.is_empty() || parent.ends_with('/') || part.starts_with(['/', '#', '?'])),
         _ => (subscribed == updated).then_some(""),
     }
 }

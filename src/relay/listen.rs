@@ -16,8 +16,11 @@ use crate::{
 };
 
 const MAX_SUBSCRIPTIONS: usize = 4096;
-const LIST_FILTERS: [(&str, List); 3] =
-    [("toolsListChanged", List::Tools), ("resourcesListChanged", List::Resources), ("promptsListChanged", List::Prompts)];
+const LIST_FILTERS: [(&str, List); 3] = [
+    ("toolsListChanged", List::Tools),
+    ("resourcesListChanged", List::Resources),
+    ("promptsListChanged", List::Prompts),
+];
 
 /// Gives up a listen's seat when the listen ends.
 struct Seated<'a>(&'a Hub, Seat);
@@ -31,15 +34,21 @@ impl Drop for Seated<'_> {
 impl Relay {
     /// Acknowledges what can be honoured, and answers only when the gateway shuts down.
     pub(super) async fn listen(&self, caller: &mut Caller, params: Object) -> Answer {
-        let filter = params.object("notifications").ok_or_else(|| NoResult::invalid("subscriptions/listen has no notifications"))?;
+        let filter = params
+            .object("notifications")
+            .ok_or_else(|| NoResult::invalid("subscriptions/listen has no notifications"))?;
         let names = |key| filter.read::<Vec<String>>(key).unwrap_or_default();
         let (uris, tasks) = (names("resourceSubscriptions"), names("taskIds"));
         if uris.len() + tasks.len() > MAX_SUBSCRIPTIONS {
             return Err(too_many());
         }
-        if !tasks.is_empty() && !has_tasks_extension(&Object::parse(&caller.capabilities()).unwrap_or_default()) {
+        if !tasks.is_empty()
+            && !has_tasks_extension(&Object::parse(&caller.capabilities()).unwrap_or_default())
+        {
             let needed = serde_json::json!({"requiredCapabilities": {"extensions": {TASKS_EXTENSION: {}}}});
-            return Err(error::new(error::MISSING_CAPABILITY, "taskIds needs the tasks extension").with("data", json::encode(&needed)).into());
+            return Err(error::new(error::MISSING_CAPABILITY, "taskIds needs the tasks extension")
+                .with("data", json::encode(&needed))
+                .into());
         }
 
         let (mut honoured, mut lists, mut topics) = (Object::default(), Vec::new(), HashMap::new());
@@ -51,7 +60,13 @@ impl Relay {
             topics.extend(self.interest_in(caller, uri).await.ok().map(|interest| (uri.clone(), interest)));
         }
         for (id, task) in tasks.iter().filter_map(|id| Some((id, self.tasks.get(caller, id)?))) {
-            topics.extend(task.server.subscribe(Topic::Task(task.own_id)).await.ok().map(|interest| (id.clone(), interest)));
+            topics.extend(
+                task.server
+                    .subscribe(Topic::Task(task.own_id))
+                    .await
+                    .ok()
+                    .map(|interest| (id.clone(), interest)),
+            );
         }
         for (key, mut names) in [("resourceSubscriptions", uris), ("taskIds", tasks)] {
             names.retain(|name| topics.contains_key(name));
@@ -60,20 +75,28 @@ impl Relay {
             }
         }
 
-        let acknowledgement = Notification { method: Method::Acknowledged, params: Object::default().with("notifications", honoured) };
+        let acknowledgement = Notification {
+            method: Method::Acknowledged,
+            params: Object::default().with("notifications", honoured),
+        };
         tagged(acknowledgement, Some(&caller.id)).push(&caller.stream);
         let seated = Seated(&self.hub, (caller.client.id, Some(caller.id.clone())));
         self.hub.join(seated.1.clone(), &caller.client, Some(caller.stream.clone()), &lists, topics);
         self.hub.closing.cancelled().await;
-        Ok(Object::default().with(meta::META, Object::default().with(meta::SUBSCRIPTION, caller.id.raw().clone())))
+        Ok(Object::default()
+            .with(meta::META, Object::default().with(meta::SUBSCRIPTION, caller.id.raw().clone())))
     }
 
     pub(super) async fn subscribe(&self, caller: &mut Caller, params: Object) -> Answer {
         let uri = required(&params, "uri")?;
         caller.span.uri(&uri);
         let interest = self.interest_in(caller, &uri).await?;
-        let added = self.hub.with_topics(caller.client.id, |topics| (topics.len() < MAX_SUBSCRIPTIONS).then(|| topics.insert(uri, interest)));
-        added.ok_or_else(|| error::new(error::INVALID_REQUEST, "a subscription needs initialize first"))?.ok_or_else(too_many)?;
+        let added = self.hub.with_topics(caller.client.id, |topics| {
+            (topics.len() < MAX_SUBSCRIPTIONS).then(|| topics.insert(uri, interest))
+        });
+        added
+            .ok_or_else(|| error::new(error::INVALID_REQUEST, "a subscription needs initialize first"))?
+            .ok_or_else(too_many)?;
         Ok(Object::default())
     }
 
@@ -86,21 +109,28 @@ impl Relay {
     /// Each client's level is applied here, so a shared server is only ever asked for more.
     pub(super) fn set_level(&self, caller: &Caller, params: &Object) -> Answer {
         let name = required(params, "level")?;
-        let level: Level = name.parse().map_err(|_| NoResult::invalid(format!("Unknown log level: {name}")))?;
+        let level: Level =
+            name.parse().map_err(|_| NoResult::invalid(format!("Unknown log level: {name}")))?;
         caller.client.lasting.as_ref().inspect(|lasting| *lasting.level.lock() = Some(level));
         self.catalog_of(&caller.client).members.iter().for_each(|member| member.server.want_logs(level));
         Ok(Object::default())
     }
 
     async fn interest_in(&self, caller: &Caller, uri: &str) -> Result<Interest, NoResult> {
-        let can_subscribe = |server: &Arc<Server>| server.status().offer.agreement.is_none_or(|agreement| agreement.can("resources", "subscribe"));
+        let can_subscribe = |server: &Arc<Server>| {
+            server.status().offer.agreement.is_none_or(|agreement| agreement.can("resources", "subscribe"))
+        };
         let mut located = self.locate(&caller.client, uri).await;
         located.sort_by_key(|(server, _)| !can_subscribe(server));
         let (server, own_uri) = located.into_iter().next().ok_or_else(|| resource_not_found(caller, uri))?;
         let server = self.server_for(caller, &server)?;
         let lease = server.lease(usize::MAX).await.map_err(|why| NoResult::unavailable(&server, why))?;
         if lease.agreement.revision.is_stateless() && !lease.agreement.can("resources", "subscribe") {
-            return Err(error::new(error::METHOD_NOT_FOUND, format!("server {} offers no subscriptions", server.name())).into());
+            return Err(error::new(
+                error::METHOD_NOT_FOUND,
+                format!("server {} offers no subscriptions", server.name()),
+            )
+            .into());
         }
         Ok(server.subscribe(Topic::Resource(own_uri)).await?)
     }

@@ -34,8 +34,9 @@ impl Relay {
 
         let catalog = self.catalog_of(&caller.client);
         if list == List::Tools && catalog.members.iter().all(|member| member.status.state == State::Failed) {
-            NoneUsable::in_report(self.report(&caller.client.scope))
-                .map_err(|none| error::new(error::INTERNAL_ERROR, none.to_string()).with("data", json::encode(&none.report)))?;
+            NoneUsable::in_report(self.report(&caller.client.scope)).map_err(|none| {
+                error::new(error::INTERNAL_ERROR, none.to_string()).with("data", json::encode(&none.report))
+            })?;
         }
         let entries = match list {
             List::Tools => render_tools(&catalog, caller.is_stateless(), guard::drops_text(&caller.name())),
@@ -74,6 +75,10 @@ fn has_object_output(tool: &Object) -> bool {
 }
 
 fn needs_old_tasks(member: &Member, tool: &Object) -> bool {
-    let is_old = member.status.offer.agreement.as_ref().is_some_and(|agreement| !agreement.revision.is_stateless());
-    is_old && tool.object("execution").is_some_and(|execution| execution.str("taskSupport").as_deref() == Some("required"))
+    let is_old =
+        member.status.offer.agreement.as_ref().is_some_and(|agreement| !agreement.revision.is_stateless());
+    is_old
+        && tool
+            .object("execution")
+            .is_some_and(|execution| execution.str("taskSupport").as_deref() == Some("required"))
 }

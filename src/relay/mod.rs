@@ -115,7 +115,14 @@ impl Relay {
 
     /// Where the servers in `scope` stand.
     pub fn report(&self, scope: &Scope) -> Report {
-        Report { servers: self.servers().iter().filter(|server| scope.includes(server.name())).map(|server| server.report()).collect() }
+        Report {
+            servers: self
+                .servers()
+                .iter()
+                .filter(|server| scope.includes(server.name()))
+                .map(|server| server.report())
+                .collect(),
+        }
     }
 
     /// What the servers in `scope` offer now.

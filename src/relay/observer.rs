@@ -54,9 +54,14 @@ impl Relay {
     /// Tells clients that what a server offered is gone with it.
     pub fn announce_removal(&self, server: &Server) {
         let status = server.status();
-        let lists: Vec<_> = List::ALL.into_iter().filter(|&list| !status.offer[list].entries.is_empty()).collect();
+        let lists: Vec<_> =
+            List::ALL.into_iter().filter(|&list| !status.offer[list].entries.is_empty()).collect();
         self.changed(server, &lists);
-        self.context.telemetry.emit(Event { server: Some(server.name().into()), tools: Some(0), ..Event::of(EventKind::Catalog) });
+        self.context.telemetry.emit(Event {
+            server: Some(server.name().into()),
+            tools: Some(0),
+            ..Event::of(EventKind::Catalog)
+        });
     }
 
     fn sole_client_of(&self, server: &Server) -> Option<Arc<Client>> {
@@ -68,7 +73,9 @@ impl Relay {
     }
 
     fn asked(&self, server: &Server, connection: &Arc<Connection>, question: Request) {
-        let client = self.sole_client_of(server).or_else(|| self.tasks.expose_related(server, &mut question.params.clone()));
+        let client = self
+            .sole_client_of(server)
+            .or_else(|| self.tasks.expose_related(server, &mut question.params.clone()));
         match client.as_ref().and_then(|client| Some((client, client.standalone()?))) {
             Some((client, stream)) => self.relay_question(client, server, connection, question, &stream),
             None => {
@@ -81,7 +88,10 @@ impl Relay {
 
     fn told(&self, server: &Arc<Server>, connection: &Arc<Connection>, mut notification: Notification) {
         let update = |key, topic: fn(String) -> Topic| {
-            notification.params.str(key).inspect(|name| self.hub.update(server, &topic(name.to_string()), key, &notification));
+            notification
+                .params
+                .str(key)
+                .inspect(|name| self.hub.update(server, &topic(name.to_string()), key, &notification));
         };
         let session = || self.sole_client_of(server).filter(|client| self.hub.session(client.id).is_some());
         let client = match notification.method {
@@ -92,8 +102,15 @@ impl Relay {
             Method::Progress => self.tasks.expose_progress(connection, &mut notification),
             Method::ElicitationComplete => self.elicited_client(server, &notification.params),
             Method::Log => match session() {
-                Some(client) => Some(client).filter(|client| translate::is_wanted_log(&notification.params, client.level(), false)),
-                None => return tracing::info!(server = server.name(), "logs {}", excerpt(&format!("{:?}", notification.params), 1000)),
+                Some(client) => Some(client)
+                    .filter(|client| translate::is_wanted_log(&notification.params, client.level(), false)),
+                None => {
+                    return tracing::info!(
+                        server = server.name(),
+                        "logs {}",
+                        excerpt(&format!("{:?}", notification.params), 1000)
+                    );
+                }
             },
             Method::Other(_) => session(),
             _ => None,

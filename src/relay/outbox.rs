@@ -15,12 +15,12 @@ pub struct Outgoing {
     /// The guard's notes in the text, which return to their queue unless it is written.
     pub deliveries: Vec<Delivery>,
     /// Lets the sender see whether the message still waits.
-    pub(super) unsent: Option<Arc<()>>,
+    pub(super) _unsent: Option<Arc<()>>,
 }
 
 impl From<Rope> for Outgoing {
     fn from(text: Rope) -> Self {
-        Self { text, deliveries: Vec::new(), unsent: None }
+        Self { text, deliveries: Vec::new(), _unsent: None }
     }
 }
 

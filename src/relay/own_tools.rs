@@ -28,7 +28,8 @@ static DEFINITIONS: LazyLock<[Bytes; 2]> = LazyLock::new(|| {
         }})),
     );
     let harmless = || ToolAnnotations::new().destructive(false).idempotent(true).open_world(false);
-    [status.annotate(harmless().read_only(true)), refresh.annotate(harmless())].map(|tool| json::encode(&tool))
+    [status.annotate(harmless().read_only(true)), refresh.annotate(harmless())]
+        .map(|tool| json::encode(&tool))
 });
 
 pub(super) fn definitions() -> &'static [Bytes] {
@@ -71,10 +72,14 @@ impl Relay {
         }
         let names = arguments.get("servers").map_or(Ok(None), serde_json::from_slice::<Option<Vec<String>>>);
         let selected = names.map_err(|error| format!("\"servers\" must be an array of names: {error}"));
-        match selected.and_then(|names| self.select(&names.unwrap_or_default()).map_err(|error| error.to_string())) {
+        match selected
+            .and_then(|names| self.select(&names.unwrap_or_default()).map_err(|error| error.to_string()))
+        {
             Ok(servers) => {
                 servers.iter().for_each(|server| server.refresh());
-                text_result(&format!("The lists are marked stale, and failed servers are retried. {STATUS_TOOL} shows the outcome."))
+                text_result(&format!(
+                    "The lists are marked stale, and failed servers are retried. {STATUS_TOOL} shows the outcome."
+                ))
             }
             Err(reason) => text_result(&reason).with("isError", "true"),
         }

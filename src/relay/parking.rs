@@ -1,11 +1,7 @@
 //! A stateless client before a handshake-era server: the server's request becomes `input_required`,
 //! and its call stays open until the client comes back with the answer.
 
-use std::{
-    collections::HashMap,
-    sync::Arc,
-    time::Instant,
-};
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -52,16 +48,22 @@ impl Parking {
 
 impl Parked {
     fn give_up(self, reason: &str) {
-        self.flight.lease.connection.respond(&self.question.id, &Err(error::new(error::INTERNAL_ERROR, reason)));
+        self.flight
+            .lease
+            .connection
+            .respond(&self.question.id, &Err(error::new(error::INTERNAL_ERROR, reason)));
     }
 
     fn is_retried_by(&self, errand: &Errand) -> bool {
         // A client may spell the same value differently the second time.
         let is_same = |key| {
             let value = |params: &Object| params.read::<serde_json::Value>(key);
-            self.params.get(key) == errand.params.get(key) || value(&self.params).is_some_and(|was| Some(was) == value(&errand.params))
+            self.params.get(key) == errand.params.get(key)
+                || value(&self.params).is_some_and(|was| Some(was) == value(&errand.params))
         };
-        self.flight.lease.server.name() == errand.server.name() && self.method == errand.method && ["name", "uri", "arguments"].into_iter().all(is_same)
+        self.flight.lease.server.name() == errand.server.name()
+            && self.method == errand.method
+            && ["name", "uri", "arguments"].into_iter().all(is_same)
     }
 }
 
@@ -69,10 +71,19 @@ impl Relay {
     pub(super) fn park(self: &Arc<Self>, errand: &Errand, flight: Box<Flight>, question: Request) -> Answer {
         let settings = self.context.settings();
         let handle = format!("{HANDLE}{:032x}", rand::random::<u128>());
-        let result = input_required([(key_of(&question), input_request(&question.method, question.params.clone()))], &handle);
+        let result = input_required(
+            [(key_of(&question), input_request(&question.method, question.params.clone()))],
+            &handle,
+        );
         let expiry = flight.deadline.min(Instant::now() + settings.park_timeout);
         let (timer, claimed) = oneshot::channel();
-        let parked = Parked { flight, question, method: errand.method.clone(), params: errand.params.clone(), _timer: timer };
+        let parked = Parked {
+            flight,
+            question,
+            method: errand.method.clone(),
+            params: errand.params.clone(),
+            _timer: timer,
+        };
 
         let mut table = self.parking.0.lock();
         if table.len() >= settings.limits.parked_calls {
@@ -85,29 +96,47 @@ impl Relay {
         self.context.tasks.spawn(async move {
             drop(timeout_at(expiry.into(), claimed).await);
             let expired = relay.upgrade().and_then(|relay| relay.parking.0.lock().remove(&handle));
-            expired.into_iter().for_each(|parked| parked.give_up("the client did not come back with an answer in time"));
+            expired
+                .into_iter()
+                .for_each(|parked| parked.give_up("the client did not come back with an answer in time"));
         });
         Ok(result)
     }
 
     /// The call that this request is a retry of, with its question answered or put back to be asked again.
     pub(super) fn unpark(&self, caller: &Caller, errand: &Errand) -> Result<Option<Box<Flight>>, NoResult> {
-        let handle = errand.params.str("requestState").filter(|state| caller.is_stateless() && state.starts_with(HANDLE));
-        let is_bridged = || errand.server.status().offer.agreement.is_none_or(|agreement| !agreement.revision.is_stateless());
+        let handle = errand
+            .params
+            .str("requestState")
+            .filter(|state| caller.is_stateless() && state.starts_with(HANDLE));
+        let is_bridged = || {
+            errand.server.status().offer.agreement.is_none_or(|agreement| !agreement.revision.is_stateless())
+        };
         let Some(handle) = handle.filter(|_| is_bridged()) else { return Ok(None) };
         let answers = errand.params.object("inputResponses").unwrap_or_default();
         if handle == AFTER_VISITS {
-            let is_accepted = |answer: &Bytes| Object::parse(answer).is_ok_and(|answer| answer.str("action").as_deref() == Some("accept"));
+            let is_accepted = |answer: &Bytes| {
+                Object::parse(answer).is_ok_and(|answer| answer.str("action").as_deref() == Some("accept"))
+            };
             return match answers.entries().all(|(_, answer)| is_accepted(&answer)) {
                 true => Ok(None),
-                false => Err(error::new(error::INTERNAL_ERROR, "the user did not agree to visit the URL that the server requires").into()),
+                false => Err(error::new(
+                    error::INTERNAL_ERROR,
+                    "the user did not agree to visit the URL that the server requires",
+                )
+                .into()),
             };
         }
         let mut table = self.parking.0.lock();
-        let parked = table.get(&*handle).is_some_and(|parked| parked.is_retried_by(errand)).then(|| table.remove(&*handle)).flatten();
+        let parked = table
+            .get(&*handle)
+            .is_some_and(|parked| parked.is_retried_by(errand))
+            .then(|| table.remove(&*handle))
+            .flatten();
         drop(table);
-        let Parked { mut flight, question, .. } =
-            parked.ok_or_else(|| NoResult::invalid("requestState has expired, was used before, or belongs to another request"))?;
+        let Parked { mut flight, question, .. } = parked.ok_or_else(|| {
+            NoResult::invalid("requestState has expired, was used before, or belongs to another request")
+        })?;
 
         // Progress and logs of the time in between had no stream to go to.
         while !matches!(flight.backlog.last(), Some(Ok(Message::Response(_)) | Err(_)))
@@ -130,7 +159,9 @@ impl Relay {
             visits.iter().for_each(|visit| self.note_elicitation(&caller.client, &errand.server, visit));
             return Err(refusal.into());
         }
-        if let Some(needed) = visits.iter().find_map(|visit| lacking(&caller.capabilities(), &Method::Elicit, visit)) {
+        if let Some(needed) =
+            visits.iter().find_map(|visit| lacking(&caller.capabilities(), &Method::Elicit, visit))
+        {
             refusal.set("code", json::encode(&error::MISSING_CAPABILITY));
             refusal.update("data", |data| data.set("requiredCapabilities", needed));
             return Err(refusal.into());
@@ -138,7 +169,10 @@ impl Relay {
         if visits.is_empty() || !errand.method.may_require_input() {
             return Err(refusal.with("code", json::encode(&error::INTERNAL_ERROR)).into());
         }
-        let requests = visits.into_iter().enumerate().map(|(index, visit)| (format!("visit-{index}"), input_request(&Method::Elicit, visit)));
+        let requests = visits
+            .into_iter()
+            .enumerate()
+            .map(|(index, visit)| (format!("visit-{index}"), input_request(&Method::Elicit, visit)));
         Ok(input_required(requests, AFTER_VISITS))
     }
 }
@@ -155,6 +189,10 @@ fn input_request(method: &Method, mut params: Object) -> Object {
 }
 
 fn input_required(requests: impl IntoIterator<Item = (String, Object)>, state: &str) -> Object {
-    let requests = requests.into_iter().fold(Object::default(), |requests, (key, request)| requests.with(key, request));
-    Object::default().with("resultType", r#""input_required""#).with("inputRequests", requests).with("requestState", json::string(state))
+    let requests =
+        requests.into_iter().fold(Object::default(), |requests, (key, request)| requests.with(key, request));
+    Object::default()
+        .with("resultType", r#""input_required""#)
+        .with("inputRequests", requests)
+        .with("requestState", json::string(state))
 }

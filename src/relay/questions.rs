@@ -9,12 +9,7 @@ use bytes::Bytes;
 use tokio::sync::oneshot;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{
-    Client, Outbox, Outgoing, Relay,
-    caller::Caller,
-    capabilities::lacking,
-    flight::Errand,
-};
+use super::{Client, Outbox, Outgoing, Relay, caller::Caller, capabilities::lacking, flight::Errand};
 use crate::{
     discovery::{Lease, Server},
     upstream::Connection,
@@ -42,7 +37,9 @@ pub(super) enum Asker {
 impl Asker {
     fn answer(self, outcome: Outcome) {
         match self {
-            Self::Server { connection, id, .. } => drop(connection.upgrade().inspect(|connection| connection.respond(&id, &outcome))),
+            Self::Server { connection, id, .. } => {
+                drop(connection.upgrade().inspect(|connection| connection.respond(&id, &outcome)))
+            }
             Self::Round(round) => drop(round.send(outcome)),
         }
     }
@@ -50,10 +47,21 @@ impl Asker {
 
 impl Client {
     /// Sends a request on `stream` and gives its id. If it cannot be sent, the asker gets an error.
-    pub(super) fn ask(&self, server: &Server, method: &Method, mut params: Object, asker: Asker, stream: &Outbox) -> Option<u64> {
+    pub(super) fn ask(
+        &self,
+        server: &Server,
+        method: &Method,
+        mut params: Object,
+        asker: Asker,
+        stream: &Outbox,
+    ) -> Option<u64> {
         let refuse = |asker: Asker, code, reason: &str| (asker.answer(Err(error::new(code, reason))), None).1;
         let (Some(lasting), Some(session)) = (&self.lasting, self.session()) else {
-            return refuse(asker, error::INTERNAL_ERROR, "this client can be asked only during one of its calls");
+            return refuse(
+                asker,
+                error::INTERNAL_ERROR,
+                "this client can be asked only during one of its calls",
+            );
         };
         if let Some(needed) = lacking(&session.capabilities, method, &params) {
             return refuse(asker, error::METHOD_NOT_FOUND, &format!("the client has not declared {needed}"));
@@ -63,7 +71,11 @@ impl Client {
             questions.open.retain(|_, asker| !matches!(asker, Asker::Server { connection, .. } if connection.strong_count() == 0));
         }
         if questions.open.len() >= MAX_OPEN || !stream.has_room() {
-            return refuse(asker, error::INTERNAL_ERROR, "the client does not read its stream, or has too many requests unanswered");
+            return refuse(
+                asker,
+                error::INTERNAL_ERROR,
+                "the client does not read its stream, or has too many requests unanswered",
+            );
         }
         questions.last_id += 1;
         let id = questions.last_id;
@@ -97,13 +109,26 @@ impl Relay {
     }
 
     /// Deals with a question that came during a call. Gives it back if the call has to be parked for it.
-    pub(super) fn pass_question(&self, caller: &Caller, errand: &Errand, lease: &Lease, question: Request) -> Option<Request> {
+    pub(super) fn pass_question(
+        &self,
+        caller: &Caller,
+        errand: &Errand,
+        lease: &Lease,
+        question: Request,
+    ) -> Option<Request> {
         if !caller.is_stateless() {
             self.release_questions(&caller.client);
-            self.relay_question(&caller.client, lease.server.as_ref(), &lease.connection, question, &caller.stream);
+            self.relay_question(
+                &caller.client,
+                lease.server.as_ref(),
+                &lease.connection,
+                question,
+                &caller.stream,
+            );
             return None;
         }
-        let can_be_parked = errand.method.may_require_input() && matches!(question.method, Method::CreateMessage | Method::Elicit | Method::ListRoots);
+        let can_be_parked = errand.method.may_require_input()
+            && matches!(question.method, Method::CreateMessage | Method::Elicit | Method::ListRoots);
         let refusal = match lacking(&caller.capabilities(), &question.method, &question.params) {
             Some(needed) => format!("the client has not declared {needed}"),
             None if can_be_parked => return Some(question),
@@ -113,7 +138,14 @@ impl Relay {
         None
     }
 
-    pub(super) fn relay_question(&self, client: &Arc<Client>, server: &Server, connection: &Arc<Connection>, question: Request, stream: &Outbox) {
+    pub(super) fn relay_question(
+        &self,
+        client: &Arc<Client>,
+        server: &Server,
+        connection: &Arc<Connection>,
+        question: Request,
+        stream: &Outbox,
+    ) {
         let Request { id, method, mut params } = question;
         let progress_token = params.object(meta::META).and_then(|meta| meta.bytes(meta::PROGRESS_TOKEN));
         let asker = Asker::Server { connection: Arc::downgrade(connection), id, progress_token };
@@ -138,7 +170,11 @@ impl Relay {
     }
 
     /// Passes on a server's cancellation of its own question.
-    pub(super) fn withdraw_question(&self, from: &Arc<Connection>, Notification { params, .. }: Notification) {
+    pub(super) fn withdraw_question(
+        &self,
+        from: &Arc<Connection>,
+        Notification { params, .. }: Notification,
+    ) {
         let withdrawn = params.bytes("requestId").and_then(Id::new);
         let is_it = |asker: &Asker| matches!(asker, Asker::Server { connection, id, .. } if connection.as_ptr() == Arc::as_ptr(from) && Some(id) == withdrawn.as_ref());
         for client in self.hub.sessions() {
@@ -150,16 +186,21 @@ impl Relay {
 
     /// Passes on a client's progress with a question.
     pub(super) fn progress_of_question(&self, client: &Client, mut progress: Notification) {
-        let id = progress.params.bytes(meta::PROGRESS_TOKEN).and_then(Id::new).and_then(|token| token.minted());
+        let id =
+            progress.params.bytes(meta::PROGRESS_TOKEN).and_then(Id::new).and_then(|token| token.minted());
         let Some((lasting, id)) = client.lasting.as_ref().zip(id) else { return };
-        if let Some(Asker::Server { connection, progress_token: Some(token), .. }) = lasting.questions.lock().open.get(&id) {
+        if let Some(Asker::Server { connection, progress_token: Some(token), .. }) =
+            lasting.questions.lock().open.get(&id)
+        {
             progress.params.set(meta::PROGRESS_TOKEN, token.clone());
             connection.upgrade().inspect(|connection| connection.send(progress.encode()));
         }
     }
 
     pub(super) fn has_held_question(&self, client: &Client, server: &Server) -> bool {
-        client.lasting.as_ref().is_some_and(|lasting| lasting.questions.lock().held.iter().any(|(name, _)| name == server.name()))
+        client.lasting.as_ref().is_some_and(|lasting| {
+            lasting.questions.lock().held.iter().any(|(name, _)| name == server.name())
+        })
     }
 
     /// Sends what was held until the client was ready.

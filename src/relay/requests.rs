@@ -45,7 +45,8 @@ impl Relay {
     }
 
     pub(super) async fn complete(self: &Arc<Self>, caller: &mut Caller, mut params: Object) -> Answer {
-        let mut reference = params.object("ref").ok_or_else(|| NoResult::invalid("completion/complete has no ref"))?;
+        let mut reference =
+            params.object("ref").ok_or_else(|| NoResult::invalid("completion/complete has no ref"))?;
         if let Some(key) = reference.duplicate(&["type", "name", "uri"]) {
             return Err(NoResult::invalid(format!("\"{key}\" stands twice in ref")));
         }
@@ -57,7 +58,8 @@ impl Relay {
         } else {
             let uri = required(&reference, "uri")?;
             let located = self.locate(&caller.client, &uri).await.into_iter().next();
-            let (server, own_uri) = located.ok_or_else(|| NoResult::invalid(format!("Unknown resource template: {uri}")))?;
+            let (server, own_uri) =
+                located.ok_or_else(|| NoResult::invalid(format!("Unknown resource template: {uri}")))?;
             reference.set("uri", json::string(&own_uri));
             server
         };
@@ -71,18 +73,29 @@ impl Relay {
     }
 
     /// A method of some extension has somewhere to go only where the client sees one server.
-    pub(super) async fn pass_unknown(self: &Arc<Self>, caller: &mut Caller, method: &Method, params: Object) -> Answer {
+    pub(super) async fn pass_unknown(
+        self: &Arc<Self>,
+        caller: &mut Caller,
+        method: &Method,
+        params: Object,
+    ) -> Answer {
         let catalog = self.catalog_of(&caller.client);
-        let member = catalog.members.first().filter(|_| !catalog.is_merged).ok_or_else(|| unknown_method(method))?;
+        let member =
+            catalog.members.first().filter(|_| !catalog.is_merged).ok_or_else(|| unknown_method(method))?;
         self.forward(caller, &mut Errand::new(member.server.clone(), method.clone(), params)).await
     }
 }
 
 pub(super) fn required(params: &Object, key: &str) -> Result<String, NoResult> {
-    params.str(key).map(String::from).ok_or_else(|| NoResult::invalid(format!("\"{key}\" is missing, or is not a string")))
+    params
+        .str(key)
+        .map(String::from)
+        .ok_or_else(|| NoResult::invalid(format!("\"{key}\" is missing, or is not a string")))
 }
 
 pub(super) fn resource_not_found(caller: &Caller, uri: &str) -> NoResult {
     let code = if caller.is_stateless() { error::INVALID_PARAMS } else { error::RESOURCE_NOT_FOUND };
-    error::new(code, "Resource not found").with("data", Object::default().with("uri", json::string(uri))).into()
+    error::new(code, "Resource not found")
+        .with("data", Object::default().with("uri", json::string(uri)))
+        .into()
 }

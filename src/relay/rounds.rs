@@ -5,12 +5,7 @@ use futures_util::future::try_join_all;
 use tokio::sync::oneshot;
 
 use super::{
-    Relay,
-    answer::NoResult,
-    caller::Caller,
-    capabilities::is_url_mode,
-    flight::Errand,
-    questions::Asker,
+    Relay, answer::NoResult, caller::Caller, capabilities::is_url_mode, flight::Errand, questions::Asker,
 };
 use crate::{
     telemetry,
@@ -43,7 +38,8 @@ impl Rounds {
     pub fn keep_rising(&mut self, report: &mut Object) -> bool {
         let Some(value) = report.read::<f64>("progress") else { return true };
         let last = self.progress;
-        let offset = *self.offset.get_or_insert_with(|| last.filter(|last| value <= *last).unwrap_or_default());
+        let offset =
+            *self.offset.get_or_insert_with(|| last.filter(|last| value <= *last).unwrap_or_default());
         if self.count > 1 && last.is_some_and(|last| value + offset <= last) {
             return false;
         }
@@ -67,10 +63,18 @@ impl Drop for Open<'_> {
 
 impl Relay {
     /// Asks the client all that `result` requires, and readies the errand to be sent again.
-    pub(super) async fn answer_round(&self, caller: &mut Caller, errand: &mut Errand, result: Object) -> Result<(), NoResult> {
+    pub(super) async fn answer_round(
+        &self,
+        caller: &mut Caller,
+        errand: &mut Errand,
+        result: Object,
+    ) -> Result<(), NoResult> {
         caller.span.upstream_end(telemetry::Outcome::Ok);
         if errand.rounds.count >= MAX_ROUNDS {
-            let fault = Fault::invalid(format!("the server still requires input after {MAX_ROUNDS} rounds"), result.original());
+            let fault = Fault::invalid(
+                format!("the server still requires input after {MAX_ROUNDS} rounds"),
+                result.original(),
+            );
             return Err(NoResult::broken(&errand.server, &Broken { fault, may_have_run: true }));
         }
         self.release_questions(&caller.client);
@@ -79,8 +83,14 @@ impl Relay {
             let asked = ask(caller, errand, Object::parse(&request).unwrap_or_default());
             async move { asked.await.map(|answer| (key.into_owned(), answer)) }
         }));
-        let answers = answers.await?.into_iter().fold(Object::default(), |answers, (key, answer)| answers.with(key, answer));
-        for (key, value) in [("inputResponses", answers.is_edited().then(|| answers.into())), ("requestState", result.bytes("requestState"))] {
+        let answers = answers
+            .await?
+            .into_iter()
+            .fold(Object::default(), |answers, (key, answer)| answers.with(key, answer));
+        for (key, value) in [
+            ("inputResponses", answers.is_edited().then(|| answers.into())),
+            ("requestState", result.bytes("requestState")),
+        ] {
             match value {
                 Some(value) => errand.params.set(key, value),
                 None => drop(errand.params.remove(key)),
@@ -98,10 +108,18 @@ async fn ask(caller: &Caller, errand: &Errand, request: Object) -> Result<Object
         params.set_default("elicitationId", json::string(&format!("{:032x}", rand::random::<u128>())));
     }
     let (asker, answer) = oneshot::channel();
-    let _open = caller.client.ask(&errand.server, &method, params, Asker::Round(asker), &caller.stream).map(|id| Open(caller, id));
-    answer.await.unwrap_or_else(|_| Err(error::new(error::INTERNAL_ERROR, "the client has gone"))).map_err(|refusal| {
-        let reason = refusal.str("message").unwrap_or_default();
-        let message = format!("server {} needs an answer to {method}, which failed: {reason}", errand.server.name());
-        error::new(error::INTERNAL_ERROR, message).with("data", refusal.to_bytes())
-    })
+    let _open = caller
+        .client
+        .ask(&errand.server, &method, params, Asker::Round(asker), &caller.stream)
+        .map(|id| Open(caller, id));
+    answer.await.unwrap_or_else(|_| Err(error::new(error::INTERNAL_ERROR, "the client has gone"))).map_err(
+        |refusal| {
+            let reason = refusal.str("message").unwrap_or_default();
+            let message = format!(
+                "server {} needs an answer to {method}, which failed: {reason}",
+                errand.server.name()
+            );
+            error::new(error::INTERNAL_ERROR, message).with("data", refusal.to_bytes())
+        },
+    )
 }

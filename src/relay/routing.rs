@@ -40,13 +40,19 @@ impl Relay {
     /// The name may belong to a server that is starting, has failed, or has a stale list.
     async fn search(&self, client: &Client, list: List, name: &str) -> Result<Named, NoResult> {
         let catalog = self.catalog_of(client);
-        let unknown = || NoResult::invalid(format!("Unknown {}: {name}", if list == List::Tools { "tool" } else { "prompt" }));
+        let unknown = || {
+            NoResult::invalid(format!(
+                "Unknown {}: {name}",
+                if list == List::Tools { "tool" } else { "prompt" }
+            ))
+        };
         let owners = catalog.possible_owners(name, self.context.settings().max_name_length);
         let sole = owners.first().filter(|_| !catalog.is_merged).map(|member| &member.server);
         if list == List::Tools && sole.is_some_and(|server| !server.config.options.tools.allows(name)) {
             return Err(unknown());
         }
-        let mut catching_up: FuturesUnordered<_> = owners.iter().map(|member| catch_up(&member.server, &[list])).collect();
+        let mut catching_up: FuturesUnordered<_> =
+            owners.iter().map(|member| catch_up(&member.server, &[list])).collect();
         let mut outage = None;
         while let Some(caught_up) = catching_up.next().await {
             if let Some(named) = lookup(&self.catalog_of(client), list, name) {
@@ -58,7 +64,9 @@ impl Relay {
         let by_own_name = (list == List::Tools).then(|| catalog.find_by_own_name(name)).flatten();
         match (outage, by_own_name, sole) {
             (Some(outage), ..) => Err(outage),
-            (_, Some(route), _) => Ok(Named { server: catalog.server_of(route).clone(), entry: Some(route.entry.clone()) }),
+            (_, Some(route), _) => {
+                Ok(Named { server: catalog.server_of(route).clone(), entry: Some(route.entry.clone()) })
+            }
             (.., Some(server)) => Ok(Named { server: server.clone(), entry: None }),
             _ => Err(unknown()),
         }
@@ -71,7 +79,8 @@ impl Relay {
         }
         let catalog = self.catalog_of(client);
         let unfailed = catalog.members.iter().filter(|member| member.status.state != State::Failed);
-        let mut catching_up: FuturesUnordered<_> = unfailed.map(|member| catch_up(&member.server, &[List::Resources, List::Templates])).collect();
+        let mut catching_up: FuturesUnordered<_> =
+            unfailed.map(|member| catch_up(&member.server, &[List::Resources, List::Templates])).collect();
         while catching_up.next().await.is_some() {
             if let Some(known) = self.locate_known(&self.catalog_of(client), uri) {
                 return vec![known];
@@ -79,7 +88,9 @@ impl Relay {
         }
         let catalog = self.catalog_of(client);
         let usable = catalog.members.iter().filter(|member| member.status.state != State::Failed);
-        let with_resources = usable.filter(|member| member.status.offer.agreement.as_ref().is_some_and(|agreed| agreed.capabilities.has("resources")));
+        let with_resources = usable.filter(|member| {
+            member.status.offer.agreement.as_ref().is_some_and(|agreed| agreed.capabilities.has("resources"))
+        });
         with_resources.map(|member| (member.server.clone(), uri.to_owned())).collect()
     }
 
@@ -98,17 +109,24 @@ impl Relay {
         if catalog.locate_uri(uri).is_some() {
             return catalog.expose_uri(member, uri);
         }
-        let is_first = **self.handed_out.lock().get_or_insert(xxh3_64(uri.as_bytes()), || server.name().into()) == *server.name();
+        let is_first =
+            **self.handed_out.lock().get_or_insert(xxh3_64(uri.as_bytes()), || server.name().into())
+                == *server.name();
         (!is_first).then(|| catalog.mark_uri(member, uri))
     }
 }
 
 fn lookup(catalog: &Catalog, list: List, name: &str) -> Option<Named> {
-    catalog.find(list, name).map(|route| Named { server: catalog.server_of(route).clone(), entry: Some(route.entry.clone()) })
+    catalog
+        .find(list, name)
+        .map(|route| Named { server: catalog.server_of(route).clone(), entry: Some(route.entry.clone()) })
 }
 
 /// Waits until the server's `lists` are as new as it can make them, or says why it is down.
-pub(super) fn catch_up(server: &Arc<Server>, lists: &[List]) -> impl Future<Output = Result<(), NoResult>> + use<> {
+pub(super) fn catch_up(
+    server: &Arc<Server>,
+    lists: &[List],
+) -> impl Future<Output = Result<(), NoResult>> + use<> {
     let (server, lists) = (server.clone(), lists.to_vec());
     async move {
         let is_known = server.state().is_usable() && server.status().offer.agreement.is_some();

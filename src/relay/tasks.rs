@@ -64,7 +64,13 @@ impl TaskTable {
             let id = self.id_for(&errand.server, &own_id);
             task.set(TASK_ID, json::string(&id));
             let owner = (!caller.is_stateless()).then(|| Arc::downgrade(&caller.client));
-            let progress = caller.progress_token().map(|token| (Arc::downgrade(&flight.lease.connection), flight.exchange.id(), Bytes::copy_from_slice(&token)));
+            let progress = caller.progress_token().map(|token| {
+                (
+                    Arc::downgrade(&flight.lease.connection),
+                    flight.exchange.id(),
+                    Bytes::copy_from_slice(&token),
+                )
+            });
             self.tasks.lock().put(id, Task { server: errand.server.clone(), own_id, owner, progress });
         };
         if errand.method.subject() == Some(TASK_ID) {
@@ -95,10 +101,17 @@ impl TaskTable {
     }
 
     /// Gives progress that outlived its request the client's token, if it is a task's, and that task's owner.
-    pub fn expose_progress(&self, from: &Arc<Connection>, progress: &mut Notification) -> Option<Arc<Client>> {
+    pub fn expose_progress(
+        &self,
+        from: &Arc<Connection>,
+        progress: &mut Notification,
+    ) -> Option<Arc<Client>> {
         let minted = Id::new(progress.params.bytes(meta::PROGRESS_TOKEN)?)?.minted()?;
         self.tasks.lock().iter().find_map(|(_, task)| {
-            let (_, _, token) = task.progress.as_ref().filter(|(connection, id, _)| connection.as_ptr() == Arc::as_ptr(from) && *id == minted)?;
+            let (_, _, token) = task
+                .progress
+                .as_ref()
+                .filter(|(connection, id, _)| connection.as_ptr() == Arc::as_ptr(from) && *id == minted)?;
             progress.params.set(meta::PROGRESS_TOKEN, token.clone());
             task.owner.as_ref()?.upgrade()
         })
@@ -107,24 +120,47 @@ impl TaskTable {
 
 impl Task {
     fn belongs_to(&self, caller: &Caller) -> bool {
-        self.owner.as_ref().map_or(caller.is_stateless(), |owner| owner.as_ptr() == Arc::as_ptr(&caller.client))
+        self.owner
+            .as_ref()
+            .map_or(caller.is_stateless(), |owner| owner.as_ptr() == Arc::as_ptr(&caller.client))
     }
 }
 
 impl Relay {
     /// `tasks/get`, `tasks/result`, `tasks/update` and `tasks/cancel`.
-    pub(super) async fn about_task(self: &Arc<Self>, caller: &mut Caller, method: &Method, params: Object) -> Answer {
+    pub(super) async fn about_task(
+        self: &Arc<Self>,
+        caller: &mut Caller,
+        method: &Method,
+        params: Object,
+    ) -> Answer {
         let id = required(&params, TASK_ID)?;
-        let task = self.tasks.get(caller, &id).ok_or_else(|| NoResult::invalid(format!("Unknown task: {id}")))?;
-        self.forward(caller, &mut Errand::new(task.server, method.clone(), params.with(TASK_ID, json::string(&task.own_id)))).await
+        let task =
+            self.tasks.get(caller, &id).ok_or_else(|| NoResult::invalid(format!("Unknown task: {id}")))?;
+        self.forward(
+            caller,
+            &mut Errand::new(task.server, method.clone(), params.with(TASK_ID, json::string(&task.own_id))),
+        )
+        .await
     }
 
     /// A shared server's own list would show every client's tasks.
     pub(super) async fn list_tasks(self: &Arc<Self>, caller: &mut Caller) -> Answer {
-        let own: Vec<_> = self.tasks.tasks.lock().iter().rev().filter(|(_, task)| task.belongs_to(caller)).map(|(id, _)| id.clone()).collect();
+        let own: Vec<_> = self
+            .tasks
+            .tasks
+            .lock()
+            .iter()
+            .rev()
+            .filter(|(_, task)| task.belongs_to(caller))
+            .map(|(id, _)| id.clone())
+            .collect();
         let mut tasks = Vec::new();
         for id in own {
-            match self.about_task(caller, &Method::GetTask, Object::default().with(TASK_ID, json::string(&id))).await {
+            match self
+                .about_task(caller, &Method::GetTask, Object::default().with(TASK_ID, json::string(&id)))
+                .await
+            {
                 Ok(task) => tasks.push(task.to_bytes()),
                 // The server has let the task expire.
                 Err(NoResult::Error(_)) => drop(self.tasks.tasks.lock().pop(&id)),

@@ -21,9 +21,15 @@ use crate::{
 const OURSELVES: &str = "rollcall";
 
 impl Relay {
-    pub(super) async fn call_tool(self: &std::sync::Arc<Self>, caller: &mut Caller, params: Object) -> (Settled, Option<Delivery>) {
+    pub(super) async fn call_tool(
+        self: &std::sync::Arc<Self>,
+        caller: &mut Caller,
+        params: Object,
+    ) -> (Settled, Option<Delivery>) {
         let settle = |answer| Settled::new(&Method::CallTool, answer);
-        let Some(name) = params.str("name") else { return (settle(Err(NoResult::invalid("tools/call has no name"))), None) };
+        let Some(name) = params.str("name") else {
+            return (settle(Err(NoResult::invalid("tools/call has no name"))), None);
+        };
         let is_own = caller.client.scope == Scope::All && own_tools::is_own(&name);
         let tool = if is_own { None } else { Some(self.find(&caller.client, List::Tools, &name).await) };
 
@@ -65,7 +71,13 @@ impl Relay {
         (settled, delivery)
     }
 
-    async fn forward_call(self: &std::sync::Arc<Self>, caller: &mut Caller, mut tool: Named, name: &str, params: &Object) -> Answer {
+    async fn forward_call(
+        self: &std::sync::Arc<Self>,
+        caller: &mut Caller,
+        mut tool: Named,
+        name: &str,
+        params: &Object,
+    ) -> Answer {
         let mut relisted = false;
         loop {
             let mut errand = Errand::new(tool.server.clone(), Method::CallTool, params.clone());
@@ -74,7 +86,9 @@ impl Relay {
             errand.headers = param_headers(caller, &tool, params)?;
             match self.forward(caller, &mut errand).await {
                 // The tool's schema has changed since it was listed, and the server has run nothing.
-                Err(NoResult::Error(refusal)) if error::code(&refusal) == error::HEADER_MISMATCH && !relisted => {
+                Err(NoResult::Error(refusal))
+                    if error::code(&refusal) == error::HEADER_MISMATCH && !relisted =>
+                {
                     relisted = true;
                     tool.server.distrust(List::Tools);
                     Box::pin(catch_up(&tool.server, &[List::Tools])).await?;
@@ -87,10 +101,16 @@ impl Relay {
 }
 
 /// The `Mcp-Param-*` headers to send on. A stateless client's own must agree with its arguments.
-fn param_headers(caller: &Caller, tool: &Named, params: &Object) -> Result<Vec<(HeaderName, HeaderValue)>, Object> {
+fn param_headers(
+    caller: &Caller,
+    tool: &Named,
+    params: &Object,
+) -> Result<Vec<(HeaderName, HeaderValue)>, Object> {
     let mirrors = tool.entry.as_ref().map_or(&[][..], |entry| &entry.mirrors);
     let sent = caller.headers.as_ref().filter(|_| caller.is_stateless());
-    let is_unknown = |name: &HeaderName| name.as_str().starts_with(header::PARAM_PREFIX) && !mirrors.iter().any(|mirror| mirror.header == name);
+    let is_unknown = |name: &HeaderName| {
+        name.as_str().starts_with(header::PARAM_PREFIX) && !mirrors.iter().any(|mirror| mirror.header == name)
+    };
     let unknown = sent.into_iter().flatten().filter(|(name, _)| is_unknown(name));
     let mut headers: Vec<_> = unknown.map(|(name, value)| (name.clone(), value.clone())).collect();
     let arguments = mirrors.first().and_then(|_| params.object("arguments")).unwrap_or_default();

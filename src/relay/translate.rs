@@ -19,16 +19,26 @@ use crate::{
 
 const ERA_KEYS: [&str; 4] = [meta::VERSION, meta::CAPABILITIES, meta::CLIENT_INFO, meta::LOG_LEVEL];
 
-static FROM_ROLLCALL: LazyLock<Bytes> = LazyLock::new(|| Object::default().with(meta::SERVER_INFO, meta::IDENTITY).into());
+static FROM_ROLLCALL: LazyLock<Bytes> =
+    LazyLock::new(|| Object::default().with(meta::SERVER_INFO, meta::IDENTITY).into());
 
 /// A request's parameters for a server of revision `to`, on whose connection its id is `id`.
-pub(super) fn params_for(caller: &Caller, mut params: Object, to: Revision, id: u64, traceparent: Option<TraceParent>) -> Object {
+pub(super) fn params_for(
+    caller: &Caller,
+    mut params: Object,
+    to: Revision,
+    id: u64,
+    traceparent: Option<TraceParent>,
+) -> Object {
     let mut meta = caller.meta.clone().unwrap_or_default();
     match (caller.is_stateless(), to.is_stateless()) {
         (false, true) => {
             let session = caller.client.session();
             meta.set(meta::VERSION, json::string(to.as_str()));
-            meta.set(meta::CAPABILITIES, session.map_or("{}".into(), |session| session.stateless_capabilities.clone()));
+            meta.set(
+                meta::CAPABILITIES,
+                session.map_or("{}".into(), |session| session.stateless_capabilities.clone()),
+            );
             meta.set(meta::CLIENT_INFO, caller.info().unwrap_or(meta::IDENTITY));
             caller.level().inspect(|level| meta.set(meta::LOG_LEVEL, json::string(&level.to_string())));
             params.remove("task");
@@ -61,7 +71,13 @@ pub(super) fn put_meta(holder: &mut Object, meta: Object) {
 }
 
 impl Relay {
-    pub(super) fn translate_result(&self, caller: &Caller, errand: &Errand, flight: &Flight, mut result: Object) -> Object {
+    pub(super) fn translate_result(
+        &self,
+        caller: &Caller,
+        errand: &Errand,
+        flight: &Flight,
+        mut result: Object,
+    ) -> Object {
         let from = flight.lease.agreement.revision;
         if from.is_stateless() == caller.is_stateless() {
             self.tasks.expose(caller, errand, flight, &mut result);
@@ -83,11 +99,21 @@ impl Relay {
         result
     }
 
-    pub(super) fn translate_error(&self, caller: &Caller, errand: &Errand, from: Revision, mut refusal: Object) -> Answer {
+    pub(super) fn translate_error(
+        &self,
+        caller: &Caller,
+        errand: &Errand,
+        from: Revision,
+        mut refusal: Object,
+    ) -> Answer {
         match error::code(&refusal) {
             error::URL_ELICITATION_REQUIRED => return self.require_visits(caller, errand, refusal),
-            error::RESOURCE_NOT_FOUND if caller.is_stateless() => refusal.set("code", json::encode(&error::INVALID_PARAMS)),
-            error::INVALID_PARAMS if errand.method == Method::ReadResource && from.is_stateless() && !caller.is_stateless() => {
+            error::RESOURCE_NOT_FOUND if caller.is_stateless() => {
+                refusal.set("code", json::encode(&error::INVALID_PARAMS))
+            }
+            error::INVALID_PARAMS
+                if errand.method == Method::ReadResource && from.is_stateless() && !caller.is_stateless() =>
+            {
                 refusal.set("code", json::encode(&error::RESOURCE_NOT_FOUND));
             }
             _ => {}
@@ -99,7 +125,8 @@ impl Relay {
 /// Adds what a stateless client requires of a result, whoever made it.
 pub(super) fn stamp(method: &Method, result: &mut Object) {
     result.set_default("resultType", r#""complete""#);
-    let is_cacheable = matches!(method, Method::ReadResource | Method::Discover) || List::ALL.iter().any(|list| list.method() == *method);
+    let is_cacheable = matches!(method, Method::ReadResource | Method::Discover)
+        || List::ALL.iter().any(|list| list.method() == *method);
     if is_cacheable && !requires_input(result) {
         result.set_default("ttlMs", "0");
         result.set_default("cacheScope", r#""private""#);

@@ -2,7 +2,7 @@
 
 pub mod control;
 pub mod http;
-mod parcel;
 pub mod page;
+mod parcel;
 mod platform;
 pub mod stdio;

@@ -32,7 +32,9 @@ pub(super) struct Sender<'a> {
 impl Parcel {
     pub fn parse(text: &Bytes) -> Result<Self, Malformed> {
         match text.trim_ascii_start().starts_with(b"[").then(|| json::elements(text)) {
-            Some(Ok(batch)) if (1..=MAX_BATCH).contains(&batch.len()) => Ok(Self::Batch(batch.iter().map(Message::parse).collect())),
+            Some(Ok(batch)) if (1..=MAX_BATCH).contains(&batch.len()) => {
+                Ok(Self::Batch(batch.iter().map(Message::parse).collect()))
+            }
             Some(Ok(_)) => Err(invalid(format!("a batch must hold 1 to {MAX_BATCH} messages"))),
             _ => Message::parse(text).map(Self::One),
         }
@@ -42,8 +44,12 @@ impl Parcel {
     pub fn deliver(self, relay: &Arc<Relay>, sender: Sender<'_>) -> Option<Pending> {
         let batch = match self {
             Self::One(message) => return deliver(relay, message, sender),
-            Self::Batch(_) if sender.client.revision().is_none_or(|revision| revision > Revision::Mar2025) => {
-                return Some(refuse(&invalid("batches need a session of revision 2025-03-26 or earlier".into())));
+            Self::Batch(_)
+                if sender.client.revision().is_none_or(|revision| revision > Revision::Mar2025) =>
+            {
+                return Some(refuse(&invalid(
+                    "batches need a session of revision 2025-03-26 or earlier".into(),
+                )));
             }
             Self::Batch(batch) => batch,
         };
@@ -51,7 +57,10 @@ impl Parcel {
             .into_iter()
             .filter_map(|message| match message {
                 Ok(Message::Request(request)) if request.method == Method::Initialize => {
-                    Some(refuse(&Malformed { id: Some(request.id), ..invalid("initialize cannot be part of a batch".into()) }))
+                    Some(refuse(&Malformed {
+                        id: Some(request.id),
+                        ..invalid("initialize cannot be part of a batch".into())
+                    }))
                 }
                 Ok(message) => deliver(relay, message, Sender { http: sender.http.clone(), ..sender }),
                 Err(malformed) => Some(refuse(&malformed)),
@@ -61,9 +70,20 @@ impl Parcel {
     }
 }
 
-fn deliver(relay: &Arc<Relay>, message: Message, Sender { client, stream, http }: Sender<'_>) -> Option<Pending> {
+fn deliver(
+    relay: &Arc<Relay>,
+    message: Message,
+    Sender { client, stream, http }: Sender<'_>,
+) -> Option<Pending> {
     match message {
-        Message::Request(request) => return Some(relay.request(Arrival { client: client.clone(), request, stream: stream.clone(), http })),
+        Message::Request(request) => {
+            return Some(relay.request(Arrival {
+                client: client.clone(),
+                request,
+                stream: stream.clone(),
+                http,
+            }));
+        }
         Message::Notification(notification) => relay.notification(client, notification),
         Message::Response(response) => relay.response(client, response),
     }

@@ -58,13 +58,19 @@ pub async fn serve(gateway: &Gateway, scope: Scope, stop: impl Future<Output = (
 }
 
 impl Front {
-    async fn run(&self, gateway: &Gateway, input: impl AsyncRead + Unpin, stop: impl Future<Output = ()>) -> io::Result<()> {
+    async fn run(
+        &self,
+        gateway: &Gateway,
+        input: impl AsyncRead + Unpin,
+        stop: impl Future<Output = ()>,
+    ) -> io::Result<()> {
         let mut stop = pin!(stop);
         let (read, was_stopped) = tokio::select! {
             read = self.read(input) => (read, false),
             () = &mut stop => (Ok(()), true),
             never = self.open_without_the_client() => match never {},
         };
+        tracing::info!("shutting down; calls in flight may finish first");
         self.relay.abandon_questions(&self.client);
         self.relay.close();
         let mut finished = pin!(self.requests.join());
@@ -119,9 +125,13 @@ impl Front {
             Ok(parcel) => parcel,
             Err(malformed) => return Outgoing::from(malformed.response()).push(&self.outbox),
         };
-        if let Some(pending) = parcel.deliver(&self.relay, Sender { client: &self.client, stream: &self.outbox, http: None }) {
+        if let Some(pending) =
+            parcel.deliver(&self.relay, Sender { client: &self.client, stream: &self.outbox, http: None })
+        {
             let outbox = self.outbox.clone();
-            self.requests.spawn(async move { pending.await.into_iter().for_each(|reply| reply.message.push(&outbox)) });
+            self.requests.spawn(async move {
+                pending.await.into_iter().for_each(|reply| reply.message.push(&outbox))
+            });
         }
     }
 

@@ -92,9 +92,10 @@ impl Stdio {
     /// Closes stdin, and ends the process and its group if they outstay `grace`.
     pub async fn close(&self, grace: Duration) {
         self.outgoing.close();
-        let stop = self.stop.lock().take();
-        // The keeper no longer listens if the process has already gone.
-        drop(stop.map(|stop| stop.send(grace)));
+        if let Some(stop) = self.stop.lock().take() {
+            // The keeper no longer listens if the process has already gone.
+            _ = stop.send(grace);
+        }
         self.keeper.join().await;
     }
 

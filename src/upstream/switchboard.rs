@@ -224,7 +224,13 @@ pub(super) fn stands_alone(method: &Method) -> bool {
     use Method::*;
     matches!(
         method,
-        ToolsChanged | ResourcesChanged | PromptsChanged | ResourceUpdated | TaskStatus | TaskChanged | ElicitationComplete
+        ToolsChanged
+            | ResourcesChanged
+            | PromptsChanged
+            | ResourceUpdated
+            | TaskStatus
+            | TaskChanged
+            | ElicitationComplete
     )
 }
 

@@ -39,7 +39,8 @@ impl Mirror {
             (None, None) => true,
             (Some(expected), Some(Some(sent))) => {
                 let is_text = raw.as_ref().is_some_and(|raw| raw.starts_with(b"\""));
-                expected == sent || (!is_text && expected.parse::<f64>().is_ok_and(|number| sent.parse() == Ok(number)))
+                expected == sent
+                    || (!is_text && expected.parse::<f64>().is_ok_and(|number| sent.parse() == Ok(number)))
             }
             _ => false,
         }
@@ -63,7 +64,12 @@ fn spell(raw: &[u8]) -> Option<Cow<'_, str>> {
 }
 
 /// `path` is none below anything but `properties`, where no argument can be mirrored.
-fn search(schema: &Bytes, path: Option<&[String]>, depth: usize, found: &mut Vec<Mirror>) -> Result<(), String> {
+fn search(
+    schema: &Bytes,
+    path: Option<&[String]>,
+    depth: usize,
+    found: &mut Vec<Mirror>,
+) -> Result<(), String> {
     if memchr::memmem::find(schema, KEYWORD.as_bytes()).is_none() {
         return Ok(());
     }
@@ -91,13 +97,21 @@ fn search(schema: &Bytes, path: Option<&[String]>, depth: usize, found: &mut Vec
 }
 
 fn declare(property: &Object, path: Option<&[String]>, earlier: &[Mirror]) -> Result<Mirror, String> {
-    let path = path.filter(|path| !path.is_empty()).ok_or(format!("{KEYWORD} is not reached through properties alone"))?;
+    let path = path
+        .filter(|path| !path.is_empty())
+        .ok_or(format!("{KEYWORD} is not reached through properties alone"))?;
     let fault = |what: &str| format!("the {KEYWORD} of {} {what}", path.join("."));
     let name = property.str(KEYWORD).filter(|name| !name.is_empty());
     let header = name.and_then(|name| HeaderName::try_from(format!("{}{name}", header::PARAM_PREFIX)).ok());
     let header = header.ok_or_else(|| fault("is not a header name"))?;
-    let types = property.read::<Vec<String>>("type").or_else(|| Some(vec![property.read("type")?])).unwrap_or_default();
-    if types.is_empty() || !types.iter().all(|kind| matches!(kind.as_str(), "string" | "boolean" | "integer" | "null")) || types == ["null"] {
+    let types = property
+        .read::<Vec<String>>("type")
+        .or_else(|| Some(vec![property.read("type")?]))
+        .unwrap_or_default();
+    if types.is_empty()
+        || !types.iter().all(|kind| matches!(kind.as_str(), "string" | "boolean" | "integer" | "null"))
+        || types == ["null"]
+    {
         return Err(fault("is not on a string, boolean or integer"));
     }
     if earlier.iter().any(|mirror| mirror.header == header) {

@@ -147,7 +147,7 @@ fn unauthorized(answer: &HttpAnswer, challenge: &str, message: &str, scene: &Sce
         None if scene.remote().is_some_and(has_a_key) => {
             rejected("replace the key in \"headers\" or \"url\"")
         }
-        None if answer.sent_credentials => rejected("run `rollcall login SERVER` again"),
+        None if answer.authorization.is_some() => rejected("run `rollcall login SERVER` again"),
         None if challenge.contains("resource_metadata") => required("run `rollcall login SERVER`"),
         None if mentions(challenge, &["basic "]) => {
             required("put a user and password in \"url\", or an Authorization header in \"headers\"")

@@ -39,12 +39,15 @@ impl List {
 
     /// The request that fetches it.
     pub fn method(self) -> Method {
-        [Method::ListTools, Method::ListResources, Method::ListTemplates, Method::ListPrompts][self as usize].clone()
+        [Method::ListTools, Method::ListResources, Method::ListTemplates, Method::ListPrompts][self as usize]
+            .clone()
     }
 
     /// The notification that says that it has changed.
     pub fn changed(self) -> Method {
-        [Method::ToolsChanged, Method::ResourcesChanged, Method::ResourcesChanged, Method::PromptsChanged][self as usize].clone()
+        [Method::ToolsChanged, Method::ResourcesChanged, Method::ResourcesChanged, Method::PromptsChanged]
+            [self as usize]
+            .clone()
     }
 
     /// The server capability that announces it.
@@ -128,7 +131,12 @@ impl Listing {
         for text in definitions {
             let definition = Object::parse(text).unwrap_or_default();
             let Some(key) = definition.str(list.key()).filter(|key| !key.is_empty()).map(String::from) else {
-                listing.warn(format!("a {} with no {} is withheld: {}", list.noun(), list.key(), String::from_utf8_lossy(text)));
+                listing.warn(format!(
+                    "a {} with no {} is withheld: {}",
+                    list.noun(),
+                    list.key(),
+                    String::from_utf8_lossy(text)
+                ));
                 continue;
             };
             if list == List::Tools && !rules.tools.allows(&key) {
@@ -141,7 +149,11 @@ impl Listing {
             match checked {
                 Ok((entry, repairs)) => {
                     if !repairs.is_empty() {
-                        listing.warn(format!("{} \"{key}\" was repaired: {}", list.noun(), repairs.join("; ")));
+                        listing.warn(format!(
+                            "{} \"{key}\" was repaired: {}",
+                            list.noun(),
+                            repairs.join("; ")
+                        ));
                     }
                     listing.bytes += entry.definition.original().len();
                     listing.entries.push(Arc::new(entry));
@@ -166,14 +178,21 @@ impl Listing {
         let warning = excerpt(&warning, 300);
         match self.warnings.len() {
             ..MAX_WARNINGS => self.warnings.push(warning),
-            MAX_WARNINGS => self.warnings.push("more entries were repaired or withheld; the log names them".into()),
+            MAX_WARNINGS => {
+                self.warnings.push("more entries were repaired or withheld; the log names them".into())
+            }
             _ => tracing::warn!("{warning}"),
         }
     }
 }
 
 impl Entry {
-    fn check(list: List, key: String, mut definition: Object, rules: Rules<'_>) -> Result<(Self, Vec<String>), String> {
+    fn check(
+        list: List,
+        key: String,
+        mut definition: Object,
+        rules: Rules<'_>,
+    ) -> Result<(Self, Vec<String>), String> {
         let repairs = repair::repair(list, &mut definition)?;
         if definition.is_edited() {
             definition = Object::parse(&definition.to_bytes()).map_err(|error| error.to_string())?;
@@ -182,7 +201,8 @@ impl Entry {
             Some(Err(reason)) if rules.mirrors_arguments => return Err(reason),
             declared => declared.and_then(Result::ok).unwrap_or_default(),
         };
-        let is_read_only = definition.object("annotations").and_then(|hints| hints.read("readOnlyHint")) == Some(true);
+        let is_read_only =
+            definition.object("annotations").and_then(|hints| hints.read("readOnlyHint")) == Some(true);
         Ok((Self { key, definition, mirrors, is_read_only }, repairs))
     }
 }

@@ -51,7 +51,9 @@ pub(super) fn repair(list: List, definition: &mut Object) -> Result<Vec<String>,
     }
     let mut repairs = Repairs(Vec::new());
     repairs.optional(definition, "", ENTRY)?;
-    within(definition, "annotations", |annotations| repairs.optional(annotations, "annotations.", ANNOTATIONS))?;
+    within(definition, "annotations", |annotations| {
+        repairs.optional(annotations, "annotations.", ANNOTATIONS)
+    })?;
     if definition.array("icons").is_some_and(|icons| !icons.iter().all(|icon| has_text(icon, "src"))) {
         return Err("an icon has no src".into());
     }
@@ -80,7 +82,9 @@ impl Repairs {
                 | (Kind::Number, Some([b'-' | b'0'..=b'9', ..]))
                 | (Kind::Map, Some([b'{', ..]))
                 | (Kind::Array, Some([b'[', ..])) => {}
-                (_, Some(empty @ b"null")) | (Kind::Map, Some(empty @ b"[]")) | (Kind::Array, Some(empty @ b"{}")) => {
+                (_, Some(empty @ b"null"))
+                | (Kind::Map, Some(empty @ b"[]"))
+                | (Kind::Array, Some(empty @ b"{}")) => {
                     self.0.push(format!("{path}{key} was {}", String::from_utf8_lossy(empty)));
                     object.remove(key);
                 }
@@ -101,7 +105,9 @@ impl Repairs {
         }
         within(tool, "inputSchema", |schema| {
             // Arguments are always an object, so a schema that allows one may as well say so.
-            let allows_object = schema.read::<Vec<String>>("type").is_some_and(|types| types.iter().any(|kind| kind == "object"));
+            let allows_object = schema
+                .read::<Vec<String>>("type")
+                .is_some_and(|types| types.iter().any(|kind| kind == "object"));
             if !schema.has("type") || allows_object {
                 self.0.push("inputSchema did not have \"type\": \"object\"".into());
                 schema.set("type", r#""object""#);
@@ -120,7 +126,11 @@ impl Repairs {
             return Err(format!("{path}required is not an array of strings"));
         }
         within(schema, "properties", |properties| {
-            let odd: Vec<_> = properties.entries().filter(|(_, value)| !value.starts_with(b"{")).map(|(name, value)| (name.into_owned(), value)).collect();
+            let odd: Vec<_> = properties
+                .entries()
+                .filter(|(_, value)| !value.starts_with(b"{"))
+                .map(|(name, value)| (name.into_owned(), value))
+                .collect();
             for (name, value) in odd {
                 let respelled = match &value[..] {
                     b"true" | b"[]" => "{}",
@@ -139,7 +149,10 @@ impl Repairs {
         let repairs_before = self.0.len();
         let mut arguments = Vec::new();
         for text in prompt.array("arguments").unwrap_or_default() {
-            let mut argument = Object::parse(&text).ok().filter(|_| has_text(&text, "name")).ok_or("an argument has no name")?;
+            let mut argument = Object::parse(&text)
+                .ok()
+                .filter(|_| has_text(&text, "name"))
+                .ok_or("an argument has no name")?;
             self.optional(&mut argument, "an argument's ", ARGUMENT)?;
             arguments.push(argument.to_bytes());
         }
@@ -151,7 +164,11 @@ impl Repairs {
 }
 
 /// Checks a member that is an object, and writes it back only if `check` changed it.
-fn within(parent: &mut Object, key: &'static str, check: impl FnOnce(&mut Object) -> Result<(), String>) -> Result<(), String> {
+fn within(
+    parent: &mut Object,
+    key: &'static str,
+    check: impl FnOnce(&mut Object) -> Result<(), String>,
+) -> Result<(), String> {
     let Some(mut member) = parent.object(key) else { return Ok(()) };
     check(&mut member)?;
     if member.is_edited() {
@@ -170,7 +187,8 @@ mod tests {
 
     fn repaired(tool: &'static str) -> String {
         let mut definition = Object::parse(&tool.into()).unwrap();
-        repair(List::Tools, &mut definition).map_or_else(|reason| reason, |repairs| format!("{definition:?} {repairs:?}"))
+        repair(List::Tools, &mut definition)
+            .map_or_else(|reason| reason, |repairs| format!("{definition:?} {repairs:?}"))
     }
 
     #[test]

@@ -40,7 +40,9 @@ enum Phase {
     /// Still handshaking, past the deadline.
     Overdue,
     Listing,
-    Serving { since: Instant },
+    Serving {
+        since: Instant,
+    },
     Waiting,
     /// Failed, with no attempt to come.
     GivenUp,
@@ -105,7 +107,9 @@ impl Readiness {
     pub fn handle(&mut self, input: Input, now: Instant) -> Vec<Action> {
         use Phase::*;
         match (input, self.phase) {
-            (Input::Watched(begins), _) => self.watchers = if begins { self.watchers + 1 } else { self.watchers - 1 },
+            (Input::Watched(begins), _) => {
+                self.watchers = if begins { self.watchers + 1 } else { self.watchers - 1 }
+            }
             (_, Disabled | GivenUp | Stopped) => {}
             (Input::Stop, _) => self.close(Stopped),
             (Input::Start, Idle) => self.attempt(now),
@@ -124,7 +128,9 @@ impl Readiness {
             }
             (Input::Agreed(offered), Handshaking | Overdue) => self.list_all(&offered, now),
             (Input::Listed { list, ttl }, Listing | Serving { .. }) => self.listed(list, ttl, None, now),
-            (Input::ListFailed { list, failure }, Listing | Serving { .. }) => self.listed(list, None, Some(failure), now),
+            (Input::ListFailed { list, failure }, Listing | Serving { .. }) => {
+                self.listed(list, None, Some(failure), now)
+            }
             (Input::Overdue(failure), Overdue) => self.failure = Some(failure),
             (Input::Failed { failure, retry_after }, phase) if !matches!(phase, Idle | Waiting) => {
                 self.fail(failure, retry_after, now);
@@ -140,7 +146,9 @@ impl Readiness {
             }
             (Input::Stale(list), _) => self.lists[list].marked = true,
             (Input::Relist(list), Idle) if self.lists[list].marked => self.attempt(now),
-            (Input::Relist(list), Serving { .. }) if self.lists[list].is_stale(now) && !self.lists[list].fetching => {
+            (Input::Relist(list), Serving { .. })
+                if self.lists[list].is_stale(now) && !self.lists[list].fetching =>
+            {
                 self.list(list, now);
             }
             (Input::Refresh, phase) => {
@@ -163,7 +171,10 @@ impl Readiness {
 
     /// When [`Input::Tick`] is next due.
     pub fn next_deadline(&self) -> Option<Instant> {
-        [self.deadline, self.lists.deadline(), self.next_attempt(), self.next_refresh].into_iter().flatten().min()
+        [self.deadline, self.lists.deadline(), self.next_attempt(), self.next_refresh]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// The state that people see.
@@ -195,7 +206,8 @@ impl Readiness {
 
     /// Whether calls can be sent. They need not wait for lists other than the tools.
     pub fn takes_calls(&self) -> bool {
-        matches!(self.phase, Phase::Serving { .. }) || (self.phase == Phase::Listing && !self.lists[List::Tools].fetching)
+        matches!(self.phase, Phase::Serving { .. })
+            || (self.phase == Phase::Listing && !self.lists[List::Tools].fetching)
     }
 
     /// Whether an attempt is under way that a call should wait for.
@@ -240,7 +252,9 @@ impl Readiness {
 
     /// When the next attempt starts. None if none is due, or only on demand.
     pub fn next_attempt(&self) -> Option<Instant> {
-        self.retry.not_before.filter(|_| self.is_backing_off() && (!self.retry.on_demand || self.watchers > 0))
+        self.retry
+            .not_before
+            .filter(|_| self.is_backing_off() && (!self.retry.on_demand || self.watchers > 0))
     }
 
     /// How many attempts have begun, and how long the last that ended took.
@@ -324,7 +338,8 @@ impl Readiness {
         }
         self.phase = Phase::Serving { since: now };
         self.took = self.began.take().map(|began| now - began);
-        self.next_refresh = self.policy.refresh_interval.filter(|_| self.policy.persistent).map(|interval| now + interval);
+        self.next_refresh =
+            self.policy.refresh_interval.filter(|_| self.policy.persistent).map(|interval| now + interval);
         self.actions.push(Action::Opened);
         if self.policy.lazy && !self.called {
             self.rest();

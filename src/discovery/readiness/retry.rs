@@ -29,7 +29,8 @@ impl Retry {
         let kind = Some((failure.stage, failure.cause));
         self.alike = if std::mem::replace(&mut self.last, kind) == kind { self.alike + 1 } else { 1 };
         self.on_demand = launched && self.alike >= LIKE_FAILURES;
-        self.not_before = Some(now + self.delays.next().max(retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER)));
+        self.not_before =
+            Some(now + self.delays.next().max(retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER)));
     }
 
     pub fn cut_short(&mut self, now: Instant) {

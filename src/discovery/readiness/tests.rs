@@ -76,8 +76,14 @@ fn a_failed_list_degrades_and_does_not_hold_up_calls() {
     assert!(!run.machine.takes_calls());
     run.tell(Input::Listed { list: List::Tools, ttl: None });
     assert!(run.machine.takes_calls());
-    run.tell(Input::ListFailed { list: List::Prompts, failure: failure(Stage::PromptsList, Cause::RpcError) });
-    assert_eq!((run.machine.state(), run.machine.failure().unwrap().stage), (State::Degraded, Stage::PromptsList));
+    run.tell(Input::ListFailed {
+        list: List::Prompts,
+        failure: failure(Stage::PromptsList, Cause::RpcError),
+    });
+    assert_eq!(
+        (run.machine.state(), run.machine.failure().unwrap().stage),
+        (State::Degraded, Stage::PromptsList)
+    );
 }
 
 #[test]

@@ -49,10 +49,17 @@ impl Client {
             entries => entries.map_err(state::naming(&folder(state)))?,
         };
         let mut running = Vec::new();
-        for path in entries.flatten().map(|entry| entry.path()).filter(|path| path.extension() == Some(EXTENSION.as_ref())) {
+        for path in entries
+            .flatten()
+            .map(|entry| entry.path())
+            .filter(|path| path.extension() == Some(EXTENSION.as_ref()))
+        {
             match platform::connect(&path).await.map_err(|error| error.kind()) {
-                Err(io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound) => drop(fs::remove_file(path)),
-                _ => running.push(Self { id: path.file_stem().unwrap_or_default().to_string_lossy().into(), path }),
+                Err(io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound) => {
+                    drop(fs::remove_file(path))
+                }
+                _ => running
+                    .push(Self { id: path.file_stem().unwrap_or_default().to_string_lossy().into(), path }),
             }
         }
         running.sort_by_key(|client| (client.id.len(), client.id.clone()));
@@ -70,18 +77,30 @@ impl Client {
     }
 
     /// Posts one message and gets another.
-    pub async fn post<T: DeserializeOwned>(&self, target: &str, message: &impl Serialize) -> Result<T, ControlError> {
+    pub async fn post<T: DeserializeOwned>(
+        &self,
+        target: &str,
+        message: &impl Serialize,
+    ) -> Result<T, ControlError> {
         self.exchange(Method::POST, target, json::encode(message)).await
     }
 
     /// Sends any request and gets one message.
-    pub async fn exchange<T: DeserializeOwned>(&self, method: Method, target: &str, body: Bytes) -> Result<T, ControlError> {
+    pub async fn exchange<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        target: &str,
+        body: Bytes,
+    ) -> Result<T, ControlError> {
         let text = self.collect(self.accepted(method, target, body).await?).await?;
         serde_json::from_slice(&text).map_err(|error| self.unreachable(error.into()))
     }
 
     /// Gets lines as they come. They end when the gateway does, however it does.
-    pub async fn lines(&self, target: &str) -> Result<impl Stream<Item = Bytes> + Send + use<>, ControlError> {
+    pub async fn lines(
+        &self,
+        target: &str,
+    ) -> Result<impl Stream<Item = Bytes> + Send + use<>, ControlError> {
         let body = self.accepted(Method::GET, target, Bytes::new()).await?;
         Ok(stream::unfold((body, Lines::new(usize::MAX)), async |(mut body, mut lines)| {
             loop {
@@ -95,7 +114,11 @@ impl Client {
 
     /// Sends any request, and gives the answer whatever its status.
     pub async fn send(&self, method: Method, target: &str, body: Bytes) -> io::Result<Response<Incoming>> {
-        let request = Request::builder().method(method).uri(target).header(header::HOST, "rollcall").body(Full::new(body));
+        let request = Request::builder()
+            .method(method)
+            .uri(target)
+            .header(header::HOST, "rollcall")
+            .body(Full::new(body));
         let exchange = async {
             let stream = TokioIo::new(platform::connect(&self.path).await?);
             let (mut sender, connection) = http1::handshake(stream).await.map_err(io::Error::other)?;
@@ -107,11 +130,13 @@ impl Client {
     }
 
     async fn accepted(&self, method: Method, target: &str, body: Bytes) -> Result<Incoming, ControlError> {
-        let (head, body) = self.send(method, target, body).await.map_err(|error| self.unreachable(error))?.into_parts();
+        let (head, body) =
+            self.send(method, target, body).await.map_err(|error| self.unreachable(error))?.into_parts();
         if head.status.is_success() {
             return Ok(body);
         }
-        let refusal: api::ControlError = serde_json::from_slice(&self.collect(body).await?).map_err(|error| self.unreachable(error.into()))?;
+        let refusal: api::ControlError = serde_json::from_slice(&self.collect(body).await?)
+            .map_err(|error| self.unreachable(error.into()))?;
         Err(ControlError::Refused { status: head.status, message: refusal.message })
     }
 

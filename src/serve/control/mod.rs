@@ -48,14 +48,23 @@ struct Controlled {
 
 impl Control {
     /// Starts to serve. `front` and `configs` tell people which gateway this is.
-    pub fn start(gateway: &Arc<Gateway>, state: &StateDir, front: String, configs: &[PathBuf]) -> io::Result<Self> {
+    pub fn start(
+        gateway: &Arc<Gateway>,
+        state: &StateDir,
+        front: String,
+        configs: &[PathBuf],
+    ) -> io::Result<Self> {
         // Containers that share a state folder can have the same pid.
         let id = format!("{}-{:04x}", std::process::id(), rand::random::<u16>());
         let path = folder(state).join(&id).with_extension(EXTENSION);
         state::create_private_dir(&folder(state))?;
         let listener = Listener::bind(&path).map_err(state::naming(&path))?;
-        let configs = configs.iter().map(|file| std::path::absolute(file).as_deref().unwrap_or(Path::new(file)).display().to_string()).collect();
-        let controlled = Arc::new(Controlled { gateway: gateway.clone(), state: state.clone(), id, front, configs });
+        let configs = configs
+            .iter()
+            .map(|file| std::path::absolute(file).as_deref().unwrap_or(Path::new(file)).display().to_string())
+            .collect();
+        let controlled =
+            Arc::new(Controlled { gateway: gateway.clone(), state: state.clone(), id, front, configs });
         let tasks = Tasks::default();
         tasks.spawn(accept(listener, controlled));
         Ok(Self { path, _tasks: tasks })
@@ -82,7 +91,9 @@ async fn accept(mut listener: Listener, controlled: Arc<Controlled>) {
         };
         let controlled = controlled.clone();
         connections.spawn(async move {
-            let service = service_fn(|request| async { Ok::<_, Infallible>(routes::answer(&controlled, request).await) });
+            let service = service_fn(|request| async {
+                Ok::<_, Infallible>(routes::answer(&controlled, request).await)
+            });
             // A command that leaves in the middle of a stream is no fault of ours.
             drop((http1::Builder::new().serve_connection(TokioIo::new(stream), service).await, permit));
         });

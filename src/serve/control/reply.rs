@@ -32,7 +32,9 @@ impl Refusal {
 
 /// The message in a request's body. No body is a message with nothing set.
 pub async fn read<T: DeserializeOwned>(body: Incoming) -> Result<T, Refusal> {
-    let bad = |error: &dyn Display| Refusal::new(StatusCode::BAD_REQUEST, format!("the request cannot be read: {error}"));
+    let bad = |error: &dyn Display| {
+        Refusal::new(StatusCode::BAD_REQUEST, format!("the request cannot be read: {error}"))
+    };
     let text = Limited::new(body, MAX_REQUEST_BYTES).collect().await.map_err(|error| bad(&error))?.to_bytes();
     serde_json::from_slice(if text.is_empty() { b"{}" } else { &text }).map_err(|error| bad(&error))
 }

@@ -50,10 +50,14 @@ pub(super) async fn answer(controlled: &Arc<Controlled>, request: Request<Incomi
 
 async fn route(controlled: &Arc<Controlled>, request: Request<Incoming>) -> Result<Reply, Refusal> {
     let (head, body) = request.into_parts();
-    let query = Query(url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect());
+    let query = Query(
+        url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect(),
+    );
     let gateway = &controlled.gateway;
     Ok(match (&head.method, head.uri.path()) {
-        (&Method::GET, "/v1/status") if query.is_set("follow") => follow_status(controlled.clone(), query.all("server")),
+        (&Method::GET, "/v1/status") if query.is_set("follow") => {
+            follow_status(controlled.clone(), query.all("server"))
+        }
         (&Method::GET, "/v1/status") => reply::json(&controlled.status()),
         (&Method::GET, "/v1/events") => events(controlled, &query),
         (&Method::GET, "/v1/tools") => reply::json(&tools(controlled)),
@@ -68,7 +72,9 @@ async fn route(controlled: &Arc<Controlled>, request: Request<Incoming>) -> Resu
             gateway.restart(&reply::read::<api::RestartRequest>(body).await?.server)?;
             reply::json(&gateway.report())
         }
-        (method, path) => return Err(Refusal::new(StatusCode::NOT_FOUND, format!("there is no {method} {path}"))),
+        (method, path) => {
+            return Err(Refusal::new(StatusCode::NOT_FOUND, format!("there is no {method} {path}")));
+        }
     })
 }
 
@@ -94,13 +100,16 @@ fn follow_status(controlled: Arc<Controlled>, servers: Vec<String>) -> Reply {
     let mut events = controlled.gateway.events();
     while events.try_next().is_some() {}
     let (retrying, first) = (controlled.gateway.keep_retrying(&goal), json::encode(&controlled.status()));
-    let later = stream::unfold((controlled, goal, events, retrying), async |(controlled, goal, mut events, _earlier)| {
-        events.next().await?;
-        while events.try_next().is_some() {}
-        // A reload may have replaced the servers.
-        let retrying = controlled.gateway.keep_retrying(&goal);
-        Some((json::encode(&controlled.status()), (controlled, goal, events, retrying)))
-    });
+    let later = stream::unfold(
+        (controlled, goal, events, retrying),
+        async |(controlled, goal, mut events, _earlier)| {
+            events.next().await?;
+            while events.try_next().is_some() {}
+            // A reload may have replaced the servers.
+            let retrying = controlled.gateway.keep_retrying(&goal);
+            Some((json::encode(&controlled.status()), (controlled, goal, events, retrying)))
+        },
+    );
     reply::lines(stream::iter([first]).chain(later))
 }
 
@@ -126,7 +135,8 @@ fn tools(controlled: &Controlled) -> api::ToolList {
 /// The lines of the server and of its clients' copies.
 fn logs(controlled: &Controlled, query: &Query) -> Result<Reply, Refusal> {
     let servers = controlled.gateway.relay().select(&query.all("server"))?;
-    let (recent, later): (Vec<_>, Vec<_>) = servers.iter().filter_map(|server| server.output()).map(|output| output.follow()).unzip();
+    let (recent, later): (Vec<_>, Vec<_>) =
+        servers.iter().filter_map(|server| server.output()).map(|output| output.follow()).unzip();
     let later = later.into_iter().filter(|_| query.is_set("follow")).map(|lines| {
         Box::pin(stream::unfold(lines, async |mut lines| match lines.recv().await {
             Ok(line) => Some((line, lines)),

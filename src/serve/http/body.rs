@@ -49,7 +49,8 @@ impl Exchange {
     }
 
     pub fn into_response(self) -> Response<Body> {
-        let mut response = Body::Events(Box::new(self)).into_response(StatusCode::OK, wire::header::EVENT_STREAM);
+        let mut response =
+            Body::Events(Box::new(self)).into_response(StatusCode::OK, wire::header::EVENT_STREAM);
         response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
         response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
         response
@@ -64,7 +65,9 @@ impl Exchange {
                 message.text = sse::event(message.text);
                 Poll::Ready(Some(message))
             }
-            Poll::Pending if self.answering.has_ticked(1) => Poll::Ready(Some(Rope::from(sse::KEEP_ALIVE).into())),
+            Poll::Pending if self.answering.has_ticked(1) => {
+                Poll::Ready(Some(Rope::from(sse::KEEP_ALIVE).into()))
+            }
             other => other,
         }
     }
@@ -93,7 +96,10 @@ impl hyper::body::Body for Body {
     type Data = Chunk;
     type Error = Infallible;
 
-    fn poll_frame(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Chunk>, Infallible>>> {
+    fn poll_frame(
+        self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Chunk>, Infallible>>> {
         let next = match self.get_mut() {
             Self::Whole(message) => Poll::Ready(message.take()),
             Self::Events(exchange) => exchange.poll_event(cx),
@@ -107,7 +113,9 @@ impl hyper::body::Body for Body {
 
     fn size_hint(&self) -> SizeHint {
         match self {
-            Self::Whole(message) => SizeHint::with_exact(message.as_ref().map_or(0, |message| message.text.remaining() as u64)),
+            Self::Whole(message) => {
+                SizeHint::with_exact(message.as_ref().map_or(0, |message| message.text.remaining() as u64))
+            }
             Self::Events(_) => SizeHint::default(),
         }
     }

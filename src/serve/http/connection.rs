@@ -131,13 +131,17 @@ pub(super) async fn serve(front: Arc<Front>, stream: TcpStream, peer: SocketAddr
         }
     });
     if is_late.await {
-        let reason = format!("timeout: the request took longer than limits.requestTimeout ({}) to arrive", humantime::format_duration(limit));
+        let reason = format!(
+            "timeout: the request took longer than limits.requestTimeout ({}) to arrive",
+            humantime::format_duration(limit)
+        );
         refuse(connection.into_parts().io.into_inner().stream, StatusCode::REQUEST_TIMEOUT, &reason).await;
     }
 }
 
 pub(super) async fn turn_away(stream: TcpStream, limit: usize) {
-    let reason = format!("limit_reached: the gateway has as many connections as limits.connections allows ({limit})");
+    let reason =
+        format!("limit_reached: the gateway has as many connections as limits.connections allows ({limit})");
     refuse(stream, StatusCode::SERVICE_UNAVAILABLE, &reason).await;
 }
 
@@ -163,7 +167,11 @@ struct Noticing {
 }
 
 impl AsyncRead for Noticing {
-    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        buffer: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         let read = Pin::new(&mut self.stream).poll_read(cx, buffer);
         if read.is_ready() {
             self.pulse.receiving.store(true, Relaxed);
@@ -177,7 +185,11 @@ impl AsyncWrite for Noticing {
         Pin::new(&mut self.stream).poll_write(cx, bytes)
     }
 
-    fn poll_write_vectored(mut self: Pin<&mut Self>, cx: &mut Context<'_>, slices: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+    fn poll_write_vectored(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+        slices: &[IoSlice<'_>],
+    ) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.stream).poll_write_vectored(cx, slices)
     }
 

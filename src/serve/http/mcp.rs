@@ -36,21 +36,43 @@ impl Refused {
     fn into_response(self) -> Response<Body> {
         let mut response = whole(self.0, JSON, self.1.response());
         match self.0 {
-            StatusCode::METHOD_NOT_ALLOWED => response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("POST")),
-            StatusCode::PAYLOAD_TOO_LARGE => response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close")),
+            StatusCode::METHOD_NOT_ALLOWED => {
+                response.headers_mut().insert(header::ALLOW, HeaderValue::from_static("POST"))
+            }
+            StatusCode::PAYLOAD_TOO_LARGE => {
+                response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"))
+            }
             _ => None,
         };
         response
     }
 }
 
-pub(super) async fn answer(front: &Arc<Front>, scope: Scope, request: Request<Incoming>, peer: SocketAddr, pulse: Arc<Pulse>, settings: &Settings) -> Response<Body> {
+pub(super) async fn answer(
+    front: &Arc<Front>,
+    scope: Scope,
+    request: Request<Incoming>,
+    peer: SocketAddr,
+    pulse: Arc<Pulse>,
+    settings: &Settings,
+) -> Response<Body> {
     let (head, body) = request.into_parts();
     let text = read(body, settings.limits.message_bytes).await;
-    let mut exchange = Exchange { front: front.clone(), pending: None, stream: Arc::default(), session: None, answering: pulse.received() };
+    let mut exchange = Exchange {
+        front: front.clone(),
+        pending: None,
+        stream: Arc::default(),
+        session: None,
+        answering: pulse.received(),
+    };
     let opened = match head.method {
-        Method::POST => text.and_then(|text| post(&mut exchange, scope, &text, (head.headers, peer), settings)),
-        method => return outside_requests(exchange, &scope, &method, &head.headers).unwrap_or_else(Refused::into_response),
+        Method::POST => {
+            text.and_then(|text| post(&mut exchange, scope, &text, (head.headers, peer), settings))
+        }
+        method => {
+            return outside_requests(exchange, &scope, &method, &head.headers)
+                .unwrap_or_else(Refused::into_response);
+        }
     };
     let new_session = match opened {
         Ok(_) if exchange.pending.is_none() => return empty(StatusCode::ACCEPTED),
@@ -77,12 +99,20 @@ async fn read(body: Incoming, limit: usize) -> Result<Bytes, Refused> {
 }
 
 /// Hands a body to the relay. Gives the id of the session, if this opens one.
-fn post(exchange: &mut Exchange, scope: Scope, text: &Bytes, http: (HeaderMap, SocketAddr), settings: &Settings) -> Result<Option<HeaderValue>, Refused> {
+fn post(
+    exchange: &mut Exchange,
+    scope: Scope,
+    text: &Bytes,
+    http: (HeaderMap, SocketAddr),
+    settings: &Settings,
+) -> Result<Option<HeaderValue>, Refused> {
     let text = text.strip_prefix(b"\xEF\xBB\xBF").map_or_else(|| text.clone(), |rest| text.slice_ref(rest));
     let parcel = Parcel::parse(&text).map_err(|malformed| Refused(StatusCode::BAD_REQUEST, malformed))?;
     let (front, headers) = (&exchange.front, &http.0);
     let (id, params, opens) = match &parcel {
-        Parcel::One(Message::Request(request)) => (Some(&request.id), Some(&request.params), request.method == wire::Method::Initialize),
+        Parcel::One(Message::Request(request)) => {
+            (Some(&request.id), Some(&request.params), request.method == wire::Method::Initialize)
+        }
         Parcel::One(Message::Notification(notification)) => (None, Some(&notification.params), false),
         _ => (None, None, false),
     };
@@ -95,7 +125,14 @@ fn post(exchange: &mut Exchange, scope: Scope, text: &Bytes, http: (HeaderMap, S
         (false, _) if is_stateless() => None,
         (_, true) => {
             let limit = settings.limits.sessions;
-            let full = || Refused::new(StatusCode::SERVICE_UNAVAILABLE, format!("limit_reached: the gateway has as many sessions as limits.sessions allows ({limit})"));
+            let full = || {
+                Refused::new(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    format!(
+                        "limit_reached: the gateway has as many sessions as limits.sessions allows ({limit})"
+                    ),
+                )
+            };
             Some(front.sessions.open(scope.clone(), limit).ok_or_else(full).map_err(echoing)?)
         }
         _ => Some(session_of(front, &scope, headers).map_err(echoing)?),
@@ -103,21 +140,40 @@ fn post(exchange: &mut Exchange, scope: Scope, text: &Bytes, http: (HeaderMap, S
     if !accepts_streams(headers) {
         exchange.stream.close();
     }
-    let client = exchange.session.as_ref().map_or_else(|| Client::lone(scope), |session| session.0.client.clone());
-    exchange.pending = parcel.deliver(front.gateway.relay(), Sender { client: &client, stream: &exchange.stream, http: Some(http) });
-    Ok(exchange.session.as_ref().filter(|_| opens).and_then(|session| HeaderValue::from_str(&session.0.id).ok()))
+    let client =
+        exchange.session.as_ref().map_or_else(|| Client::lone(scope), |session| session.0.client.clone());
+    exchange.pending = parcel.deliver(
+        front.gateway.relay(),
+        Sender { client: &client, stream: &exchange.stream, http: Some(http) },
+    );
+    Ok(exchange
+        .session
+        .as_ref()
+        .filter(|_| opens)
+        .and_then(|session| HeaderValue::from_str(&session.0.id).ok()))
 }
 
 fn accepts_streams(headers: &HeaderMap) -> bool {
-    let mut accepted = headers.get_all(header::ACCEPT).iter().filter_map(|value| value.to_str().ok()).peekable();
-    accepted.peek().is_none() || accepted.any(|kinds| kinds.contains(wire::header::EVENT_STREAM) || kinds.contains("/*"))
+    let mut accepted =
+        headers.get_all(header::ACCEPT).iter().filter_map(|value| value.to_str().ok()).peekable();
+    accepted.peek().is_none()
+        || accepted.any(|kinds| kinds.contains(wire::header::EVENT_STREAM) || kinds.contains("/*"))
 }
 
 fn session_of(front: &Front, scope: &Scope, headers: &HeaderMap) -> Result<InUse, Refused> {
-    let id = headers.get(&wire::header::SESSION).ok_or_else(|| Refused::new(StatusCode::BAD_REQUEST, "there is no Mcp-Session-Id; send initialize first"))?;
-    let is_old = |version: &HeaderValue| version.to_str().is_ok_and(|version| version.parse::<Revision>().is_ok_and(|revision| !revision.is_stateless()));
+    let id = headers.get(&wire::header::SESSION).ok_or_else(|| {
+        Refused::new(StatusCode::BAD_REQUEST, "there is no Mcp-Session-Id; send initialize first")
+    })?;
+    let is_old = |version: &HeaderValue| {
+        version
+            .to_str()
+            .is_ok_and(|version| version.parse::<Revision>().is_ok_and(|revision| !revision.is_stateless()))
+    };
     if !headers.get(&wire::header::VERSION).is_none_or(is_old) {
-        return Err(Refused::new(StatusCode::BAD_REQUEST, "MCP-Protocol-Version names no revision that has sessions"));
+        return Err(Refused::new(
+            StatusCode::BAD_REQUEST,
+            "MCP-Protocol-Version names no revision that has sessions",
+        ));
     }
     let session = id.to_str().ok().and_then(|id| front.sessions.get(id, scope));
     session.ok_or_else(|| Refused::new(StatusCode::NOT_FOUND, "Session not found; send initialize again"))
@@ -127,14 +183,20 @@ fn session_of(front: &Front, scope: &Scope, headers: &HeaderMap) -> Result<InUse
 async fn reply(mut exchange: Exchange, opens_session: bool) -> Response<Body> {
     let may_stream = exchange.stream.has_room();
     let first = poll_fn(|cx| match exchange.poll_reply(cx) {
-        Poll::Pending if may_stream && (exchange.stream.poll_ready(cx).is_ready() || exchange.answering.has_ticked(TICKS_BEFORE_STREAMING)) => {
+        Poll::Pending
+            if may_stream
+                && (exchange.stream.poll_ready(cx).is_ready()
+                    || exchange.answering.has_ticked(TICKS_BEFORE_STREAMING)) =>
+        {
             Poll::Ready(None)
         }
         reply => reply.map(Some),
     });
     match first.await {
         Some(Some(Reply { message, standing })) if exchange.stream.bytes() == 0 => {
-            if let Some(session) = exchange.session.as_ref().filter(|_| opens_session && standing != Standing::Served) {
+            if let Some(session) =
+                exchange.session.as_ref().filter(|_| opens_session && standing != Standing::Served)
+            {
                 exchange.front.sessions.end(&session.0, exchange.front.gateway.relay());
             }
             let status = match standing {
@@ -151,7 +213,12 @@ async fn reply(mut exchange: Exchange, opens_session: bool) -> Response<Body> {
 }
 
 /// GET opens a session's own stream, and DELETE ends the session.
-fn outside_requests(mut exchange: Exchange, scope: &Scope, method: &Method, headers: &HeaderMap) -> Result<Response<Body>, Refused> {
+fn outside_requests(
+    mut exchange: Exchange,
+    scope: &Scope,
+    method: &Method,
+    headers: &HeaderMap,
+) -> Result<Response<Body>, Refused> {
     if !headers.contains_key(&wire::header::SESSION) || !matches!(*method, Method::GET | Method::DELETE) {
         return Err(Refused::new(StatusCode::METHOD_NOT_ALLOWED, "send MCP messages with POST"));
     }

@@ -48,7 +48,9 @@ impl Listener {
         let door = Door::new(address, token, open)?;
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(cfg!(unix))?;
-        socket.bind(address).map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))?;
+        socket
+            .bind(address)
+            .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))?;
         Ok(Self { socket: socket.listen(BACKLOG)?, door })
     }
 
@@ -60,17 +62,24 @@ impl Listener {
     /// Serves until `stop` ends, lets the requests in flight finish, and shuts the gateway down.
     pub async fn serve(self, gateway: Arc<Gateway>, stop: impl Future<Output = ()>) {
         let Self { socket, door } = self;
-        let front = Arc::new(Front { gateway, door, sessions: Sessions::default(), orphans: Tasks::default(), stopping: CancellationToken::new() });
+        let front = Arc::new(Front {
+            gateway,
+            door,
+            sessions: Sessions::default(),
+            orphans: Tasks::default(),
+            stopping: CancellationToken::new(),
+        });
         let (relay, connections) = (front.gateway.relay(), Tasks::default());
         tokio::select! {
             () = accept(socket, &front, &connections) => {}
             () = front.sessions.expire(relay) => {}
             () = stop => {}
         }
+        tracing::info!("shutting down; calls in flight may finish first");
         front.stopping.cancel();
         relay.close();
         front.sessions.close_streams();
-        let mut finished = pin!(async { drop(tokio::join!(connections.join(), front.orphans.join())) });
+        let mut finished = pin!(async { tokio::join!(connections.join(), front.orphans.join()) });
         let all_finished = timeout(relay.context.settings().drain_timeout, &mut finished).await.is_ok();
         // Calls that are still open fail with this, and their clients are told so.
         front.gateway.shutdown(Duration::ZERO).await;

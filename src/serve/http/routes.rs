@@ -23,9 +23,15 @@ use crate::{
     wire::{self, Rope, error, json},
 };
 
-pub(super) async fn answer(front: &Arc<Front>, request: Request<Incoming>, peer: SocketAddr, pulse: Arc<Pulse>) -> Response<Body> {
+pub(super) async fn answer(
+    front: &Arc<Front>,
+    request: Request<Incoming>,
+    peer: SocketAddr,
+    pulse: Arc<Pulse>,
+) -> Response<Body> {
     let settings = front.gateway.relay().context.settings();
-    let reader = request.headers().get(header::ORIGIN).filter(|origin| door::is_listed(origin, &settings)).cloned();
+    let reader =
+        request.headers().get(header::ORIGIN).filter(|origin| door::is_listed(origin, &settings)).cloned();
     let mut response = match route(front, &request, &settings, reader.is_some()) {
         Ok(scope) => mcp::answer(front, scope, request, peer, pulse, &settings).await,
         Err(mut response) => {
@@ -47,10 +53,17 @@ pub(super) async fn answer(front: &Arc<Front>, request: Request<Incoming>, peer:
 }
 
 /// The scope of an MCP request that may come in, or else the whole answer.
-fn route(front: &Front, request: &Request<Incoming>, settings: &Settings, is_listed: bool) -> Result<Scope, Box<Response<Body>>> {
+fn route(
+    front: &Front,
+    request: &Request<Incoming>,
+    settings: &Settings,
+    is_listed: bool,
+) -> Result<Scope, Box<Response<Body>>> {
     let (path, headers, gateway) = (request.uri().path(), request.headers(), &front.gateway);
     front.door.check_source(headers, settings).map_err(turn_down)?;
-    let server = path.strip_prefix("/mcp").and_then(|rest| if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') });
+    let server = path
+        .strip_prefix("/mcp")
+        .and_then(|rest| if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') });
     match path {
         "/healthz" => return Err(whole(StatusCode::OK, "text/plain", Bytes::from("ok\n").into()).into()),
         "/readyz" => return Err(readiness(gateway).into()),
@@ -59,9 +72,18 @@ fn route(front: &Front, request: &Request<Incoming>, settings: &Settings, is_lis
     }
     match server.map(|name| percent_decode_str(name.trim_end_matches('/')).decode_utf8_lossy()) {
         Some(name) if name.is_empty() => Ok(Scope::All),
-        Some(name) if gateway.relay().servers().iter().any(|server| server.name() == name) => Ok(Scope::One(name.into())),
-        Some(name) => Err(refusal(StatusCode::NOT_FOUND, &gateway.relay().no_such_server(&name).to_string()).into()),
-        None if path == "/metrics" => Err(whole(StatusCode::OK, METRICS_CONTENT_TYPE, Bytes::from(gateway.telemetry().metrics_text()).into()).into()),
+        Some(name) if gateway.relay().servers().iter().any(|server| server.name() == name) => {
+            Ok(Scope::One(name.into()))
+        }
+        Some(name) => {
+            Err(refusal(StatusCode::NOT_FOUND, &gateway.relay().no_such_server(&name).to_string()).into())
+        }
+        None if path == "/metrics" => Err(whole(
+            StatusCode::OK,
+            METRICS_CONTENT_TYPE,
+            Bytes::from(gateway.telemetry().metrics_text()).into(),
+        )
+        .into()),
         None => Err(refusal(StatusCode::NOT_FOUND, "MCP is served at /mcp and /mcp/NAME").into()),
     }
 }
@@ -74,21 +96,31 @@ fn readiness(gateway: &Gateway) -> Response<Body> {
     });
     let ready = gateway.is_ready();
     let status = if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    whole(status, wire::header::JSON, json::encode(&json!({"ready": ready, "servers": servers.collect::<Vec<_>>()})).into())
+    whole(
+        status,
+        wire::header::JSON,
+        json::encode(&json!({"ready": ready, "servers": servers.collect::<Vec<_>>()})).into(),
+    )
 }
 
 fn preflight(request: &HeaderMap) -> Response<Body> {
     let mut response = empty(StatusCode::NO_CONTENT);
     let headers = response.headers_mut();
     headers.insert(header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST, DELETE"));
-    headers.extend(request.get(header::ACCESS_CONTROL_REQUEST_HEADERS).map(|asked| (header::ACCESS_CONTROL_ALLOW_HEADERS, asked.clone())));
+    headers.extend(
+        request
+            .get(header::ACCESS_CONTROL_REQUEST_HEADERS)
+            .map(|asked| (header::ACCESS_CONTROL_ALLOW_HEADERS, asked.clone())),
+    );
     response
 }
 
 fn turn_down((status, reason): Refusal) -> Box<Response<Body>> {
     let mut response = refusal(status, reason);
     if status == StatusCode::UNAUTHORIZED {
-        response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"rollcall\""));
+        response
+            .headers_mut()
+            .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"rollcall\""));
     }
     response.into()
 }

@@ -40,7 +40,11 @@ impl Sessions {
             return None;
         }
         let id = format!("{:032x}", rand::random::<u128>());
-        let session = Arc::new(Session { client: Client::with_session(scope, &id), id, last_used: Mutex::new(Instant::now()) });
+        let session = Arc::new(Session {
+            client: Client::with_session(scope, &id),
+            id,
+            last_used: Mutex::new(Instant::now()),
+        });
         table.insert(session.id.clone(), session.clone());
         self.opened.notify_waiters();
         Some(InUse(session))
@@ -68,12 +72,18 @@ impl Sessions {
     /// Ends each session that has not been used for `sessionTimeout`. Never returns.
     pub async fn expire(&self, relay: &Relay) {
         loop {
-            let unused_since = |session: &Arc<Session>| if Arc::strong_count(session) > 1 { Instant::now() } else { *session.last_used.lock() };
+            let unused_since = |session: &Arc<Session>| {
+                if Arc::strong_count(session) > 1 { Instant::now() } else { *session.last_used.lock() }
+            };
             let oldest = until(&self.opened, || self.table.lock().values().map(unused_since).min()).await;
             let timeout = relay.context.settings().session_timeout;
             // The slack lets one pass over the table end many sessions.
             sleep_until((oldest + timeout + timeout / 64).into()).await;
-            let expired: Vec<_> = self.table.lock().extract_if(|_, session| unused_since(session).elapsed() >= timeout).collect();
+            let expired: Vec<_> = self
+                .table
+                .lock()
+                .extract_if(|_, session| unused_since(session).elapsed() >= timeout)
+                .collect();
             expired.iter().for_each(|(_, session)| relay.end_client(&session.client));
         }
     }

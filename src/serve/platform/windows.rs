@@ -47,8 +47,12 @@ pub async fn connect(path: &Path) -> io::Result<NamedPipeClient> {
     loop {
         match ClientOptions::new().open(pipe_name(path)) {
             // Windows has no event that can be awaited for the next free instance.
-            Err(error) if error.raw_os_error() == Some(ERROR_PIPE_BUSY) => tokio::time::sleep(Duration::from_millis(10)).await,
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Err(io::ErrorKind::ConnectionRefused.into()),
+            Err(error) if error.raw_os_error() == Some(ERROR_PIPE_BUSY) => {
+                tokio::time::sleep(Duration::from_millis(10)).await
+            }
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                return Err(io::ErrorKind::ConnectionRefused.into());
+            }
             opened => return opened,
         }
     }

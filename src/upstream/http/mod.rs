@@ -268,7 +268,12 @@ impl Http {
         self.describe(&answer, body, authorization)
     }
 
-    fn describe(&self, answer: &Answer, body: bytes::Bytes, authorization: Option<HeaderValue>) -> Arc<HttpAnswer> {
+    fn describe(
+        &self,
+        answer: &Answer,
+        body: bytes::Bytes,
+        authorization: Option<HeaderValue>,
+    ) -> Arc<HttpAnswer> {
         Arc::new(HttpAnswer {
             method: answer.request.0.clone(),
             url: answer.request.1.url.clone(),
