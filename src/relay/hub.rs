@@ -207,7 +207,7 @@ impl State {
                     let unsent = Arc::new(());
                     told.unsent = Arc::downgrade(&unsent);
                     Outgoing {
-                        unsent: Some(unsent),
+                        _unsent: Some(unsent),
                         ..tagged(Notification::bare(list.changed()), tag.as_ref())
                     }
                     .push(&stream);
