@@ -64,7 +64,12 @@ pub struct Call {
 }
 
 impl Call {
-    pub(super) fn begin(telemetry: Telemetry, method: &str, meta: Carrier<'_>, header: Carrier<'_>) -> Self {
+    pub(super) fn begin(
+        telemetry: Telemetry,
+        method: &'static str,
+        meta: Carrier<'_>,
+        header: Carrier<'_>,
+    ) -> Self {
         let [in_meta, in_header] = [meta, header].map(|carrier| carrier.traceparent.and_then(SpanRef::parse));
         let parent = in_meta.or(in_header);
         let mut span = SpanRef::under(parent);
@@ -72,7 +77,7 @@ impl Call {
             span.sampled = spans.samples(span, parent);
         }
         let mut record = Box::new(CallRecord {
-            method: names::method(method),
+            method,
             span,
             parent,
             links: in_header.filter(|_| in_header != parent).into_iter().collect(),

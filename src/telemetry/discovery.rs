@@ -91,7 +91,9 @@ impl Attempt {
         if self.under_way().any(|open| open.stage == stage) {
             return;
         }
-        self.under_way().filter(|open| open.stage < Stage::ToolsList).for_each(|open| open.end = Some(now));
+        for open in self.under_way().filter(|open| open.stage < Stage::ToolsList) {
+            open.end = Some(now);
+        }
         let span = SpanRef::under(Some(self.record.span));
         let entered = StageRecord { stage, span, start: now, end: None, cancelled: false, failure: None };
         self.record.stages.push(entered);

@@ -74,7 +74,7 @@ impl Telemetry {
 
     /// Begins the record of a client's request or notification. Its parent is the context in `meta`,
     /// else that in the HTTP `header`; given both, the header's becomes a link.
-    pub fn call(&self, method: &str, meta: Carrier<'_>, header: Carrier<'_>) -> Call {
+    pub fn call(&self, method: &'static str, meta: Carrier<'_>, header: Carrier<'_>) -> Call {
         Call::begin(self.clone(), method, meta, header)
     }
 

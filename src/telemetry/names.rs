@@ -43,36 +43,3 @@ pub const GUARD: &str = "rollcall.guard.";
 pub const OTHER: &str = "_OTHER";
 pub const TOOLS_CALL: &str = "tools/call";
 pub const PROMPTS_GET: &str = "prompts/get";
-
-const METHODS: &[&str] = &[
-    TOOLS_CALL,
-    "tools/list",
-    PROMPTS_GET,
-    "prompts/list",
-    "resources/read",
-    "resources/list",
-    "resources/templates/list",
-    "resources/subscribe",
-    "resources/unsubscribe",
-    "completion/complete",
-    "initialize",
-    "ping",
-    "server/discover",
-    "subscriptions/listen",
-    "logging/setLevel",
-    "tasks/get",
-    "tasks/result",
-    "tasks/update",
-    "tasks/list",
-    "tasks/cancel",
-    "notifications/initialized",
-    "notifications/cancelled",
-    "notifications/progress",
-    "notifications/roots/list_changed",
-    "notifications/tasks/status",
-];
-
-/// `name` if clients may send it, else [`OTHER`].
-pub fn method(name: &str) -> &'static str {
-    METHODS.iter().find(|known| **known == name).unwrap_or(&OTHER)
-}

@@ -16,7 +16,7 @@ fn carrying(traceparent: &str) -> Carrier<'_> {
     Carrier { traceparent: Some(traceparent), tracestate: Some("vendor=1") }
 }
 
-fn call(telemetry: &Telemetry, method: &str, target: &str) -> Call {
+fn call(telemetry: &Telemetry, method: &'static str, target: &str) -> Call {
     let mut call = telemetry.call(method, Carrier::default(), Carrier::default());
     call.target(target, true);
     call
@@ -117,19 +117,18 @@ fn an_attempt_shows_where_it_hangs_and_one_that_only_waited_leaves_nothing() {
 fn made_up_names_make_no_new_span_names_and_series_are_bounded() {
     let telemetry = Telemetry::default();
     for n in 0..50 {
-        call(&telemetry, &format!("made/up/{n}"), "").finish(Outcome::Ok);
         let mut call = call(&telemetry, "tools/call", "");
         call.target(&format!("made_up_{n}"), false);
         call.finish(Outcome::Ok);
     }
     let names: BTreeSet<_> = telemetry.spans().into_iter().map(|span| span.name).collect();
-    assert_eq!(Vec::from_iter(names), ["_OTHER", "tools/call _OTHER"]);
+    assert_eq!(Vec::from_iter(names), ["tools/call _OTHER"]);
     let series = || telemetry.metrics_text().matches("mcp_server_operation_duration_seconds_count").count();
-    assert_eq!(series(), 2);
+    assert_eq!(series(), 1);
 
     (0..3000).for_each(|code| call(&telemetry, "ping", "").finish(Outcome::Rpc(code, "")));
     assert_eq!(series(), 2000);
-    assert!(telemetry.metrics_text().contains(r#"_count{otel_metric_overflow="true"} 1003"#));
+    assert!(telemetry.metrics_text().contains(r#"_count{otel_metric_overflow="true"} 1002"#));
 }
 
 #[test]

@@ -1,3 +1,123 @@
-//! `rollcall trace`: spans as a waterfall.
+//! `rollcall trace`.
 
-pub mod draw;
+mod draw;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use futures_util::future::join_all;
+use jiff::tz::TimeZone;
+use serde_json::value::RawValue;
+
+use super::{Error, control::Pick};
+use crate::{
+    report::redact::clean,
+    serve::control::Client,
+    state::{self, StateDir},
+    telemetry::{
+        last_trace,
+        otlp_json::{self, TracesData},
+        waterfall::{self, Filter},
+    },
+};
+
+/// The width of a waterfall that goes to a file or a pipe.
+const COLUMNS: usize = 100;
+
+/// Draw what happened as a waterfall, with each failure's stage and reason in place
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  rollcall trace                             The running gateways, or else the last run
+  rollcall trace --failed --server github    Why github was missing
+  rollcall trace bug.json                    A file from `open --trace`, or from a collector")]
+pub struct Args {
+    /// An OTLP JSON file [default: the running gateways, or else the last `open` or gateway that ended]
+    #[arg(conflicts_with = "gateway")]
+    file: Option<PathBuf>,
+    /// Only what concerns this server
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
+    /// Only this session's calls
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// Only failures
+    #[arg(long)]
+    failed: bool,
+    /// How many of the calls that went well to draw: the latest
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    calls: usize,
+    /// Print the spans as OTLP JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    pick: Pick,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode, Error> {
+    let mut traces = match &args.file {
+        Some(file) => read(file)?,
+        None => latest(&args.pick).await?,
+    };
+    Filter { server: args.server, session: args.session, failed: args.failed }.apply(&mut traces);
+    if args.json {
+        outln!("{}", otlp_json::line(&traces).trim_end());
+        return Ok(ExitCode::SUCCESS);
+    }
+    let waterfall = waterfall::lay_out(&traces, args.calls);
+    let columns = console::Term::stdout().size_checked().map_or(COLUMNS, |(_, columns)| columns.into());
+    match draw::waterfall(&waterfall, columns, &TimeZone::system()) {
+        nothing if nothing.is_empty() => eprintln!("no spans match"),
+        drawn => outln!("{drawn}"),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+async fn latest(pick: &Pick) -> Result<TracesData, Error> {
+    let none_running = match pick.running().await {
+        Ok(gateways) => return ask(&gateways).await,
+        Err(error) => error,
+    };
+    let state = StateDir::of_user()?;
+    let last = last_trace(&state);
+    // With gateways running, it was the picked one that is missing.
+    if !last.exists() || !Client::all(&state).await?.is_empty() {
+        return Err(none_running);
+    }
+    eprintln!("{}", console::style("no gateway is running, so this is the last run").for_stderr().dim());
+    read(&last)
+}
+
+async fn ask(gateways: &[Client]) -> Result<TracesData, Error> {
+    let (mut traces, mut silent) = (TracesData::default(), Vec::new());
+    for answer in join_all(gateways.iter().map(|gateway| gateway.get::<Box<RawValue>>("/v1/trace"))).await {
+        match answer {
+            Ok(json) => otlp_json::read_into(&mut traces, json.get().as_bytes())?,
+            Err(error) => silent.push(error.to_string()),
+        }
+    }
+    if silent.len() == gateways.len() {
+        return Err(Error::new(silent.join("\n")));
+    }
+    for error in silent {
+        eprintln!("warning: {error}");
+    }
+    Ok(traces)
+}
+
+fn read(file: &Path) -> Result<TracesData, Error> {
+    let json = fs::read(file).map_err(state::naming(file)).map_err(Error::usage)?;
+    let (mut traces, name) = (TracesData::default(), file.display());
+    let fault = otlp_json::read_into(&mut traces, &json).err().map(|error| clean(&error.to_string()));
+    match (fault, traces.resource_spans.is_empty()) {
+        (None, true) => return Err(Error::usage(format!("{name} holds no spans"))),
+        (Some(fault), true) => return Err(Error::usage(format!("{name} is not OTLP JSON: {fault}"))),
+        // A collector may be in the middle of a line.
+        (Some(fault), false) => eprintln!("warning: the rest of {name} cannot be read: {fault}"),
+        (None, false) => {}
+    }
+    Ok(traces)
+}

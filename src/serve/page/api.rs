@@ -1,23 +1,20 @@
 //! What the page asks for. A question goes to every gateway, and a command to one.
 
-use std::{error::Error, future, io, sync::Arc, time::Duration};
+use std::{error::Error, future, sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures_util::{StreamExt, TryStreamExt, future::join_all, stream};
-use http::{Method, Request, Response, StatusCode};
+use futures_util::{StreamExt, future::join_all, stream};
+use http::{Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited, StreamBody};
 use hyper::body::{Frame, Incoming};
-use notify::{EventKind, RecursiveMode, Watcher};
+use notify::{RecursiveMode, Watcher};
 use serde_json::{json, value::RawValue};
 use tokio::{sync::Notify, time::timeout};
-use tokio_util::{
-    codec::{FramedRead, LinesCodec},
-    io::StreamReader,
-};
 
-use super::{Answer, Gateways, parameter, refusal, whole};
+use super::{Answer, parameter, refusal, whole};
 use crate::{
-    state,
+    serve::control::{self, Client},
+    state::{self, StateDir},
     telemetry::{
         otlp_json::{self, TracesData},
         waterfall::{self, Filter},
@@ -32,21 +29,23 @@ const JSON: &str = "application/json";
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
-pub async fn answer(request: Request<Incoming>, gateways: &impl Gateways) -> Result<Answer> {
+pub async fn answer(request: Request<Incoming>, state: &StateDir) -> Result<Answer> {
     let (method, path) = (request.method().clone(), request.uri().path().to_owned());
     let segments: Vec<_> = path.split('/').skip(1).collect();
     match (method.as_str(), &segments[..]) {
-        ("GET", ["v1", "status" | "tools" | "sessions"]) => gathered(gateways, &path).await,
-        ("GET", ["v1", "events"]) => events(gateways).await,
+        ("GET", ["v1", "status" | "tools" | "sessions"]) => gathered(state, &path).await,
+        ("GET", ["v1", "events"]) => events(state).await,
         ("GET", ["v1", "waterfall"]) => {
             let failed = parameter(&request, "failed").is_some_and(|value| value == "true");
-            laid_out(gateways, Filter { server: parameter(&request, "server"), session: None, failed }).await
+            laid_out(state, Filter { server: parameter(&request, "server"), session: None, failed }).await
         }
         ("POST", ["gateways", gateway, "v1", "refresh" | "restart" | "steers"])
         | ("DELETE", ["gateways", gateway, "v1", "steers", _]) => {
             let body = Limited::new(request.into_body(), LONGEST_COMMAND).collect().await?.to_bytes();
             let target = format!("/{}", segments[2..].join("/"));
-            let (head, body) = gateways.send(gateway, method, &target, body).await?.into_parts();
+            let gateway = Client::all(state).await?.into_iter().find(|running| running.id == *gateway);
+            let gateway = gateway.ok_or("that gateway has ended")?;
+            let (head, body) = gateway.send(method, &target, body).await?.into_parts();
             let mut answer = whole(JSON, body.collect().await?.to_bytes());
             *answer.status_mut() = head.status;
             Ok(answer)
@@ -55,45 +54,35 @@ pub async fn answer(request: Request<Incoming>, gateways: &impl Gateways) -> Res
     }
 }
 
-/// Each gateway's answer to `GET target`, as `read` takes it.
+/// Each gateway's id, with its answer to `ask`.
 async fn ask_all<T, F: Future<Output = Result<T>>>(
-    gateways: &impl Gateways,
-    target: &str,
-    read: impl Fn(Incoming) -> F,
+    state: &StateDir,
+    ask: impl Fn(Client) -> F,
 ) -> Result<Vec<(String, Result<T>)>> {
-    let ask = async |gateway: &str| {
-        let response = gateways.send(gateway, Method::GET, target, Bytes::new()).await?;
-        match response.status() {
-            StatusCode::OK => read(response.into_body()).await,
-            status => Err(format!("{target} answered {status}").into()),
-        }
-    };
-    let answers = gateways.running().await?.into_iter().map(|gateway| async {
-        let answer = timeout(PATIENCE, ask(&gateway)).await;
-        (gateway, answer.unwrap_or_else(|_| Err(format!("no answer within {PATIENCE:?}").into())))
+    let answers = Client::all(state).await?.into_iter().map(|gateway| {
+        let (id, answer) = (gateway.id.clone(), timeout(PATIENCE, ask(gateway)));
+        async { (id, answer.await.unwrap_or_else(|_| Err(format!("no answer within {PATIENCE:?}").into()))) }
     });
     Ok(join_all(answers).await)
 }
 
-async fn bytes(body: Incoming) -> Result<Bytes> {
-    Ok(body.collect().await?.to_bytes())
+async fn get_all(state: &StateDir, target: &str) -> Result<Vec<(String, Result<Box<RawValue>>)>> {
+    ask_all(state, |gateway| async move { Ok(gateway.get(target).await?) }).await
 }
 
-async fn gathered(gateways: &impl Gateways, target: &str) -> Result<Answer> {
-    let answers = ask_all(gateways, target, bytes).await?.into_iter().map(|(gateway, body)| {
-        match body.and_then(|body| Ok(serde_json::from_slice::<Box<RawValue>>(&body)?)) {
-            Ok(body) => json!({"gateway": gateway, "body": body}),
-            Err(error) => json!({"gateway": gateway, "error": error.to_string()}),
-        }
+async fn gathered(state: &StateDir, target: &str) -> Result<Answer> {
+    let answers = get_all(state, target).await?.into_iter().map(|(gateway, body)| match body {
+        Ok(body) => json!({"gateway": gateway, "body": body}),
+        Err(error) => json!({"gateway": gateway, "error": error.to_string()}),
     });
     Ok(whole(JSON, serde_json::to_vec(&answers.collect::<Vec<_>>())?))
 }
 
-async fn laid_out(gateways: &impl Gateways, filter: Filter) -> Result<Answer> {
+async fn laid_out(state: &StateDir, filter: Filter) -> Result<Answer> {
     let mut traces = TracesData::default();
     // The page hears of a gateway that does not answer from /v1/status.
-    for json in ask_all(gateways, "/v1/trace", bytes).await?.into_iter().filter_map(|(_, json)| json.ok()) {
-        otlp_json::read_into(&mut traces, &json)?;
+    for json in get_all(state, "/v1/trace").await?.into_iter().filter_map(|(_, json)| json.ok()) {
+        otlp_json::read_into(&mut traces, json.get().as_bytes())?;
     }
     filter.apply(&mut traces);
     Ok(whole(JSON, serde_json::to_vec(&waterfall::lay_out(&traces, CALLS_SHOWN))?))
@@ -101,33 +90,31 @@ async fn laid_out(gateways: &impl Gateways, filter: Filter) -> Result<Answer> {
 
 /// The events of all gateways in one stream, since a browser opens only six connections. It ends when
 /// a gateway starts or ends, and the page then begins anew.
-async fn events(gateways: &impl Gateways) -> Result<Answer> {
-    let change = next_change(gateways)?;
-    let bodies =
-        ask_all(gateways, "/v1/events?follow=true&calls=true", |body| future::ready(Ok(body))).await?;
-    let lines = bodies.into_iter().filter_map(|(_, body)| body.ok()).map(|body| {
-        let reader = StreamReader::new(body.into_data_stream().map_err(io::Error::other));
-        FramedRead::new(reader, LinesCodec::new()).map(|line| line.ok()).chain(stream::iter([None])).boxed()
-    });
-    let frames = stream::select_all(lines)
+async fn events(state: &StateDir) -> Result<Answer> {
+    let change = next_change(state)?;
+    let follow =
+        |gateway: Client| async move { Ok(gateway.lines("/v1/events?follow=true&calls=true").await?) };
+    let streams = ask_all(state, follow).await?.into_iter().filter_map(|(_, lines)| lines.ok());
+    let frames = stream::select_all(streams.map(|lines| lines.map(Some).chain(stream::iter([None])).boxed()))
         .chain(stream::pending())
         .take_until(change)
-        .scan((), |(), line| future::ready(line.map(|line| Ok(Frame::data(Bytes::from(line + "\n"))))));
+        .scan((), |(), line| future::ready(line))
+        .map(|line| Ok(Frame::data(Bytes::from([&line[..], b"\n"].concat()))));
     let head = Response::builder().header(http::header::CONTENT_TYPE, "application/x-ndjson");
     Ok(head.body(StreamBody::new(frames).boxed_unsync())?)
 }
 
 /// Begins to watch at once, and is ready when a gateway has started or ended.
-fn next_change<G: Gateways>(gateways: &G) -> Result<impl Future<Output = ()> + use<G>> {
+fn next_change(state: &StateDir) -> Result<impl Future<Output = ()> + use<>> {
     let changed = Arc::new(Notify::new());
     let signal = changed.clone();
     let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
         // Listing the folder is an event too.
-        if !event.is_ok_and(|event| matches!(event.kind, EventKind::Access(_))) {
+        if !event.is_ok_and(|event| event.kind.is_access()) {
             signal.notify_one();
         }
     })?;
-    let folder = gateways.folder();
+    let folder = control::folder(state);
     state::create_private_dir(&folder)?;
     watcher.watch(&folder, RecursiveMode::NonRecursive)?;
     Ok(async move {

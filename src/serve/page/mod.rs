@@ -3,15 +3,17 @@
 mod api;
 mod assets;
 
-use std::{convert::Infallible, io, net::SocketAddr, path::PathBuf, sync::Arc};
+use std::{convert::Infallible, io, net::SocketAddr, sync::Arc};
 
 use bytes::Bytes;
-use http::{HeaderValue, Method, Request, Response, StatusCode, header};
+use http::{HeaderValue, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use subtle::ConstantTimeEq;
 use tokio::{net::TcpListener, task::JoinSet};
+
+use crate::state::StateDir;
 
 const MAX_CONNECTIONS: usize = 64;
 
@@ -21,24 +23,6 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
     require-trusted-types-for 'script'";
 
 type Answer = Response<UnsyncBoxBody<Bytes, Infallible>>;
-
-/// How the page reaches the running gateways.
-pub trait Gateways: Send + Sync + 'static {
-    /// The folder that changes when a gateway starts or ends.
-    fn folder(&self) -> PathBuf;
-
-    /// The ids of those that run now.
-    fn running(&self) -> impl Future<Output = io::Result<Vec<String>>> + Send;
-
-    /// Sends a request to one gateway's control API.
-    fn send(
-        &self,
-        gateway: &str,
-        method: Method,
-        target: &str,
-        body: Bytes,
-    ) -> impl Future<Output = io::Result<Response<Incoming>>> + Send;
-}
 
 /// The page's listener. Its token is made for it, and ends with it.
 pub struct Page {
@@ -65,9 +49,9 @@ impl Page {
         format!("http://{}/?token={}", self.door.address, self.door.token)
     }
 
-    /// Serves until it is dropped, or the listener fails.
-    pub async fn serve(self, gateways: impl Gateways) -> io::Result<()> {
-        let shared = Arc::new((self.door, gateways));
+    /// Shows the gateways whose sockets are in `state`, until it is dropped or the listener fails.
+    pub async fn serve(self, state: StateDir) -> io::Result<()> {
+        let shared = Arc::new((self.door, state));
         let mut connections = JoinSet::new();
         loop {
             let stream = tokio::select! {
@@ -79,9 +63,9 @@ impl Page {
             };
             let shared = shared.clone();
             connections.spawn(async move {
-                let (door, gateways) = &*shared;
+                let (door, state) = &*shared;
                 let service = service_fn(|request| async {
-                    Ok::<_, Infallible>(hardened(answer(request, door, gateways).await))
+                    Ok::<_, Infallible>(hardened(answer(request, door, state).await))
                 });
                 http1::Builder::new()
                     .timer(TokioTimer::new())
@@ -92,7 +76,7 @@ impl Page {
     }
 }
 
-async fn answer(request: Request<Incoming>, door: &Door, gateways: &impl Gateways) -> Answer {
+async fn answer(request: Request<Incoming>, door: &Door, state: &StateDir) -> Answer {
     if !door.is_addressed(&request) {
         return refusal(StatusCode::FORBIDDEN, "the page answers only to its own address");
     }
@@ -109,7 +93,7 @@ async fn answer(request: Request<Incoming>, door: &Door, gateways: &impl Gateway
     if request.uri().path() == "/" {
         return assets::index();
     }
-    api::answer(request, gateways).await.unwrap_or_else(|error| refusal(StatusCode::BAD_GATEWAY, error))
+    api::answer(request, state).await.unwrap_or_else(|error| refusal(StatusCode::BAD_GATEWAY, error))
 }
 
 impl Door {

@@ -29,7 +29,9 @@ impl<'a> Tree<'a> {
 
         let mut children = vec![Vec::new(); spans.len()];
         for (child, parent) in parents.iter().enumerate() {
-            parent.iter().for_each(|parent| children[*parent].push(child));
+            if let Some(parent) = *parent {
+                children[parent].push(child);
+            }
         }
         Self { spans, parents, children, by_id }
     }

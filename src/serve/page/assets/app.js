@@ -56,7 +56,7 @@ async function gather(path, list) {
   const items = answers.flatMap(({ gateway, body }) =>
     (body?.[list] ?? []).map((/** @type {object} */ item) => ({ ...item, gateway, received })),
   );
-  return { items, gateways: answers.length };
+  return { items, gateways: answers.flatMap(({ body }) => body?.gateways ?? []) };
 }
 
 const loadServers = coalesced(async () => {
@@ -65,12 +65,18 @@ const loadServers = coalesced(async () => {
   const servers = items;
   const enabled = servers.filter((server) => server.state !== "disabled");
   const usable = enabled.filter(isUsable).length;
-  const headline = gateways
+  const headline = gateways.length
     ? `${usable} of ${counted(enabled.length, "server")} usable`
     : "No gateway is running";
   document.title = `${headline} · rollcall`;
   byId("headline").textContent = headline;
-  byId("gateways").textContent = gateways > 1 ? counted(gateways, "gateway") : "";
+  byId("gateways").textContent =
+    gateways.length > 1 ? counted(gateways.length, "gateway") : (gateways[0]?.front ?? "");
+  const refusals = gateways.flatMap(({ reload_error }) => reload_error ?? []);
+  patch(
+    byId("refusals"),
+    refusals.map((why) => h("p.warning", {}, `The config on disk is not in force: ${why}`)),
+  );
   patch(
     byId("roll"),
     enabled.map(({ name, state }) => h("i", { "data-state": state, title: `${name}: ${state}` })),
