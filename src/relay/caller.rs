@@ -3,12 +3,13 @@
 use std::{borrow::Cow, net::SocketAddr, sync::Arc};
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName};
+use http::{HeaderMap, HeaderName, HeaderValue};
 use strum::VariantArray;
 
 use super::{Client, Outbox, Outgoing};
 use crate::{
     discovery::Level,
+    guard,
     telemetry::{self, Carrier, Telemetry},
     wire::{Id, Notification, Object, Request, Revision, error, header, json, meta},
 };
@@ -40,8 +41,8 @@ pub(super) struct Caller {
 impl Arrival {
     /// Whether the request is of the stateless era. Mere `_meta` proves nothing: old clients send it too.
     pub fn is_stateless(params: &Object, headers: Option<&HeaderMap>) -> bool {
-        params.object(meta::META).is_some_and(|meta| meta.get(meta::VERSION).is_some())
-            || names_no_old_revision(headers)
+        names_no_old_revision(headers)
+            || params.object(meta::META).is_some_and(|meta| meta.get(meta::VERSION).is_some())
     }
 }
 
@@ -131,6 +132,19 @@ impl Caller {
                 Ok(())
             }
             _ => Err(header_mismatch(name)),
+        }
+    }
+
+    /// Keeps a copy of the few headers that matter after [`check`](Self::check). The rest hold on to a read buffer.
+    pub fn shed_headers(&mut self) {
+        let matters = |name: &str| name == guard::SESSION_HEADER || name.starts_with(header::PARAM_PREFIX);
+        if let Some(headers) = &mut self.headers {
+            let kept = headers.iter().filter(|(name, _)| matters(name.as_str()));
+            *headers = kept
+                .filter_map(|(name, value)| {
+                    Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?))
+                })
+                .collect();
         }
     }
 

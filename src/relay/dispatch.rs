@@ -54,6 +54,7 @@ impl Relay {
             let reply = reply(caller, &request.method, Settled { outcome: Err(refusal), outage: None });
             return Box::pin(std::future::ready(Some(Reply { standing: Standing::Refused, ..reply })));
         }
+        caller.shed_headers();
         let relay = self.clone();
         let Some(lasting) = &caller.client.lasting else {
             return Box::pin(async move { Some(relay.serve(caller, request).await) });

@@ -65,15 +65,27 @@ pub fn array(elements: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Bytes {
 pub struct Scanner<'a> {
     text: &'a [u8],
     at: usize,
+    /// Whether the last key had an escape in it.
+    escaped: bool,
 }
 
 impl<'a> Scanner<'a> {
     /// A scanner at the start of `text`, which must be UTF-8.
     pub fn new(text: &'a [u8]) -> Result<Self, JsonError> {
         match simdutf8::compat::from_utf8(text) {
-            Ok(_) => Ok(Self { text, at: 0 }),
+            Ok(_) => Ok(Self::of_checked(text)),
             Err(error) => Err(JsonError { problem: "invalid UTF-8", at: error.valid_up_to() }),
         }
+    }
+
+    /// A scanner at the start of `text`, which is known to be UTF-8.
+    pub(super) fn of_checked(text: &'a [u8]) -> Self {
+        Self { text, at: 0, escaped: false }
+    }
+
+    /// Whether the key that was just consumed has an escape in it.
+    pub(super) fn key_is_escaped(&self) -> bool {
+        self.escaped
     }
 
     /// The offset of the next byte.
@@ -174,6 +186,7 @@ impl<'a> Scanner<'a> {
             return Err(self.error("expected a key"));
         }
         let start = self.at;
+        self.escaped = false;
         self.string()?;
         let key = start..self.at;
         self.expect(b':', "expected a colon").map(|()| key)
@@ -207,6 +220,7 @@ impl<'a> Scanner<'a> {
                 [] => return Err(self.error("unfinished string")),
                 _ => return Err(self.error("control character in a string")),
             }
+            self.escaped = true;
         }
     }
 

@@ -2,6 +2,8 @@
 
 use bytes::{Buf, Bytes, BytesMut};
 
+use super::buffer;
+
 const READ_SIZE: usize = 16 * 1024;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
@@ -48,14 +50,14 @@ impl Lines {
     /// Where to read more bytes into.
     pub fn buffer(&mut self) -> &mut BytesMut {
         if self.buffer.capacity() - self.buffer.len() < READ_SIZE / 8 {
-            self.buffer.reserve(READ_SIZE);
+            buffer::reserve(&mut self.buffer, READ_SIZE);
         }
         &mut self.buffer
     }
 
     /// Adds bytes that were read elsewhere.
     pub fn push(&mut self, bytes: &[u8]) {
-        self.buffer.extend_from_slice(bytes);
+        buffer::append(&mut self.buffer, bytes);
     }
 
     /// What stands after the last line end.

@@ -111,18 +111,21 @@ impl<'a> Envelope<'a> {
             return scanner.value().and_then(|_| scanner.finish());
         }
         scanner.object(|scanner, key| {
-            let key = json::text(&text[key]).unwrap_or_default();
+            let key = match scanner.key_is_escaped() {
+                true => Cow::Owned(json::text(&text[key]).unwrap_or_default().into_owned().into_bytes()),
+                false => Cow::Borrowed(&text[key.start + 1..key.end - 1]),
+            };
             let mut raw =
                 |slot: &mut Option<_>| scanner.value().map(|value| slot.replace(&text[value]).is_some());
             let repeated = match key.as_ref() {
-                "jsonrpc" => raw(&mut self.version)?,
-                "id" => raw(&mut self.id)?,
-                "method" => raw(&mut self.method)?,
-                "params" | "result" | "error" => self.payload(&key, scanner, text)?,
+                b"jsonrpc" => raw(&mut self.version)?,
+                b"id" => raw(&mut self.id)?,
+                b"method" => raw(&mut self.method)?,
+                b"params" | b"result" | b"error" => self.payload(&key, scanner, text)?,
                 _ => scanner.value().map(|_| false)?,
             };
             if repeated {
-                self.fault = Some(format!("\"{key}\" stands twice"));
+                self.fault = Some(format!("\"{}\" stands twice", key.escape_ascii()));
             }
             Ok(())
         })?;
@@ -130,16 +133,16 @@ impl<'a> Envelope<'a> {
     }
 
     /// Says whether the member was there already. Null counts as absent: some servers spell out both.
-    fn payload(&mut self, key: &str, scanner: &mut Scanner<'_>, text: &Bytes) -> Result<bool, JsonError> {
+    fn payload(&mut self, key: &[u8], scanner: &mut Scanner<'_>, text: &Bytes) -> Result<bool, JsonError> {
         if scanner.peek() != Some(b'{') {
             if &text[scanner.value()?] != b"null" {
-                self.fault = Some(format!("\"{key}\" is not an object"));
+                self.fault = Some(format!("\"{}\" is not an object", key.escape_ascii()));
             }
             return Ok(false);
         }
         let slot = match key {
-            "params" => &mut self.params,
-            "result" => &mut self.result,
+            b"params" => &mut self.params,
+            b"result" => &mut self.result,
             _ => &mut self.error,
         };
         Ok(slot.replace(Object::scan(scanner, text)?).is_some())
@@ -149,7 +152,7 @@ impl<'a> Envelope<'a> {
         if let Some(fault) = self.fault {
             return Err(fault.into());
         }
-        if self.version.and_then(json::text).as_deref() != Some("2.0") {
+        if self.version != Some(br#""2.0""#) {
             return Err("\"jsonrpc\" is not \"2.0\"".into());
         }
         let Some(method) = self.method else {

@@ -3,6 +3,7 @@
 //! Payloads are never rebuilt. An [`Object`] knows where its members stand in the text that
 //! arrived, and writes that text back with only the edited members changed.
 
+pub mod buffer;
 pub mod error;
 pub mod header;
 pub mod json;

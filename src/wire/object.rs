@@ -54,7 +54,7 @@ impl Object {
         let relative = |span: Range<usize>| ((span.start - start) as u32, (span.end - start) as u32);
         let mut members = SmallVec::new();
         scanner.object(|scanner, key| {
-            let key_is_escaped = whole[key.clone()].iter().any(|&byte| byte == b'\\');
+            let key_is_escaped = scanner.key_is_escaped();
             members.push(Member { key: relative(key), value: relative(scanner.value()?), key_is_escaped });
             Ok(())
         })?;
@@ -99,7 +99,8 @@ impl Object {
 
     /// A member that is an object.
     pub fn object(&self, key: &str) -> Option<Self> {
-        Self::parse(&self.bytes(key)?).ok()
+        let text = self.bytes(key).filter(|text| text.starts_with(b"{"))?;
+        Self::scan(&mut Scanner::of_checked(&text), &text).ok()
     }
 
     /// The elements of a member that is an array.

@@ -14,7 +14,7 @@ pub struct Values {
 impl Values {
     /// Adds a chunk of the stream.
     pub fn push(&mut self, chunk: &[u8]) {
-        self.buffer.extend_from_slice(chunk);
+        super::buffer::append(&mut self.buffer, chunk);
     }
 
     /// What stands after the last complete value.

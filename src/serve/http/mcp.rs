@@ -2,9 +2,9 @@
 
 use std::{future::poll_fn, net::SocketAddr, sync::Arc, task::Poll};
 
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
-use http_body_util::{BodyExt, LengthLimitError, Limited};
+use http_body_util::BodyExt;
 use hyper::body::{Body as _, Incoming};
 
 use super::{
@@ -56,7 +56,10 @@ pub(super) async fn answer(
     pulse: Arc<Pulse>,
     settings: &Settings,
 ) -> Response<Body> {
-    let (head, body) = request.into_parts();
+    let (method, headers, body) = {
+        let (head, body) = request.into_parts();
+        (head.method, head.headers, body)
+    };
     let text = read(body, settings.limits.message_bytes).await;
     let mut exchange = Exchange {
         front: front.clone(),
@@ -65,12 +68,10 @@ pub(super) async fn answer(
         session: None,
         answering: pulse.received(),
     };
-    let opened = match head.method {
-        Method::POST => {
-            text.and_then(|text| post(&mut exchange, scope, &text, (head.headers, peer), settings))
-        }
+    let opened = match method {
+        Method::POST => text.and_then(|text| post(&mut exchange, scope, &text, (headers, peer), settings)),
         method => {
-            return outside_requests(exchange, &scope, &method, &head.headers)
+            return outside_requests(exchange, &scope, &method, &headers)
                 .unwrap_or_else(Refused::into_response);
         }
     };
@@ -86,16 +87,28 @@ pub(super) async fn answer(
     response
 }
 
-async fn read(body: Incoming, limit: usize) -> Result<Bytes, Refused> {
+/// Copies the body, so that a call in flight does not hold on to hyper's read buffer.
+async fn read(mut body: Incoming, limit: usize) -> Result<Bytes, Refused> {
     let too_large = || Refused(StatusCode::PAYLOAD_TOO_LARGE, too_large(limit));
-    if body.size_hint().lower() > limit as u64 {
-        return Err(too_large());
+    let announced = usize::try_from(body.size_hint().lower())
+        .ok()
+        .filter(|length| *length <= limit)
+        .ok_or_else(too_large)?;
+    let mut text = BytesMut::new();
+    wire::buffer::reserve(&mut text, announced);
+    while !body.is_end_stream()
+        && let Some(frame) = body.frame().await
+    {
+        let frame = frame.map_err(|error| {
+            Refused::new(StatusCode::BAD_REQUEST, format!("the body cannot be read: {error}"))
+        })?;
+        let chunk = frame.data_ref().map_or(&[][..], |chunk| chunk);
+        if text.len() + chunk.len() > limit {
+            return Err(too_large());
+        }
+        wire::buffer::append(&mut text, chunk);
     }
-    match Limited::new(body, limit).collect().await {
-        Ok(collected) => Ok(collected.to_bytes()),
-        Err(error) if error.is::<LengthLimitError>() => Err(too_large()),
-        Err(error) => Err(Refused::new(StatusCode::BAD_REQUEST, format!("the body cannot be read: {error}"))),
-    }
+    Ok(text.freeze())
 }
 
 /// Hands a body to the relay. Gives the id of the session, if this opens one.

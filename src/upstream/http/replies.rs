@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use bytes::{Buf, Bytes};
+use bytes::{Buf, Bytes, BytesMut};
 use futures_util::future::BoxFuture;
 use http::{HeaderValue, header};
 
@@ -34,7 +34,7 @@ pub(in crate::upstream) struct Replies {
 enum Framing {
     Unknown,
     /// JSON of known length, which is nearly always one value and needs no search for its end.
-    Whole(Vec<u8>),
+    Whole(BytesMut),
     Values(Values),
     Events(Box<sse::Parser>),
 }
@@ -137,7 +137,11 @@ impl Replies {
                     return Err(Fault::TooLarge { limit: self.http.limit });
                 }
                 (false, Some(length)) if length == chunk.len() => return Ok(Some(chunk)),
-                (false, Some(length)) => Framing::Whole(Vec::with_capacity(length)),
+                (false, Some(length)) => {
+                    let mut whole = BytesMut::new();
+                    wire::buffer::reserve(&mut whole, length);
+                    Framing::Whole(whole)
+                }
             };
         }
         match &mut self.framing {
