@@ -1,1 +1,139 @@
 //! `rollcall sessions`.
+
+use std::process::ExitCode;
+
+use console::style;
+use futures_util::future::join_all;
+
+use super::{
+    Error,
+    control::{Pick, target},
+    print_json,
+};
+use crate::{
+    config::GuardSettings,
+    guard::{self, Guard},
+    report::{
+        api::{SessionCall, SessionList, SessionReport, SessionStreak, Steer},
+        redact::{clean, excerpt},
+    },
+    serve::control::Client,
+    state::StateDir,
+    telemetry::Telemetry,
+};
+
+/// Show the agents' sessions: their runs, recent calls, loops, compactions and waiting steers
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this one [default: all, the most recently active first]
+    session: Option<String>,
+    /// Print them as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    pick: Pick,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode, Error> {
+    let list = gather(&args.pick, args.session.as_deref()).await?;
+    if args.json {
+        print_json(&list);
+    } else if list.sessions.is_empty() {
+        outln!("no sessions; one begins with an agent's first hook or tool call through a running gateway");
+    } else {
+        outln!("{}", list.sessions.iter().map(draw).collect::<Vec<_>>().join("\n\n"));
+    }
+    warn(&list.warnings);
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The sessions of all gateways. With none to ask, those that steers wait for.
+pub(super) async fn gather(pick: &Pick, only: Option<&str>) -> Result<SessionList, Error> {
+    let lists = ask(pick, only).await?;
+    if lists.is_empty() {
+        return Ok(without_gateway()?.sessions(only));
+    }
+    Ok(guard::merge(lists.into_iter().map(|(_, list)| list)))
+}
+
+/// Each gateway that answers, with its sessions. Those that do not are named on stderr.
+pub(super) async fn ask(pick: &Pick, only: Option<&str>) -> Result<Vec<(Client, SessionList)>, Error> {
+    let target = target("/v1/sessions", only.map(|id| ("session", id)));
+    let list = async |gateway: Client| {
+        let list = match gateway.is_suspended() {
+            true => Err(format!("gateway {} is suspended", gateway.id)),
+            false => gateway.get(&target).await.map_err(|error| error.to_string()),
+        };
+        list.map(|list| (gateway, list)).map_err(|problem| warn(&[problem])).ok()
+    };
+    Ok(join_all(pick.any().await?.into_iter().map(list)).await.into_iter().flatten().collect())
+}
+
+/// A guard that knows the stored steers and no session.
+pub(super) fn without_gateway() -> Result<Guard, Error> {
+    Ok(Guard::new(&GuardSettings::default(), Some(StateDir::of_user()?), Telemetry::default()))
+}
+
+pub(super) fn warn(warnings: &[String]) {
+    for warning in warnings {
+        eprintln!("warning: {}", clean(warning));
+    }
+}
+
+fn draw(session: &SessionReport) -> String {
+    let mark = match (&session.run, session.streaks.is_empty()) {
+        (None, _) => style("○").dim(),
+        (Some(_), true) => style("●").green(),
+        (Some(_), false) => style("!").yellow(),
+    };
+    let mut text = format!("{mark} {}   {}", style(clean(&session.id)).bold(), clean(&summary(session)));
+    let streak = |SessionStreak { server, tool, count, seconds }: &SessionStreak| {
+        format!("{tool} on {server}: {count} identical calls in {}", span(*seconds))
+    };
+    let call = |SessionCall { server, tool, arguments, outcome, times, age_seconds, .. }: &SessionCall| {
+        let times = if *times > 1 { format!(", {times} times") } else { String::new() };
+        format!("{tool} {} on {server}: {outcome}{times}, {} ago", excerpt(arguments, 60), span(*age_seconds))
+    };
+    for (label, rows) in [
+        ("loop", session.streaks.iter().map(streak).collect::<Vec<_>>()),
+        ("calls", session.recent.iter().map(call).collect()),
+        ("steers", session.steers.iter().map(draw_steer).collect()),
+    ] {
+        for (index, row) in rows.iter().enumerate() {
+            text += &format!("\n    {:7} {}", style(if index == 0 { label } else { "" }).dim(), clean(row));
+        }
+    }
+    text
+}
+
+fn summary(session: &SessionReport) -> String {
+    if session.keyed_by.is_empty() {
+        return "known to no running gateway".into();
+    }
+    let counted = |count: u32, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+    let parts = [
+        Some(session.client.clone()).filter(|client| !client.is_empty()),
+        session.principal.as_ref().map(|principal| format!("of {principal}")),
+        Some(session.run.clone().unwrap_or_else(|| "not running".into())),
+        Some(counted(session.calls, "call")),
+        (session.compactions > 0).then(|| counted(session.compactions, "compaction")),
+        Some(match session.in_flight {
+            0 => format!("active {} ago", span(session.idle_seconds)),
+            calls => format!("{calls} in flight"),
+        }),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+pub(super) fn draw_steer(steer: &Steer) -> String {
+    format!("{}{}: {}", steer.id, if steer.late { " (late)" } else { "" }, excerpt(&steer.text, 80))
+}
+
+/// A time in its largest unit.
+fn span(seconds: f64) -> String {
+    match seconds as u64 {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds => format!("{}h", seconds / 3600),
+    }
+}

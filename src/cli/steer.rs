@@ -1,1 +1,153 @@
 //! `rollcall steer`.
+
+use std::process::ExitCode;
+
+use http::Method;
+use http_body_util::BodyExt;
+
+use super::{
+    Error,
+    control::Pick,
+    print_json,
+    sessions::{self, draw_steer, warn},
+};
+use crate::{
+    guard::Refusal,
+    report::{
+        api::{SessionList, SteerList, SteerReceipt, SteerRefused, SteerRequest},
+        redact::clean,
+    },
+    serve::control::Client,
+    wire::json,
+};
+
+/// Send a running agent a correction, which comes with its next tool result or hook
+///
+/// A steer that is accepted is never lost: it waits, through restarts too, until it is delivered or
+/// cancelled. Exits with 1, and the reason, if it is refused.
+#[derive(clap::Args)]
+#[command(after_help = r#"Examples:
+  rollcall sessions                         Find the session
+  rollcall steer SESSION "Use staging."     Steer it
+  rollcall steer --list                     See what still waits
+  rollcall steer --cancel 3                 Take steer 3 back"#)]
+pub struct Args {
+    /// The session, as `rollcall sessions` names it
+    #[arg(required_unless_present_any = ["list", "cancel"])]
+    session: Option<String>,
+    /// What to tell it
+    #[arg(required_unless_present_any = ["list", "cancel", "forward"], allow_hyphen_values = true)]
+    text: Option<String>,
+    /// Refuse unless this is still the session's open run
+    #[arg(long, value_name = "ID")]
+    run: Option<String>,
+    /// Move a waiting steer to SESSION
+    #[arg(long, value_name = "STEER", conflicts_with = "text")]
+    forward: Option<u32>,
+    /// List the steers that wait
+    #[arg(long, conflicts_with_all = ["text", "run", "forward", "cancel"])]
+    list: bool,
+    /// Cancel a steer that waits
+    #[arg(long, value_name = "STEER", conflicts_with_all = ["session", "run", "forward"])]
+    cancel: Option<u32>,
+    /// Print the answer, or the refusal, as JSON
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    pick: Pick,
+}
+
+pub async fn run(args: Args) -> Result<ExitCode, Error> {
+    let done = match args.cancel {
+        Some(id) => cancel(id, args.json)?,
+        None if args.list => Ok(list(&args).await?),
+        None => send(&args).await?,
+    };
+    match done {
+        Ok(()) => Ok(ExitCode::SUCCESS),
+        Err(refused) => {
+            if args.json {
+                print_json(&refused);
+            }
+            Err(Error::new(refused.message))
+        }
+    }
+}
+
+async fn send(args: &Args) -> Result<Result<(), SteerRefused>, Error> {
+    let request = SteerRequest {
+        session: args.session.clone().unwrap_or_default(),
+        principal: None,
+        text: args.text.clone().unwrap_or_default(),
+        run: args.run.clone(),
+        forward: args.forward,
+    };
+    let gateways = sessions::ask(&args.pick, Some(&request.session)).await?;
+    // One gateway accepts for all that serve the session. Its refusal is theirs too, if it is the one best placed.
+    let standing = |list: &SessionList| {
+        let session = list
+            .sessions
+            .iter()
+            .find(|session| !session.keyed_by.is_empty() && session.principal.is_none())?;
+        Some((session.run.is_some(), session.run == request.run, session.calls))
+    };
+    let Some((gateway, _)) = gateways.iter().max_by_key(|(_, list)| standing(list)) else {
+        let unknown = Refusal::UnknownSession(request.session.clone()).report();
+        return Ok(Err(SteerRefused {
+            message: format!("unknown session {:?}: no gateway is running", request.session),
+            ..unknown
+        }));
+    };
+    Ok(post(gateway, &request).await?.map(|receipt| {
+        match &receipt.steer {
+            Some(steer) if !args.json => {
+                outln!("steer {} accepted for session {}, in {}", steer.id, clean(&steer.session), steer.run)
+            }
+            _ => print_json(&receipt),
+        }
+        warn(&receipt.warnings);
+    }))
+}
+
+async fn post(gateway: &Client, request: &SteerRequest) -> Result<Result<SteerReceipt, SteerRefused>, Error> {
+    let unsure = |error| {
+        Error::new(format!(
+            "gateway {} did not answer: {error}; `rollcall steer --list` shows whether the steer waits",
+            gateway.id
+        ))
+    };
+    let (head, body) =
+        gateway.send(Method::POST, "/v1/steers", json::encode(request)).await.map_err(unsure)?.into_parts();
+    let body = body.collect().await?.to_bytes();
+    Ok(if head.status.is_success() {
+        Ok(serde_json::from_slice(&body)?)
+    } else {
+        Err(serde_json::from_slice(&body)?)
+    })
+}
+
+/// This needs no gateway: each looks in the journal before it delivers.
+fn cancel(id: u32, json: bool) -> Result<Result<(), SteerRefused>, Error> {
+    let cancelled = sessions::without_gateway()?.cancel_steer(id).map_err(|refusal| refusal.report());
+    Ok(cancelled.map(|steer| match json {
+        true => print_json(&steer),
+        false => outln!("steer {id} for session {} is cancelled", clean(&steer.session)),
+    }))
+}
+
+async fn list(args: &Args) -> Result<(), Error> {
+    let SessionList { sessions, warnings } = sessions::gather(&args.pick, args.session.as_deref()).await?;
+    let mut steers: Vec<_> = sessions.into_iter().flat_map(|session| session.steers).collect();
+    steers.sort_by_key(|steer| steer.id);
+    warn(&warnings);
+    if args.json {
+        print_json(&SteerList { steers, warnings });
+    } else if steers.is_empty() {
+        outln!("no steer is waiting");
+    } else {
+        for steer in &steers {
+            outln!("{}   steer {}", clean(&steer.session), draw_steer(steer));
+        }
+    }
+    Ok(())
+}

@@ -79,9 +79,8 @@ impl Sender {
         let named = (text("rollcall/session").or_else(header).map(|name| id(name, KeyedBy::Name)))
             .or_else(|| VENDOR_KEYS.into_iter().find_map(text).map(|name| id(name, KeyedBy::Vendor)));
         let connection = call.connection.filter(|_| named.is_none());
-        let codex = call.meta.and_then(|meta| meta.object("x-codex-turn-metadata"));
-        let of_codex = |key| codex.as_ref()?.str(key);
-        let window = text("windowId").or_else(|| of_codex("window_id"));
+        let codex_turn =
+            || Some(fingerprint::of_text(&call.meta?.object("x-codex-turn-metadata")?.str("turn_id")?));
         Self {
             named,
             // Hooks speak for the owner alone.
@@ -89,13 +88,11 @@ impl Sender {
                 .map(|id| fingerprint::of_text(&id)),
             connection: connection
                 .map(|key| SessionId { name: key.0.clone(), principal: call.principal.map(Arc::from) }),
-            turn: text("vscode.requestId")
-                .or_else(|| of_codex("turn_id"))
-                .map(|id| fingerprint::of_text(&id)),
+            turn: text("vscode.requestId").map(|id| fingerprint::of_text(&id)).or_else(codex_turn),
             signals: Signals {
                 messages: call.meta.and_then(|meta| meta.read("rollcall/messages")),
                 counter: call.meta.and_then(|meta| meta.read("rollcall/compactions")),
-                window: window.and_then(|id| id.rsplit_once(':')?.1.parse().ok()),
+                window: text("windowId").and_then(|id| id.rsplit_once(':')?.1.parse().ok()),
             },
         }
     }

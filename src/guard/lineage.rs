@@ -12,6 +12,7 @@ struct Process {
     /// In the platform's own unit. It tells the process from a later one with the same pid.
     started: u64,
     program: String,
+    suspended: bool,
 }
 
 impl Process {
@@ -38,6 +39,11 @@ pub fn agents_above() -> Vec<String> {
     keys
 }
 
+/// Whether the process has been stopped by a signal.
+pub fn is_suspended(pid: u32) -> bool {
+    inspect(pid).is_some_and(|process| process.suspended)
+}
+
 fn ancestors() -> impl Iterator<Item = Process> {
     iter::successors(inspect(std::process::id()), |process| inspect(process.parent)).skip(1)
 }
@@ -54,6 +60,7 @@ fn inspect(pid: u32) -> Option<Process> {
         parent: field(4)?.parse().ok()?,
         started: field(22)?.parse().ok()?,
         program: program.into(),
+        suspended: field(3)? == "T",
     })
 }
 
@@ -69,5 +76,6 @@ fn inspect(pid: u32) -> Option<Process> {
         parent: process.parent().map_or(0, Pid::as_u32),
         started: process.start_time(),
         program: process.name().to_string_lossy().into_owned(),
+        suspended: process.status() == sysinfo::ProcessStatus::Stop,
     })
 }

@@ -40,7 +40,7 @@ pub use call::{Admission, Call, Ticket};
 pub use delivery::Delivery;
 pub use hook::Moment;
 pub use identity::{ConnectionKey, SESSION_HEADER};
-pub use lineage::agents_above;
+pub use lineage::{agents_above, is_suspended};
 pub use overview::merge;
 pub use placement::{OutputShape, declare_note, drops_text};
 pub use steering::Refusal;

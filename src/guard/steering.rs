@@ -46,7 +46,7 @@ pub enum Refusal {
         open: String,
     },
     /// This many steers wait already.
-    #[error("the queue is full: {0} steers are waiting; `rollcall steer --cancel ID` makes room")]
+    #[error("the queue is full, at its limit of {0}; `rollcall steer --cancel ID` makes room")]
     QueueFull(usize),
     /// No steer with this id waits.
     #[error("no steer {0} is waiting: it has been delivered or cancelled, or never was")]

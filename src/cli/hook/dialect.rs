@@ -31,6 +31,7 @@ impl Client {
                 ("UserPromptSubmit", None),
                 ("PreToolUse", Some("mcp__.*")),
                 ("PostToolUse", None),
+                ("PostToolUseFailure", None),
                 ("Stop", None),
                 ("SubagentStop", None),
                 ("SessionEnd", None),

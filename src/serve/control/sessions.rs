@@ -1,0 +1,152 @@
+//! The control API's routes about sessions, steers and hooks, and what gateways ask of each other.
+
+use std::{sync::Arc, time::Duration};
+
+use futures_util::{FutureExt, future::join_all};
+use http::{Method, StatusCode, request::Parts};
+use hyper::body::Incoming;
+use serde::{Serialize, de::DeserializeOwned};
+use tokio::{task::spawn_blocking, time::timeout};
+
+use super::{
+    Client, ControlError, Controlled,
+    reply::{self, Refusal, Reply},
+};
+use crate::{
+    guard::{self, Moment},
+    report::api,
+    state::StateDir,
+};
+
+/// An agent waits while its hook, or one of its gateways, asks the others.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+/// Whether `path` is one of these routes.
+pub(super) fn serves(path: &str) -> bool {
+    ["/v1/sessions", "/v1/steers", "/v1/hook"].iter().any(|root| path.starts_with(root))
+}
+
+pub(super) async fn route(
+    controlled: &Arc<Controlled>,
+    head: &Parts,
+    body: Incoming,
+) -> Result<Reply, Refusal> {
+    let guard = &controlled.gateway.relay().guard;
+    let segments: Vec<_> = head.uri.path().split('/').skip(2).collect();
+    Ok(match (&head.method, &segments[..]) {
+        (&Method::GET, ["sessions"]) => {
+            let mut query = url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes());
+            let (guard, only) =
+                (guard.clone(), query.find(|(key, _)| key == "session").map(|(_, id)| id.into_owned()));
+            // Redacting thousands of sessions would hold up the calls on this thread.
+            off_thread(move || reply::json(&guard.sessions(only.as_deref()))).await?
+        }
+        (&Method::POST, ["sessions", "handover"]) => reply::json(&guard.hand_over(&reply::read(body).await?)),
+        (&Method::GET, ["steers"]) => reply::json(&guard.steers()),
+        (&Method::POST, ["steers"]) => steer(controlled, reply::read(body).await?).await?,
+        (&Method::POST, ["steers", "reload"]) => reply::json(&guard.reload_steers()),
+        (&Method::DELETE, ["steers", id]) => {
+            verdict(guard.cancel_steer(id.parse().map_err(bad("a steer's id"))?))
+        }
+        (&Method::POST, ["hook"]) => {
+            let report: api::HookReport = reply::read(body).await?;
+            let moment: Moment = report.moment.parse().map_err(bad("the moment"))?;
+            let servers =
+                if moment.tells_of_servers() { controlled.gateway.report().servers } else { Vec::new() };
+            reply::json(&guard.hook(moment, &report, &servers))
+        }
+        (&Method::POST, ["hook", "receipt"]) => {
+            reply::json(&guard.hook_receipt(reply::read(body).await?).map_err(bad("a steer's time"))?)
+        }
+        (method, _) => {
+            return Err(Refusal::new(
+                StatusCode::NOT_FOUND,
+                format!("there is no {method} {}", head.uri.path()),
+            ));
+        }
+    })
+}
+
+/// Lets the gateway's guard ask the others for their parts of a handover.
+pub(super) fn introduce(controlled: &Controlled) {
+    let (state, id) = (controlled.state.clone(), controlled.id.clone());
+    controlled.gateway.relay().guard.ask_siblings_with(move |request| {
+        let (state, id) = (state.clone(), id.clone());
+        async move {
+            let (awake, _suspended) = siblings(&state, &id).await;
+            let parts =
+                join_all(awake.iter().map(|sibling| sibling.post_briefly("/v1/sessions/handover", &request)));
+            let warn = |error: &ControlError| tracing::warn!("a handover may lack some calls: {error}");
+            parts.await.into_iter().filter_map(|part| part.inspect_err(warn).ok()).collect()
+        }
+        .boxed()
+    });
+}
+
+/// The other gateways hear of a steer before it is acknowledged, since the session's next result may be theirs.
+async fn steer(controlled: &Controlled, request: api::SteerRequest) -> Result<Reply, Refusal> {
+    let guard = controlled.gateway.relay().guard.clone();
+    let mut accepted = off_thread(move || guard.steer(&request)).await?;
+    if let Ok(receipt) = &mut accepted {
+        let (awake, suspended) = siblings(&controlled.state, &controlled.id).await;
+        let nudges =
+            awake.iter().chain(&suspended).map(|it| it.post_briefly::<Vec<String>>("/v1/steers/reload", &()));
+        let silent = join_all(nudges).await.into_iter().filter_map(Result::err);
+        receipt.warnings.extend(silent.map(|error| format!("{error}; its results may not carry this steer")));
+    }
+    Ok(verdict(accepted))
+}
+
+/// The other gateways: those that can answer, and those that are suspended.
+async fn siblings(state: &StateDir, own_id: &str) -> (Vec<Client>, Vec<Client>) {
+    let all = Client::all(state).await.unwrap_or_else(|error| {
+        tracing::warn!("the other gateways cannot be found: {error}");
+        Vec::new()
+    });
+    all.into_iter().filter(|client| client.id != own_id).partition(|client| !client.is_suspended())
+}
+
+impl Client {
+    /// Whether its process is stopped, as an agent's are after Ctrl-Z. Waiting for it would slow every other agent.
+    pub fn is_suspended(&self) -> bool {
+        self.id.split('-').next().and_then(|pid| pid.parse().ok()).is_some_and(guard::is_suspended)
+    }
+
+    /// [`post`](Self::post), for when an agent is waiting.
+    pub async fn post_briefly<T: DeserializeOwned>(
+        &self,
+        target: &str,
+        message: &impl Serialize,
+    ) -> Result<T, ControlError> {
+        let silent = |elapsed: tokio::time::error::Elapsed| ControlError::Unreachable {
+            id: self.id.clone(),
+            source: elapsed.into(),
+        };
+        timeout(PATIENCE, self.post(target, message)).await.map_err(silent)?
+    }
+}
+
+fn verdict(outcome: Result<impl Serialize, guard::Refusal>) -> Reply {
+    use guard::Refusal::*;
+    let refusal = match outcome {
+        Ok(message) => return reply::json(&message),
+        Err(refusal) => refusal,
+    };
+    let mut reply = reply::json(&refusal.report());
+    *reply.status_mut() = match refusal {
+        EmptyText | TextTooLong(_) => StatusCode::BAD_REQUEST,
+        UnknownSession(_) | UnknownSteer(_) => StatusCode::NOT_FOUND,
+        NotRunning(_) | WrongRun { .. } | BeingDelivered(_) => StatusCode::CONFLICT,
+        QueueFull(_) => StatusCode::TOO_MANY_REQUESTS,
+        Journal(_) => StatusCode::INSUFFICIENT_STORAGE,
+    };
+    reply
+}
+
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Refusal> {
+    spawn_blocking(work).await.map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error))
+}
+
+fn bad<E: std::fmt::Display>(what: &str) -> impl Fn(E) -> Refusal {
+    move |error| Refusal::new(StatusCode::BAD_REQUEST, format!("{what} cannot be read: {error}"))
+}
