@@ -69,6 +69,11 @@ enum Command {
     Refresh(refresh::Args),
     Restart(restart::Args),
     Logs(logs::Args),
+    Sessions(sessions::Args),
+    Steer(steer::Args),
+    Hook(hook::Args),
+    Trace(trace::Args),
+    Ui(ui::Args),
     Completions(completions::Args),
 }
 
@@ -85,6 +90,11 @@ impl Command {
             Self::Refresh(args) => refresh::run(args).await,
             Self::Restart(args) => restart::run(args).await,
             Self::Logs(args) => logs::run(args).await,
+            Self::Sessions(args) => sessions::run(args).await,
+            Self::Steer(args) => steer::run(args).await,
+            Self::Hook(args) => hook::run(args).await,
+            Self::Trace(args) => trace::run(args).await,
+            Self::Ui(args) => ui::run(args).await,
             Self::Completions(args) => completions::run(&args),
         }
     }

@@ -3,6 +3,7 @@
 mod client;
 mod reply;
 mod routes;
+mod sessions;
 
 use std::{
     convert::Infallible,
@@ -65,6 +66,7 @@ impl Control {
             .collect();
         let controlled =
             Arc::new(Controlled { gateway: gateway.clone(), state: state.clone(), id, front, configs });
+        sessions::introduce(&controlled);
         let tasks = Tasks::default();
         tasks.spawn(accept(listener, controlled));
         Ok(Self { path, _tasks: tasks })

@@ -11,6 +11,7 @@ use tokio::sync::broadcast::error::RecvError;
 use super::{
     Controlled,
     reply::{self, Refusal, Reply},
+    sessions,
 };
 use crate::{
     catalog::Scope,
@@ -50,6 +51,9 @@ pub(super) async fn answer(controlled: &Arc<Controlled>, request: Request<Incomi
 
 async fn route(controlled: &Arc<Controlled>, request: Request<Incoming>) -> Result<Reply, Refusal> {
     let (head, body) = request.into_parts();
+    if sessions::serves(head.uri.path()) {
+        return sessions::route(controlled, &head, body).await;
+    }
     let query = Query(
         url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect(),
     );
