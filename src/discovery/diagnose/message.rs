@@ -30,9 +30,7 @@ pub(super) fn rpc(method: &str, code: i64, text: &str, data: Option<&str>, scene
         (Cause::RpcError, METHOD_NOT_FOUND) => {
             failure.with_hint(format!("the server declares a capability and lacks its {method}; update it"))
         }
-        (Cause::RpcError, _) if scene.remote().is_some() => {
-            failure.with_hint("act on the server's message; its own log may say more")
-        }
+        
         _ => failure,
     }
 }

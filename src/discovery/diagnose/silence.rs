@@ -13,8 +13,7 @@ pub(super) fn timeout(setting: &str, limit: Duration, scene: &Scene, said: &Said
         (Stage::Connect, Some(_)) => {
             ("connection", "check the host and port, and any firewall or VPN on the way")
         }
-        (_, Some(_)) => ("answer", "look in the server's own log for what holds it up"),
-        (_, None) => ("answer", "see what it is doing with `rollcall logs SERVER`"),
+        _ => ("answer", "look in the server's log for what holds it up"),
     };
     let failure = silent(Cause::Timeout, &format!("no {awaited} came"), limit, scene)
         .with_hint(format!("{hint}; if it is only slow, raise \"{setting}\""));

@@ -1,32 +1,143 @@
 //! OAuth towards remote servers: logging in, keeping tokens, and renewing them.
+//!
+//! [`SignIn`] is the part with a person present, and writes the login's file. [`Login`] is the
+//! gateway's part: it reads that file, or uses client credentials, and never opens a browser.
 
-use http::HeaderValue;
+mod callback;
+mod network;
+mod renew;
+mod sign_in;
+mod store;
 
+use std::{sync::Arc, time::Instant};
+
+use http::{HeaderValue, StatusCode, header};
+use parking_lot::Mutex;
+use rmcp::transport::auth::WWWAuthenticateParams;
+
+pub use self::sign_in::{Granted, SignIn, log_out};
+use self::store::{Store, Token};
 use super::HttpAnswer;
 use crate::{config::Remote, state::StateDir};
 
 /// The source of one remote server's `Authorization` header.
-#[derive(Debug)]
-pub struct Login {}
+pub struct Login(Option<Arc<Source>>);
+
+struct Source {
+    remote: Remote,
+    store: Option<Store>,
+    held: Mutex<Held>,
+    /// Held during a renewal. It keeps the last one's failure for those who waited for it.
+    turn: tokio::sync::Mutex<Option<(Instant, String)>>,
+}
+
+#[derive(Clone, Default)]
+struct Held {
+    /// The login's file has been read.
+    is_known: bool,
+    token: Option<Token>,
+    /// The server's last `WWW-Authenticate` header, which leads to its authorization server.
+    challenge: Option<String>,
+}
 
 impl Login {
     /// The login for `remote`. Nothing is read until a header is asked for.
-    pub fn new(_remote: &Remote, _state: Option<&StateDir>) -> Self {
-        Self {}
+    pub fn new(remote: &Remote, state: Option<&StateDir>) -> Self {
+        let source = || Source {
+            remote: remote.clone(),
+            store: state.filter(|_| !remote.oauth.client_credentials).map(|state| Store::of(remote, state)),
+            held: Mutex::default(),
+            turn: tokio::sync::Mutex::default(),
+        };
+        Self((!remote.headers.contains_key(header::AUTHORIZATION)).then(|| Arc::new(source())))
     }
 
     /// The header for the next request: none without a login, or if the config has its own.
     pub async fn authorization(&self) -> Result<Option<HeaderValue>, String> {
-        Ok(None)
+        let Some(source) = &self.0 else { return Ok(None) };
+        let Some(token) = source.token()? else { return Ok(None) };
+        if !token.is_due() {
+            return Ok(Some(token.header));
+        }
+        match Box::pin(source.replace(Some(token.header.clone()))).await {
+            Err(reason) if !token.has_expired() => {
+                tracing::warn!("{reason}; the token in use is still valid");
+                Ok(Some(token.header))
+            }
+            replaced => replaced,
+        }
     }
 
     /// Tells logins apart: it stays the same when a token is renewed. It may read the login's file.
     pub fn identity(&self) -> Option<String> {
-        None
+        // An unreadable file is reported by the first request.
+        Some(self.0.as_ref()?.store.as_ref()?.load().ok()??.id)
     }
 
     /// Takes a 401 or 403, and says whether there is now another token to try once.
-    pub async fn rejected(&self, _answer: &HttpAnswer) -> Result<bool, String> {
-        Ok(false)
+    pub async fn rejected(&self, answer: &HttpAnswer) -> Result<bool, String> {
+        let Some(source) = &self.0 else { return Ok(false) };
+        let challenge = network::challenge(&answer.headers);
+        let asked = WWWAuthenticateParams::parse(challenge.as_deref().unwrap_or_default(), &answer.url);
+        let sent = answer.authorization.clone();
+        let next = if answer.status == StatusCode::UNAUTHORIZED || asked.is_invalid_token() {
+            source.held.lock().challenge = challenge;
+            source.replace(sent.clone()).await?
+        } else {
+            // A fresh token would be refused as well, but a login made since may have the permission.
+            if let (Some(store), Some(scopes), true) =
+                (&source.store, &asked.scope, asked.is_insufficient_scope())
+            {
+                store.want_scopes(scopes).await?;
+            }
+            source.held.lock().is_known = false;
+            source.token()?.map(|token| token.header)
+        };
+        Ok(next.is_some() && next != sent)
+    }
+}
+
+impl Source {
+    fn token(&self) -> Result<Option<Token>, String> {
+        let mut held = self.held.lock();
+        if let (false, Some(store)) = (held.is_known, &self.store) {
+            held.token = store.load()?.map(|login| Token::of(&login.credentials)).transpose()?;
+            held.is_known = true;
+        }
+        Ok(held.token.clone())
+    }
+
+    /// The header to use in place of `stale`. Callers that hold the same one share one renewal.
+    async fn replace(self: &Arc<Self>, stale: Option<HeaderValue>) -> Result<Option<HeaderValue>, String> {
+        let (source, asked) = (self.clone(), Instant::now());
+        // The task outlives a cancelled request, for as long as its own timeouts allow: the server
+        // has spent the old refresh token, and the login would be lost with the new one.
+        let renewal = tokio::spawn(async move {
+            let mut failed = source.turn.lock().await;
+            let Held { token, challenge, .. } = source.held.lock().clone();
+            if let Some(token) = token.filter(|token| token.succeeds(stale.as_ref())) {
+                return Ok(Some(token.header));
+            }
+            if let Some((_, reason)) = failed.as_ref().filter(|(at, _)| *at > asked) {
+                return Err(reason.clone());
+            }
+            let renewed = match &source.store {
+                Some(store) => renew::stored(&source.remote, store, stale.as_ref()).await,
+                None if source.remote.oauth.client_credentials => {
+                    renew::as_a_client(&source.remote, challenge.as_deref()).await.map(Some)
+                }
+                None => Ok(None),
+            };
+            let token = renewed.inspect_err(|reason| *failed = Some((Instant::now(), reason.clone())))?;
+            source.held.lock().token.clone_from(&token);
+            Ok(token.map(|token| token.header))
+        });
+        renewal.await.map_err(|error| error.to_string())?
+    }
+}
+
+impl std::fmt::Debug for Login {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Login").finish_non_exhaustive()
     }
 }

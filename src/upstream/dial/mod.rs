@@ -9,7 +9,7 @@ mod tls;
 
 use std::{
     fmt, io,
-    net::IpAddr,
+    net::{IpAddr, SocketAddr},
     sync::{Arc, OnceLock},
 };
 
@@ -28,6 +28,7 @@ use self::{proxy::Proxy, tls::Tls};
 /// Sent with every request; some firewalls refuse requests that have none.
 pub const USER_AGENT: &str = concat!("rollcall/", env!("CARGO_PKG_VERSION"));
 
+type AddressFilter = dyn Fn(IpAddr) -> bool + Send + Sync;
 type Resolver = dyn Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync;
 
 /// Opens connections. Clones share the trusted roots, which are read at the first `https` URL.
@@ -37,6 +38,8 @@ pub struct Dialer(Arc<Shared>);
 #[derive(Default)]
 struct Shared {
     resolver: Option<Box<Resolver>>,
+    /// Which addresses may be dialed directly; all if none.
+    allows: Option<Box<AddressFilter>>,
     proxies: OnceLock<Matcher>,
     tls: OnceCell<Tls>,
 }
@@ -61,14 +64,27 @@ impl Dialer {
     /// A dialer that asks `resolve` for a name's addresses, not the system, and uses no proxy.
     pub fn with_resolver(resolve: impl Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync + 'static) -> Self {
         let proxies = Matcher::builder().build_lossy().into();
-        Self(Arc::new(Shared { resolver: Some(Box::new(resolve)), proxies, tls: OnceCell::new() }))
+        Self(Arc::new(Shared { resolver: Some(Box::new(resolve)), proxies, ..Shared::default() }))
+    }
+
+    /// A dialer that connects to no address but those that `allows` passes, and to proxies.
+    pub fn only_to(allows: impl Fn(IpAddr) -> bool + Send + Sync + 'static) -> Self {
+        Self(Arc::new(Shared { allows: Some(Box::new(allows)), ..Shared::default() }))
+    }
+
+    /// The addresses of `url`'s host: at least one.
+    pub async fn resolve(&self, url: &Url) -> io::Result<Vec<SocketAddr>> {
+        tcp::resolve(url, self.0.resolver.as_deref()).await
     }
 
     /// Connects to an `http` or `https` URL. The caller sets the deadline.
     pub async fn dial(&self, url: &Url) -> Result<Dialed, DialError> {
         let proxy = self.proxy(url);
         let dialed = match &proxy {
-            None => self.connect(url).await.map(|stream| Dialed { stream, forward_proxy: None }),
+            None => self
+                .connect(url, self.0.allows.as_deref())
+                .await
+                .map(|stream| Dialed { stream, forward_proxy: None }),
             Some(proxy) => self.connect_through(proxy, url).await,
         };
         dialed.map_err(|error| DialError { proxy: proxy.map(|proxy| proxy.to_string()), ..error })
@@ -86,9 +102,15 @@ impl Dialer {
         Proxy::for_url(self.0.proxies.get_or_init(Matcher::from_env), url)
     }
 
-    async fn connect(&self, url: &Url) -> Result<Stream, DialError> {
-        let addresses = tcp::resolve(url, self.0.resolver.as_deref()).await;
-        let addresses = addresses.map_err(|error| DialError::at(url, Obstacle::Dns(error)))?;
+    async fn connect(&self, url: &Url, allows: Option<&AddressFilter>) -> Result<Stream, DialError> {
+        let no_address = |error| DialError::at(url, Obstacle::Dns(error));
+        let mut addresses = self.resolve(url).await.map_err(no_address)?;
+        addresses.retain(|address| allows.is_none_or(|allows| allows(address.ip())));
+        if addresses.is_empty() {
+            return Err(no_address(io::Error::other(
+                "its addresses are in a network that is not allowed here",
+            )));
+        }
         let socket = tcp::connect(addresses).await.map_err(|obstacle| DialError::at(url, obstacle))?;
         self.secure(Stream::Tcp(socket), url).await
     }
@@ -97,7 +119,7 @@ impl Dialer {
         if !matches!(proxy.url.scheme(), "http" | "https") {
             return Err(DialError::at(&proxy.url, Obstacle::ProxyScheme));
         }
-        let mut stream = self.connect(&proxy.url).await?;
+        let mut stream = self.connect(&proxy.url, None).await?;
         if url.scheme() == "http" {
             let authorization = proxy.authorization.clone();
             return Ok(Dialed { stream, forward_proxy: Some(ForwardProxy { authorization }) });

@@ -1,0 +1,207 @@
+//! A login with a person present: the authorization code flow, with PKCE.
+
+use http::{HeaderValue, Method, StatusCode, header};
+use rmcp::transport::auth::{AuthorizationCallback, OAuthClientConfig};
+use serde::Serialize;
+use serde_json::json;
+use url::Url;
+
+use super::{
+    callback::{Callback, parameter},
+    network::{self, Authority, REQUEST_TIMEOUT},
+    renew,
+    store::{Store, StoredLogin, Token, VERSION, add_scopes},
+};
+use crate::{
+    config::Remote,
+    report::redact::{clean, excerpt, register_token},
+    state::StateDir,
+    upstream::dial::Dialer,
+};
+
+/// A login that waits for its user to approve it at [`SignIn::url`].
+pub struct SignIn {
+    url: Url,
+    authority: Authority,
+    callback: Callback,
+    store: Store,
+    challenge: Option<String>,
+    /// The secret that dynamic registration gave.
+    client_secret: Option<String>,
+}
+
+/// What a login was granted.
+#[derive(Debug, Default, Serialize)]
+pub struct Granted {
+    /// The authorization server.
+    pub issuer: Option<String>,
+    /// The scopes; none if the server has none.
+    pub scopes: Vec<String>,
+}
+
+impl SignIn {
+    /// Finds the authorization server, and registers there if need be. It asks for `more_scopes`
+    /// beside those of the config or the server, of the last login, and of refusals since.
+    pub async fn begin(remote: &Remote, state: &StateDir, more_scopes: &[String]) -> Result<Self, String> {
+        let Refusal { is_refused, challenge } = Refusal::provoke(remote).await?;
+        let mut authority = Authority::discover(remote, challenge.as_deref()).await?;
+        if !authority.is_published && !is_refused {
+            return Err("the server asks for no login, and names no authorization server".into());
+        }
+        if authority.is_published && authority.metadata.code_challenge_methods_supported.is_none() {
+            return Err(
+                "the authorization server does not offer PKCE, without which a login is not safe".into()
+            );
+        }
+
+        let store = Store::of(remote, state);
+        let mut scopes = authority.scopes(remote).await;
+        // A file that cannot be read is about to be replaced.
+        if let Ok(Some(last)) = store.load()
+            && last.credentials.issuer.as_ref()
+                == authority.metadata.issuer.as_ref().or(Some(&authority.metadata.token_endpoint))
+        {
+            add_scopes(&mut scopes, last.credentials.granted_scopes.iter().chain(&last.wanted_scopes));
+        }
+        add_scopes(&mut scopes, more_scopes);
+        let scopes: Vec<&str> = scopes.iter().map(String::as_str).collect();
+
+        let callback = Callback::listen(remote.oauth.callback_port)
+            .await
+            .map_err(|error| format!("the port for the browser's return cannot be opened: {error}"))?;
+        let client_secret = introduce(&mut authority, remote, callback.url.as_str(), &scopes).await?;
+        let url = authority
+            .manager
+            .get_authorization_url(&scopes)
+            .await
+            .map_err(|error| authority.reason(&error))?;
+        let url =
+            Url::parse(&url).map_err(|error| format!("the authorization address is no URL: {error}"))?;
+        authority.check(&url)?;
+        Ok(Self { url, authority, callback, store, challenge, client_secret })
+    }
+
+    /// Gets a token with the config's client credentials, to show that they work.
+    pub async fn check_client(remote: &Remote) -> Result<(), String> {
+        let refusal = Refusal::provoke(remote).await?;
+        renew::as_a_client(remote, refusal.challenge.as_deref()).await.map(drop)
+    }
+
+    /// The page on which the user approves the login.
+    pub fn url(&self) -> &Url {
+        &self.url
+    }
+
+    /// Waits for a browser on this machine to come back, and gives the address that it came to.
+    pub async fn browser_returns(&self) -> Result<Url, String> {
+        let state = parameter(&self.url, "state").unwrap_or_default();
+        self.callback.visit(&state).await.map_err(|error| format!("the browser's return was missed: {error}"))
+    }
+
+    /// Whether `address` is where the browser ended up for this login.
+    pub fn is_answered_by(&self, address: &Url) -> bool {
+        let is_an_answer = ["code", "error"].iter().any(|name| parameter(address, name).is_some());
+        is_an_answer && parameter(address, "state") == parameter(&self.url, "state")
+    }
+
+    /// Exchanges the code in `address` for tokens, and stores them.
+    pub async fn finish(self, address: &Url) -> Result<Granted, String> {
+        let Self { authority, store, challenge, client_secret, .. } = self;
+        if let Some(error) = parameter(address, "error") {
+            let description = parameter(address, "error_description").map(|text| format!(": {text}"));
+            return Err(excerpt(
+                &format!("the login was refused ({error}){}", description.unwrap_or_default()),
+                400,
+            ));
+        }
+        let exchanged = async {
+            let answer = AuthorizationCallback::from_redirect_url(address.as_str())?;
+            register_token(&answer.code);
+            let issuer = answer.issuer.as_deref();
+            authority
+                .manager
+                .exchange_code_for_token_with_issuer(&answer.code, &answer.csrf_token, issuer)
+                .await
+        };
+        let credentials = authority.credentials_after(exchanged.await).await?;
+        Token::of(&credentials)?;
+        let granted = Granted {
+            issuer: credentials.issuer.as_deref().map(clean),
+            scopes: credentials.granted_scopes.iter().map(|scope| clean(scope)).collect(),
+        };
+        let id = format!("{:032x}", rand::random::<u128>());
+        let login = StoredLogin {
+            version: VERSION,
+            id,
+            challenge,
+            client_secret,
+            wanted_scopes: Vec::new(),
+            credentials,
+        };
+        store.save(&login, store.lock().await?).await?;
+        Ok(granted)
+    }
+}
+
+/// Forgets the login for `remote`, and says whether there was one.
+pub async fn log_out(remote: &Remote, state: &StateDir) -> Result<bool, String> {
+    Store::of(remote, state).remove().await
+}
+
+/// Settles who rollcall is to the authorization server: the config's client, its metadata document,
+/// or a client registered now, whose secret is returned.
+async fn introduce(
+    authority: &mut Authority,
+    remote: &Remote,
+    redirect: &str,
+    scopes: &[&str],
+) -> Result<Option<String>, String> {
+    let takes_documents = authority.metadata.additional_fields.get("client_id_metadata_document_supported")
+        == Some(&json!(true));
+    let document = remote.oauth.client_metadata_url.as_ref().filter(|_| takes_documents);
+    if let Some(id) = remote.oauth.client_id.as_ref().or(document) {
+        let mut client = OAuthClientConfig::new(id, redirect);
+        client.client_secret.clone_from(&remote.oauth.client_secret);
+        return authority
+            .manager
+            .configure_client(client)
+            .map(|()| None)
+            .map_err(|error| authority.reason(&error));
+    }
+    let client = authority.manager.register_client("rollcall", redirect, scopes).await.map_err(|error| {
+        format!(
+            "{}; put a client of your own in the entry's \"oauth\", or a key in its \"headers\"",
+            authority.reason(&error)
+        )
+    })?;
+    Ok(client.client_secret.inspect(|secret| register_token(secret)))
+}
+
+/// How the server answers a client without a token.
+#[derive(Default)]
+struct Refusal {
+    is_refused: bool,
+    challenge: Option<String>,
+}
+
+impl Refusal {
+    /// Sends a request that opens no session, and that a server with any guard at all refuses.
+    async fn provoke(remote: &Remote) -> Result<Self, String> {
+        let request = json!({"jsonrpc": "2.0", "id": 0, "method": "tools/list"});
+        let mut headers = remote.headers.clone();
+        headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        let dialer = Dialer::default();
+        let reply = dialer.send(Method::POST, &remote.url, headers, request.to_string().into());
+        let reply =
+            tokio::time::timeout(REQUEST_TIMEOUT, reply).await.unwrap_or_else(|late| Err(late.into()));
+        let head =
+            reply.map_err(|error| clean(&format!("{} could not be reached: {error}", remote.url)))?.head;
+        Ok(match head.status {
+            StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+                Self { is_refused: true, challenge: network::challenge(&head.headers) }
+            }
+            _ => Self::default(),
+        })
+    }
+}
