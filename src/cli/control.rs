@@ -8,14 +8,12 @@ use futures_util::{
     future::{join_all, try_join_all},
     stream::{self, SelectAll},
 };
-use notify::Watcher;
-use tokio::sync::Notify;
 
 use super::Error;
 use crate::{
     report::api::Status,
-    serve::control::{self, Client},
-    state::{self, StateDir},
+    serve::control::{Arrivals, Client},
+    state::StateDir,
 };
 
 pub const NONE_RUNNING: &str =
@@ -118,30 +116,14 @@ pub struct Following {
     target: String,
     joined: HashSet<Arc<str>>,
     streams: SelectAll<Pin<Box<dyn Stream<Item = Heard> + Send>>>,
-    arrivals: Arc<Notify>,
-    _watcher: notify::RecommendedWatcher,
+    arrivals: Arrivals,
 }
 
 impl Following {
     pub async fn start(pick: &Pick, target: String) -> Result<Self, Error> {
-        let folder = control::folder(&StateDir::of_user()?);
-        state::create_private_dir(&folder)?;
-        let arrivals = Arc::new(Notify::new());
-        let announce = arrivals.clone();
-        let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-            if !event.is_ok_and(|event| event.kind.is_access()) {
-                announce.notify_one();
-            }
-        })?;
-        watcher.watch(&folder, notify::RecursiveMode::NonRecursive)?;
-        let mut following = Self {
-            pick: pick.clone(),
-            target,
-            joined: HashSet::new(),
-            streams: SelectAll::new(),
-            arrivals,
-            _watcher: watcher,
-        };
+        let arrivals = Arrivals::watch(&StateDir::of_user()?)?;
+        let mut following =
+            Self { pick: pick.clone(), target, joined: HashSet::new(), streams: SelectAll::new(), arrivals };
         following.join_newcomers().await?;
         Ok(following)
     }
@@ -160,7 +142,7 @@ impl Following {
                     }
                     return Ok((id, line));
                 }
-                () = self.arrivals.notified() => self.join_newcomers().await?,
+                () = self.arrivals.next() => self.join_newcomers().await?,
             }
         }
     }

@@ -54,12 +54,14 @@ impl Client {
             .map(|entry| entry.path())
             .filter(|path| path.extension() == Some(EXTENSION.as_ref()))
         {
-            match platform::connect(&path).await.map_err(|error| error.kind()) {
+            let client = Self { id: path.file_stem().unwrap_or_default().to_string_lossy().into(), path };
+            match platform::connect(&client.path).await.map_err(|error| error.kind()) {
+                // macOS also refuses for a suspended process whose backlog is full.
+                Err(_) if client.is_suspended() => running.push(client),
                 Err(io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound) => {
-                    drop(fs::remove_file(path))
+                    drop(fs::remove_file(client.path))
                 }
-                _ => running
-                    .push(Self { id: path.file_stem().unwrap_or_default().to_string_lossy().into(), path }),
+                _ => running.push(client),
             }
         }
         running.sort_by_key(|client| (client.id.len(), client.id.clone()));

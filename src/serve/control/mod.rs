@@ -1,5 +1,6 @@
 //! The control API, on a socket that only the gateway's owner can open. `proto/` defines its messages.
 
+mod arrivals;
 mod client;
 mod reply;
 mod routes;
@@ -12,6 +13,7 @@ use std::{
     sync::Arc,
 };
 
+pub use arrivals::Arrivals;
 pub use client::{Client, ControlError};
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
