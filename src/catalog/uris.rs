@@ -35,7 +35,10 @@ impl Uris {
             let templates = &status.offer[List::Templates].entries;
             status.offer[List::Resources].entries.iter().chain(templates).for_each(|entry| claim(&entry.key));
             for tool in status.offer[List::Tools].entries.iter().filter(|tool| tool.definition.has(META)) {
-                map_app_uri(&mut tool.definition.clone(), |uri| (claim(uri), None).1);
+                map_app_uri(&mut tool.definition.clone(), |uri| {
+                    claim(uri);
+                    None
+                });
             }
             uris.templates.extend(templates.iter().map(|template| (literals(&template.key), index)));
         }

@@ -1,10 +1,13 @@
 //! What a request comes to, and how a server's absence reads to the client.
 
-use std::{fmt::Write, sync::Arc};
+use std::{
+    fmt::{self, Write},
+    sync::Arc,
+};
 
 use crate::{
     discovery::{Server, Unavailable},
-    report::{Report, ServerReport},
+    report::{Report, ServerReport, redact::excerpt},
     telemetry,
     upstream::Broken,
     wire::{Method, Object, Outcome, error, json, meta},
@@ -29,6 +32,15 @@ pub(super) struct Outage {
 impl From<Object> for NoResult {
     fn from(error: Object) -> Self {
         Self::Error(Box::new(error))
+    }
+}
+
+impl fmt::Display for NoResult {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Error(error) => f.write_str(&excerpt(&error.str("message").unwrap_or_default(), 300)),
+            Self::Outage(outage) => write!(f, "{} failed at {}", outage.server.name(), outage.why.failure),
+        }
     }
 }
 
@@ -70,7 +82,9 @@ impl Settled {
         match (&self.outage, &self.outcome) {
             (Some(outage), _) => {
                 span.server(outage.server.name());
-                outage.why.span.inspect(|discovery| span.link(*discovery));
+                if let Some(discovery) = outage.why.span {
+                    span.link(discovery);
+                }
                 span.finish(telemetry::Outcome::Failed(&outage.why.failure));
             }
             (None, Ok(result)) if result.get("isError") == Some(b"true") => {

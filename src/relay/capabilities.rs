@@ -2,10 +2,10 @@
 
 use bytes::Bytes;
 
-use crate::wire::{Method, Object};
+use crate::wire::{Method, Object, error};
 
 /// The stateless era's design for tasks, which cannot be bridged to the older one.
-pub(super) const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
 /// The capabilities that a question needs and the client lacks, as JSON.
 pub(super) fn lacking(declared: &Bytes, method: &Method, params: &Object) -> Option<&'static str> {
@@ -38,11 +38,21 @@ pub(super) fn is_url_mode(elicitation: &Object) -> bool {
 pub(super) fn without_tasks(mut capabilities: Object) -> Object {
     capabilities.remove("tasks");
     if has_tasks_extension(&capabilities) {
-        capabilities.update("extensions", |extensions| drop(extensions.remove(TASKS_EXTENSION)));
+        capabilities.update("extensions", |extensions| extensions.remove_all(&[TASKS_EXTENSION]));
     }
     capabilities
 }
 
-pub(super) fn has_tasks_extension(capabilities: &Object) -> bool {
+/// Refuses a stateless client that speaks of tasks without having declared them.
+pub(super) fn require_tasks_extension(declared: &Bytes) -> Result<(), Object> {
+    if has_tasks_extension(&Object::parse(declared).unwrap_or_default()) {
+        return Ok(());
+    }
+    let needed = serde_json::json!({"requiredCapabilities": {"extensions": {TASKS_EXTENSION: {}}}});
+    Err(error::new(error::MISSING_CAPABILITY, "tasks need the tasks extension")
+        .with("data", Object::of(&needed)))
+}
+
+fn has_tasks_extension(capabilities: &Object) -> bool {
     capabilities.object("extensions").is_some_and(|extensions| extensions.has(TASKS_EXTENSION))
 }

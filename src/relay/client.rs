@@ -31,6 +31,8 @@ pub struct Client {
     pub(super) transport: Transport,
     /// None for a lone request, which has nothing to come back to.
     pub(super) lasting: Option<Box<Lasting>>,
+    /// The client that owns a lone request's copies of servers.
+    pub(super) stand_in: OnceLock<Arc<Self>>,
 }
 
 /// What a client that outlasts one request has.
@@ -89,7 +91,13 @@ impl Client {
     }
 
     fn new(scope: Scope, transport: Transport, lasting: Option<Box<Lasting>>) -> Arc<Self> {
-        Arc::new(Self { scope, id: NEXT_ID.fetch_add(1, Ordering::Relaxed), transport, lasting })
+        Arc::new(Self {
+            scope,
+            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            transport,
+            lasting,
+            stand_in: OnceLock::new(),
+        })
     }
 
     /// The revision that `initialize` settled on.
@@ -106,6 +114,11 @@ impl Client {
             std::mem::replace(&mut *standalone, outbox.clone()).close();
         }
         outbox
+    }
+
+    /// Whose copies of servers the client uses.
+    pub(super) fn owner(&self) -> &Self {
+        self.stand_in.get().map_or(self, Arc::as_ref)
     }
 
     pub(super) fn session(&self) -> Option<&Session> {

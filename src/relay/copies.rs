@@ -1,8 +1,12 @@
 //! `"sharing": "per-session"`: a copy of the server for each client that calls it.
 
 use std::{
+    hash::{BuildHasher, RandomState},
     num::NonZero,
-    sync::{Arc, Weak, atomic::Ordering},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use lru::LruCache;
@@ -10,7 +14,7 @@ use parking_lot::Mutex;
 
 use super::{Client, Relay, answer::NoResult, caller::Caller};
 use crate::{
-    catalog::{Catalog, Scope},
+    catalog::Catalog,
     config::Sharing,
     discovery::{Audience, Server},
     guard,
@@ -24,8 +28,10 @@ const MAX_STAND_INS: NonZero<usize> = NonZero::new(1024).unwrap();
 /// All copies, of all clients.
 pub(super) struct Copies {
     all: Mutex<Vec<Weak<Server>>>,
+    are_wanted: AtomicBool,
     /// Stateless clients have no session, so those that look alike share copies through a stand-in.
     stand_ins: Mutex<LruCache<u64, Arc<Client>>>,
+    secret: RandomState,
 }
 
 /// One client's copies, which end with it.
@@ -44,7 +50,12 @@ impl Drop for OwnCopies {
 
 impl Default for Copies {
     fn default() -> Self {
-        Self { all: Mutex::default(), stand_ins: Mutex::new(LruCache::sparse(MAX_STAND_INS)) }
+        Self {
+            all: Mutex::default(),
+            are_wanted: AtomicBool::new(false),
+            secret: RandomState::new(),
+            stand_ins: Mutex::new(LruCache::sparse(MAX_STAND_INS)),
+        }
     }
 }
 
@@ -55,21 +66,31 @@ impl Copies {
         all.iter().filter_map(Weak::upgrade).filter(|copy| copy.state() != State::Idle).collect()
     }
 
-    fn owner_for(&self, caller: &Caller) -> Arc<Client> {
-        if caller.client.lasting.is_some() {
-            return caller.client.clone();
+    /// Gives a lone request its stand-in, where any server has copies.
+    pub fn find_stand_in(&self, caller: &Caller) {
+        if caller.client.lasting.is_none() && self.are_wanted.load(Ordering::Relaxed) {
+            self.owner_for(caller);
         }
-        let session = caller
-            .meta
-            .as_ref()
-            .and_then(|meta| meta.get("rollcall/session"))
-            .or(caller.header(guard::SESSION_HEADER).map(str::as_bytes));
-        let key =
-            xxhash_rust::xxh3::xxh3_64(&[&caller.capabilities()[..], session.unwrap_or_default()].concat());
-        self.stand_ins
-            .lock()
-            .get_or_insert(key, || Client::with_session(Scope::All, &format!("{key:016x}")))
-            .clone()
+    }
+
+    /// Notes whether any of these servers has copies.
+    pub fn expect_for(&self, servers: &[Arc<Server>]) {
+        let are_wanted = servers.iter().any(|server| server.config.options.sharing == Sharing::PerSession);
+        self.are_wanted.store(are_wanted, Ordering::Relaxed);
+    }
+
+    fn owner_for<'a>(&self, caller: &'a Caller) -> &'a Client {
+        let client = &caller.client;
+        if client.lasting.is_some() {
+            return client;
+        }
+        client.stand_in.get_or_init(|| {
+            let in_meta = caller.meta.as_ref().and_then(|meta| meta.get("rollcall/session"));
+            let session = in_meta.or(caller.header(guard::SESSION_HEADER).map(str::as_bytes));
+            let key = self.secret.hash_one((&client.scope, caller.capabilities(), session));
+            let stand_in = || Client::with_session(client.scope.clone(), &format!("{key:016x}"));
+            self.stand_ins.lock().get_or_insert(key, stand_in).clone()
+        })
     }
 }
 
@@ -116,7 +137,7 @@ impl Relay {
 
     /// What the client sees: the common catalog, unless it has copies whose lists may differ.
     pub(super) fn catalog_of(&self, client: &Client) -> Arc<Catalog> {
-        let copies = client.lasting.as_ref().map(|lasting| lasting.copies.lock());
+        let copies = client.owner().lasting.as_ref().map(|lasting| lasting.copies.lock());
         let Some(mut copies) = copies.filter(|copies| !copies.servers.is_empty()) else {
             return self.catalog(&client.scope);
         };

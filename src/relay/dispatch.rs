@@ -41,7 +41,9 @@ struct Registration(Arc<Client>, Id);
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.0.lasting.as_ref().map(|lasting| lasting.requests.lock().remove(&self.1));
+        if let Some(lasting) = &self.0.lasting {
+            lasting.requests.lock().remove(&self.1);
+        }
     }
 }
 
@@ -54,6 +56,7 @@ impl Relay {
             let reply = reply(caller, &request.method, Settled { outcome: Err(refusal), outage: None });
             return Box::pin(std::future::ready(Some(Reply { standing: Standing::Refused, ..reply })));
         }
+        self.copies.find_stand_in(&caller);
         caller.shed_headers();
         let relay = self.clone();
         let Some(lasting) = &caller.client.lasting else {
@@ -83,18 +86,19 @@ impl Relay {
     pub fn notification(&self, client: &Arc<Client>, notification: Notification) {
         let Notification { method, params } = &notification;
         let mut span = self.context.telemetry.call(method.label(), Carrier::default(), Carrier::default());
-        client.revision().inspect(|revision| span.client(client.transport, revision.as_str(), None));
+        if let Some(revision) = client.revision() {
+            span.client(client.transport, revision.as_str(), None);
+        }
         match method {
             Method::Initialized => self.release_questions(client),
             Method::Progress => self.progress_of_question(client, notification),
             Method::Cancelled => {
-                let id = params.bytes("requestId").and_then(Id::new);
-                let request = client
-                    .lasting
-                    .as_ref()
-                    .zip(id)
-                    .and_then(|(lasting, id)| lasting.requests.lock().remove(&id));
-                request.inspect(AbortHandle::abort);
+                if let Some(lasting) = &client.lasting
+                    && let Some(id) = params.bytes("requestId").and_then(Id::new)
+                    && let Some(request) = lasting.requests.lock().remove(&id)
+                {
+                    request.abort();
+                }
             }
             Method::RootsChanged | Method::Other(_) => self.tell_own_servers(client, &notification),
             _ => {}

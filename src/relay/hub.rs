@@ -79,7 +79,9 @@ impl Hub {
         topics: HashMap<String, Interest>,
     ) {
         let mut listener = Listener { client: client.clone(), stream, lists: Default::default(), topics };
-        lists.iter().for_each(|&list| listener.lists[kind_of(list)] = Some(Told::default()));
+        for &list in lists {
+            listener.lists[kind_of(list)] = Some(Told::default());
+        }
         let _replaced = self.state.lock().listeners.insert(seat, listener);
     }
 
@@ -148,7 +150,7 @@ impl Hub {
         }
         state.announce(reason, |client, kind| {
             let is_concerned =
-                client.scope.includes(server.name()) && owner.is_none_or(|owner| owner == client.id);
+                client.scope.includes(server.name()) && owner.is_none_or(|owner| owner == client.owner().id);
             lists.iter().copied().find(|&list| is_concerned && kind_of(list) == kind)
         });
     }
@@ -236,10 +238,7 @@ fn part_below<'a>(subscribed: &Topic, updated: &'a Topic) -> Option<&'a str> {
 /// A notification with the id of the listen that it goes to, and never the server's own.
 pub(super) fn tagged(mut notification: Notification, tag: Option<&Id>) -> Outgoing {
     let mut meta = notification.params.object(meta::META).unwrap_or_default();
-    match tag {
-        Some(tag) => meta.set(meta::SUBSCRIPTION, tag.raw().clone()),
-        None => drop(meta.remove(meta::SUBSCRIPTION)),
-    }
+    meta.set_or_remove(meta::SUBSCRIPTION, tag.map(|tag| tag.raw().clone()));
     super::translate::put_meta(&mut notification.params, meta);
     notification.encode().into()
 }

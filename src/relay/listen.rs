@@ -2,16 +2,19 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use futures_util::future::join_all;
+
 use super::{
     Relay,
     answer::{Answer, NoResult},
     caller::Caller,
-    capabilities::{TASKS_EXTENSION, has_tasks_extension},
+    capabilities::require_tasks_extension,
     hub::{Hub, Seat, tagged},
     requests::{required, resource_not_found},
 };
 use crate::{
     discovery::{Interest, Level, List, Server, Topic},
+    report::redact::excerpt,
     wire::{Method, Notification, Object, error, json, meta},
 };
 
@@ -42,13 +45,8 @@ impl Relay {
         if uris.len() + tasks.len() > MAX_SUBSCRIPTIONS {
             return Err(too_many());
         }
-        if !tasks.is_empty()
-            && !has_tasks_extension(&Object::parse(&caller.capabilities()).unwrap_or_default())
-        {
-            let needed = serde_json::json!({"requiredCapabilities": {"extensions": {TASKS_EXTENSION: {}}}});
-            return Err(error::new(error::MISSING_CAPABILITY, "taskIds needs the tasks extension")
-                .with("data", json::encode(&needed))
-                .into());
+        if !tasks.is_empty() {
+            require_tasks_extension(&caller.capabilities())?;
         }
 
         let (mut honoured, mut lists, mut topics) = (Object::default(), Vec::new(), HashMap::new());
@@ -56,8 +54,13 @@ impl Relay {
             honoured.set(key, "true");
             lists.push(list);
         }
-        for uri in &uris {
-            topics.extend(self.interest_in(caller, uri).await.ok().map(|interest| (uri.clone(), interest)));
+        // All at once, so that a stateless server is told of them in one listen.
+        let interests = join_all(uris.iter().map(|uri| self.interest_in(caller, uri))).await;
+        for (uri, interest) in uris.iter().zip(interests) {
+            match interest {
+                Ok(interest) => drop(topics.insert(uri.clone(), interest)),
+                Err(refusal) => tracing::info!("a listen goes without {}: {refusal}", excerpt(uri, 200)),
+            }
         }
         for (id, task) in tasks.iter().filter_map(|id| Some((id, self.tasks.get(caller, id)?))) {
             topics.extend(
@@ -111,7 +114,9 @@ impl Relay {
         let name = required(params, "level")?;
         let level: Level =
             name.parse().map_err(|_| NoResult::invalid(format!("Unknown log level: {name}")))?;
-        caller.client.lasting.as_ref().inspect(|lasting| *lasting.level.lock() = Some(level));
+        if let Some(lasting) = &caller.client.lasting {
+            *lasting.level.lock() = Some(level);
+        }
         self.catalog_of(&caller.client).members.iter().for_each(|member| member.server.want_logs(level));
         Ok(Object::default())
     }

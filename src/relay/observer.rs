@@ -88,10 +88,9 @@ impl Relay {
 
     fn told(&self, server: &Arc<Server>, connection: &Arc<Connection>, mut notification: Notification) {
         let update = |key, topic: fn(String) -> Topic| {
-            notification
-                .params
-                .str(key)
-                .inspect(|name| self.hub.update(server, &topic(name.to_string()), key, &notification));
+            if let Some(name) = notification.params.str(key) {
+                self.hub.update(server, &topic(name.into()), key, &notification);
+            }
         };
         let session = || self.sole_client_of(server).filter(|client| self.hub.session(client.id).is_some());
         let client = match notification.method {

@@ -20,7 +20,7 @@ use crate::{
     wire::{Message, Method, Object, Request, error, json},
 };
 
-/// What our own `requestState` starts with. Any other is a stateless server's.
+/// What our own `requestState` starts with.
 const HANDLE: &str = "rollcall:";
 /// The state after a server asked for URLs to be visited, when no call is kept open.
 const AFTER_VISITS: &str = "rollcall:visits";
@@ -87,7 +87,7 @@ impl Relay {
 
         let mut table = self.parking.0.lock();
         if table.len() >= settings.limits.parked_calls {
-            parked.give_up("too many calls wait for their clients");
+            parked.give_up("too many calls wait for their clients (limits.parkedCalls)");
             let fault = Fault::Limit { setting: "limits.parkedCalls", limit: settings.limits.parked_calls };
             return Err(NoResult::broken(&errand.server, &Broken { fault, may_have_run: true }));
         }
@@ -96,23 +96,24 @@ impl Relay {
         self.context.tasks.spawn(async move {
             drop(timeout_at(expiry.into(), claimed).await);
             let expired = relay.upgrade().and_then(|relay| relay.parking.0.lock().remove(&handle));
-            expired
-                .into_iter()
-                .for_each(|parked| parked.give_up("the client did not come back with an answer in time"));
+            if let Some(parked) = expired {
+                parked.give_up("the client did not come back with an answer in time (parkTimeout)");
+            }
         });
         Ok(result)
     }
 
     /// The call that this request is a retry of, with its question answered or put back to be asked again.
     pub(super) fn unpark(&self, caller: &Caller, errand: &Errand) -> Result<Option<Box<Flight>>, NoResult> {
-        let handle = errand
-            .params
-            .str("requestState")
-            .filter(|state| caller.is_stateless() && state.starts_with(HANDLE));
-        let is_bridged = || {
-            errand.server.status().offer.agreement.is_none_or(|agreement| !agreement.revision.is_stateless())
+        // A handshake-era server issues no state, and would take a retry for a new call and run it again.
+        let is_ours = |state: &str| match errand.server.status().offer.agreement {
+            Some(agreement) => !agreement.revision.is_stateless(),
+            None => state.starts_with(HANDLE),
         };
-        let Some(handle) = handle.filter(|_| is_bridged()) else { return Ok(None) };
+        let state = errand.params.str("requestState");
+        let Some(handle) = state.filter(|state| caller.is_stateless() && is_ours(state)) else {
+            return Ok(None);
+        };
         let answers = errand.params.object("inputResponses").unwrap_or_default();
         if handle == AFTER_VISITS {
             let is_accepted = |answer: &Bytes| {

@@ -11,7 +11,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Client, Outbox, Outgoing, Relay, caller::Caller, capabilities::lacking, flight::Errand};
 use crate::{
-    discovery::{Lease, Server},
+    discovery::{Audience, Lease, Server},
     upstream::Connection,
     wire::{Id, Method, Notification, Object, Outcome, Request, Response, error, json, meta},
 };
@@ -30,17 +30,43 @@ pub(super) struct Questions {
 
 /// Who waits for an answer.
 pub(super) enum Asker {
-    Server { connection: Weak<Connection>, id: Id, progress_token: Option<Bytes> },
+    Server {
+        connection: Weak<Connection>,
+        id: Id,
+        progress_token: Option<Bytes>,
+        /// The task that the question is about, as the server names it.
+        related_task: Option<Bytes>,
+    },
     Round(oneshot::Sender<Outcome>),
 }
 
 impl Asker {
-    fn answer(self, outcome: Outcome) {
+    fn answer(self, mut outcome: Outcome) {
         match self {
-            Self::Server { connection, id, .. } => {
-                drop(connection.upgrade().inspect(|connection| connection.respond(&id, &outcome)))
+            Self::Server { connection, id, related_task, .. } => {
+                if let (Ok(result), Some(task)) = (&mut outcome, related_task) {
+                    result.update(meta::META, |meta| meta.set(meta::RELATED_TASK, task));
+                }
+                if let Some(connection) = connection.upgrade() {
+                    connection.respond(&id, &outcome);
+                }
             }
             Self::Round(round) => drop(round.send(outcome)),
+        }
+    }
+
+    fn refuse(self, code: i64, reason: &str) {
+        self.answer(Err(error::new(code, reason)));
+    }
+
+    fn is_gone(&self) -> bool {
+        matches!(self, Self::Server { connection, .. } if connection.strong_count() == 0)
+    }
+
+    fn is_request(&self, from: &Arc<Connection>, request: &Id) -> bool {
+        match self {
+            Self::Server { connection, id, .. } => connection.as_ptr() == Arc::as_ptr(from) && id == request,
+            Self::Round(_) => false,
         }
     }
 }
@@ -55,27 +81,22 @@ impl Client {
         asker: Asker,
         stream: &Outbox,
     ) -> Option<u64> {
-        let refuse = |asker: Asker, code, reason: &str| (asker.answer(Err(error::new(code, reason))), None).1;
         let (Some(lasting), Some(session)) = (&self.lasting, self.session()) else {
-            return refuse(
-                asker,
-                error::INTERNAL_ERROR,
-                "this client can be asked only during one of its calls",
-            );
+            asker.refuse(error::INTERNAL_ERROR, "this client can be asked only during one of its calls");
+            return None;
         };
         if let Some(needed) = lacking(&session.capabilities, method, &params) {
-            return refuse(asker, error::METHOD_NOT_FOUND, &format!("the client has not declared {needed}"));
+            asker.refuse(error::METHOD_NOT_FOUND, &format!("the client has not declared {needed}"));
+            return None;
         }
         let mut questions = lasting.questions.lock();
         if questions.open.len() >= MAX_OPEN {
-            questions.open.retain(|_, asker| !matches!(asker, Asker::Server { connection, .. } if connection.strong_count() == 0));
+            questions.open.retain(|_, asker| !asker.is_gone());
         }
         if questions.open.len() >= MAX_OPEN || !stream.has_room() {
-            return refuse(
-                asker,
-                error::INTERNAL_ERROR,
-                "the client does not read its stream, or has too many requests unanswered",
-            );
+            let reason = "the client does not read its stream, or has too many requests unanswered";
+            asker.refuse(error::INTERNAL_ERROR, reason);
+            return None;
         }
         questions.last_id += 1;
         let id = questions.last_id;
@@ -105,7 +126,9 @@ impl Relay {
     pub fn response(&self, client: &Client, Response { id, outcome }: Response) {
         let asker = client.lasting.as_ref().zip(id.as_ref().and_then(Id::minted));
         let asker = asker.and_then(|(lasting, id)| lasting.questions.lock().open.remove(&id));
-        asker.into_iter().for_each(|asker| asker.answer(outcome.clone()));
+        if let Some(asker) = asker {
+            asker.answer(outcome);
+        }
     }
 
     /// Deals with a question that came during a call. Gives it back if the call has to be parked for it.
@@ -116,6 +139,12 @@ impl Relay {
         lease: &Lease,
         question: Request,
     ) -> Option<Request> {
+        if question.method == Method::ListRoots && self.withholds_roots(&lease.server) {
+            let reason =
+                "clients share this server, so it gets no roots; with \"sharing\": \"per-session\" it does";
+            lease.connection.respond(&question.id, &Err(error::new(error::METHOD_NOT_FOUND, reason)));
+            return None;
+        }
         if !caller.is_stateless() {
             self.release_questions(&caller.client);
             self.relay_question(
@@ -138,6 +167,12 @@ impl Relay {
         None
     }
 
+    /// A server keeps roots for all its later calls, so one client's would hold for the next client too.
+    fn withholds_roots(&self, server: &Server) -> bool {
+        matches!(server.audience, Audience::Everyone)
+            && !self.context.settings().shared_capabilities.contains_key("roots")
+    }
+
     pub(super) fn relay_question(
         &self,
         client: &Arc<Client>,
@@ -147,8 +182,13 @@ impl Relay {
         stream: &Outbox,
     ) {
         let Request { id, method, mut params } = question;
-        let progress_token = params.object(meta::META).and_then(|meta| meta.bytes(meta::PROGRESS_TOKEN));
-        let asker = Asker::Server { connection: Arc::downgrade(connection), id, progress_token };
+        let meta = params.object(meta::META).unwrap_or_default();
+        let asker = Asker::Server {
+            connection: Arc::downgrade(connection),
+            id,
+            progress_token: meta.bytes(meta::PROGRESS_TOKEN),
+            related_task: meta.bytes(meta::RELATED_TASK),
+        };
         // A question about a task is for the task's owner, whoever has a call in flight.
         let owner = self.tasks.expose_related(server, &mut params).filter(|owner| owner.id != client.id);
         let elsewhere = owner.as_ref().and_then(|owner| owner.standalone());
@@ -175,12 +215,18 @@ impl Relay {
         from: &Arc<Connection>,
         Notification { params, .. }: Notification,
     ) {
-        let withdrawn = params.bytes("requestId").and_then(Id::new);
-        let is_it = |asker: &Asker| matches!(asker, Asker::Server { connection, id, .. } if connection.as_ptr() == Arc::as_ptr(from) && Some(id) == withdrawn.as_ref());
+        let Some(withdrawn) = params.bytes("requestId").and_then(Id::new) else { return };
         for client in self.hub.sessions() {
             let Some((lasting, stream)) = client.lasting.as_ref().zip(client.standalone()) else { continue };
-            let id = lasting.questions.lock().open.iter().find(|(_, asker)| is_it(asker)).map(|(id, _)| *id);
-            id.inspect(|&id| client.withdraw(id, params.clone(), &stream));
+            let questions = lasting.questions.lock();
+            let id = questions
+                .open
+                .iter()
+                .find_map(|(id, asker)| asker.is_request(from, &withdrawn).then_some(*id));
+            drop(questions);
+            if let Some(id) = id {
+                return client.withdraw(id, params, &stream);
+            }
         }
     }
 
@@ -191,9 +237,10 @@ impl Relay {
         let Some((lasting, id)) = client.lasting.as_ref().zip(id) else { return };
         if let Some(Asker::Server { connection, progress_token: Some(token), .. }) =
             lasting.questions.lock().open.get(&id)
+            && let Some(connection) = connection.upgrade()
         {
             progress.params.set(meta::PROGRESS_TOKEN, token.clone());
-            connection.upgrade().inspect(|connection| connection.send(progress.encode()));
+            connection.send(progress.encode());
         }
     }
 
@@ -213,9 +260,11 @@ impl Relay {
 
     /// Fails all that a client was asked, now that it can answer no more.
     pub fn abandon_questions(&self, client: &Client) {
-        let open = client.lasting.as_ref().map(|lasting| std::mem::take(&mut lasting.questions.lock().open));
-        let gone = || Err(error::new(error::INTERNAL_ERROR, "the client has gone"));
-        open.into_iter().flatten().for_each(|(_, asker)| asker.answer(gone()));
+        let Some(lasting) = &client.lasting else { return };
+        let open = std::mem::take(&mut lasting.questions.lock().open);
+        for asker in open.into_values() {
+            asker.refuse(error::INTERNAL_ERROR, "the client has gone");
+        }
     }
 }
 

@@ -21,7 +21,9 @@ impl Relay {
         let name = required(&params, "name")?;
         let prompt = self.find(&caller.client, List::Prompts, &name).await?;
         caller.span.target(&name, prompt.entry.is_some());
-        prompt.entry.as_ref().inspect(|entry| caller.span.upstream_target(&entry.key));
+        if let Some(entry) = &prompt.entry {
+            caller.span.upstream_target(&entry.key);
+        }
         prompt.rename(&mut params, &name);
         self.forward(caller, &mut Errand::new(prompt.server, Method::GetPrompt, params)).await
     }
@@ -30,14 +32,23 @@ impl Relay {
     pub(super) async fn read_resource(self: &Arc<Self>, caller: &mut Caller, params: Object) -> Answer {
         let uri = required(&params, "uri")?;
         caller.span.uri(&uri);
+        let located = self.locate(&caller.client, &uri).await;
+        let is_guess = located.len() > 1;
         let mut first_refusal = None;
-        for (server, own_uri) in self.locate(&caller.client, &uri).await {
+        for (server, own_uri) in located {
             let mut errand = Errand::new(server, Method::ReadResource, params.clone());
             if own_uri != uri {
                 errand.params.set("uri", json::string(&own_uri));
             }
             match self.forward(caller, &mut errand).await {
-                Ok(result) => return Ok(result),
+                Ok(result) => {
+                    if is_guess {
+                        // A retry carries the client's answers, which are for this server alone.
+                        self.hand_out(&self.catalog_of(&caller.client), &errand.server, &uri);
+                    }
+                    return Ok(result);
+                }
+                Err(NoResult::Error(refusal)) if is_guess && is_not_found(&refusal) => {}
                 Err(refusal) => first_refusal = first_refusal.or(Some(refusal)),
             }
         }
@@ -91,6 +102,10 @@ pub(super) fn required(params: &Object, key: &str) -> Result<String, NoResult> {
         .str(key)
         .map(String::from)
         .ok_or_else(|| NoResult::invalid(format!("\"{key}\" is missing, or is not a string")))
+}
+
+fn is_not_found(refusal: &Object) -> bool {
+    matches!(error::code(refusal), error::RESOURCE_NOT_FOUND | error::INVALID_PARAMS)
 }
 
 pub(super) fn resource_not_found(caller: &Caller, uri: &str) -> NoResult {

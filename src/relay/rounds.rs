@@ -45,7 +45,9 @@ impl Rounds {
         }
         if offset != 0.0 {
             report.set("progress", json::encode(&(value + offset)));
-            report.read::<f64>("total").inspect(|total| report.set("total", json::encode(&(total + offset))));
+            if let Some(total) = report.read::<f64>("total") {
+                report.set("total", json::encode(&(total + offset)));
+            }
         }
         self.progress = Some(value + offset);
         true
@@ -87,15 +89,8 @@ impl Relay {
             .await?
             .into_iter()
             .fold(Object::default(), |answers, (key, answer)| answers.with(key, answer));
-        for (key, value) in [
-            ("inputResponses", answers.is_edited().then(|| answers.into())),
-            ("requestState", result.bytes("requestState")),
-        ] {
-            match value {
-                Some(value) => errand.params.set(key, value),
-                None => drop(errand.params.remove(key)),
-            }
-        }
+        errand.params.set_or_remove("inputResponses", answers.is_edited().then(|| answers.into()));
+        errand.params.set_or_remove("requestState", result.bytes("requestState"));
         Ok(())
     }
 }

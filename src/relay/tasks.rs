@@ -13,6 +13,7 @@ use super::{
     Client, REMEMBERED, Relay,
     answer::{Answer, NoResult},
     caller::Caller,
+    capabilities::require_tasks_extension,
     flight::{Errand, Flight},
     requests::required,
 };
@@ -134,6 +135,9 @@ impl Relay {
         method: &Method,
         params: Object,
     ) -> Answer {
+        if caller.is_stateless() {
+            require_tasks_extension(&caller.capabilities())?;
+        }
         let id = required(&params, TASK_ID)?;
         let task =
             self.tasks.get(caller, &id).ok_or_else(|| NoResult::invalid(format!("Unknown task: {id}")))?;

@@ -56,7 +56,9 @@ impl Relay {
             Admission::Admitted(ticket) => (Some(ticket), None),
             Admission::Refused(ticket, refusal) => (Some(ticket), Some(refusal)),
         };
-        ticket.as_ref().inspect(|ticket| caller.span.session(ticket.session()));
+        if let Some(ticket) = &ticket {
+            caller.span.session(ticket.session());
+        }
 
         let mut settled = settle(match (refusal, tool) {
             (Some(refusal), _) => Ok(refusal),
@@ -64,7 +66,9 @@ impl Relay {
             (None, Some(Err(no_result))) => Err(no_result),
             (None, Some(Ok(tool))) => self.forward_call(caller, tool, &name, &params).await,
         });
-        settled.outcome.as_ref().inspect(|result| caller.span.result(result.original())).ok();
+        if let Ok(result) = &settled.outcome {
+            caller.span.result(result.original());
+        }
         let Some(ticket) = ticket else { return (settled, None) };
         let shape = entry.map(|entry| OutputShape::of_tool(&entry.definition)).unwrap_or_default();
         let delivery = ticket.finish(&mut settled.outcome, shape, &mut caller.span).await;
@@ -82,7 +86,9 @@ impl Relay {
         loop {
             let mut errand = Errand::new(tool.server.clone(), Method::CallTool, params.clone());
             tool.rename(&mut errand.params, name);
-            tool.entry.as_ref().inspect(|entry| caller.span.upstream_target(&entry.key));
+            if let Some(entry) = &tool.entry {
+                caller.span.upstream_target(&entry.key);
+            }
             errand.headers = param_headers(caller, &tool, params)?;
             match self.forward(caller, &mut errand).await {
                 // The tool's schema has changed since it was listed, and the server has run nothing.

@@ -40,13 +40,15 @@ pub(super) fn params_for(
                 session.map_or("{}".into(), |session| session.stateless_capabilities.clone()),
             );
             meta.set(meta::CLIENT_INFO, caller.info().unwrap_or(meta::IDENTITY));
-            caller.level().inspect(|level| meta.set(meta::LOG_LEVEL, json::string(&level.to_string())));
+            if let Some(level) = caller.level() {
+                meta.set(meta::LOG_LEVEL, json::string(&level.to_string()));
+            }
             params.remove("task");
         }
         // A server of both eras would take the request for a stateless one.
         (true, false) => {
-            ERA_KEYS.into_iter().for_each(|key| drop(meta.remove(key)));
-            ["task", "inputResponses", "requestState"].into_iter().for_each(|key| drop(params.remove(key)));
+            meta.remove_all(&ERA_KEYS);
+            params.remove_all(&["task", "inputResponses", "requestState"]);
         }
         _ => {}
     }
@@ -55,7 +57,9 @@ pub(super) fn params_for(
     }
     if let Some(traceparent) = traceparent {
         meta.set(meta::TRACEPARENT, json::string(traceparent.as_str()));
-        caller.span.upstream_tracestate().inspect(|state| meta.set(meta::TRACESTATE, json::string(state)));
+        if let Some(state) = caller.span.upstream_tracestate() {
+            meta.set(meta::TRACESTATE, json::string(state));
+        }
     }
     put_meta(&mut params, meta);
     params
@@ -63,10 +67,8 @@ pub(super) fn params_for(
 
 /// Writes `_meta` back if it was edited, or takes it out if that left nothing.
 pub(super) fn put_meta(holder: &mut Object, meta: Object) {
-    match meta.is_edited() {
-        true if meta.is_empty() => drop(holder.remove(meta::META)),
-        true => holder.set(meta::META, meta),
-        false => {}
+    if meta.is_edited() {
+        holder.set_or_remove(meta::META, (!meta.is_empty()).then(|| meta.into()));
     }
 }
 
@@ -82,7 +84,7 @@ impl Relay {
         if from.is_stateless() == caller.is_stateless() {
             self.tasks.expose(caller, errand, flight, &mut result);
         } else if from.is_stateless() {
-            ["resultType", "ttlMs", "cacheScope"].into_iter().for_each(|key| drop(result.remove(key)));
+            result.remove_all(&["resultType", "ttlMs", "cacheScope"]);
             let mut meta = result.object(meta::META).unwrap_or_default();
             meta.remove(meta::SERVER_INFO);
             put_meta(&mut result, meta);

@@ -157,6 +157,21 @@ impl Object {
         Some(value)
     }
 
+    /// Takes out those of `keys` that are there.
+    pub fn remove_all(&mut self, keys: &[&'static str]) {
+        for key in keys {
+            self.remove(key);
+        }
+    }
+
+    /// Sets a member, or takes it out if there is no value.
+    pub fn set_or_remove(&mut self, key: &'static str, value: Option<Bytes>) {
+        match value {
+            Some(value) => self.set(key, value),
+            None => self.remove_all(&[key]),
+        }
+    }
+
     /// Edits a member that is an object, adding it if it is missing.
     pub fn update(&mut self, key: &'static str, change: impl FnOnce(&mut Self)) {
         let mut inner = self.object(key).unwrap_or_default();
