@@ -74,6 +74,8 @@ enum Command {
     Hook(hook::Args),
     Trace(trace::Args),
     Ui(ui::Args),
+    Explain(explain::Args),
+    Login(login::Args),
     Completions(completions::Args),
 }
 
@@ -95,6 +97,8 @@ impl Command {
             Self::Hook(args) => hook::run(args).await,
             Self::Trace(args) => trace::run(args).await,
             Self::Ui(args) => ui::run(args).await,
+            Self::Explain(args) => explain::run(&args),
+            Self::Login(args) => login::run(args).await,
             Self::Completions(args) => completions::run(&args),
         }
     }
