@@ -1,20 +1,21 @@
 //! What the page asks for. A question goes to every gateway, and a command to one.
 
-use std::{error::Error, future, sync::Arc, time::Duration};
+use std::{error::Error, future, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{StreamExt, future::join_all, stream};
 use http::{Request, Response, StatusCode};
 use http_body_util::{BodyExt, Limited, StreamBody};
 use hyper::body::{Frame, Incoming};
-use notify::{RecursiveMode, Watcher};
-use serde_json::{json, value::RawValue};
-use tokio::{sync::Notify, time::timeout};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json, value::RawValue};
+use tokio::time::timeout;
 
 use super::{Answer, parameter, refusal, whole};
 use crate::{
-    serve::control::{self, Client},
-    state::{self, StateDir},
+    report::api::Status,
+    serve::control::{Arrivals, Client},
+    state::StateDir,
     telemetry::{
         otlp_json::{self, TracesData},
         waterfall::{self, Filter},
@@ -33,7 +34,8 @@ pub async fn answer(request: Request<Incoming>, state: &StateDir) -> Result<Answ
     let (method, path) = (request.method().clone(), request.uri().path().to_owned());
     let segments: Vec<_> = path.split('/').skip(1).collect();
     match (method.as_str(), &segments[..]) {
-        ("GET", ["v1", "status" | "tools" | "sessions"]) => gathered(state, &path).await,
+        ("GET", ["v1", "status"]) => gathered(state, &path, with_facts).await,
+        ("GET", ["v1", "tools" | "sessions"]) => gathered(state, &path, |body: Value| body).await,
         ("GET", ["v1", "events"]) => events(state).await,
         ("GET", ["v1", "waterfall"]) => {
             let failed = parameter(&request, "failed").is_some_and(|value| value == "true");
@@ -66,22 +68,40 @@ async fn ask_all<T, F: Future<Output = Result<T>>>(
     Ok(join_all(answers).await)
 }
 
-async fn get_all(state: &StateDir, target: &str) -> Result<Vec<(String, Result<Box<RawValue>>)>> {
+async fn get_all<T: DeserializeOwned>(state: &StateDir, target: &str) -> Result<Vec<(String, Result<T>)>> {
     ask_all(state, |gateway| async move { Ok(gateway.get(target).await?) }).await
 }
 
-async fn gathered(state: &StateDir, target: &str) -> Result<Answer> {
+async fn gathered<T: DeserializeOwned>(
+    state: &StateDir,
+    target: &str,
+    show: fn(T) -> Value,
+) -> Result<Answer> {
     let answers = get_all(state, target).await?.into_iter().map(|(gateway, body)| match body {
-        Ok(body) => json!({"gateway": gateway, "body": body}),
+        Ok(body) => json!({"gateway": gateway, "body": show(body)}),
         Err(error) => json!({"gateway": gateway, "error": error.to_string()}),
     });
     Ok(whole(JSON, serde_json::to_vec(&answers.collect::<Vec<_>>())?))
 }
 
+/// Adds to each failure its evidence in the rows that the terminal shows.
+fn with_facts(status: Status) -> Value {
+    let mut shown = json!(status);
+    for (at, server) in status.servers.iter().enumerate() {
+        if let Some(failure) = &server.failure {
+            let rows = failure.evidence.as_ref().map(|evidence| evidence.rows(&failure.message));
+            shown["servers"][at]["failure"]["facts"] = json!(rows.unwrap_or_default());
+        }
+    }
+    shown
+}
+
 async fn laid_out(state: &StateDir, filter: Filter) -> Result<Answer> {
     let mut traces = TracesData::default();
     // The page hears of a gateway that does not answer from /v1/status.
-    for json in get_all(state, "/v1/trace").await?.into_iter().filter_map(|(_, json)| json.ok()) {
+    for json in
+        get_all::<Box<RawValue>>(state, "/v1/trace").await?.into_iter().filter_map(|(_, json)| json.ok())
+    {
         otlp_json::read_into(&mut traces, json.get().as_bytes())?;
     }
     filter.apply(&mut traces);
@@ -91,34 +111,15 @@ async fn laid_out(state: &StateDir, filter: Filter) -> Result<Answer> {
 /// The events of all gateways in one stream, since a browser opens only six connections. It ends when
 /// a gateway starts or ends, and the page then begins anew.
 async fn events(state: &StateDir) -> Result<Answer> {
-    let change = next_change(state)?;
+    let arrivals = Arrivals::watch(state)?;
     let follow =
         |gateway: Client| async move { Ok(gateway.lines("/v1/events?follow=true&calls=true").await?) };
     let streams = ask_all(state, follow).await?.into_iter().filter_map(|(_, lines)| lines.ok());
     let frames = stream::select_all(streams.map(|lines| lines.map(Some).chain(stream::iter([None])).boxed()))
         .chain(stream::pending())
-        .take_until(change)
+        .take_until(async move { arrivals.next().await })
         .scan((), |(), line| future::ready(line))
         .map(|line| Ok(Frame::data(Bytes::from([&line[..], b"\n"].concat()))));
     let head = Response::builder().header(http::header::CONTENT_TYPE, "application/x-ndjson");
     Ok(head.body(StreamBody::new(frames).boxed_unsync())?)
-}
-
-/// Begins to watch at once, and is ready when a gateway has started or ended.
-fn next_change(state: &StateDir) -> Result<impl Future<Output = ()> + use<>> {
-    let changed = Arc::new(Notify::new());
-    let signal = changed.clone();
-    let mut watcher = notify::recommended_watcher(move |event: notify::Result<notify::Event>| {
-        // Listing the folder is an event too.
-        if !event.is_ok_and(|event| event.kind.is_access()) {
-            signal.notify_one();
-        }
-    })?;
-    let folder = control::folder(state);
-    state::create_private_dir(&folder)?;
-    watcher.watch(&folder, RecursiveMode::NonRecursive)?;
-    Ok(async move {
-        changed.notified().await;
-        drop(watcher);
-    })
 }

@@ -109,7 +109,10 @@ const loadWaterfall = coalesced(async () => {
   const filter = new URLSearchParams({ server: spanServer.value, failed: String(spanFailed.checked) });
   /** @type {import("./types").Waterfall} */
   const { groups } = await get(`/v1/waterfall?${filter}`);
-  patch(byId("waterfall"), groups.toReversed().map(spanGroup));
+  patch(
+    byId("waterfall"),
+    groups.toReversed().map((group) => spanGroup(group, spanServer.value === "")),
+  );
 });
 
 const drawEvents = coalesced(async () => {
@@ -123,9 +126,9 @@ const EVERYTHING = [loadServers, loadTools, loadSessions, loadWaterfall];
 function received(event) {
   const isOfSession = event.session !== undefined || event.kind === "calls";
   for (const load of isOfSession ? [loadSessions, loadWaterfall] : EVERYTHING) load();
-  // A server's way through the stages shows in its row.
+  // Steps, calls and lists show in their own parts of the page.
   const isStep = event.kind === "state" && event.stage !== undefined && event.stage !== "backoff";
-  if (event.kind === "calls" || isStep) return;
+  if (isStep || event.kind === "calls" || event.kind === "catalog") return;
   events.push(event);
   drawEvents();
 }

@@ -37,7 +37,7 @@ export function eventRow({ time, seq, kind, server, session, state, failure, mes
       "data-state": state ?? (kind === "no_progress" ? "degraded" : "starting"),
     },
     h("time", { datetime: time }, clock(time)),
-    h("b", {}, server ?? session),
+    h("b", {}, session ?? server),
     h("span.state", {}, what),
     h("span.detail", { title: detail }, detail),
   );

@@ -100,22 +100,17 @@ export function countdown(due) {
 }
 
 /** @param {import("./types").Failure} failure */
-function failure({ stage, cause, message, hint, evidence }) {
-  const facts = Object.entries(evidence ?? {}).filter(
-    ([, fact]) => Array.isArray(fact) || !message.includes(`${fact}`),
-  );
+function failure({ stage, cause, message, hint, facts }) {
+  const rows = facts.flatMap(([label, text], at) => [
+    h("dt", {}, label !== facts[at - 1]?.[0] && label),
+    h("dd", {}, text),
+  ]);
+  const advice = hint.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part));
   return h(
     "div.failure",
     {},
     h("p.reason", {}, h("code", {}, cause), h("span", {}, h("b", {}, `${stage}: `), message)),
-    h(
-      "dl.facts",
-      {},
-      facts.flatMap(([name, fact]) => [
-        h("dt", {}, name.replaceAll("_", " ")),
-        h("dd.evidence", {}, [fact].flat().join("\n")),
-      ]),
-      hint !== "" && [h("dt.fix", {}, "fix"), h("dd.fix", {}, hint)],
-    ),
+    rows.length > 0 && h("dl.facts.evidence", {}, rows),
+    hint !== "" && h("dl.facts.advice", {}, h("dt.fix", {}, "fix"), h("dd", {}, advice)),
   );
 }

@@ -61,12 +61,12 @@ export function sessionCard(session) {
         .filter(Boolean)
         .join(" · "),
     ),
-    streaks.map(({ server, tool, count, seconds }) =>
+    streaks.map(({ tool, count, seconds }) =>
       h(
         "p.loop",
         {},
-        h("code", {}, `${server}: ${tool}`),
-        ` gave the same answer ${count} times in ${duration(seconds * 1000)}`,
+        h("code", {}, tool),
+        ` gave the same answer ${count} times, starting ${duration(seconds * 1000)} ago`,
       ),
     ),
     h(

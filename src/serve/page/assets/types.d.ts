@@ -5,7 +5,8 @@ export interface Failure {
   cause: string;
   message: string;
   hint: string;
-  evidence?: Record<string, string | number | string[]>;
+  /** The evidence as the terminal shows it; added by `rollcall ui`. */
+  facts: [label: string, text: string][];
 }
 
 export interface Server {

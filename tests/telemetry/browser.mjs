@@ -1,0 +1,56 @@
+// Opens a URL in headless Chromium. Each line of input is a step, [name, ...arguments], and gets one
+// line of JSON in answer; a step that fails ends the process.
+
+import { createRequire } from "node:module";
+import { createInterface } from "node:readline";
+
+const { chromium } = createRequire(new URL("../../fixtures/package.json", import.meta.url))(
+  "playwright-core",
+);
+const [executablePath, url] = process.argv.slice(2);
+
+const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+const page = await browser.newPage({ viewport: { width: 1440, height: 900 } });
+page.setDefaultTimeout(45_000);
+
+const problems = [];
+page.on("pageerror", (error) => problems.push(error.message));
+page.on("console", (message) => message.type() === "error" && problems.push(message.text()));
+page.on("request", (request) => {
+  if (new URL(request.url()).origin !== new URL(url).origin) problems.push(`fetched ${request.url()}`);
+});
+
+const steps = {
+  see: (selector, hasText) => page.locator(selector, { hasText }).first().waitFor(),
+  type: (text) => page.keyboard.type(text),
+  async tabTo(selector) {
+    const target = page.locator(selector).first();
+    for (
+      let presses = 0;
+      !(await target.evaluate((element) => element === document.activeElement));
+      presses++
+    ) {
+      if (presses > 200) throw new Error(`the Tab key does not reach ${selector}`);
+      await page.keyboard.press("Tab");
+    }
+  },
+  async background(colorScheme) {
+    await page.emulateMedia({ colorScheme });
+    return page.evaluate(() => getComputedStyle(document.body).backgroundColor);
+  },
+  problems: () => problems,
+};
+
+try {
+  await page.goto(url);
+  for await (const line of createInterface({ input: process.stdin })) {
+    const [name, ...rest] = JSON.parse(line);
+    console.log(JSON.stringify((await steps[name](...rest)) ?? null));
+  }
+} catch (error) {
+  console.error(error, problems, await page.innerText("body"));
+  process.exitCode = 1;
+} finally {
+  await browser.close();
+  process.exit();
+}

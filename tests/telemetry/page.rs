@@ -1,0 +1,130 @@
+//! `rollcall ui`: who may see the page, and what it does in a browser.
+
+use crate::support::*;
+
+fn ui(world: &World) -> (Running, String) {
+    let ui = world.spawn(&["ui"]);
+    let url = ui.stdout.wait_for("http://127.0.0.1:");
+    (ui, url)
+}
+
+#[test]
+fn only_the_holder_of_the_token_gets_in() {
+    let world = World::new();
+    let (_ui, url) = ui(&world);
+    let (origin, token) = url.split_once("/?token=").unwrap();
+    let bearer = format!("Bearer {token}");
+    let status =
+        |path: &str, headers: &[(&str, &str)]| http("GET", &format!("{origin}{path}"), headers, "").status;
+
+    let page = http("GET", &url, &[], "");
+    assert!(page.body.contains("<title>rollcall") && page.headers.contains_key("content-security-policy"));
+    assert_eq!(status("/v1/status", &[("authorization", &bearer)]), 200);
+    for path in ["/", "/?token=wrong", "/v1/status", "/v1/events", &format!("/v1/status?token={token}")] {
+        assert_eq!(status(path, &[]), 401, "{path}");
+    }
+    for foreign in [("origin", "http://example.test"), ("host", "example.test")] {
+        assert_eq!(status("/v1/status", &[("authorization", &bearer), foreign]), 403, "{foreign:?}");
+    }
+    let hook = http("POST", &format!("{origin}/gateways/1/v1/hook"), &[("authorization", &bearer)], "{}");
+    assert_eq!(hook.status, 404);
+}
+
+/// Headless Chromium, told what to do a line at a time by `browser.mjs`.
+struct Browser(Running);
+
+impl Browser {
+    fn open(world: &World, url: &str) -> Self {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/telemetry/browser.mjs");
+        let chromium = which::which("chromium").unwrap();
+        Self(Running::spawn(world.program("node").arg(script).arg(chromium).arg(url)))
+    }
+
+    #[track_caller]
+    fn ask(&self, step: Value) -> Value {
+        let done = self.0.stdout.all().len();
+        self.0.write(format!("{step}\n"));
+        let answer = self.0.stdout.wait_nth(done + 1, &step.to_string(), |_| true);
+        serde_json::from_str(&answer).unwrap()
+    }
+
+    #[track_caller]
+    fn sees(&self, selector: &str, text: &str) {
+        self.ask(json!(["see", selector, text]));
+    }
+
+    /// Reaches an element with the Tab key alone, types `text`, and presses Enter.
+    #[track_caller]
+    fn enters(&self, selector: &str, text: &str) {
+        self.ask(json!(["tabTo", selector]));
+        self.ask(json!(["type", format!("{text}\n")]));
+    }
+}
+
+#[test]
+fn the_page_follows_gateways_and_works_with_the_keyboard() {
+    const MARKUP: &str = "<img src=x onerror=alert(1)>";
+    if !crate::is_installed("chromium") {
+        return;
+    }
+    let world = World::new();
+    let (_ui, url) = ui(&world);
+    let page = Browser::open(&world, &url);
+    page.sees("h1", "No gateway is running");
+
+    let well = Mock::stdio(json!({}));
+    let ill = Mock::stdio(json!({"exit": 1, "stderr": MARKUP}));
+    let busy = Mock::http(json!({"status": 429, "headers": {"retry-after": "600"}}));
+    world.servers(json!({"well": well.entry(), "ill": ill.entry(), "busy": busy.entry()}));
+    let gateway = world.serve();
+    page.sees("h1", "1 of 3 servers usable");
+    page.sees(".server:has([aria-label='handshake: failed']) .evidence", MARKUP);
+    page.sees(".server:has-text('rate_limited') .countdown", "retry in");
+    page.sees(".server:has-text('process_exited') .advice", "mcp.json");
+    page.sees("#waterfall", "process_exited");
+
+    busy.set(json!({"status": null}));
+    page.enters("[aria-label='Retry now: busy']", "");
+    page.sees("h1", "2 of 3 servers usable");
+    page.ask(json!(["type", "/well blob"]));
+    page.sees("#tools li:only-child", "well__blob");
+
+    let client = gateway.client(Era::New);
+    let call = |messages: u32| {
+        let meta = json!({"rollcall/session": MARKUP, "rollcall/messages": messages});
+        client.request("tools/call", json!({"name": "well__echo", "arguments": {}, "_meta": meta}))
+    };
+    call(40);
+    page.sees("#waterfall", "tools/call well__echo");
+    page.sees(".session h3", MARKUP);
+    // What is half typed survives the updates that follow.
+    page.ask(json!(["tabTo", ".session input"]));
+    page.ask(json!(["type", "try the "]));
+    [40, 40, 40, 5].into_iter().for_each(|messages| drop(call(messages)));
+    page.sees(".session .loop", "5 times");
+    page.sees(".session", "1 compaction");
+    page.ask(json!(["type", "other file\n"]));
+    page.sees(".steer", "try the other file");
+    assert!(call(5).to_string().contains("try the other file"));
+    page.sees("#events", "steer delivered");
+
+    page.enters("summary:has-text('mcp.discovery')", "");
+    page.sees(".group[open] .remarks", MARKUP);
+    page.ask(json!(["tabTo", "#span-server"]));
+    page.ask(json!(["type", "well"]));
+    page.sees("#waterfall:not(:has-text('process_exited')) [data-role=stage]", "tools/list");
+
+    world.write("second.json", json!({"mcpServers": {"other": well.entry()}}).to_string());
+    let second = world.spawn(&["serve", "second.json"]);
+    page.sees("h1", "3 of 4 servers usable");
+    second.signal("KILL");
+    page.sees("h1", "2 of 3 servers usable");
+
+    let (light, dark) = (page.ask(json!(["background", "light"])), page.ask(json!(["background", "dark"])));
+    assert_ne!(light, dark);
+    page.enters(".theme", "");
+    assert_eq!(page.ask(json!(["background", "dark"])), light);
+    assert_eq!(page.ask(json!(["problems"])), json!([]));
+    page.0.close_stdin();
+    page.0.finish().ok();
+}
