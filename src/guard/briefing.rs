@@ -7,18 +7,17 @@ use super::{
     Moment,
     identity::SessionId,
     journal::{Claim, Journal},
-    wording,
+    wording::{self, Notes},
 };
 use crate::{report::api, state::StateDir};
 
-/// Claude Code takes 10,000 characters, and Codex about as many.
-const MAX_CHARS: usize = 9500;
+/// Claude Code takes 10,000 characters, and Codex 2,500 tokens, which it counts as four bytes each.
+const MAX_BYTES: usize = 9500;
 
 /// What a hook adds to its agent's context. Dropped unconfirmed, its steers wait on.
 pub struct Briefing {
     journal: Journal,
-    notes: Vec<String>,
-    room: usize,
+    notes: Notes,
     claims: Vec<Claim>,
     /// Stored steers that could not be read.
     pub errors: Vec<std::io::Error>,
@@ -29,7 +28,7 @@ impl Briefing {
     pub fn new(state: &StateDir, session: &str, moment: Moment, replies: &[api::HookReply]) -> Self {
         let journal = Journal::new(Some(state));
         let mut briefing =
-            Self { journal, notes: Vec::new(), room: MAX_CHARS, claims: Vec::new(), errors: Vec::new() };
+            Self { journal, notes: Notes::within(MAX_BYTES), claims: Vec::new(), errors: Vec::new() };
         if !moment.adds_context() {
             return briefing;
         }
@@ -38,7 +37,10 @@ impl Briefing {
         let notices = replies.iter().flat_map(|reply| reply.notices.clone());
         let missing = replies.iter().flat_map(|reply| &reply.missing).filter_map(wording::missing);
         for note in wording::handover(&ledgers).into_iter().chain(notices).chain(missing) {
-            briefing.add(note);
+            // Two gateways can serve the same config.
+            if !briefing.notes.text.contains(&note) {
+                briefing.notes.add_if_it_fits(&note);
+            }
         }
 
         let names = replies.iter().filter_map(|reply| reply.former_name.as_deref()).chain([session]);
@@ -47,27 +49,20 @@ impl Briefing {
         briefing.errors = errors;
         let addressed = stored.iter().filter(|steer| names.contains(&steer.session));
         let claims = briefing.journal.claim_in_order(addressed, |_| {});
-        briefing.claims =
-            claims.into_iter().take_while(|claim| briefing.add(wording::steer(&claim.steer))).collect();
+        briefing.claims = claims
+            .into_iter()
+            .take_while(|claim| briefing.notes.add_if_it_fits(&wording::steer(&claim.steer)))
+            .collect();
         briefing
     }
 
     /// The text, if there is anything to say.
-    pub fn text(&self) -> Option<String> {
-        (!self.notes.is_empty()).then(|| wording::joined(self.notes.iter().map(String::as_str)))
+    pub fn text(&self) -> Option<&str> {
+        Some(&*self.notes.text).filter(|text| !text.is_empty())
     }
 
     /// The text has been written to the agent. Gives the steers that it delivered.
     pub fn confirm(self) -> Vec<api::Steer> {
         self.claims.into_iter().map(|claim| self.journal.settle(claim).report(false)).collect()
-    }
-
-    fn add(&mut self, note: String) -> bool {
-        let Some(left) = self.room.checked_sub(note.chars().count() + 2) else { return false };
-        if !self.notes.contains(&note) {
-            self.room = left;
-            self.notes.push(note);
-        }
-        true
     }
 }

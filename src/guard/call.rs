@@ -11,9 +11,11 @@ use super::{
     fingerprint,
     identity::{KeyedBy, Sender, SessionId},
     ledger::{Called, Ending},
-    placement::{self, Reader, Room},
+    placement::{self, Room},
     progress::Streak,
+    reader::Reader,
     session::{Notice, RunId, Session},
+    waiting::NO_ROOM,
     wording,
 };
 use crate::{
@@ -84,7 +86,9 @@ impl Guard {
             return Admission::Unguarded;
         }
         if !self.0.replayed.load(Ordering::Acquire) {
-            self.reload_steers().iter().for_each(|error| tracing::warn!("{error}"));
+            for problem in self.reload_steers() {
+                tracing::warn!("{problem}");
+            }
             self.0.replayed.store(true, Ordering::Release);
         }
         let called = Arc::new(Called::of(call));
@@ -158,7 +162,7 @@ impl Ticket {
         now: Instant,
     ) -> Option<Delivery> {
         let ending = ending_of(outcome);
-        let room = ending.map_or(Room::None, |_| Room::in_outcome(outcome, shape, self.reader));
+        let room = ending.and_then(|_| Room::in_outcome(outcome, shape, self.reader));
         let (streak, mut pending) = self.record(outcome, ending.filter(|_| !self.refused), room, now);
 
         if let Some(compaction) = self.compaction.take() {
@@ -170,9 +174,7 @@ impl Ticket {
         if let Some(streak) = streak {
             announce::no_progress(&self.session, &streak, trace);
         }
-        if pending.is_empty() {
-            return None;
-        }
+        let room = room.filter(|_| !pending.is_empty())?;
         let steers = std::mem::take(&mut pending.steers);
         let delivery = Delivery::new(self.guard.clone(), self.session.clone(), pending);
         // Boxed, so that this rare path does not swell the future of every call.
@@ -184,7 +186,7 @@ impl Ticket {
         &mut self,
         outcome: &Outcome,
         ending: Option<Ending>,
-        room: Room,
+        room: Option<Room>,
         now: Instant,
     ) -> (Option<Streak>, Pending) {
         self.finished = true;
@@ -196,7 +198,7 @@ impl Ticket {
             let mut pending = Pending::default();
             let streak = state.session(&self.session, self.keyed_by, now, |session| {
                 self.leave(session, now);
-                if room.takes_all() {
+                if room.is_some_and(Room::takes_handover) {
                     let due = session.handover.take_if(|handover| self.epoch >= handover.from_epoch);
                     pending.handover = due.map(|due| Box::new((due, session.account(now, &shared.settings))));
                 }
@@ -208,16 +210,16 @@ impl Ticket {
                 if let Some(streak) = &streak {
                     session.keep(Notice { text: wording::no_progress(streak).into(), server: None });
                 }
-                if room != Room::None {
+                if room.is_some() {
                     pending.notices = session.take_notices(Some(self.called.server_hash));
                 }
                 streak
             });
             let id = state.current_name(&self.session);
-            if room.takes_all() {
+            if room.is_some_and(Room::takes_steers) {
                 pending.steers = state.steers_for(&id);
             } else if ending.is_some() {
-                state.make_late(&id, "a result could not carry it");
+                state.make_late(&id, NO_ROOM);
             }
             (streak, pending)
         })

@@ -9,7 +9,8 @@ use super::{
     overview::Account,
     placement::Room,
     session::{Handover, Notice},
-    wording,
+    waiting::NO_ROOM,
+    wording::{self, Notes},
 };
 use crate::{report::api, telemetry, wire::Outcome};
 
@@ -52,27 +53,35 @@ impl Delivery {
         trace: &mut telemetry::Call,
         now: Instant,
     ) -> Option<Self> {
-        let handover = self.compose_handover(now).await;
-        if handover.is_none() {
-            self.handover = None;
+        let mut notes = Notes::within(room.bytes);
+        match self.compose_handover(now).await {
+            Some(handover) => {
+                notes.add(&handover);
+                trace.decision("handover");
+            }
+            None => self.handover = None,
         }
-        self.claims = self.guard.0.journal.claim_in_order(&steers, |gone| {
+        for notice in &self.notices {
+            notes.add(&notice.text);
+        }
+        let forget = |gone: &Steer| {
             self.guard.locked(|state| state.waiting().remove(&gone.session, gone.id));
-        });
-        if handover.is_some() {
-            trace.decision("handover");
+        };
+        let mut claims = self.guard.0.journal.claim_in_order(&steers, forget);
+        let carried =
+            claims.iter().take_while(|claim| notes.add_if_it_fits(&wording::steer(&claim.steer))).count();
+        for left in claims.drain(carried..) {
+            self.guard.locked(|state| state.waiting().make_late(&left.steer, NO_ROOM));
         }
-        self.claims.iter().for_each(|claim| trace.attach(announce::carrying(&claim.steer)));
-
-        let steers: Vec<_> = self.claims.iter().map(|claim| wording::steer(&claim.steer)).collect();
-        let notices = self.notices.iter().map(|notice| &*notice.text);
-        let note = wording::joined(
-            handover.as_deref().into_iter().chain(notices).chain(steers.iter().map(String::as_str)),
-        );
-        (!note.is_empty()).then(|| {
-            room.place(outcome, &note);
-            self
-        })
+        for claim in &claims {
+            trace.attach(announce::carrying(&claim.steer));
+        }
+        self.claims = claims;
+        if notes.text.is_empty() {
+            return None;
+        }
+        room.place(outcome, &notes.text);
+        Some(self)
     }
 
     async fn compose_handover(&self, now: Instant) -> Option<String> {
@@ -111,7 +120,9 @@ impl Drop for Delivery {
         self.guard.locked(|state| {
             state.known(&self.session, Instant::now(), |session| {
                 session.handover = session.handover.or(self.handover.take().map(|handover| handover.0));
-                self.notices.drain(..).for_each(|notice| session.keep(notice));
+                for notice in self.notices.drain(..) {
+                    session.keep(notice);
+                }
             })
         });
     }

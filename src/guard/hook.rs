@@ -29,6 +29,8 @@ pub enum Moment {
     BeforeTool,
     /// A tool has answered.
     AfterTool,
+    /// A tool has answered, and nothing can be added to its output.
+    Working,
     /// The turn, or the session, is over.
     Stop,
 }
@@ -138,7 +140,7 @@ fn advance(session: &mut Session, moment: Moment, run: RunId, now: Instant) -> O
             session.close_run();
             session.work(None, || run, now);
         }
-        Moment::BeforeTool | Moment::AfterTool => session.work(None, || run, now),
+        Moment::BeforeTool | Moment::AfterTool | Moment::Working => session.work(None, || run, now),
         Moment::Compacted | Moment::Compacting => {
             let epoch = session.compactions.observe_hook(session.active, now)?;
             session.handover =

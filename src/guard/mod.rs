@@ -21,6 +21,7 @@ mod lineage;
 mod overview;
 mod placement;
 mod progress;
+mod reader;
 mod session;
 mod steering;
 mod store;
@@ -42,7 +43,8 @@ pub use hook::Moment;
 pub use identity::{ConnectionKey, SESSION_HEADER};
 pub use lineage::{agents_above, is_suspended};
 pub use overview::merge;
-pub use placement::{OutputShape, declare_note, drops_text};
+pub use placement::{OutputShape, declare_note};
+pub use reader::drops_text;
 pub use steering::Refusal;
 
 use self::{journal::Journal, store::Store};

@@ -1,5 +1,9 @@
 //! Puts a note where the client's model will read it, and keeps the result valid.
 
+use super::{
+    reader::Reader,
+    wording::{HANDOVER_BYTES, NOTICE_BYTES},
+};
 use crate::wire::{Object, Outcome, json};
 
 /// The member of `structuredContent` that repeats the note.
@@ -59,42 +63,21 @@ impl OutputShape {
 }
 
 /// Adds the note's member to the schema of a [closed](OutputShape::Closed) tool. A client that
-/// [drops text](drops_text) must get this definition in every list, as clients cache schemas.
+/// [drops text](super::drops_text) must get this definition in every list, as clients cache schemas.
 pub fn declare_note(tool: &mut Object) {
     let declare = |properties: &mut Object| properties.set(MEMBER, r#"{"type":"string"}"#);
     tool.update("outputSchema", |schema| schema.update("properties", declare));
 }
 
-/// Whether this client hides a result's text from its model when there is `structuredContent`.
-pub fn drops_text(client: &str) -> bool {
-    Reader::of(client) != Reader::Text
+/// Where an outcome has room for a note that will be read, and how much.
+#[derive(Clone, Copy)]
+pub struct Room {
+    place: Place,
+    pub bytes: usize,
 }
 
-/// Which half of a result a client gives its model, when it has both.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Reader {
-    Text,
-    Structure,
-    StructureUnlessError,
-}
-
-impl Reader {
-    /// By the name in `clientInfo`.
-    pub fn of(client: &str) -> Self {
-        if client == "claude-code" {
-            Self::StructureUnlessError
-        } else if client.starts_with("codex") || client.starts_with("Visual Studio Code") {
-            Self::Structure
-        } else {
-            Self::Text
-        }
-    }
-}
-
-/// Where an outcome has room for a note that will be read.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Room {
-    None,
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Place {
     /// The message of a JSON-RPC error, which takes notices only.
     Message,
     Text,
@@ -102,43 +85,45 @@ pub enum Room {
 }
 
 impl Room {
-    pub fn in_outcome(outcome: &Outcome, shape: OutputShape, reader: Reader) -> Self {
+    pub fn in_outcome(outcome: &Outcome, shape: OutputShape, reader: Reader) -> Option<Self> {
         let result = match outcome {
             Ok(result) => result,
-            Err(error) if matches!(error.get("message"), Some([b'"', ..])) => return Self::Message,
-            Err(_) => return Self::None,
+            Err(error) => {
+                let room = Self { place: Place::Message, bytes: usize::MAX };
+                return matches!(error.get("message"), Some([b'"', ..])).then_some(room);
+            }
         };
         if !matches!(result.get("content"), None | Some(b"null" | [b'[', ..])) {
-            return Self::None;
+            return None;
         }
-        let extensible =
-            shape == OutputShape::Open || (shape == OutputShape::Closed && reader != Reader::Text);
-        match result.get("structuredContent") {
-            None | Some(b"null") => Self::Text,
-            Some([b'{', ..]) if extensible => Self::TextAndStructure,
-            Some(_) if reader == Reader::Text => Self::Text,
-            Some(_) if reader == Reader::StructureUnlessError && is_error(result) => Self::Text,
-            Some(_) => Self::None,
-        }
+        let extensible = shape == OutputShape::Open || (shape == OutputShape::Closed && reader.drops_text());
+        let place = match result.get("structuredContent") {
+            Some([b'{', ..]) if extensible => Place::TextAndStructure,
+            _ if reader.reads_structure(result) => return None,
+            _ => Place::Text,
+        };
+        Some(Self { place, bytes: reader.spare_bytes(result) }).filter(|room| room.bytes >= NOTICE_BYTES)
     }
 
-    /// Whether steers and handovers may go here.
-    pub fn takes_all(self) -> bool {
-        matches!(self, Self::Text | Self::TextAndStructure)
+    pub fn takes_steers(self) -> bool {
+        self.place != Place::Message
+    }
+
+    pub fn takes_handover(self) -> bool {
+        self.takes_steers() && self.bytes >= HANDOVER_BYTES + NOTICE_BYTES
     }
 
     /// Splices `note` into the outcome that this room was found in.
     pub fn place(self, outcome: &mut Outcome, note: &str) {
         let (Ok(object) | Err(object)) = outcome;
-        match self {
-            Self::None => {}
-            Self::Message => {
+        match self.place {
+            Place::Message => {
                 let (message, added) =
                     (object.get("message").unwrap_or(b"\"\""), json::string(&format!("\n\n{note}")));
                 object.set("message", [&message[..message.len() - 1], &added[1..]].concat());
             }
-            Self::Text => append_block(object, note),
-            Self::TextAndStructure => {
+            Place::Text => append_block(object, note),
+            Place::TextAndStructure => {
                 append_block(object, note);
                 object.update("structuredContent", |structured| add_member(structured, note));
             }
@@ -178,7 +163,7 @@ mod tests {
     }
 
     fn noted(mut outcome: Outcome, shape: OutputShape, client: &str) -> String {
-        Room::in_outcome(&outcome, shape, Reader::of(client)).place(&mut outcome, "N");
+        Room::in_outcome(&outcome, shape, Reader::of(client)).unwrap().place(&mut outcome, "N");
         format!("{:?}", outcome.unwrap_or_else(|error| error))
     }
 
@@ -232,21 +217,19 @@ mod tests {
     fn the_room_depends_on_the_schema_and_the_reader() {
         use OutputShape::{Closed, Opaque, Open};
         let (plain, failed) = (r#"{"structuredContent":{}}"#, r#"{"structuredContent":{},"isError":true}"#);
-        for (result, shape, client, room) in [
-            (plain, Closed, "gemini-cli-mcp-client", Room::Text),
-            (plain, Closed, "claude-code", Room::TextAndStructure),
-            (plain, Opaque, "any", Room::Text),
-            (plain, Opaque, "claude-code", Room::None),
-            (failed, Opaque, "claude-code", Room::Text),
-            (failed, Opaque, "codex-mcp-client", Room::None),
-            (r#"{"structuredContent":[1]}"#, Open, "Visual Studio Code - Insiders", Room::None),
-            (r#"{"content":[]}"#, Opaque, "codex-mcp-client", Room::Text),
-            (r#"{"content":"odd"}"#, Open, "any", Room::None),
+        for (result, shape, client, place) in [
+            (plain, Closed, "gemini-cli-mcp-client", Some(Place::Text)),
+            (plain, Closed, "claude-code", Some(Place::TextAndStructure)),
+            (plain, Opaque, "any", Some(Place::Text)),
+            (plain, Opaque, "claude-code", None),
+            (failed, Opaque, "claude-code", Some(Place::Text)),
+            (failed, Opaque, "codex-mcp-client", None),
+            (r#"{"structuredContent":[1]}"#, Open, "Visual Studio Code - Insiders", None),
+            (r#"{"content":[]}"#, Opaque, "codex-mcp-client", Some(Place::Text)),
+            (r#"{"content":"odd"}"#, Open, "any", None),
         ] {
-            assert!(
-                Room::in_outcome(&Ok(object(result)), shape, Reader::of(client)) == room,
-                "{result} {shape:?} {client}"
-            );
+            let found = Room::in_outcome(&Ok(object(result)), shape, Reader::of(client));
+            assert_eq!(found.map(|room| room.place), place, "{result} {shape:?} {client}");
         }
     }
 }

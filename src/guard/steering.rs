@@ -11,12 +11,13 @@ use super::{
     identity::{KeyedBy, SessionId},
     journal::{Attempt, Claim, Steer},
     session::Session,
-    store::{Locked, RUN_CLOSED},
+    store::Locked,
+    waiting::RUN_CLOSED,
 };
 use crate::report::api;
 
-/// A steer must fit, with its label, in what a hook may add to a context.
-const MAX_CHARS: usize = 8000;
+/// A steer must fit, with its label, in what any client lets a hook or a small result add to a context.
+const MAX_BYTES: usize = 8000;
 
 /// Steers that may wait in one state folder, for all sessions together.
 const MAX_WAITING: usize = 1024;
@@ -28,8 +29,8 @@ pub enum Refusal {
     /// The text is blank.
     #[error("the text is empty")]
     EmptyText,
-    /// The text has this many characters.
-    #[error("the text is too long: {0} characters, and the limit is {MAX_CHARS}")]
+    /// The text has this many bytes.
+    #[error("the text is too long: {0} bytes, and the limit is {MAX_BYTES}")]
     TextTooLong(usize),
     /// No such session is remembered.
     #[error("unknown session {0:?}; `rollcall sessions` lists those that are known")]
@@ -72,10 +73,11 @@ impl Guard {
     pub fn steer(&self, request: &api::SteerRequest) -> Result<api::SteerReceipt, Refusal> {
         let forwarded = request.forward.map(|id| self.claim(id)).transpose()?;
         let text = forwarded.as_ref().map_or(&request.text, |claim| &claim.steer.text).clone();
-        match text.chars().count() {
-            _ if text.trim().is_empty() => return Err(Refusal::EmptyText),
-            length if length > MAX_CHARS => return Err(Refusal::TextTooLong(length)),
-            _ => {}
+        if text.trim().is_empty() {
+            return Err(Refusal::EmptyText);
+        }
+        if text.len() > MAX_BYTES {
+            return Err(Refusal::TextTooLong(text.len()));
         }
 
         let _adding = self.0.journal.lock()?;

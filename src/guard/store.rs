@@ -14,7 +14,7 @@ use super::{
     identity::{KeyedBy, Sender, SessionId},
     journal::Steer,
     session::Session,
-    waiting::Waiting,
+    waiting::{EVICTED, RUN_CLOSED, Waiting},
 };
 use crate::config::GuardSettings;
 
@@ -93,7 +93,7 @@ impl Locked<'_> {
             self.make_late(id, RUN_CLOSED);
         }
         if let Some((evicted, _)) = evicted {
-            self.make_late(&evicted, "its session was evicted");
+            self.make_late(&evicted, EVICTED);
         }
         result
     }
@@ -192,6 +192,3 @@ impl Locked<'_> {
         self.0.agent.as_ref().filter(|agent| agent.connection == *connection)?.session.as_ref()
     }
 }
-
-/// Why most late steers are late.
-pub const RUN_CLOSED: &str = "its run closed first";

@@ -8,6 +8,11 @@ use std::{
 
 use super::{identity::SessionId, journal::Steer};
 
+// Why a steer is late.
+pub const RUN_CLOSED: &str = "its run closed first";
+pub const EVICTED: &str = "its session was evicted";
+pub const NO_ROOM: &str = "a result could not carry it";
+
 #[derive(Default)]
 pub struct Waiting {
     queues: BTreeMap<SessionId, BTreeMap<u32, Arc<Steer>>>,

@@ -5,18 +5,43 @@
 use super::{journal::Steer, progress::Streak};
 use crate::report::{api, redact::clean};
 
-const HANDOVER_CHARS: usize = 4000;
+pub const HANDOVER_BYTES: usize = 4000;
+
+/// Enough for any one notice.
+pub const NOTICE_BYTES: usize = 500;
 
 /// Room kept for a handover's last line.
-const FOOTER_CHARS: usize = 80;
+const FOOTER_BYTES: usize = 80;
 
 pub fn labelled(text: &str) -> String {
     format!("[rollcall] {text}")
 }
 
-/// Several notes as one text.
-pub fn joined<'a>(notes: impl IntoIterator<Item = &'a str>) -> String {
-    notes.into_iter().collect::<Vec<_>>().join("\n\n")
+/// Several notes as one text of limited size.
+pub struct Notes {
+    pub text: String,
+    limit: usize,
+}
+
+impl Notes {
+    pub fn within(limit: usize) -> Self {
+        Self { text: String::new(), limit }
+    }
+
+    pub fn add(&mut self, note: &str) {
+        if !self.text.is_empty() {
+            self.text += "\n\n";
+        }
+        self.text += note;
+    }
+
+    pub fn add_if_it_fits(&mut self, note: &str) -> bool {
+        let fits = self.text.len() + note.len() + 2 <= self.limit;
+        if fits {
+            self.add(note);
+        }
+        fits
+    }
 }
 
 pub fn no_progress(streak: &Streak) -> String {
@@ -66,13 +91,12 @@ pub fn handover(ledgers: &[api::SessionLedger]) -> Option<String> {
         "Handover: your context was compacted. These are the tool calls that you had already made, newest first. \
          It covers only calls through rollcall, not those of your built-in tools.",
     );
-    let mut room = HANDOVER_CHARS - FOOTER_CHARS - text.chars().count();
     let mut add = |line: String| {
-        let left = room.checked_sub(line.chars().count());
-        left.inspect(|&left| {
-            room = left;
-            text.push_str(&line);
-        })
+        let fits = text.len() + line.len() + FOOTER_BYTES <= HANDOVER_BYTES;
+        if fits {
+            text += &line;
+        }
+        fits
     };
     for api::SessionStreak { tool, count, .. } in ledgers.iter().flat_map(|ledger| &ledger.streaks) {
         add(format!("\nYou were repeating {tool}: {count} identical calls got the same result."));
@@ -85,7 +109,7 @@ pub fn handover(ledgers: &[api::SessionLedger]) -> Option<String> {
             (false, false) => "\nCalls that may have changed something:",
             (false, true) => "\nCalls that only read:",
         };
-        if add(format!("{heading}\n- {}", entry(call))).is_none() {
+        if !add(format!("{heading}\n- {}", entry(call))) {
             break;
         }
         unlisted = unlisted.saturating_sub(call.times.into());

@@ -18,8 +18,8 @@ pub enum Agent {
 
 /// What the model does with a turn.
 pub enum Move<'a> {
-    /// Calls `echo` of this server.
-    Echo(&'a str, Value),
+    /// Calls a server's tool.
+    Call(&'a str, &'a str, Value),
     Say(&'a str),
 }
 
@@ -136,8 +136,8 @@ impl Agent {
         match self {
             Self::ClaudeCode => {
                 let (block, delta, stop_reason) = match action {
-                    Move::Echo(server, arguments) => (
-                        json!({"type": "tool_use", "id": id, "name": format!("mcp__{server}__echo"), "input": {}}),
+                    Move::Call(server, tool, arguments) => (
+                        json!({"type": "tool_use", "id": id, "name": format!("mcp__{server}__{tool}"), "input": {}}),
                         json!({"type": "input_json_delta", "partial_json": arguments.to_string()}),
                         "tool_use",
                     ),
@@ -160,9 +160,9 @@ impl Agent {
             }
             Self::Codex => {
                 let item = match action {
-                    Move::Echo(server, arguments) => json!({
+                    Move::Call(server, tool, arguments) => json!({
                         "type": "function_call", "call_id": id, "namespace": format!("mcp__{server}"),
-                        "name": "echo", "arguments": arguments.to_string(),
+                        "name": tool, "arguments": arguments.to_string(),
                     }),
                     Move::Say(text) => {
                         json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]})
@@ -176,8 +176,8 @@ impl Agent {
             }
             Self::Gemini => {
                 let part = match action {
-                    Move::Echo(server, arguments) => {
-                        json!({"functionCall": {"name": format!("mcp_{server}_echo"), "args": arguments}})
+                    Move::Call(server, tool, arguments) => {
+                        json!({"functionCall": {"name": format!("mcp_{server}_{tool}"), "args": arguments}})
                     }
                     Move::Say(text) => json!({"text": text}),
                 };

@@ -58,8 +58,8 @@ fn drive(agent: Agent) {
 
     for call in 1..=5 {
         // Gemini CLI would itself halt five identical calls in a row, before the fifth is made.
-        talk.play(Move::Echo("notes", json!({"note": call})), 1);
-        talk.play(Move::Echo("files", json!({"path": "stuck.txt"})), 1);
+        talk.play(Move::Call("notes", "echo", json!({"note": call})), 1);
+        talk.play(Move::Call("files", "echo", json!({"path": "stuck.txt"})), 1);
         assert_eq!(talk.reads("No progress: echo was called 5 times"), usize::from(call == 5), "call {call}");
     }
     assert!(talk.reads("is missing, and so are its tools") > 0 && talk.reads("process_exited") > 0);
@@ -70,14 +70,23 @@ fn drive(agent: Agent) {
     assert_eq!(session["calls"], 10, "{session:#}");
     let id = session["id"].as_str().unwrap();
     world.run(&["steer", id, "Use the staging database.", "--run", session["run"].as_str().unwrap()]).ok();
-    talk.play(Move::Echo("notes", json!({"note": "after the steer"})), 1);
+    talk.play(Move::Call("notes", "echo", json!({"note": "after the steer"})), 1);
     assert_eq!(talk.reads("Use the staging database."), 1);
+
+    // Each agent cuts a long result, and a steer at its end would go with it.
+    for bytes in [9000, 20_000, 35_000, 52_000, 70_000] {
+        let steer = format!("Sent before {bytes} bytes.");
+        world.run(&["steer", id, &steer]).ok();
+        talk.play(Move::Call("notes", "blob", json!({"bytes": bytes})), 1);
+        talk.play(Move::Call("notes", "echo", json!({"after": bytes})), 1);
+        assert_eq!(talk.reads(&steer), 1, "{steer}");
+    }
 
     // Gemini CLI gives no sign of a compaction that it was not asked for.
     if agent != Agent::Gemini {
-        talk.play(Move::Echo("notes", json!({"note": "fills the context"})), CONTEXT_TOKENS + 1);
+        talk.play(Move::Call("notes", "echo", json!({"note": "fills the context"})), CONTEXT_TOKENS + 1);
         talk.play(Move::Say("<summary>Some work was done.</summary>"), 1);
-        talk.play(Move::Echo("notes", json!({"note": "after the compaction"})), 1);
+        talk.play(Move::Call("notes", "echo", json!({"note": "after the compaction"})), 1);
         assert_eq!(
             ["Handover: your context was compacted", "on files: ok, 5 times"].map(|text| talk.reads(text)),
             [1, 1]

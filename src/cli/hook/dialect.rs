@@ -1,8 +1,12 @@
 //! What each agent's hooks are called, and what they send.
 
 use serde::Deserialize;
+use serde_json::value::RawValue;
 
 use crate::guard::Moment;
+
+/// Gemini CLI appends a hook's words to the tool's output, and then cuts that at 64 KiB.
+const GEMINI_OUTPUT_BYTES: usize = 55_000;
 
 /// An agent whose hooks rollcall speaks.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, strum::IntoStaticStr)]
@@ -53,7 +57,7 @@ impl Client {
     }
 }
 
-/// What a hook reads on stdin. The rest, which includes tools' whole output, is skipped.
+/// What a hook reads on stdin.
 #[derive(Deserialize)]
 pub struct Input {
     #[serde(alias = "hookEventName")]
@@ -66,6 +70,7 @@ pub struct Input {
     source: Option<String>,
     trigger: Option<String>,
     pub tool_use_id: Option<String>,
+    tool_response: Option<Box<RawValue>>,
 }
 
 impl Input {
@@ -78,6 +83,7 @@ impl Input {
 
     /// None for an event that tells the guard nothing.
     pub fn moment(&self, client: Client) -> Option<Moment> {
+        let output_bytes = self.tool_response.as_ref().map_or(0, |output| output.get().len());
         Some(match (client, &*self.hook_event_name) {
             (Client::Vscode, "PreCompact") | (Client::Cursor, "preCompact") => Moment::Compacting,
             (Client::Vscode | Client::Cursor, _) => return None,
@@ -87,6 +93,7 @@ impl Input {
             (_, "SessionStart") => Moment::Start,
             (_, "UserPromptSubmit" | "BeforeAgent") => Moment::Prompt,
             (_, "PreToolUse" | "BeforeTool") => Moment::BeforeTool,
+            (_, "AfterTool") if output_bytes > GEMINI_OUTPUT_BYTES => Moment::Working,
             (_, "PostToolUse" | "PostToolUseFailure" | "AfterTool") => Moment::AfterTool,
             (_, "Stop" | "AfterAgent" | "SessionEnd") => Moment::Stop,
             (_, "SubagentStop") if self.agent_id.is_some() => Moment::Stop,

@@ -42,7 +42,7 @@ fn it_is_bounded_and_reads_do_not_push_writes_out() {
         );
     }
     let handover = rig.call(&holding(0), tool("next"));
-    assert!((3700..=4000).contains(&handover.chars().count()), "{handover}");
+    assert!((3700..=4000).contains(&handover.len()), "{handover}");
     assert!(handover.contains("the_one_write") && handover.contains(r#""n":499"#), "{handover}");
     let listed = handover.matches("\n- ").count();
     assert!(handover.ends_with(&format!("Calls not listed: {}.", 501 - listed)), "{handover}");

@@ -123,7 +123,7 @@ impl Rig {
         let reply = self.guard.hook_at(moment, &report, servers, self.now);
         let compaction = reply.compaction;
         let briefing = Briefing::new(&StateDir::at(self.folder.path()), &report.session, moment, &[reply]);
-        let text = briefing.text().unwrap_or_default();
+        let text = briefing.text().unwrap_or_default().to_owned();
         let_others_run();
         let receipt = api::HookReceipt { session: report.session, compaction, delivered: briefing.confirm() };
         self.guard.hook_receipt(receipt).unwrap();

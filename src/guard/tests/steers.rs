@@ -76,25 +76,44 @@ fn a_failed_write_returns_them_to_the_front_and_none_overtakes_a_claim() {
 #[test]
 fn whatever_comes_between_makes_one_late_and_does_not_lose_it() {
     let turn = |id: &str| json!({"rollcall/session": "s", "vscode.requestId": id});
-    let mishaps: [&dyn Fn(Rig) -> Rig; 7] = [
-        &|rig| rig.sibling(),
-        &|rig| rig.after(Duration::from_mins(5)),
-        &|rig| (rig.hook("s", Moment::Stop), rig).1,
-        &|rig| (rig.call(&named("evictor"), tool("a")), rig).1,
-        &|rig| (rig.guard.connection_ended(&ConnectionKey::new("s")), rig).1,
-        &|rig| (rig.begin(&turn("1"), tool("a")), rig.begin(&turn("2"), tool("a")), rig).2,
+    let mishaps: [&dyn Fn(&mut Rig); 7] = [
+        &|rig| *rig = rig.sibling(),
+        &|rig| rig.now += Duration::from_mins(5),
+        &|rig| drop(rig.hook("s", Moment::Stop)),
+        &|rig| drop(rig.call(&named("evictor"), tool("a"))),
+        &|rig| rig.guard.connection_ended(&ConnectionKey::new("s")),
+        &|rig| drop(["1", "2"].map(|id| rig.begin(&turn(id), tool("a")))),
         &|rig| {
             let error = Err(Object::of(&json!({"message": "no"})));
             assert_eq!(rig.finish(rig.begin(&named("s"), tool("a")), error, OutputShape::Open).written(), "");
-            rig
         },
     ];
     for (number, mishap) in mishaps.iter().enumerate() {
-        let rig = running(GuardSettings { sessions: 1, ..GuardSettings::default() });
+        let mut rig = running(GuardSettings { sessions: 1, ..GuardSettings::default() });
         rig.steer("s", "still here").unwrap();
-        let rig = mishap(rig);
+        mishap(&mut rig);
         assert_eq!(steers_in(&rig.call(&named("s"), tool("b"))), ["still here"], "mishap {number}");
         assert_eq!(lateness(&rig), [true], "mishap {number}");
+    }
+}
+
+#[test]
+fn none_goes_past_the_point_where_the_client_cuts_a_result() {
+    let (long, longest) = ("x".repeat(70_000), "y".repeat(8000));
+    for client in ["claude-code", "codex-mcp-client", "gemini-cli-mcp-client"] {
+        let rig = running(GuardSettings::default());
+        let call = Call { client, ..tool("a") };
+        for _ in 0..8 {
+            rig.steer("s", &longest).unwrap();
+        }
+        assert_eq!(rig.answer(rig.begin(&named("s"), call), &long).written(), "");
+        let carried = steers_in(&rig.call(&named("s"), call)).len();
+        assert!((1..8).contains(&carried), "{client}: {carried}");
+        assert_eq!(
+            steers_in(&rig.answer(rig.begin(&named("s"), tool("b")), &long).written()).len(),
+            8 - carried
+        );
+        assert_eq!(lateness(&rig), [true; 8]);
     }
 }
 
