@@ -75,9 +75,9 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
         let address = approval(&sign_in, &name, !args.no_browser).await.map_err(failed)?;
         granted = sign_in.finish(&address).await.map_err(failed)?;
         if let Err(error) = wake_gateways(&args.server).await {
- tracing::debug!("running gateways will find the login at their next attempt: {error:?}");
-}
-match &granted.scopes[..] {
+            tracing::debug!("running gateways will find the login at their next attempt: {error:?}");
+        }
+        match &granted.scopes[..] {
             [] => format!("Logged in to {name}."),
             scopes => format!("Logged in to {name}, with the scopes {}.", scopes.join(", ")),
         }

@@ -79,6 +79,7 @@ impl Connection {
     /// Fixes the revision for the rest of the connection.
     pub fn agree(&self, revision: Revision) {
         self.revision.get_or_init(|| revision);
+        self.board.end_handshake();
     }
 
     /// Sends one of rollcall's own requests and waits for the answer.
@@ -104,9 +105,9 @@ impl Connection {
     pub fn send(&self, message: Rope) {
         match &self.transport {
             Transport::Stdio(stdio) => {
-                stdio
-                    .send(message)
-                    .unwrap_or_else(|fault| tracing::debug!("a message was not sent: {fault:?}"));
+                if let Err(fault) = stdio.send(message) {
+                    tracing::debug!("a message was not sent: {fault:?}");
+                }
             }
             Transport::Http(http) => http.deliver_later(message, self.revision()),
         }

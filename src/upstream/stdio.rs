@@ -153,6 +153,9 @@ async fn read(
     let mut since_line = 0;
     let mut spoke = false;
     while let Ok(count @ 1..) = stdout.read_buf(lines.buffer()).await {
+        if !spoke && lines.unfinished().starts_with("\u{feff}".as_bytes()) {
+            board.warn("starts its output with a byte order mark".into());
+        }
         since_line += count;
         while let Some(line) = lines.next_line() {
             since_line = 0;
@@ -175,7 +178,10 @@ async fn read(
     }
     // A line that the exit cut short is evidence; the exit is the reason.
     let last = Bytes::copy_from_slice(lines.unfinished());
-    Message::parse(&last).map_or_else(|_| output.unfinished(&last), |message| board.route(message));
+    match Message::parse(&last) {
+        Ok(message) => board.route(message),
+        Err(_) => output.unfinished(&last),
+    }
 }
 
 fn stray(line: &Bytes, spoke: bool, board: &Switchboard, output: &Output) {

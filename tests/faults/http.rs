@@ -36,6 +36,7 @@ fn harmless_oddities_are_tolerated() {
     let no_probe = unless(|request| request.message["method"] == "server/discover", response(404, &[], "no"));
     let empty_ok =
         unless(|request| request.message["method"] == "notifications/initialized", response(200, &[], ""));
+    let cut_short = unless(|request| request.method == "GET", b"HTTP/1.1 200 \r\n\r\n{\"cut".into());
     let old = Mock::http(json!({}));
     let one: &[&str] = &["\"tools\":1"];
     expect(
@@ -48,6 +49,7 @@ fn harmless_oddities_are_tolerated() {
             ("slash", slash.entry(), "ready", one),
             ("firewall", firewall.entry(), "ready", one),
             ("no_probe", no_probe.entry(), "ready", one),
+            ("cut_short", cut_short.entry(), "ready", one),
             ("empty_ok", empty_ok.entry(), "ready", one),
             (
                 "untyped_sse",

@@ -52,6 +52,13 @@ fn a_bad_answer_names_its_stage() {
         &[
             ("headers", quirky("headers"), "failed handshake wrong_framing", &["Content-Length"]),
             ("revision", quirky("future_revision"), "failed handshake version_unsupported", &["2099-01-01"]),
+            ("wrong_id", quirky("wrong_id"), "failed handshake invalid_response", &["no open request"]),
+            (
+                "no_id",
+                quirky("errors_without_id"),
+                "failed handshake rpc_error",
+                &["the licence server is down"],
+            ),
             (
                 "refuses",
                 quirky("refuses_the_handshake"),

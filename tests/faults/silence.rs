@@ -37,6 +37,8 @@ fn silence_is_explained_by_what_the_server_does_instead() {
         ),
         ("sign_in", then_waits(sign_in), asks, &["login.example.test"]),
         ("indented", briefly(quirky("indented")), framing, &["several lines"]),
+        ("repr", briefly(quirky("python_repr")), "failed handshake invalid_response", &["valid JSON"]),
+        ("echo", briefly(json!({"command": "cat"})), "failed handshake not_mcp", &["repeats its input"]),
         ("no_newline", briefly(quirky("no_newline")), framing, &["no newline"]),
         ("on_stderr", briefly(quirky("answers_on_stderr")), framing, &["to stderr"]),
         ("header_reader", then_waits("echo 'no Content-Length in header' >&2"), framing, &["Content-Length"]),

@@ -57,7 +57,9 @@ pub(super) fn closed(how: &str, scene: &Scene) -> Failure {
     match scene.remote() {
         Some(_) if mentions(how, &["closed"]) => scene.failure(Cause::ConnectionClosed, how),
         Some(_) => scene.failure(Cause::ConnectionClosed, format!("the connection was closed: {how}")),
-        None => scene.failure(Cause::ConnectionClosed, how).with_hint("make the server keep its stdout open, and stay in the foreground"),
+        None => scene
+            .failure(Cause::ConnectionClosed, how)
+            .with_hint("make the server keep its stdout open, and stay in the foreground"),
     }
 }
 

@@ -30,7 +30,7 @@ pub(super) fn rpc(method: &str, code: i64, text: &str, data: Option<&str>, scene
         (Cause::RpcError, METHOD_NOT_FOUND) => {
             failure.with_hint(format!("the server declares a capability and lacks its {method}; update it"))
         }
-        
+
         _ => failure,
     }
 }

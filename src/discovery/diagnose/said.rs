@@ -78,13 +78,33 @@ impl Said {
         lines.flat_map(|line| line.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')).find(is_variable)
     }
 
-    /// A recast of `failure` if the process never answered because it asked a question, or framed
-    /// its answer in its own way.
+    /// A recast of `failure` if the process never answered because it asked a question, or
+    /// wrote its answer in its own way.
     pub fn misfit(&self, failure: &Failure) -> Option<Failure> {
         if let Some(question) = self.question() {
             return Some(asks(failure, question));
         }
-        let (message, hint) = self.misframing()?;
+        let objects = || self.stdout.lines.iter().filter(|line| line.starts_with('{'));
+        if objects().any(|line| line.contains(r#""method":"initialize""#)) {
+            return Some(
+                recast(failure, Cause::NotMcp, "the process repeats its input, and gives no answer")
+                    .with_hint(
+                        "check that the command is an MCP server, and runs without a terminal (no \"-t\")",
+                    ),
+            );
+        }
+        let Some((message, hint)) = self.misframing() else {
+            return objects()
+                .any(|line| mentions(line, &["protocolversion"]) && mentions(line, &["result"]))
+                .then(|| {
+                    recast(
+                        failure,
+                        Cause::InvalidResponse,
+                        "the process answers in something other than JSON-RPC 2.0",
+                    )
+                    .with_hint("make the server write valid JSON, with \"jsonrpc\": \"2.0\" in each message")
+                });
+        };
         Some(recast(failure, Cause::WrongFraming, message).with_hint(hint))
     }
 
@@ -153,7 +173,10 @@ impl Said {
                 "make the server end each message with a newline",
             ))
         } else if stdout.iter().any(|line| is_answer(line)) {
-            Some(("the process writes other text on the line of a message", "make the server log to stderr"))
+            Some((
+                "the process writes other text on the line of a message",
+                "make the server log to stderr, and write its messages in UTF-8",
+            ))
         } else if self.stderr.lines.iter().any(|line| line.starts_with('{') && is_answer(line)) {
             Some(("the process writes its answers to stderr", "make the server write its messages to stdout"))
         } else {

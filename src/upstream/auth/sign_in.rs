@@ -174,7 +174,10 @@ async fn introduce(
             authority.reason(&error)
         )
     })?;
-    Ok(client.client_secret.inspect(|secret| register_token(secret)))
+    if let Some(secret) = &client.client_secret {
+        register_token(secret);
+    }
+    Ok(client.client_secret)
 }
 
 /// How the server answers a client without a token.

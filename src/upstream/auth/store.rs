@@ -81,7 +81,9 @@ impl Store {
             )));
         }
         let login: StoredLogin = serde_json::from_slice(&text).map_err(damaged)?;
-        login.client_secret.as_deref().into_iter().for_each(register_token);
+        if let Some(secret) = &login.client_secret {
+            register_token(secret);
+        }
         Ok(Some(login))
     }
 
@@ -148,7 +150,9 @@ impl Token {
         let tokens = credentials.token_response.as_ref().ok_or("the login has no token")?;
         let access = tokens.access_token().secret();
         register_token(access);
-        tokens.refresh_token().into_iter().for_each(|token| register_token(token.secret()));
+        if let Some(refresh) = tokens.refresh_token() {
+            register_token(refresh.secret());
+        }
         let mut header = HeaderValue::try_from(format!("Bearer {access}"))
             .map_err(|_| "the access token has characters that no header can carry")?;
         header.set_sensitive(true);

@@ -4,6 +4,7 @@ mod body;
 mod endpoint;
 mod pool;
 mod replies;
+mod send;
 mod streams;
 
 use std::{
@@ -11,19 +12,21 @@ use std::{
     time::Duration,
 };
 
-use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, header};
-use hyper::body::Incoming;
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 pub(super) use replies::Replies;
 use tokio::{sync::Semaphore, time::timeout};
 
-use self::{body::Body, endpoint::Endpoint, pool::Pool};
-use super::{Ask, Broken, Fault, HttpAnswer, auth::Login, dial::Dialer, switchboard::Switchboard};
+use self::{
+    endpoint::Endpoint,
+    pool::Pool,
+    send::{Answer, Outgoing},
+};
+use super::{Ask, Broken, Fault, auth::Login, dial::Dialer, switchboard::Switchboard};
 use crate::{
     config::Remote,
     wire::{self, Id, Object, Revision, Rope},
 };
 
-const MAX_REDIRECTS: usize = 3;
 /// Notifications and responses that may be on their way at once.
 const MAX_DELIVERIES: usize = 1024;
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -51,29 +54,6 @@ pub(super) enum Posted {
     Replies(Box<Replies>),
     /// An error status whose body is this request's JSON-RPC error.
     Refused(Box<Object>),
-}
-
-/// An HTTP request, kept whole so that it can be sent again.
-struct Outgoing {
-    method: Method,
-    body: Rope,
-    revision: Option<Revision>,
-    headers: Vec<(http::HeaderName, HeaderValue)>,
-    /// Running it twice does no harm.
-    repeatable: bool,
-}
-
-/// The head of a successful answer, and its body to come.
-struct Answer {
-    request: (Method, Arc<Endpoint>),
-    head: http::response::Parts,
-    body: Body,
-}
-
-impl Outgoing {
-    fn new(method: Method, body: Rope, revision: Option<Revision>) -> Self {
-        Self { method, body, revision, headers: Vec::new(), repeatable: true }
-    }
 }
 
 impl Http {
@@ -195,109 +175,6 @@ impl Http {
 
     pub fn abort(&self) {
         self.pool.tasks.abort();
-    }
-
-    /// Sends a request, through redirects within the origin and one renewal of the token.
-    async fn send(&self, outgoing: &Outgoing) -> Result<Answer, Broken> {
-        let mut endpoint = self.endpoint.lock().clone();
-        let (mut redirects, mut renewed) = (0, false);
-        loop {
-            let token =
-                self.login.authorization().await.map_err(|reason| Broken::unsent(Fault::Login(reason)))?;
-            let build = || (self.headers_for(outgoing, token.as_ref()), outgoing.body.clone());
-            let (response, lease) =
-                self.pool.send(&outgoing.method, &endpoint, outgoing.repeatable, build).await?;
-            let (head, body) = Response::<Incoming>::into_parts(response);
-            let body = Body::new(body, &head.headers, lease);
-            let answer = Answer { request: (outgoing.method.clone(), endpoint.clone()), head, body };
-            if answer.head.status.is_success() {
-                if redirects > 0 && outgoing.method == Method::POST {
-                    *self.endpoint.lock() = endpoint;
-                }
-                return Ok(answer);
-            }
-            let refusal = Box::pin(self.record(answer, token)).await;
-            match refusal.status {
-                status if status.is_redirection() => {
-                    let next = endpoint.follow(&refusal).filter(|_| redirects < MAX_REDIRECTS);
-                    endpoint = Arc::new(next.ok_or(Broken::unsent(Fault::Redirect(refusal)))?);
-                    redirects += 1;
-                }
-                StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN if !renewed => {
-                    renewed = true;
-                    match Box::pin(self.login.rejected(&refusal)).await {
-                        Ok(true) => {}
-                        Ok(false) => return Err(Broken::unsent(Fault::Status(refusal))),
-                        Err(reason) => return Err(Broken::unsent(Fault::Login(reason))),
-                    }
-                }
-                _ if self.lost_session(&refusal) => return Err(Broken::unsent(Fault::SessionLost(refusal))),
-                status => {
-                    return Err(Broken {
-                        fault: Fault::Status(refusal),
-                        may_have_run: !status.is_client_error(),
-                    });
-                }
-            }
-        }
-    }
-
-    fn headers_for(&self, outgoing: &Outgoing, token: Option<&HeaderValue>) -> HeaderMap {
-        let mut headers = HeaderMap::with_capacity(self.headers.len() + outgoing.headers.len() + 4);
-        for (name, value) in &self.headers {
-            headers.append(name, value.clone());
-        }
-        let version = outgoing.revision.map(|revision| HeaderValue::from_static(revision.as_str()));
-        let protocol =
-            [(&wire::header::VERSION, version.as_ref()), (&wire::header::SESSION, self.session.get())];
-        let present = protocol.into_iter().filter_map(|(name, value)| Some((name, value?)));
-        for (name, value) in present.chain(outgoing.headers.iter().map(|(name, value)| (name, value))) {
-            headers.insert(name, value.clone());
-        }
-        if let Some(token) = token {
-            headers.insert(header::AUTHORIZATION, token.clone());
-        }
-        if outgoing.method != Method::POST {
-            headers.remove(header::CONTENT_TYPE);
-        }
-        headers
-    }
-
-    async fn record(&self, mut answer: Answer, authorization: Option<HeaderValue>) -> Arc<HttpAnswer> {
-        let body = answer.body.start(&self.pool).await;
-        self.describe(&answer, body, authorization)
-    }
-
-    fn describe(
-        &self,
-        answer: &Answer,
-        body: bytes::Bytes,
-        authorization: Option<HeaderValue>,
-    ) -> Arc<HttpAnswer> {
-        Arc::new(HttpAnswer {
-            method: answer.request.0.clone(),
-            url: answer.request.1.url.clone(),
-            authorization,
-            status: answer.head.status,
-            headers: answer.head.headers.clone(),
-            body,
-        })
-    }
-
-    /// The specification says 404. Servers built on the TypeScript SDK's examples say 400 and name the session.
-    fn lost_session(&self, answer: &HttpAnswer) -> bool {
-        let names_session = || answer.body.windows(7).any(|word| word.eq_ignore_ascii_case(b"session"));
-        let is_unknown_method = || {
-            answer
-                .rpc_error()
-                .is_some_and(|(_, error)| wire::error::code(&error) == wire::error::METHOD_NOT_FOUND)
-        };
-        (self.has_session() || self.is_sse())
-            && match answer.status {
-                StatusCode::NOT_FOUND => !is_unknown_method(),
-                StatusCode::BAD_REQUEST => names_session(),
-                _ => false,
-            }
     }
 }
 

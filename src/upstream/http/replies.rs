@@ -85,12 +85,14 @@ impl Replies {
                     if value.as_deref().unwrap_or(values.unfinished()).len() > limit {
                         return Poll::Ready(Err(Fault::TooLarge { limit }));
                     }
-                    let cut_short = || {
-                        Some(Bytes::copy_from_slice(values.unfinished().trim_ascii()))
-                            .filter(|rest| !rest.is_empty())
-                    };
-                    if let Some(value) = value.or_else(|| self.ended.then(cut_short).flatten()) {
+                    if let Some(value) = value {
                         return unnamed(value);
+                    }
+                    if self.ended && !values.unfinished().trim_ascii().is_empty() {
+                        // A value that the end cut short is given once, to be found unusable.
+                        return unnamed(Bytes::copy_from_slice(
+                            std::mem::take(values).unfinished().trim_ascii(),
+                        ));
                     }
                 }
                 Framing::Unknown | Framing::Whole(_) => {}

@@ -94,7 +94,11 @@ impl Output {
     pub fn warnings(&self) -> Vec<String> {
         let Some((first, count)) = self.0.lock().stdout.first_and_count() else { return Vec::new() };
         let more = if count > 1 { format!(" (and {} more)", count - 1) } else { String::new() };
-        vec![format!("ignored a line on stdout that is not MCP: \"{}\"{more}", excerpt(&first, 200))]
+        let first = match excerpt(&first, 200) {
+            text if text.is_empty() => "control characters".into(),
+            text => format!("\"{text}\""),
+        };
+        vec![format!("ignored a line on stdout that is not MCP: {first}{more}")]
     }
 
     /// The log so far and the lines to come, cleaned, with none lost or repeated between the two.
@@ -121,7 +125,9 @@ impl Streams {
                 let _ = followers.send(line);
             }
         }
-        lines.into_iter().for_each(|line| self.log.push(line));
+        for line in lines {
+            self.log.push(line);
+        }
     }
 }
 
