@@ -68,7 +68,7 @@ fn inspect(pid: u32) -> Option<Process> {
 fn inspect(pid: u32) -> Option<Process> {
     use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
-    let (mut system, only) = (System::new(), [Pid::from_u32(pid)]);
+    let (mut system, only) = (System::new().ok()?, [Pid::from_u32(pid)]);
     system.refresh_processes_specifics(ProcessesToUpdate::Some(&only), false, ProcessRefreshKind::nothing());
     let process = system.process(only[0])?;
     Some(Process {

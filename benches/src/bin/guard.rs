@@ -105,14 +105,29 @@ fn memory() -> Result<(f64, f64), Box<dyn Error>> {
             write!(name, "session-{number}")?;
             bench.call(Call { session_header: Some(&name), ..Call::default() }, &mut outcome);
         }
-        let status = fs::read_to_string("/proc/self/status")?;
-        let resident = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).ok_or("no VmRSS")?;
-        let megabytes = resident.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0;
-        println!("{:40} {megabytes:9.2} MB", format!("resident after {sessions} sessions"));
-        Ok(megabytes)
+        resident(&format!("resident after {sessions} sessions"))
     };
     after(1)?;
-    Ok((after(100_000)?, after(1_000_000)?))
+    let (early, late) = (after(100_000)?, after(1_000_000)?);
+
+    for session in 0..GuardSettings::default().sessions {
+        for call in 0..64 {
+            let (name, arguments) = (session.to_string(), json!({"text": format!("{call:180}")}).to_string());
+            let (session_header, arguments) = (Some(&*name), Some(arguments.as_bytes()));
+            bench.call(Call { session_header, arguments, ..Call::default() }, &mut outcome);
+        }
+    }
+    resident("resident with every ledger full")?;
+    Ok((early, late))
+}
+
+/// Prints and gives this process's resident megabytes.
+fn resident(when: &str) -> Result<f64, Box<dyn Error>> {
+    let status = fs::read_to_string("/proc/self/status")?;
+    let kilobytes = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).ok_or("no VmRSS")?;
+    let megabytes = kilobytes.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0;
+    println!("{when:40} {megabytes:9.2} MB");
+    Ok(megabytes)
 }
 
 fn result(bytes: usize) -> Object {
