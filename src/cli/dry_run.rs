@@ -37,13 +37,11 @@ struct Listed<'a> {
 /// Prints the roster to stdout, for people or as JSON.
 pub fn print(roster: &Roster, json: bool) {
     let servers = roster.servers.iter().map(listed).collect();
-    let text = match json {
-        true => serde_json::to_string_pretty(&Listing { servers, warnings: &roster.warnings })
-            .expect("the listing has strings for keys"),
-        false => draw(roster, &servers),
-    };
-    // A closed pipe means that the reader has seen enough.
-    _ = std::io::Write::write_all(&mut std::io::stdout(), format!("{text}\n").as_bytes());
+    if json {
+        super::print_json(&Listing { servers, warnings: &roster.warnings });
+    } else {
+        outln!("{}", draw(roster, &servers));
+    }
 }
 
 /// What an entry runs or contacts, on one line.

@@ -30,7 +30,9 @@ pub fn resolve(paths: &[PathBuf], interactive: bool) -> Result<Roster, ConfigErr
             );
         }
     }
-    read.iter().for_each(|line| eprintln!("{}", console::style(clean(line)).for_stderr().dim()));
+    for line in read {
+        eprintln!("{}", console::style(clean(&line)).for_stderr().dim());
+    }
     Ok(roster)
 }
 
@@ -68,6 +70,7 @@ fn search(host: &Host, interactive: bool) -> Search {
                 read.push(format!("read {} ({dialect}, not confirmed)", path.display()))
             }
             Ok(_) => read.push(format!("read {} ({dialect})", path.display())),
+            Err(_) if !speaks_of_servers(&path) => {}
             Err(error) => {
                 loader.add_unreadable(&error, dialect);
                 errors.push(error);
@@ -75,6 +78,14 @@ fn search(host: &Host, interactive: bool) -> Search {
         }
     }
     Search { roster: loader.finish(), read, errors }
+}
+
+/// An editor's settings can be broken in ways that are no concern of rollcall's.
+fn speaks_of_servers(path: &Path) -> bool {
+    let is_settings =
+        path.ends_with("settings.json") || path.extension().is_some_and(|it| it == "code-workspace");
+    let speaks = |text: String| text.contains("mcp") || text.contains("context_servers");
+    !is_settings || config::read_text(path).map_or(true, speaks)
 }
 
 /// The files that exist, and whether each is the user's. Those come first, so that no project takes their names.

@@ -48,6 +48,8 @@ pub struct Entry {
     pub header_variables: Vec<(String, String)>,
     pub bearer_variable: Option<String>,
     pub oauth: OAuth,
+    /// The flags of the `rollcall wrap` that was looked through.
+    pub wrapper_flags: Vec<String>,
 }
 
 /// What reading an entry turned up. Reading goes on past a fault, so that the rest can still be shown.
@@ -104,6 +106,7 @@ impl Entry {
             cwd: reader.text(&["cwd"]),
             url: reader.text(URL),
             sse: false,
+            wrapper_flags: Vec::new(),
             headers: reader.filled_map(HEADERS),
             header_variables: reader.filled_map(&["env_http_headers"]),
             bearer_variable: reader.text(&["bearer_token_env_var"]),
@@ -163,28 +166,32 @@ impl Entry {
     fn look_through_wrappers(&mut self) {
         let (Some(outer), outer_args) = (self.command.take(), std::mem::take(&mut self.args)) else { return };
         let (mut command, mut args) = (outer.as_str(), outer_args.as_slice());
-        loop {
-            match Invocation::of(command, args) {
-                Some(Invocation::WrapsCommand { command: inner, args: rest, .. }) => {
-                    (command, args) = (inner, rest)
-                }
-                Some(Invocation::WrapsUrl { flags, url }) => {
-                    self.url = Some(url.to_owned());
-                    self.headers = values_of("--header", flags).flat_map(parse_header).collect();
-                    return;
-                }
-                _ => return (self.command, self.args) = (Some(command.to_owned()), args.to_vec()),
-            }
+        while let Some(Invocation::WrapsCommand { flags, command: inner, args: rest }) =
+            Invocation::of(command, args)
+        {
+            self.wrapper_flags.extend_from_slice(flags);
+            (command, args) = (inner, rest);
+        }
+        if let Some(Invocation::WrapsUrl { flags, url }) = Invocation::of(command, args) {
+            self.wrapper_flags.extend_from_slice(flags);
+            self.url = Some(url.to_owned());
+            self.headers = values_of("--header", flags).flat_map(parse_header).collect();
+        } else {
+            (self.command, self.args) = (Some(command.to_owned()), args.to_vec());
         }
     }
 
     pub fn note_secrets(&self) {
-        self.command.iter().for_each(|command| secrets::note_command_line(command));
+        secrets::note_command_line(self.command.as_deref().unwrap_or_default());
         secrets::note_args(&self.args);
-        self.url.iter().for_each(|url| secrets::note("", url));
-        self.env.iter().for_each(|(name, value)| secrets::note(name, value.as_deref().unwrap_or_default()));
-        self.headers.iter().for_each(|(name, value)| secrets::note(name, value));
-        self.oauth.client_secret.iter().for_each(|secret| secrets::note("client_secret", secret));
+        secrets::note("", self.url.as_deref().unwrap_or_default());
+        secrets::note("client_secret", self.oauth.client_secret.as_deref().unwrap_or_default());
+        for (name, value) in &self.env {
+            secrets::note(name, value.as_deref().unwrap_or_default());
+        }
+        for (name, value) in &self.headers {
+            secrets::note(name, value);
+        }
     }
 
     pub fn written(&self) -> Written {

@@ -247,7 +247,7 @@ fn stray(file: &ConfigFile, (key, node): (&str, &Node)) -> Option<Flaw> {
         format!("the server \"{key}\" stands at the top level")
     } else {
         node.get("mcpServers").filter(|table| holds_servers(table))?;
-        format!("the servers are under a wrong key, \"{key}.mcpServers\"")
+        format!("the servers under \"{key}.mcpServers\" are not read")
     };
     Some(node.flaw(format!("{what}; {}", where_to(file))))
 }

@@ -40,7 +40,7 @@ pub use target::parse_header;
 pub(crate) use {
     dialect::{Dialect, Syntax},
     dialects::CLIENTS,
-    file::ConfigFile,
+    file::{ConfigFile, read_text},
     host::Host,
     load::{Loader, Standing},
     syntax::JSONC,

@@ -7,6 +7,7 @@ use strum::VariantArray;
 use super::{
     Dialect, ServerOptions, Sharing, Start, ToolFilter,
     entry::{self, Findings},
+    invocation::values_of,
     keys::{self, Key},
     tree::Node,
 };
@@ -59,6 +60,15 @@ pub fn read(node: &Node, dialect: &Dialect, denied: Vec<String>, findings: &mut 
     }
     findings.warnings.extend(oddities(node, dialect));
     options
+}
+
+/// Takes over what a `rollcall wrap` around the server is told, for that is what the agent gets.
+pub fn read_wrapper_flags(flags: &[String], options: &mut ServerOptions) {
+    let duration = |flag| values_of(flag, flags).find_map(|text| keys::parse_duration(text).ok());
+    options.connect_timeout = duration("--connect-timeout").or(options.connect_timeout);
+    options.list_timeout = duration("--list-timeout").or(options.list_timeout);
+    options.call_timeout = duration("--call-timeout").or(options.call_timeout);
+    options.protocol = values_of("--protocol", flags).find_map(|text| text.parse().ok()).or(options.protocol);
 }
 
 fn prefix(node: &Node) -> Result<String, String> {

@@ -6,8 +6,8 @@ use super::{
 };
 use crate::report::redact::{looks_secret, register_secret};
 
-/// A shell holds many short values under names such as `DESKTOP_SESSION`, and few short secrets.
-const SHORTEST_INHERITED: usize = 12;
+/// Desktops set `DESKTOP_SESSION=ubuntu` and its like. A session's key is longer than this.
+const LONGEST_SESSION_NAME: usize = 20;
 
 const EVERY_FORM: &[Form] = &[
     Form::Editor,
@@ -104,9 +104,9 @@ fn note_json(name: &str, json: &serde_json::Value) {
 /// Notes what servers inherit, since some print their environment as they fail.
 pub fn note_inherited(host: &Host) {
     for (name, value) in &host.env {
-        let value = value.to_string_lossy();
-        if value.len() >= SHORTEST_INHERITED && !value.starts_with('/') {
-            note(&name.to_string_lossy(), &value);
+        let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+        if !name.contains("SESSION") || value.len() > LONGEST_SESSION_NAME {
+            note(&name, &value);
         }
     }
 }

@@ -90,12 +90,24 @@ impl ServerConfig {
 
     /// Masks the secrets in what will be shown. It is the last step, for by then all are known.
     pub(super) fn cleaned(mut self) -> Self {
-        let Written { command, args, url, env, headers } = &mut self.written;
         let failure = self.target.as_mut().err().into_iter().flat_map(|it| [&mut it.message, &mut it.hint]);
-        let written = command.iter_mut().chain(args).chain(url).chain(env).chain(headers);
-        // What has no secret stays to the letter, its line breaks included.
-        let written = written.filter(|text| clean(text).contains(MASK));
-        written.chain(failure).chain(&mut self.warnings).for_each(|text| *text = clean(text));
+        for text in failure.chain(&mut self.warnings) {
+            *text = clean(text);
+        }
+        Self { written: self.written.masked(), ..self }
+    }
+}
+
+impl Written {
+    /// With the secrets known by now as `***`. What holds none stays to the letter, line breaks included.
+    pub(crate) fn masked(mut self) -> Self {
+        let Self { command, args, url, env, headers } = &mut self;
+        for text in command.iter_mut().chain(args).chain(url).chain(env).chain(headers) {
+            let cleaned = clean(text);
+            if cleaned.contains(MASK) {
+                *text = cleaned;
+            }
+        }
         self
     }
 }
@@ -147,6 +159,7 @@ impl EntryReader<'_> {
             return server;
         }
         server.options = options;
+        options::read_wrapper_flags(&entry.wrapper_flags, &mut server.options);
         if let Some(unseen) = &slot.unseen {
             let hint = format!("move this server to where {} reads it ({})", file.dialect, server.origin);
             server.target = Err(failure(Cause::ConfigInvalid, unseen.clone(), hint));

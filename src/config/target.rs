@@ -195,7 +195,9 @@ impl<'a> Resolver<'a> {
         for text in [&mut oauth.client_id, &mut oauth.client_secret, &mut oauth.client_metadata_url] {
             *text = text.take().map(|text| self.fill(&text, "oauth", Unset::Missing)).transpose()?;
         }
-        oauth.client_secret.iter().for_each(|secret| register_secret(secret));
+        if let Some(secret) = &oauth.client_secret {
+            register_secret(secret);
+        }
         Ok(oauth)
     }
 

@@ -183,6 +183,9 @@ impl Reference<'_> {
                 set.or_else(|| self.default.map(str::to_owned))
             }
         };
-        Ok(value.inspect(|value| secrets::note(self.name, value)))
+        if let Some(value) = &value {
+            secrets::note(self.name, value);
+        }
+        Ok(value)
     }
 }

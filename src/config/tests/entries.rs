@@ -119,11 +119,8 @@ fn user_info_becomes_a_header() {
 
 #[test]
 fn secrets_are_masked_wherever_they_came_from_and_evidence_is_not() {
-    let site = Site::with(&[
-        ("FROM_SHELL_TOKEN", "hidden-inherited"),
-        ("V", "hidden-filled"),
-        ("DESKTOP_SESSION", "plasma"),
-    ]);
+    let site =
+        Site::with(&[("FROM_SHELL_TOKEN", "hidden1"), ("V", "hidden-filled"), ("DESKTOP_SESSION", "plasma")]);
     site.write(".env", "DB_PASSWORD=hidden-in-file");
     let args = [
         "--token",
@@ -148,8 +145,7 @@ fn secrets_are_masked_wherever_they_came_from_and_evidence_is_not() {
     let server =
         site.server("mcp.json", json!({"command": "x", "args": args, "env": env, "envFile": ".env"}));
     insta::assert_snapshot!(server.written.args.join(" "), @r#"--token *** --api-key=*** --header X-Api-Key: *** -e SECRET=*** {"apiKey":"***"} run --password *** --key=${V} postgres://u:***@db/x --port 8080 --key-file /etc/a.pem --auth --verbose"#);
-    let echoed =
-        "hidden-inherited hidden-filled hidden-in-file hidden-env hidden-default info plasma <your key>";
+    let echoed = "hidden1 hidden-filled hidden-in-file hidden-env hidden-default info plasma <your key>";
     assert_eq!(clean(echoed), "*** *** *** *** *** info plasma <your key>");
     assert!(!format!("{server:?}").contains("hidden"));
 }
@@ -157,11 +153,13 @@ fn secrets_are_masked_wherever_they_came_from_and_evidence_is_not() {
 #[test]
 fn a_wrapper_is_looked_through() {
     let site = Site::with(&[]);
-    let twice = ["wrap", "--name", "a", "--", "rollcall", "wrap", "--name=a", "--", "npx", "--", "wrap"];
+    let twice =
+        ["wrap", "--name", "a", "--", "rollcall", "wrap", "--protocol=2025-03-26", "--", "npx", "--", "wrap"];
     let server =
         site.server("mcp.json", json!({"command": "/opt/rollcall", "args": twice, "env": {"A": "1"}}));
     assert_eq!((server.launch().command.as_str(), server.var("A")), ("npx", Some("1")));
     assert_eq!(server.launch().args, ["--", "wrap"]);
+    assert_eq!(server.options.protocol, Some(Revision::Mar2025));
 
     let remote = ["wrap", "--name", "a", "--url=http://h/mcp", "--header", "A: b: c"];
     let server = site.server("mcp.json", json!({"type": "stdio", "command": "rollcall", "args": remote}));

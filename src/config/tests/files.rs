@@ -59,7 +59,7 @@ fn an_unreadable_file_says_where_and_why() {
     mcp.json:1:2: the server in "mcpServers" has no name: "mcpServers": {"NAME": {…}}
     mcp.json:1:1: this is one server's entry, with no name; rollcall reads servers under "mcpServers"
     mcp.json:1:2: the servers are under a wrong key, "mcpservers"; rollcall reads servers under "mcpServers"
-    mcp.json:1:2: the servers are under a wrong key, "config.mcpServers"; rollcall reads servers under "mcpServers"
+    mcp.json:1:2: the servers under "config.mcpServers" are not read; rollcall reads servers under "mcpServers"
     package.json:1:1: this is no MCP config: it begins with "name", and rollcall reads servers under "mcpServers"
     openapi.json:1:1: this is no MCP config: it begins with "openapi", and rollcall reads servers under "mcpServers"
     .cursor/mcp.json:1:2: the server "a" stands at the top level; Cursor reads servers under "mcpServers"
