@@ -1,9 +1,19 @@
 //! A server's last offer on disk, so that a second start can list before the server has started.
 
-use std::{fs, io, path::PathBuf, sync::Arc};
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+    sync::{Arc, Once},
+    time::{Duration, SystemTime},
+};
 
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
+use tokio::{
+    runtime::Handle,
+    task::{JoinHandle, spawn_blocking},
+};
 
 use super::{Agreement, Audience, Declared, List, Listing, Mode, Offer, Server, offer::Rules};
 use crate::{
@@ -15,6 +25,34 @@ use crate::{
 };
 
 const VERSION: &str = "1";
+/// Each edit of an entry leaves a file behind, which goes once it has had no use for this long.
+const UNUSED_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// Writes one server's offers to its cache, in order and off the runtime's thread.
+#[derive(Default)]
+pub(super) struct Keeper(Option<JoinHandle<()>>);
+
+impl Keeper {
+    /// Keeps `offer`, or with none forgets what was kept.
+    pub fn keep(&mut self, server: &Arc<Server>, offer: Option<Offer>) {
+        let declared = server.shared.lock().declared.clone();
+        let Some(cache) = declared.and_then(|declared| Cache::of(server, &declared)) else { return };
+        let (server, mut earlier) = (server.clone(), std::mem::take(self));
+        self.0 = Some(spawn_blocking(move || {
+            Handle::current().block_on(earlier.finish());
+            if let Err(error) = cache.store(offer.as_ref()) {
+                tracing::warn!(server = server.name(), "its catalogue cannot be cached: {error}");
+            }
+        }));
+    }
+
+    /// Waits until all is written.
+    pub async fn finish(&mut self) {
+        if let Some(writing) = self.0.take() {
+            drop(writing.await);
+        }
+    }
+}
 
 /// Where one server's offer is kept. A file that cannot be read or written only costs time.
 pub(super) struct Cache(PathBuf);
@@ -75,8 +113,7 @@ impl Cache {
         Some(offer)
     }
 
-    /// Keeps `offer`, or with none forgets what was kept. Blocks.
-    pub fn store(&self, offer: Option<&Offer>) -> io::Result<()> {
+    fn store(&self, offer: Option<&Offer>) -> io::Result<()> {
         let Some(content) = offer.and_then(encode).filter(|content| !holds_secret(content)) else {
             return fs::remove_file(&self.0)
                 .or_else(|error| if self.0.exists() { Err(error) } else { Ok(()) });
@@ -87,26 +124,37 @@ impl Cache {
             .with("offer", content)
             .to_bytes();
         if fs::read(&self.0).is_ok_and(|kept| kept == stored) {
-            Ok(())
-        } else {
-            state::write_atomically(&self.0, &stored)
+            return File::options().write(true).open(&self.0)?.set_modified(SystemTime::now());
+        }
+        static PRUNED: Once = Once::new();
+        PRUNED.call_once(|| prune(&self.0.with_file_name("")));
+        state::write_atomically(&self.0, &stored)
+    }
+}
+
+fn prune(folder: &Path) {
+    for file in fs::read_dir(folder).into_iter().flatten().flatten() {
+        let age = file
+            .metadata()
+            .and_then(|metadata| metadata.modified())
+            .ok()
+            .and_then(|time| time.elapsed().ok());
+        if age > Some(UNUSED_FOR) {
+            // Another gateway may have been quicker.
+            drop(fs::remove_file(file.path()));
         }
     }
 }
 
 fn encode(offer: &Offer) -> Option<Bytes> {
     let agreement = offer.agreement.as_ref()?;
-    let content = Object::default()
+    let mut content = Object::default()
         .with("revision", json::string(agreement.revision.as_str()))
         .with("handshake", agreement.result.clone());
-    Some(
-        List::ALL
-            .into_iter()
-            .fold(content, |content, list| {
-                content.with(list.member(), json::array(offer[list].definitions()))
-            })
-            .into(),
-    )
+    for list in List::ALL {
+        content.set(list.member(), json::array(offer[list].definitions()));
+    }
+    Some(content.into())
 }
 
 fn checksum(content: &[u8]) -> Bytes {

@@ -85,7 +85,7 @@ pub(super) struct Handshake {
 
 /// What the answer to the probe says.
 enum Era {
-    Stateless(Agreement),
+    Stateless(Box<Agreement>),
     Handshake(Revision),
 }
 
@@ -104,7 +104,7 @@ impl Handshake {
         if self.pinned.is_some_and(Revision::is_stateless) {
             let outcome = self.probe().await?;
             return match era(&outcome)? {
-                Era::Stateless(agreement) => Ok(agreement),
+                Era::Stateless(agreement) => Ok(*agreement),
                 Era::Handshake(revision) => Err(match outcome {
                     Err(error) => Fault::rpc(&Method::Discover, &error),
                     Ok(_) => Fault::Version { offered: vec![revision.to_string()] },
@@ -131,7 +131,7 @@ impl Handshake {
             && let Ok(answer) = timeout(patience, &mut probe).await
         {
             return match answer.and_then(|outcome| era(&outcome)) {
-                Ok(Era::Stateless(agreement)) => Ok(agreement),
+                Ok(Era::Stateless(agreement)) => Ok(*agreement),
                 Ok(Era::Handshake(revision)) => self.initialize_anyhow(revision).await,
                 Err(fault) if self.connection.fault().is_none() && may_be_about_the_probe(&fault) => {
                     self.initialize_anyhow(Revision::LATEST_HANDSHAKE).await
@@ -145,19 +145,30 @@ impl Handshake {
             decided => return decided,
         };
         match timeout(patience, probe).await.map(|answer| answer.and_then(|outcome| era(&outcome))) {
-            Ok(Ok(Era::Stateless(agreement))) => Ok(agreement),
+            Ok(Ok(Era::Stateless(agreement))) => Ok(*agreement),
             _ => Err(refusal),
         }
     }
 
+    /// A refusal that lists a stateless revision asks for another try with it.
     async fn probe(&self) -> Result<Outcome, Fault> {
-        let revision = Some(Revision::LATEST);
+        let outcome = self.discover(Revision::LATEST).await?;
+        let refusal = outcome.as_ref().err().filter(|error| error::code(error) == error::UNSUPPORTED_VERSION);
+        match refusal.and_then(supported).and_then(|offered| best(&offered)) {
+            Some(revision) if revision.is_stateless() => self.discover(revision).await,
+            _ => Ok(outcome),
+        }
+    }
+
+    async fn discover(&self, revision: Revision) -> Result<Outcome, Fault> {
+        let revision = Some(revision);
         let ask =
             Ask { revision, ..Ask::own(&self.connection, Method::Discover, self.declared.params(revision)) };
         match Exchange::start(&self.connection, ask).map_err(|broken| broken.fault)?.answer().await {
-            Err(Fault::Status(answer)) if answer.status == 400 => {
-                answer.rpc_error().map(|(_, error)| Err(error)).ok_or(Fault::Status(answer))
-            }
+            Err(Fault::Status(answer)) if answer.status == 400 => match answer.rpc_error() {
+                Some((_, error)) => Ok(Err(error)),
+                None => Err(Fault::Status(answer)),
+            },
             answer => answer,
         }
     }
@@ -217,7 +228,7 @@ fn era(answer: &Outcome) -> Result<Era, Fault> {
     let Some(offered) = offered else { return Ok(Era::Handshake(Revision::LATEST_HANDSHAKE)) };
     match (best(&offered), answer) {
         (Some(revision), Ok(result)) if revision.is_stateless() => {
-            Ok(Era::Stateless(Agreement::new(revision, result.clone())))
+            Ok(Era::Stateless(Box::new(Agreement::new(revision, result.clone()))))
         }
         (Some(revision), _) => Ok(Era::Handshake(revision.min(Revision::LATEST_HANDSHAKE))),
         (None, _) => Err(Fault::Version { offered }),

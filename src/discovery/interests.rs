@@ -3,25 +3,15 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
 use strum::{Display, EnumString};
-use tokio::{
-    sync::Notify,
-    time::{sleep, timeout},
-};
+use tokio::{sync::Notify, time::timeout};
 
-use super::{Agreement, Declared, List, Server, readiness::Input};
-use crate::{
-    tasks::{if_any, until},
-    upstream::{Ask, Connection, Exchange, Fault},
-    wire::{Message, Method, Object, json},
-};
-
-const RELISTEN_AFTER: Duration = Duration::from_secs(1);
-const LONGEST_RELISTEN: Duration = Duration::from_secs(60);
+use super::Server;
+use crate::{tasks::until, wire::Object};
 
 /// The severity of a log message, from the least.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display, EnumString)]
@@ -67,10 +57,11 @@ struct State {
     told: Option<u64>,
 }
 
-struct Wanted {
-    topics: BTreeSet<Topic>,
-    level: Option<Level>,
-    version: u64,
+/// What clients wanted at one moment.
+pub(super) struct Wanted {
+    pub topics: BTreeSet<Topic>,
+    pub level: Option<Level>,
+    pub version: u64,
 }
 
 impl Server {
@@ -132,10 +123,8 @@ impl Interests {
     /// A server that does not answer in `patience` is told in the background.
     pub async fn told(&self, patience: Duration) {
         let version = Some(self.state.lock().version);
-        drop(
-            timeout(patience, until(&self.changed, || (self.state.lock().told >= version).then_some(())))
-                .await,
-        );
+        let told = until(&self.changed, || (self.state.lock().told >= version).then_some(()));
+        drop(timeout(patience, told).await);
     }
 
     /// Notes that there is a new connection, which knows nothing.
@@ -151,7 +140,20 @@ impl Interests {
         }
     }
 
-    async fn untold(&self) -> Wanted {
+    /// Keeps the server's error for a topic, for those who subscribe to it.
+    pub fn refuse(&self, topic: &Topic, error: Object) {
+        let mut state = self.state.lock();
+        if state.topics.contains_key(topic) {
+            state.refusals.insert(topic.clone(), error);
+        }
+    }
+
+    pub fn is_refused(&self, topic: &Topic) -> bool {
+        self.state.lock().refusals.contains_key(topic)
+    }
+
+    /// Waits until there is something that the connection has not been told.
+    pub async fn untold(&self) -> Wanted {
         until(&self.changed, || {
             let state = self.state.lock();
             let wanted = || Wanted {
@@ -164,157 +166,8 @@ impl Interests {
         .await
     }
 
-    fn mark_told(&self, version: u64) {
+    pub fn mark_told(&self, version: u64) {
         self.state.lock().told = Some(version);
         self.changed.notify_waiters();
-    }
-}
-
-/// Keeps one connection told, for as long as it lasts.
-pub(super) struct Teller<'a> {
-    pub server: &'a Server,
-    pub connection: &'a Arc<Connection>,
-    pub agreement: &'a Agreement,
-    pub declared: &'a Declared,
-}
-
-impl Teller<'_> {
-    pub async fn run(self) {
-        if self.agreement.revision.is_stateless() {
-            self.keep_listening().await
-        } else {
-            self.keep_subscribed().await
-        }
-    }
-
-    async fn keep_subscribed(&self) {
-        let interests = &self.server.interests;
-        let (mut held, mut level) = (BTreeSet::new(), None);
-        loop {
-            let wanted = interests.untold().await;
-            if let Some(wanted) =
-                wanted.level.filter(|_| wanted.level != level && self.agreement.capabilities.has("logging"))
-            {
-                level = Some(wanted);
-                self.ask(Method::SetLevel, "level", &wanted.to_string()).await;
-            }
-            for topic in held.symmetric_difference(&wanted.topics) {
-                let Topic::Resource(uri) = topic else { continue };
-                if held.contains(topic) {
-                    self.ask(Method::Unsubscribe, "uri", uri).await;
-                } else if let Some(refusal) = self.ask(Method::Subscribe, "uri", uri).await {
-                    let mut state = interests.state.lock();
-                    if state.topics.contains_key(topic) {
-                        state.refusals.insert(topic.clone(), refusal);
-                    }
-                }
-            }
-            held = wanted.topics;
-            held.retain(|topic| !interests.state.lock().refusals.contains_key(topic));
-            interests.mark_told(wanted.version);
-        }
-    }
-
-    /// Gives the server's error, if it has one.
-    async fn ask(&self, method: Method, key: &'static str, value: &str) -> Option<Object> {
-        let limit = self.server.policy.list_timeout;
-        let answer = timeout(
-            limit,
-            self.connection.request(method.clone(), Object::default().with(key, json::string(value))),
-        )
-        .await;
-        match answer.unwrap_or(Err(Fault::Timeout { setting: "listTimeout", limit })) {
-            Ok(outcome) => outcome.err(),
-            Err(fault) => {
-                self.complain(&method, fault);
-                None
-            }
-        }
-    }
-
-    async fn keep_listening(&self) {
-        let interests = &self.server.interests;
-        let (mut listen, mut pause) = (None, Duration::ZERO);
-        loop {
-            let since = Instant::now();
-            tokio::select! {
-                wanted = interests.untold() => {
-                    // The new stream opens before the old one closes, so that nothing falls between them.
-                    listen = match self.listen(&wanted.topics).await {
-                        Ok(opened) => opened,
-                        Err(fault) => (self.complain(&Method::Listen, fault), None).1,
-                    };
-                    interests.mark_told(wanted.version);
-                }
-                () = if_any(listen.as_mut().map(ended)) => {
-                    listen = None;
-                    if since.elapsed() > RELISTEN_AFTER {
-                        pause = Duration::ZERO;
-                    }
-                    sleep(pause).await;
-                    pause = (pause * 2).clamp(RELISTEN_AFTER / 10, LONGEST_RELISTEN);
-                    interests.forget_told();
-                    List::ALL.into_iter().for_each(|list| self.server.tell(Input::Stale(list)));
-                    self.server.announce_stale(&List::ALL);
-                }
-            }
-        }
-    }
-
-    /// Opens a stream, and waits for its acknowledgement. None if there is nothing to listen for.
-    async fn listen(&self, topics: &BTreeSet<Topic>) -> Result<Option<Exchange>, Fault> {
-        let mut filter = Object::default();
-        for (capability, key) in [
-            ("tools", "toolsListChanged"),
-            ("resources", "resourcesListChanged"),
-            ("prompts", "promptsListChanged"),
-        ] {
-            if self.agreement.can(capability, "listChanged") {
-                filter.set(key, "true");
-            }
-        }
-        let (mut uris, mut tasks) = (Vec::new(), Vec::new());
-        topics.iter().for_each(|topic| match topic {
-            Topic::Resource(uri) => uris.push(uri),
-            Topic::Task(id) => tasks.push(id),
-        });
-        let mut declared = self.declared.clone();
-        if !tasks.is_empty() {
-            filter.set("taskIds", json::encode(&tasks));
-            declared.capabilities = r#"{"extensions":{"io.modelcontextprotocol/tasks":{}}}"#.into();
-        }
-        if !uris.is_empty() {
-            filter.set("resourceSubscriptions", json::encode(&uris));
-        }
-        if filter.is_empty() {
-            return Ok(None);
-        }
-        let params = declared.params(Some(self.agreement.revision)).with("notifications", filter);
-        let mut exchange =
-            Exchange::start(self.connection, Ask::own(self.connection, Method::Listen, params))
-                .map_err(|broken| broken.fault)?;
-        match timeout(self.server.policy.list_timeout, exchange.next()).await {
-            Ok(Ok(Message::Response(response))) => {
-                response.outcome.map(|_| None).map_err(|error| Fault::rpc(&Method::Listen, &error))
-            }
-            Ok(Err(broken)) => Err(broken.fault),
-            // Without an acknowledgement, notifications may still come.
-            Ok(Ok(_)) | Err(_) => Ok(Some(exchange)),
-        }
-    }
-
-    fn complain(&self, method: &Method, fault: Fault) {
-        if fault.spares_open_requests() {
-            self.connection.fail(fault);
-        } else if self.connection.fault().is_none() {
-            self.connection.warn(format!("{method} failed: {}", self.server.explain(&fault).message));
-        }
-    }
-}
-
-/// A listen ends with its result, a cancellation, or a broken stream.
-async fn ended(listen: &mut Exchange) {
-    while matches!(listen.next().await, Ok(Message::Notification(notification)) if notification.method != Method::Cancelled)
-    {
     }
 }

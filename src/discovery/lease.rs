@@ -5,11 +5,13 @@ use std::{
     time::{Duration, Instant},
 };
 
+use tokio::time::sleep_until;
+
 use super::{
     Agreement, Server,
     diagnose::{self, Scene},
     readiness::Input,
-    server::Shared,
+    shared::Shared,
 };
 use crate::{
     report::{Cause, Failure, Stage, State},
@@ -60,6 +62,33 @@ impl Server {
         outcome.await
     }
 
+    /// How many calls are in flight.
+    pub(super) fn calls(&self) -> usize {
+        self.shared.lock().calls
+    }
+
+    /// Returns once it has stopped the server, for having had no call and no subscriber for its idle timeout.
+    pub(super) async fn rest_when_idle(&self) {
+        let Some(idle_timeout) = self.policy.idle_timeout else { return std::future::pending().await };
+        let unused_since =
+            |shared: &Shared| (shared.calls == 0 && self.interests.is_empty()).then_some(shared.last_call);
+        self.shared.lock().last_call = Instant::now();
+        loop {
+            let since = until(&self.changed, || unused_since(&self.shared.lock())).await;
+            sleep_until((since + idle_timeout).into()).await;
+            let rested = self.update(|shared| {
+                let is_still_unused = unused_since(shared) == Some(since);
+                if is_still_unused {
+                    shared.handle(Input::Rest);
+                }
+                is_still_unused
+            });
+            if rested {
+                return;
+            }
+        }
+    }
+
     /// What `fault` means for a call to this server.
     pub fn explain(&self, fault: &Fault) -> Failure {
         diagnose::explain(fault, &self.scene(Stage::Ready, None))
@@ -85,7 +114,8 @@ impl Server {
                 .into()));
         }
         let (connection, agreement) = (connection.clone(), shared.agreement.clone()?);
-        (shared.calls, shared.used) = (shared.calls + 1, true);
+        shared.calls += 1;
+        shared.used = true;
         Some(Ok(Lease { server: self.clone(), connection, agreement }))
     }
 

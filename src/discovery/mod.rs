@@ -1,4 +1,7 @@
 //! Opens a server and keeps it open: the readiness state machine, the task that drives it, and diagnosis.
+//!
+//! The rest of the gateway holds a [`Server`]. Whatever it asks becomes an input to the `readiness`
+//! machine, whose actions the `driver` carries out; what comes of them is the next input.
 
 mod cache;
 mod context;
@@ -10,9 +13,13 @@ mod interests;
 mod lease;
 mod listing;
 mod offer;
-pub mod readiness;
+mod policy;
+mod readiness;
 mod server;
+mod shared;
+mod staleness;
 mod status;
+mod teller;
 
 pub use context::{Context, Mode, Observer};
 pub use handshake::{Agreement, Declared};

@@ -58,7 +58,7 @@ impl Server {
         let served = |amount: usize| {
             if machine.state() == State::Failed { 0 } else { amount.try_into().unwrap_or(u32::MAX) }
         };
-        let (attempts, took) = machine.attempts();
+
         let of_connection = shared
             .connection
             .as_ref()
@@ -88,11 +88,11 @@ impl Server {
             stage: machine.stage().map(|stage| stage.to_string()),
             protocol: offer.agreement.as_ref().map(|agreement| agreement.revision.to_string()),
             transport: shared.transport.map(String::from),
-            elapsed_ms: took.map(millis),
+            elapsed_ms: machine.took().map(millis),
             retry_in_ms: machine
                 .next_attempt()
                 .map(|next| millis(next.saturating_duration_since(Instant::now()))),
-            attempts,
+            attempts: machine.attempts(),
             tokens: served(offer[List::Tools].bytes / BYTES_PER_TOKEN),
             pid: shared.connection.as_ref().and_then(|connection| connection.pid()),
             required: self.config.options.required,

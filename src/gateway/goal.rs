@@ -75,12 +75,17 @@ impl fmt::Display for Unmet {
         let wanted = goal.min.unwrap_or(met.len() + unmet.len() + goal.unknown(report).count());
         let state = goal.state.map_or("usable".into(), |state| state.to_string());
         write!(f, "{} of {wanted} servers were {state} when the time ran out", met.len())?;
-        goal.unknown(report).try_for_each(|name| write!(f, "\nno server is named {name}"))?;
-        unmet.into_iter().try_for_each(|server| match (&server.failure, &server.stage) {
-            (Some(failure), _) => write!(f, "\n{}", failure.describe(&server.name)),
-            (None, Some(stage)) => write!(f, "\n{} is still at stage {stage}", server.name),
-            (None, None) => write!(f, "\n{} is {}", server.name, server.state),
-        })
+        for name in goal.unknown(report) {
+            write!(f, "\nno server is named {name}")?;
+        }
+        for server in unmet {
+            match (&server.failure, &server.stage) {
+                (Some(failure), _) => write!(f, "\n{}", failure.describe(&server.name)),
+                (None, Some(stage)) => write!(f, "\n{} is still at stage {stage}", server.name),
+                (None, None) => write!(f, "\n{} is {}", server.name, server.state),
+            }?;
+        }
+        Ok(())
     }
 }
 
@@ -111,12 +116,12 @@ impl Gateway {
             .collect()
     }
 
-    /// Whether every `required` server is usable and the quorum is met. A quorum is never more than there are.
+    /// Whether every `required` server is usable and the quorum is met. A roster with no enabled server has none.
     pub fn is_ready(&self) -> bool {
         let servers = self.relay.servers();
         let enabled = || servers.iter().filter(|server| server.config.enabled);
         let usable = enabled().filter(|server| server.state().is_usable()).count();
-        usable >= self.relay.context.settings().min_ready.min(enabled().count())
-            && enabled().all(|server| !server.config.options.required || server.state().is_usable())
+        let has_quorum = usable >= self.relay.context.settings().min_ready || enabled().next().is_none();
+        has_quorum && enabled().all(|server| !server.config.options.required || server.state().is_usable())
     }
 }

@@ -72,9 +72,12 @@ impl Gateway {
         let (mut usable, mut failures) = (Vec::new(), Vec::new());
         for server in gateway.relay.servers().iter() {
             let status = server.status();
-            usable.extend(status.state.is_usable().then(|| server.name().to_owned()));
-            failures
-                .extend(status.failure.map(|failure| (server.name().to_owned(), Failure::clone(&failure))));
+            if status.state.is_usable() {
+                usable.push(server.name().to_owned());
+            }
+            if let Some(failure) = status.failure {
+                failures.push((server.name().to_owned(), Arc::unwrap_or_clone(failure)));
+            }
         }
         match NoneUsable::in_report(report) {
             Ok(_) => Ok(Opened { gateway, usable, failures }),
@@ -134,14 +137,18 @@ impl Gateway {
 
     /// Marks the lists of these servers, or of all, stale, and ends their backoff waits.
     pub fn refresh(&self, servers: &[String]) -> Result<(), NoSuchServer> {
-        self.relay.select(servers).map(|servers| servers.iter().for_each(|server| server.refresh()))
+        for server in self.relay.select(servers)? {
+            server.refresh();
+        }
+        Ok(())
     }
 
     /// Starts a server anew.
     pub fn restart(&self, server: &str) -> Result<(), NoSuchServer> {
-        self.relay
-            .select(&[server.to_owned()])
-            .map(|servers| servers.iter().for_each(|server| server.restart()))
+        for server in self.relay.select(&[server.to_owned()])? {
+            server.restart();
+        }
+        Ok(())
     }
 
     /// Lets calls in flight finish for at most `drain`, then ends every server and every task.

@@ -56,14 +56,18 @@ impl Gateway {
             }
             changes.push(format!("{} {}", if before.is_some() { "restarted" } else { "added" }, config.name));
             servers.push(self.launch(config, before.clone()));
-            before.inspect(|server| self.retire(server));
+            if let Some(before) = &before {
+                self.retire(before);
+            }
         }
         for gone in &old {
             changes.push(format!("removed {}", gone.name()));
             self.retire(gone);
         }
         self.relay.set_servers(servers);
-        old.iter().for_each(|gone| self.telemetry().forget(gone.name()));
+        for gone in &old {
+            self.telemetry().forget(gone.name());
+        }
         changes
     }
 
@@ -75,7 +79,7 @@ impl Gateway {
         for server in self.relay.select(&[server.name().into()]).unwrap_or_default() {
             retiring.push(server.clone());
             // Each call has its own deadline, so the wait is bounded.
-            context.tasks.spawn(async move { server.retire().await });
+            context.tasks.spawn(server.retire());
         }
     }
 

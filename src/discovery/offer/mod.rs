@@ -50,6 +50,11 @@ impl List {
             .clone()
     }
 
+    /// The lists that `notification` says have changed.
+    pub fn changed_by(notification: &Method) -> impl Iterator<Item = Self> {
+        Self::ALL.into_iter().filter(move |list| list.changed() == *notification)
+    }
+
     /// The server capability that announces it.
     pub fn capability(self) -> &'static str {
         ["tools", "resources", "resources", "prompts"][self as usize]

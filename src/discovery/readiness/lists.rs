@@ -34,12 +34,17 @@ impl Progress {
 
     pub fn begin(&mut self, deadline: Instant) {
         // A mark that comes during the fetch stays: the answer may predate the change.
-        (self.fetching, self.deadline, self.marked, self.expires) = (true, Some(deadline), false, None);
+        self.marked = false;
+        self.fetching = true;
+        self.deadline = Some(deadline);
+        self.expires = None;
     }
 
     pub fn end(&mut self, ttl: Option<Duration>, failure: Option<Arc<Failure>>, now: Instant) {
         let ttl = if failure.is_some() { Some(FAILED_LIST_TTL) } else { ttl };
-        (self.fetching, self.deadline, self.failure) = (false, None, failure);
+        self.fetching = false;
+        self.deadline = None;
+        self.failure = failure;
         self.expires = ttl.and_then(|ttl| now.checked_add(ttl));
     }
 }

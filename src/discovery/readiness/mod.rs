@@ -8,6 +8,7 @@
 
 mod delays;
 mod lists;
+mod queries;
 mod retry;
 #[cfg(test)]
 mod tests;
@@ -18,11 +19,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use vocabulary::{Action, Input, Policy};
+pub use vocabulary::{Action, Input};
 
 use self::{lists::Lists, retry::Retry};
-use super::List;
-use crate::report::{Cause, Failure, Stage, State};
+use super::{List, policy::Policy};
+use crate::report::{Failure, Stage};
 
 /// How long a live process may take to start. Killing a cold `npx` loses its work every time.
 const PATIENCE: Duration = Duration::from_secs(300);
@@ -159,7 +160,9 @@ impl Readiness {
             }
             (Input::Restart, _) => {
                 self.close(Idle);
-                (self.retry, self.failure, self.called) = (Retry::default(), None, true);
+                self.retry = Retry::default();
+                self.failure = None;
+                self.called = true;
                 self.attempt(now);
             }
             (Input::Rest, Serving { .. }) => self.rest(),
@@ -167,99 +170,6 @@ impl Readiness {
         }
         self.catch_up(now);
         std::mem::take(&mut self.actions)
-    }
-
-    /// When [`Input::Tick`] is next due.
-    pub fn next_deadline(&self) -> Option<Instant> {
-        [self.deadline, self.lists.deadline(), self.next_attempt(), self.next_refresh]
-            .into_iter()
-            .flatten()
-            .min()
-    }
-
-    /// The state that people see.
-    pub fn state(&self) -> State {
-        match self.phase {
-            Phase::Disabled => State::Disabled,
-            _ if self.failure.is_some() => State::Failed,
-            Phase::Idle | Phase::Stopped => State::Idle,
-            Phase::Serving { .. } if self.failure().is_some() => State::Degraded,
-            Phase::Serving { .. } => State::Ready,
-            _ => State::Starting,
-        }
-    }
-
-    /// Why the server is failed or degraded.
-    pub fn failure(&self) -> Option<&Arc<Failure>> {
-        self.failure.as_ref().or(self.busy.as_ref()).or(self.lists.failure())
-    }
-
-    /// The stage under way, while an attempt runs.
-    pub fn stage(&self) -> Option<Stage> {
-        match self.phase {
-            Phase::Connecting => Some(Stage::Connect),
-            Phase::Held | Phase::Handshaking | Phase::Overdue => Some(Stage::Handshake),
-            Phase::Listing => self.lists.fetching().map(List::stage),
-            _ => None,
-        }
-    }
-
-    /// Whether calls can be sent. They need not wait for lists other than the tools.
-    pub fn takes_calls(&self) -> bool {
-        matches!(self.phase, Phase::Serving { .. })
-            || (self.phase == Phase::Listing && !self.lists[List::Tools].fetching)
-    }
-
-    /// Whether an attempt is under way that a call should wait for.
-    pub fn is_opening(&self) -> bool {
-        self.stage().is_some() && !(self.phase == Phase::Overdue && self.failure.is_some())
-    }
-
-    /// Whether the server waits between attempts.
-    pub fn is_backing_off(&self) -> bool {
-        self.phase == Phase::Waiting
-    }
-
-    /// Whether nothing more will happen.
-    pub fn is_final(&self) -> bool {
-        matches!(self.phase, Phase::Disabled | Phase::GivenUp | Phase::Stopped)
-    }
-
-    /// Whether the server was told to stop.
-    pub fn is_stopped(&self) -> bool {
-        self.phase == Phase::Stopped
-    }
-
-    /// Whether `list` is being fetched and worth waiting for, which one that timed out before is not.
-    pub fn is_fetching(&self, list: List) -> bool {
-        let progress = &self.lists[list];
-        progress.fetching && progress.failure.as_ref().is_none_or(|failure| failure.cause != Cause::Timeout)
-    }
-
-    /// Whether a list request would have `list` fetched again.
-    pub fn is_stale(&self, list: List, now: Instant) -> bool {
-        match self.phase {
-            Phase::Serving { .. } => self.lists[list].is_stale(now),
-            Phase::Idle => self.lists[list].marked,
-            _ => false,
-        }
-    }
-
-    /// When `list` goes stale by its own `ttlMs`.
-    pub fn expires(&self, list: List) -> Option<Instant> {
-        self.lists[list].expires
-    }
-
-    /// When the next attempt starts. None if none is due, or only on demand.
-    pub fn next_attempt(&self) -> Option<Instant> {
-        self.retry
-            .not_before
-            .filter(|_| self.is_backing_off() && (!self.retry.on_demand || self.watchers > 0))
-    }
-
-    /// How many attempts have begun, and how long the last that ended took.
-    pub fn attempts(&self) -> (u32, Option<Duration>) {
-        (self.attempts, self.took)
     }
 
     fn catch_up(&mut self, now: Instant) {
@@ -296,7 +206,9 @@ impl Readiness {
     }
 
     fn attempt(&mut self, now: Instant) {
-        (self.attempts, self.began, self.lists) = (self.attempts + 1, Some(now), Lists::default());
+        self.attempts += 1;
+        self.began = Some(now);
+        self.lists = Lists::default();
         self.connect(now);
     }
 
@@ -348,7 +260,8 @@ impl Readiness {
 
     fn rest(&mut self) {
         self.close(Phase::Idle);
-        (self.retry, self.called) = (Retry::default(), false);
+        self.retry = Retry::default();
+        self.called = false;
     }
 
     fn fail(&mut self, failure: Arc<Failure>, retry_after: Option<Duration>, now: Instant) {
@@ -359,16 +272,23 @@ impl Readiness {
         self.retry.failed(&failure, retry_after, self.policy.launched, now);
         self.failure = Some(failure);
         self.close(if self.policy.persistent { Phase::Waiting } else { Phase::GivenUp });
-        self.actions.extend(self.policy.persistent.then_some(Action::BackOff));
+        if self.policy.persistent {
+            self.actions.push(Action::BackOff);
+        }
     }
 
     fn close(&mut self, next: Phase) {
-        (self.phase, self.deadline, self.next_refresh) = (next, None, None);
-        (self.lists, self.busy) = (Lists::default(), None);
+        self.phase = next;
+        self.deadline = None;
+        self.next_refresh = None;
+        self.lists = Lists::default();
+        self.busy = None;
         self.actions.push(Action::Close);
     }
 
     fn mark_all(&mut self) {
-        List::ALL.into_iter().for_each(|list| self.lists[list].marked = true);
+        for list in List::ALL {
+            self.lists[list].marked = true;
+        }
     }
 }

@@ -21,13 +21,17 @@ pub(super) struct Retry {
     pub not_before: Option<Instant>,
     /// Nor after it, unless somebody wants the server.
     pub on_demand: bool,
+    /// A refresh has cut the wait short, and the attempt that follows has not failed.
+    pub refreshed: bool,
     last_cut_short: Option<Instant>,
 }
 
 impl Retry {
     pub fn failed(&mut self, failure: &Failure, retry_after: Option<Duration>, launched: bool, now: Instant) {
         let kind = Some((failure.stage, failure.cause));
-        self.alike = if std::mem::replace(&mut self.last, kind) == kind { self.alike + 1 } else { 1 };
+        self.alike = if self.last == kind { self.alike + 1 } else { 1 };
+        self.last = kind;
+        self.refreshed = false;
         self.on_demand = launched && self.alike >= LIKE_FAILURES;
         self.not_before =
             Some(now + self.delays.next().max(retry_after.unwrap_or_default().min(LONGEST_RETRY_AFTER)));
@@ -42,5 +46,6 @@ impl Retry {
         self.last_cut_short = Some(earliest);
         self.not_before = self.not_before.min(Some(earliest));
         self.on_demand = false;
+        self.refreshed = true;
     }
 }

@@ -1,4 +1,5 @@
 use super::*;
+use crate::report::{Cause, State};
 
 const SECOND: Duration = Duration::from_secs(1);
 const SERVED: Policy = Policy {
@@ -89,7 +90,12 @@ fn a_failed_list_degrades_and_does_not_hold_up_calls() {
 #[test]
 fn delays_grow_from_a_quarter_second_to_a_minute_and_honour_retry_after() {
     let mut run = Run::started(Policy { launched: false, ..SERVED });
-    let waits: Vec<_> = (0..12).map(|_| (run.fail(None), run.wait().0).1).collect();
+    let waits: Vec<_> = (0..12)
+        .map(|_| {
+            run.fail(None);
+            run.wait().0
+        })
+        .collect();
     assert!((SECOND / 4..SECOND / 3).contains(&waits[0]) && waits[..8].is_sorted(), "{waits:?}");
     assert!((48 * SECOND..=60 * SECOND).contains(&waits[11]), "{waits:?}");
     run.fail(Some(120 * SECOND));
@@ -145,6 +151,18 @@ fn refreshes_dial_nothing_and_cost_one_listing() {
     assert!((0..20).all(|_| run.tell(Input::Refresh).is_empty()));
     let listings: Vec<_> = (0..3).flat_map(|_| run.tell(Input::Relist(List::Tools))).collect();
     assert_eq!(listings, [Action::List(List::Tools)]);
+}
+
+#[test]
+fn lists_wait_for_the_attempt_that_a_refresh_calls_for_unless_the_last_timed_out() {
+    let mut run = Run::started(SERVED);
+    run.fail(Some(60 * SECOND));
+    assert_eq!(run.tell(Input::Refresh), [Action::Connect]);
+    assert!(run.machine.is_retrying_for_a_refresh());
+
+    run.tell(Input::Failed { failure: failure(Stage::Handshake, Cause::Timeout), retry_after: None });
+    run.tell(Input::Refresh);
+    assert!(!run.machine.is_retrying_for_a_refresh());
 }
 
 #[test]

@@ -7,25 +7,6 @@ use crate::{
     report::{Failure, Stage},
 };
 
-/// How one server is opened and kept.
-#[derive(Clone, Copy, Debug)]
-pub struct Policy {
-    /// For connect and handshake together.
-    pub connect_timeout: Duration,
-    /// For each list, all pages included.
-    pub list_timeout: Duration,
-    /// The server is a process of ours.
-    pub launched: bool,
-    /// Failures are retried, and a process that is late is left to finish starting.
-    pub persistent: bool,
-    /// The server is stopped again if it was started for its lists alone.
-    pub lazy: bool,
-    /// The server is stopped after this long without a call.
-    pub idle_timeout: Option<Duration>,
-    /// Its lists are marked stale this often.
-    pub refresh_interval: Option<Duration>,
-}
-
 /// Something that happened.
 #[derive(Clone, Debug)]
 pub enum Input {

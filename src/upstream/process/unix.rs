@@ -3,7 +3,7 @@
 use std::{
     env,
     ffi::{OsStr, OsString},
-    io,
+    fs, io,
     path::{self, Path, PathBuf},
     process::ExitStatus,
     sync::Once,
@@ -104,12 +104,22 @@ pub fn resolve(launch: &Launch) -> io::Result<PathBuf> {
     path::absolute(found.ok_or(Errno::NOENT)?)
 }
 
-/// Whether a launched process is stopped: by `SIGSTOP`, or for reading from the terminal.
+/// Whether a launched process is stopped: by `SIGSTOP`, or for reading from the terminal. On Linux,
+/// any member of its group counts, since the server is often a launcher's child.
 pub fn is_stopped(id: u32) -> bool {
     let peek = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-    pid(id).is_some_and(
-        |id| matches!(process::waitid(WaitId::Pid(id), peek), Ok(Some(state)) if state.stopped()),
-    )
+    let leader = pid(id).and_then(|id| process::waitid(WaitId::Pid(id), peek).ok()?);
+    leader.is_some_and(|state| state.stopped()) || has_stopped_member(id)
+}
+
+fn has_stopped_member(group: u32) -> bool {
+    let group = group.to_string();
+    let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+    processes.filter_map(|process| fs::read_to_string(process.path().join("stat")).ok()).any(|stat| {
+        // State, parent and group follow the command's name, which is in parentheses and may hold anything.
+        let mut fields = stat.rsplit(") ").next().unwrap_or_default().split(' ');
+        fields.next() == Some("T") && fields.nth(1) == Some(&group)
+    })
 }
 
 /// Lifts the soft limit on open files, once. The usual 1,024 (256 on macOS) is soon reached, with
