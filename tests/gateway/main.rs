@@ -3,4 +3,13 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod bad_input;
 mod harness;
+mod library;
+mod opening;
+mod refresh;
+mod retrying;
+mod serving;
+mod starting;
+mod telling;
+mod waiting;

@@ -1,0 +1,95 @@
+//! Edits to the config of a running gateway. `gateway::watch` tests the ways of saving.
+
+use crate::{assert_answered, hold, support::*, world_with};
+
+fn reloaded(events: &Running, n: usize) -> String {
+    events.stdout.wait_nth(n, "a reload", |line| line.contains(r#""kind":"reload""#))
+}
+
+#[test]
+fn only_the_servers_that_changed_are_restarted_and_clients_are_notified_once() {
+    let world = World::new();
+    let [same, changed, removed, added] = [(); 4].map(|()| Mock::stdio(json!({"tools": 1})));
+    world.servers(json!({"same": same.entry(), "changed": changed.entry(), "removed": removed.entry()}));
+    let (_gateway, client) = world.serve_stdio(Era::Old);
+    client.tools();
+
+    // The order differs too, so every entry has moved to another line.
+    let entry = changed.entry_with(json!({"env": {"MODE": "new"}}));
+    world.servers(json!({"added": added.entry(), "changed": entry, "same": same.entry()}));
+    client.notification(TOOLS_CHANGED);
+    assert_eq!(client.tools(), ["added__echo", "changed__echo", "same__echo"]);
+    removed.wait_all_exited();
+    changed.wait_exited(changed.launch(1));
+    world.run(&["wait", "--timeout", "50s"]).ok();
+    client.request("ping", json!({}));
+    assert_eq!([&same, &changed].map(|mock| mock.events("started").len()), [1, 2]);
+    assert_eq!(client.notifications(TOOLS_CHANGED).len(), 1);
+}
+
+#[test]
+fn calls_to_a_changed_or_removed_server_finish() {
+    for removed in [false, true] {
+        let mock = Mock::stdio(json!({}));
+        let world = world_with(&mock, json!({}));
+        let (_gateway, client) = world.serve_stdio(Era::Old);
+        let (events, held) = (world.events(), hold(&client, &mock));
+        let servers =
+            if removed { json!({}) } else { json!({"a": mock.entry_with(json!({"env": {"MODE": "new"}}))}) };
+        world.servers(servers);
+        reloaded(&events, 1);
+
+        mock.release();
+        assert_answered(&client.response(held));
+        mock.wait_exited(mock.launch(1));
+        if !removed {
+            assert_eq!(
+                client.call("a__about", json!({}))["result"]["structuredContent"]["env"]["MODE"],
+                "new"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_broken_edit_changes_nothing_and_shows_in_status_until_it_is_mended() {
+    let mock = Mock::stdio(json!({}));
+    let world = world_with(&mock, json!({}));
+    let (_gateway, client) = world.serve_stdio(Era::Old);
+    let events = world.events();
+    world.write(CONFIG, "{\"mcpServers\": {\n  oops");
+    reloaded(&events, 1);
+    assert_mentions(&world.run(&["status"]).stdout, &["mcp.json:2"]);
+    assert_answered(&client.call("a__echo", json!({})));
+
+    world.servers(json!({"a": mock.entry()}));
+    reloaded(&events, 2);
+    assert!(!world.run(&["status"]).stdout.contains("mcp.json:2"));
+    assert_eq!((mock.events("started").len(), client.notifications(TOOLS_CHANGED).len()), (1, 0));
+}
+
+#[test]
+fn sighup_reloads_what_no_watch_covers() {
+    let mock = Mock::stdio(json!({}));
+    let world = World::new();
+    world.write("secrets.env", "MODE=old");
+    world.servers(json!({"a": mock.entry_with(json!({"envFile": world.path("secrets.env")}))}));
+    let gateway = world.serve();
+    let client = gateway.client(Era::New);
+    world.write("secrets.env", "MODE=new");
+    gateway.signal("HUP");
+    mock.launch(2);
+    assert_eq!(client.call("a__about", json!({}))["result"]["structuredContent"]["env"]["MODE"], "new");
+}
+
+#[test]
+fn a_new_tool_filter_binds_at_once() {
+    let mock = Mock::stdio(json!({}));
+    let world = world_with(&mock, json!({}));
+    let (_gateway, client) = world.serve_stdio(Era::Old);
+    client.tools();
+    world.servers(json!({"a": mock.entry_with(json!({"includeTools": ["echo"]}))}));
+    client.notification(TOOLS_CHANGED);
+    assert_eq!(client.tools(), ["a__echo"]);
+    assert_eq!(client.call("a__about", json!({}))["error"]["code"], -32602);
+}
