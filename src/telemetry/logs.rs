@@ -48,6 +48,7 @@ pub fn init(format: Format, level: LevelFilter) -> Flush {
     let default = Targets::new()
         .with_default(level.min(LevelFilter::WARN))
         .with_target("rollcall", level)
+        .with_target("opentelemetry", LevelFilter::WARN)
         .with_target("rollcall::telemetry::export", level.max(LevelFilter::WARN));
     let asked = env::var("ROLLCALL_LOG").ok().filter(|text| !text.is_empty()).map(|text| text.parse());
     let (filter, mistake) = match asked {

@@ -23,6 +23,9 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::support::{Feed, Value, World};
 
+/// The protocol that needs no variable.
+const DEFAULT: &str = "http/protobuf";
+
 pub struct Collector {
     url: String,
     protocol: &'static str,
@@ -54,7 +57,7 @@ pub struct Span {
 
 impl Collector {
     pub fn start() -> Self {
-        Self::speaking("http/protobuf", 200)
+        Self::speaking(DEFAULT, 200)
     }
 
     /// One that answers every request with `status`.
@@ -71,10 +74,9 @@ impl Collector {
 
     /// A world whose commands export here, without delay.
     pub fn world(&self) -> World {
-        World::new()
-            .env("OTEL_EXPORTER_OTLP_ENDPOINT", &self.url)
-            .env("OTEL_EXPORTER_OTLP_PROTOCOL", self.protocol)
-            .env("OTEL_BSP_SCHEDULE_DELAY", "1")
+        let world =
+            World::new().env("OTEL_EXPORTER_OTLP_ENDPOINT", &self.url).env("OTEL_BSP_SCHEDULE_DELAY", "1");
+        if self.protocol == DEFAULT { world } else { world.env("OTEL_EXPORTER_OTLP_PROTOCOL", self.protocol) }
     }
 
     #[track_caller]

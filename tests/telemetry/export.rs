@@ -81,6 +81,14 @@ fn a_setting_that_cannot_work_stops_only_the_export() {
 }
 
 #[test]
+fn an_unknown_sampler_is_named_and_everything_is_exported() {
+    let collector = Collector::start();
+    let world = with_a_missing_server(collector.world()).env("OTEL_TRACES_SAMPLER", "coin_toss");
+    assert!(world.run(&["open", CONFIG]).stderr.contains("coin_toss"));
+    collector.span("mcp.discovery", |_| true);
+}
+
+#[test]
 fn a_collector_that_never_answers_holds_up_neither_calls_nor_the_exit() {
     let (silent, server) = (TcpListener::bind("127.0.0.1:0").unwrap(), Mock::stdio(json!({})));
     let world = World::new()

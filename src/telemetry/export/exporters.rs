@@ -11,7 +11,7 @@ use futures_util::future::BoxFuture;
 use http::{Request, Response};
 use opentelemetry_http::HttpClient;
 use opentelemetry_otlp::{
-    MetricExporter, SpanExporter, WithHttpConfig, WithTonicConfig,
+    MetricExporter, Protocol, SpanExporter, WithExportConfig, WithHttpConfig, WithTonicConfig,
     tonic_types::transport::{Certificate, ClientTlsConfig, Identity},
 };
 use opentelemetry_sdk::trace::SpanExporter as _;
@@ -25,7 +25,9 @@ use crate::telemetry::spans::RESOURCE;
 pub fn for_spans(trouble: &Arc<Trouble>) -> Result<SpanExporter, Error> {
     let builder = SpanExporter::builder();
     let mut exporter = match route(Signal::Traces, trouble)? {
-        Route::Http(client) => builder.with_http().with_http_client(client).build()?,
+        Route::Http(client, protocol) => {
+            builder.with_http().with_protocol(protocol).with_http_client(client).build()?
+        }
         Route::Grpc(tls) => builder.with_tonic().with_tls_config(tls).build()?,
     };
     exporter.set_resource(&RESOURCE);
@@ -35,13 +37,15 @@ pub fn for_spans(trouble: &Arc<Trouble>) -> Result<SpanExporter, Error> {
 pub fn for_metrics(trouble: &Arc<Trouble>) -> Result<MetricExporter, Error> {
     let builder = MetricExporter::builder();
     Ok(match route(Signal::Metrics, trouble)? {
-        Route::Http(client) => builder.with_http().with_http_client(client).build()?,
+        Route::Http(client, protocol) => {
+            builder.with_http().with_protocol(protocol).with_http_client(client).build()?
+        }
         Route::Grpc(tls) => builder.with_tonic().with_tls_config(tls).build()?,
     })
 }
 
 enum Route {
-    Http(Client),
+    Http(Client, Protocol),
     Grpc(ClientTlsConfig),
 }
 
@@ -57,11 +61,13 @@ fn route(signal: Signal, trouble: &Arc<Trouble>) -> Result<Route, Error> {
             && signal.setting("ENDPOINT").is_some_and(|endpoint| !endpoint.contains("://"));
 
     match signal.setting("PROTOCOL").unwrap_or_default().to_lowercase().as_str() {
-        "" | "http/protobuf" | "http/json" => {
+        name @ ("" | "http/protobuf" | "http/json") => {
+            // Left to itself the exporter prefers JSON, which many backends do not take.
+            let protocol = if name == "http/json" { Protocol::HttpJson } else { Protocol::HttpBinary };
             let timeout = signal.setting("TIMEOUT").and_then(|millis| millis.parse().ok()).unwrap_or(10_000);
             let tls = Tls { is_plain, authority, identity };
             let (timeout, trouble) = (Duration::from_millis(timeout), trouble.clone());
-            Ok(Route::Http(Client { tls, timeout, trouble, inner: OnceLock::new() }))
+            Ok(Route::Http(Client { tls, timeout, trouble, inner: OnceLock::new() }, protocol))
         }
         "grpc" => {
             let tls = match authority {
