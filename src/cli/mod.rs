@@ -76,6 +76,8 @@ enum Command {
     Ui(ui::Args),
     Explain(explain::Args),
     Login(login::Args),
+    Install(install::Args),
+    Uninstall(install::UninstallArgs),
     Completions(completions::Args),
 }
 
@@ -99,6 +101,8 @@ impl Command {
             Self::Ui(args) => ui::run(args).await,
             Self::Explain(args) => explain::run(&args),
             Self::Login(args) => login::run(args).await,
+            Self::Install(args) => install::run(args),
+            Self::Uninstall(args) => install::uninstall(args),
             Self::Completions(args) => completions::run(&args),
         }
     }
