@@ -36,6 +36,7 @@ fn harmless_oddities_are_tolerated() {
     let no_probe = unless(|request| request.message["method"] == "server/discover", response(404, &[], "no"));
     let empty_ok =
         unless(|request| request.message["method"] == "notifications/initialized", response(200, &[], ""));
+    // Given more than once, its unfinished value would keep the gateway busy for ever.
     let cut_short = unless(|request| request.method == "GET", b"HTTP/1.1 200 \r\n\r\n{\"cut".into());
     let old = Mock::http(json!({}));
     let one: &[&str] = &["\"tools\":1"];
@@ -100,6 +101,12 @@ fn a_refusal_is_told_by_its_status_and_challenge() {
                 &["\"body\":\"Your country is blocked\""],
             ),
             ("host", host.entry(), "failed handshake host_rejected", &["Invalid Host", "allowed hosts"]),
+            (
+                "own_host",
+                with(host.entry(), json!({"headers": {"Host": "x"}})),
+                "failed handshake host_rejected",
+                &["remove the host header"],
+            ),
             ("misdirected", misdirected.entry(), "failed handshake host_rejected", &["421"]),
             (
                 "busy",
@@ -127,6 +134,7 @@ fn a_wrong_address_leads_to_the_right_one() {
         _ => response(404, &[], ""),
     });
     let nothing = always(404, &[], "no such page");
+    let files = always(501, &[], "Unsupported method");
     let api = always(200, &["Content-Type: application/json"], r#"{"status":"ok"}"#);
     let portal = always(200, &[HTML], "<!doctype html><title>Sign in to Wi-Fi</title>");
     let (missing, other) = ("failed handshake endpoint_not_found", "failed handshake not_mcp");
@@ -142,6 +150,7 @@ fn a_wrong_address_leads_to_the_right_one() {
             ("homepage", json!({"url": homepage.url("/")}), other, &["Orrery", &homepage.url("/mcp")]),
             ("events", events.entry(), missing, &[&events.url("/sse")]),
             ("nothing", nothing.entry(), missing, &["POST", "no such page", "correct the URL's path"]),
+            ("files", files.entry(), other, &["501"]),
             ("api", api.entry(), other, &["application/json", "status"]),
             ("portal", portal.entry(), other, &["Sign in to Wi-Fi", "a sign-in page"]),
         ],

@@ -47,7 +47,5 @@ fn explain_gives_a_cause_and_its_fixes() {
     "#);
     assert_eq!(world.run(&["explain", "TLS-expired", "--json"]).json()["cause"], "tls_expired");
     assert!(world.run(&["explain"]).ok().stdout.contains("pagination_loop"));
-    insta::assert_snapshot!(world.run(&["explain", "tls_expird"]).stderr, @r#"
-    error: no cause is named tls_expird. Did you mean tls_expired? `rollcall explain` lists them.
-    "#);
+    insta::assert_snapshot!(world.run(&["explain", "tls_expird"]).stderr, @"error: no cause is named tls_expird. Did you mean tls_expired? `rollcall explain` lists them.");
 }

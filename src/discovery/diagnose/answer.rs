@@ -27,8 +27,8 @@ pub(super) fn status(answer: &HttpAnswer, scene: &Scene) -> Failure {
         403 if challenge.contains("insufficient_scope") => failure(Cause::Forbidden).with_hint(
             "run `rollcall login SERVER` to be granted the missing scope, or use a key that has it",
         ),
-        400 | 403 if blames_the_host(&body) => host_rejected(failure(Cause::HostRejected), answer),
-        421 => host_rejected(failure(Cause::HostRejected), answer),
+        400 | 403 if blames_the_host(&body) => host_rejected(failure(Cause::HostRejected), answer, scene),
+        421 => host_rejected(failure(Cause::HostRejected), answer, scene),
         403 => failure(Cause::Forbidden),
         400 | 497
             if answer.url.scheme() == "http"
@@ -50,6 +50,7 @@ pub(super) fn status(answer: &HttpAnswer, scene: &Scene) -> Failure {
             Some(wait) => failure(Cause::RateLimited).with_hint(format!("wait {wait}, as the server asks")),
             None => failure(Cause::RateLimited),
         },
+        501 if scene.is_opening() => failure(Cause::NotMcp),
         502..=504 => failure(Cause::HttpError)
             .with_hint("the server, or the one behind its proxy, is down or overloaded; check its status"),
         _ => failure(Cause::HttpError),
@@ -177,7 +178,13 @@ fn blames_the_host(body: &str) -> bool {
         )
 }
 
-fn host_rejected(failure: Failure, answer: &HttpAnswer) -> Failure {
+fn host_rejected(failure: Failure, answer: &HttpAnswer, scene: &Scene) -> Failure {
+    let is_configured =
+        |name: &HeaderName| scene.remote().is_some_and(|remote| remote.headers.contains_key(name));
+    if let Some(name) = [header::HOST, header::ORIGIN].into_iter().find(is_configured) {
+        return failure
+            .with_hint(format!("remove the {name} header from \"headers\", or have the server allow it"));
+    }
     let host = &answer.url[url::Position::BeforeHost..url::Position::AfterPort];
     failure.with_hint(format!(
         "add {host} to the server's allowed hosts, or use the name that it expects in \"url\""

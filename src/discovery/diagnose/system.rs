@@ -27,7 +27,7 @@ pub(super) fn signal_of(status: ExitStatus) -> Option<String> {
     #[cfg(unix)]
     let number = std::os::unix::process::ExitStatusExt::signal(&status);
     #[cfg(windows)]
-    let number = status.code().and(None);
+    let number = status.code().and(None::<i32>);
     number.map(|number| name_of(number).map_or_else(|| format!("signal {number}"), str::to_owned))
 }
 

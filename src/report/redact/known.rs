@@ -142,7 +142,7 @@ fn squeeze(text: &str) -> (Vec<u8>, Vec<usize>) {
     text.bytes().zip(0..).filter(|(byte, _)| !byte.is_ascii_whitespace()).unzip()
 }
 
-/// `secret` as it is, and as JSON, URLs and Basic authentication spell it.
+/// `secret` as it is, and as JSON, HTML, URLs and Basic authentication spell it.
 fn spellings(secret: &str) -> Vec<String> {
     const COMPONENT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
     const PATH: &AsciiSet = &COMPONENT.remove(b'/');
@@ -155,6 +155,7 @@ fn spellings(secret: &str) -> Vec<String> {
         json.replace('/', "\\/"),
         unicode_escaped(&json, |c| !c.is_ascii()),
         unicode_escaped(&json, |c| matches!(c, '<' | '>' | '&')),
+        secret.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;"),
         json_escaped(&json),
         json,
         url::form_urlencoded::byte_serialize(secret.as_bytes()).collect(),

@@ -14,6 +14,7 @@ fn masks_a_secret_in_each_spelling() {
         r#"p\u00e4\"ss/w+rd &7"#,
         r#"pä\"ss\/w+rd &7"#,
         r#"pä\"ss/w+rd \u00267"#,
+        "pä&quot;ss/w+rd &amp;7",
         "p%C3%A4%22ss%2Fw%2Brd%20%267",
         "p%c3%a4%22ss%2fw%2brd+%267",
         "pä\"ss/\x1b[1mw+rd &7",

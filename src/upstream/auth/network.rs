@@ -201,3 +201,35 @@ impl OAuthHttpClient for Network {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use super::*;
+
+    /// Addresses are only judged here. A URL with an IP address needs no look-up, and none is dialed.
+    async fn allows(server: &str, named: &str) -> bool {
+        Network::around(&server.parse().unwrap()).await.check(&named.parse().unwrap()).is_ok()
+    }
+
+    #[tokio::test]
+    async fn a_server_cannot_name_a_network_nearer_than_its_own() {
+        let (public, private, local) =
+            ("https://203.0.113.1/mcp", "https://10.0.0.1/mcp", "http://127.0.0.1:1/mcp");
+        assert!(allows(public, "https://login.example.test/").await);
+        assert!(!allows(public, "http://login.example.test/").await);
+        assert!(!allows(public, private).await && !allows(public, local).await);
+        assert!(allows(private, "https://10.0.0.2/").await && !allows(private, "https://127.0.0.1/").await);
+        assert!(allows(local, "http://localhost:2/").await);
+    }
+
+    #[tokio::test]
+    async fn a_name_that_leads_to_this_machine_is_not_dialed_for_a_public_server() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://localhost:{}/", listener.local_addr().unwrap().port()).parse().unwrap();
+        let network = Network::around(&"https://203.0.113.1/mcp".parse().unwrap()).await;
+        let error = network.to_others.dial(&url).await.unwrap_err();
+        assert!(error.to_string().contains("not allowed"), "{error}");
+    }
+}
