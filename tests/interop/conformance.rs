@@ -33,19 +33,39 @@ fn serves(revision: &str, upstream: &str, transport: &str, scored: usize, passin
     }
 }
 
+const ALSO_PASSING_OLD: &[&str] = &["server-session-lifecycle"];
+const ALSO_PASSING_NEW: &[&str] = &[
+    "http-header-validation",
+    "http-custom-header-server-validation",
+    "tasks-lifecycle",
+    "tasks-capability-negotiation",
+    "tasks-wire-fields",
+    "tasks-request-state-removal",
+    "tasks-mrtr-input",
+    "tasks-request-headers",
+    "tasks-dispatch-and-envelope",
+    "tasks-required-task-error",
+    "tasks-mrtr-composition",
+];
+
 #[test]
-fn server_scenarios_of_2025_11_25() {
-    for transport in ["http", "stdio"] {
-        serves(OLD, "conformance/old.mjs", transport, 30, &["server-session-lifecycle"]);
-    }
+fn server_scenarios_of_2025_11_25_with_the_upstream_on_http() {
+    serves(OLD, "conformance/old.mjs", "http", 30, ALSO_PASSING_OLD);
 }
 
 #[test]
-fn server_scenarios_of_2026_07_28() {
-    for transport in ["http", "stdio"] {
-        let passing = ["http-header-validation", "http-custom-header-server-validation"];
-        serves(NEW, "conformance/new.mjs", transport, 37, &passing);
-    }
+fn server_scenarios_of_2025_11_25_with_the_upstream_on_stdio() {
+    serves(OLD, "conformance/old.mjs", "stdio", 30, ALSO_PASSING_OLD);
+}
+
+#[test]
+fn server_scenarios_of_2026_07_28_with_the_upstream_on_http() {
+    serves(NEW, "conformance/new.mjs", "http", 37, ALSO_PASSING_NEW);
+}
+
+#[test]
+fn server_scenarios_of_2026_07_28_with_the_upstream_on_stdio() {
+    serves(NEW, "conformance/new.mjs", "stdio", 37, ALSO_PASSING_NEW);
 }
 
 fn calls(revision: &str, scenario: &str) {

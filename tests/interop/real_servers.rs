@@ -138,3 +138,19 @@ fn the_filesystem_server_works_in_a_handshake_clients_roots() {
     world.spawn(&["logs", "files", "--follow"]).stdout.wait_for("Updated allowed directories");
     assert_eq!(results_of(&client)[0]["content"][0]["text"], "Ship it");
 }
+
+#[test]
+fn a_task_of_the_everything_server_can_be_started_seen_and_cancelled() {
+    let world = World::new();
+    configure(&world, json!({"all": {"command": "node", "args": [package("server-everything")]}}));
+    let (_gateway, client) = world.serve_stdio(Era::Old);
+    let call = json!({"name": "all__simulate-research-query", "arguments": {"topic": "tides"}, "task": {}});
+    let created = client.request("tools/call", call);
+    let task = json!({"taskId": created["result"]["task"]["taskId"]});
+
+    let listed = client.request("tasks/list", json!({}));
+    assert_eq!(listed["result"]["tasks"][0]["taskId"].as_str().expect("a task"), task["taskId"], "{created}");
+    client.request("tasks/cancel", task.clone());
+    let status = client.request("tasks/get", task)["result"]["status"].take();
+    assert!(status == "cancelled" || status == "completed", "{status}");
+}

@@ -16,19 +16,21 @@ fn a_batchs_calls_run_together_and_each_gets_its_answer() {
     let gateway = Rig::of(&server);
     for client in [gateway.client(BATCHING), gateway.stdio_client(BATCHING, json!({}))] {
         let notice = json!({"jsonrpc": "2.0", "method": "notifications/roots/list_changed"});
-        let pending = client.send(json!([call(71), notice, 7, call(72)]));
+        let handshake = json!({"jsonrpc": "2.0", "id": 73, "method": "initialize", "params": {}});
+        let pending = client.send(json!([call(71), notice, 7, call(72), handshake]));
         for call in [server.call(), server.call()] {
             call.say(call.raw("params.arguments.id"));
         }
         let answers = pending.answer();
         let outcome =
             |id: Value| answers.as_array().unwrap().iter().find(|answer| answer["id"] == id).unwrap();
-        assert_eq!(answers.as_array().unwrap().len(), 3, "{answers:?}");
+        assert_eq!(answers.as_array().unwrap().len(), 4, "{answers:?}");
         assert_eq!(
             (&outcome(json!(71))["result"], &outcome(json!(72))["result"]),
             (&text("71"), &text("72"))
         );
         assert_eq!(outcome(Value::Null)["error"]["code"], -32600);
+        assert_eq!(outcome(json!(73))["error"]["code"], -32600);
     }
 }
 

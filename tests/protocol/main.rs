@@ -3,6 +3,7 @@
 mod batches;
 mod broken;
 mod capabilities;
+mod eras;
 mod fidelity;
 mod headers;
 mod http_front;
