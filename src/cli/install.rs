@@ -85,7 +85,7 @@ fn carry_out(args: &UninstallArgs, direction: Direction) -> Result<ExitCode, Err
         // A running client may have saved its file while the question stood.
         plans = make_plans()?;
     }
-    plans.iter().filter(|plan| plan.changes_file()).try_for_each(Plan::write)?;
+    plans.iter().filter(|plan| plan.changes_file()).try_for_each(|plan| plan.write(direction))?;
     outln!("Done. Restart {name} for this to take effect.");
     if matches!(direction, Direction::Install { hooks: true, .. }) && args.client == Client::Codex {
         outln!("Codex runs new hooks only after you have trusted them in /hooks.");

@@ -101,13 +101,12 @@ impl Dialect {
             let user = dialect.user.iter().map(|(_, pattern)| pattern);
             user.chain(dialect.project).chain(dialect.elsewhere).any(|pattern| strip(path, pattern).is_some())
         };
-        CLIENTS.iter().copied().find(owns).unwrap_or_else(|| {
-            match path.extension().and_then(|it| it.to_str()) {
-                Some("toml") => &GENERIC_TOML,
-                Some("yaml" | "yml") => &GENERIC_YAML,
-                _ => &GENERIC,
-            }
-        })
+        let generic = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("toml") => &GENERIC_TOML,
+            Some("yaml" | "yml") => &GENERIC_YAML,
+            _ => &GENERIC,
+        };
+        CLIENTS.iter().copied().find(owns).unwrap_or(generic)
     }
 
     /// The root of the project whose file `path` is.

@@ -158,7 +158,7 @@ pub const VS_CODE: Dialect = Dialect {
         (App, "Code - Insiders/User/mcp.json"),
     ],
     project: &[".vscode/mcp.json", ".vscode/settings.json", "*.code-workspace"],
-    elsewhere: &["User/mcp.json", "User/settings.json"],
+    elsewhere: &["VSCodium/User/mcp.json", "User/settings.json"],
     tables: &[&["servers"], &["mcp", "servers"], &["mcp.servers"], &["settings", "mcp", "servers"]],
     variables: &[Form::Editor, Form::Env, Form::Input],
     tilde: true,

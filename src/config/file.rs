@@ -7,7 +7,9 @@ use std::{
 };
 
 use super::{
-    ConfigError, Dialect, Host, Syntax, syntax,
+    ConfigError, Dialect, Host, Syntax,
+    entry::is_server,
+    syntax,
     tree::{Flaw, Lines, Node},
 };
 
@@ -40,6 +42,11 @@ impl ConfigFile {
             Ok(root) => Ok(Self { path: path.to_owned(), absolute, text, dialect, root, lines }),
             Err(flaw) => Err(ConfigError::new(path, Some(lines.position(&text, flaw.at)), flaw.message)),
         }
+    }
+
+    /// The `"rollcall"` object. In a file with no wrapper, that name may be a server's.
+    pub fn settings(&self) -> Option<&Node> {
+        self.root.get("rollcall").filter(|object| !is_server(object))
     }
 
     pub(super) fn folder(&self) -> &Path {

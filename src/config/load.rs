@@ -7,8 +7,8 @@ use std::{
 };
 
 use super::{
-    ConfigError, ConfigFile, Dialect, Host, Origin, Roster, ServerConfig, entry::is_server, locate::locate,
-    secrets, server::EntryReader, switches::Switches,
+    ConfigError, ConfigFile, Dialect, Host, Origin, Roster, ServerConfig, locate::locate, secrets,
+    server::EntryReader, switches::Switches,
 };
 use crate::report::{Cause, redact::clean};
 
@@ -101,7 +101,7 @@ impl<'a> Loader<'a> {
     pub fn add(&mut self, file: &ConfigFile, standing: Standing) -> Result<usize, ConfigError> {
         let (named, trusted) = (standing == Standing::Named, standing != Standing::Untrusted);
         let mut located = locate(file, self.host, named).map_err(|flaw| file.error(flaw))?;
-        if let Some(object) = file.root.get("rollcall").filter(|object| trusted && !is_server(object)) {
+        if let Some(object) = file.settings().filter(|_| trusted) {
             let mut settings = self.roster.settings.clone();
             located.warnings.extend(settings.update(object).map_err(|flaw| file.error(flaw))?);
             self.roster.settings = settings;

@@ -36,14 +36,12 @@ pub struct Located<'a> {
 /// The entries of `file`. One that the user `named` is expected to have some.
 pub fn locate<'a>(file: &'a ConfigFile, host: &Host, named: bool) -> Result<Located<'a>, Flaw> {
     let (root, dialect) = (&file.root, file.dialect);
+    // An editor that saves in two steps leaves a blank file for a moment, which must not empty a roster.
+    let is_blank = file.text.trim().is_empty() && (is_dedicated(file) || dialect.syntax == Syntax::Json);
     match root.value {
-        Value::Map(_) => {}
-        Value::Null
-            if is_dedicated(file) || dialect.syntax == Syntax::Json && file.text.trim().is_empty() =>
-        {
-            return Err(root.flaw("the file is empty"));
-        }
-        Value::Null => {}
+        _ if is_blank => return Err(root.flaw("the file is empty")),
+        Value::Null if is_dedicated(file) => return Err(root.flaw("the file holds no value")),
+        Value::Map(_) | Value::Null => {}
         _ => return Err(root.flaw(format!("this is no MCP config: it holds {}, not an object", root.kind()))),
     }
     let mut located = Located::default();

@@ -111,7 +111,7 @@ impl fmt::Debug for Launch {
 }
 
 /// A server behind a URL.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, PartialEq)]
 pub struct Remote {
     /// An `http` or `https` URL without user info, which becomes a header.
     pub url: Url,
@@ -121,6 +121,14 @@ pub struct Remote {
     pub prefers_sse: bool,
     /// The entry's `oauth` object.
     pub oauth: OAuth,
+}
+
+/// With its secrets masked, likewise.
+impl fmt::Debug for Remote {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { url, headers, prefers_sse, oauth } = self;
+        f.write_str(&clean(&format!("Remote {{ {url} {headers:?}, prefers_sse: {prefers_sse}, {oauth:?} }}")))
+    }
 }
 
 /// How to log in to a remote server.

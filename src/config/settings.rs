@@ -17,7 +17,7 @@ pub struct Settings {
     pub heartbeat_interval: Duration,
     /// How long a server may take to answer that check.
     pub heartbeat_timeout: Duration,
-    /// How long calls in flight may take to finish at shutdown or reload.
+    /// How long calls in flight may take to finish at shutdown.
     pub drain_timeout: Duration,
     /// A client session with no request and no open stream for this long ends.
     pub session_timeout: Duration,

@@ -6,9 +6,10 @@ use std::{
 };
 
 use super::{
-    ConfigFile, Host,
+    ConfigError, ConfigFile, Host,
     dialects::{CLAUDE_CODE, CLAUDE_HOME, GEMINI, GEMINI_HOME, OPENCODE},
     locate::{current_project, projects},
+    read_text,
     tree::Node,
 };
 
@@ -61,14 +62,15 @@ impl Switches {
             return self.add(file, project.map(|(_, project)| project), "disabledMcpServers");
         }
         let Some(folder) = file.dialect.project_of(&file.absolute) else { return };
-        if let Some(state) = self.read(CLAUDE_HOME.folder(host).map(|home| home.join(".claude.json")), host) {
+        let path = CLAUDE_HOME.folder(host).map(|home| home.join(".claude.json"));
+        if let Some(state) = self.read(path, has_disabled_names, host) {
             let project =
                 projects(&state.root).into_iter().find(|(path, _)| *path == folder).map(|(_, it)| it);
             self.add(&state, project, "disabledMcpjsonServers");
             self.add(&state, project, "disabledMcpServers");
         }
         for name in [".claude/settings.json", ".claude/settings.local.json"] {
-            if let Some(settings) = self.read(Some(folder.join(name)), host) {
+            if let Some(settings) = self.read(Some(folder.join(name)), has_disabled_names, host) {
                 self.add(&settings, Some(&settings.root), "disabledMcpjsonServers");
             }
         }
@@ -79,7 +81,7 @@ impl Switches {
         let allowed = file.root.descend(&["mcp", "allowed"]).and_then(Node::texts);
         self.only = allowed.filter(|names| !names.is_empty()).map(HashSet::from_iter);
         let path = GEMINI_HOME.folder(host).map(|home| home.join(".gemini/mcp-server-enablement.json"));
-        let Some(states) = self.read(path, host) else { return };
+        let Some(states) = self.read(path, |_| true, host) else { return };
         for (name, state) in states.root.members() {
             if state.get("enabled").and_then(Node::bool) == Some(false) {
                 self.off.insert(name.to_owned(), states.path.display().to_string());
@@ -93,9 +95,21 @@ impl Switches {
         self.off.extend(list.texts().into_iter().flatten().map(|name| (name, place.clone())));
     }
 
-    fn read(&mut self, path: Option<PathBuf>, host: &Host) -> Option<ConfigFile> {
-        let read = ConfigFile::read(&path.filter(|path| path.is_file())?, host);
-        read.map_err(|error| self.warnings.push(format!("{error}; servers that it switches off stay on")))
+    /// The file at `path`, if its text `matters`.
+    fn read(&mut self, path: Option<PathBuf>, matters: fn(&str) -> bool, host: &Host) -> Option<ConfigFile> {
+        let path = path.filter(|path| path.is_file())?;
+        let file = match read_text(&path) {
+            Ok(text) if !matters(&text) => return None,
+            Ok(text) => ConfigFile::parse(&path, text, host),
+            Err(error) => Err(ConfigError::new(&path, None, format!("cannot be read: {error}"))),
+        };
+        file.map_err(|error| self.warnings.push(format!("{error}; servers that it switches off stay on")))
             .ok()
     }
+}
+
+/// Whether one of Claude Code's lists may hold a name. Most never do, and its state is megabytes to parse.
+fn has_disabled_names(text: &str) -> bool {
+    let mut lists = text.split("\"disabledMcp").skip(1).filter_map(|rest| rest.split_once('['));
+    lists.any(|(_, items)| !items.trim_start().starts_with(']'))
 }

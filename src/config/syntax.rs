@@ -35,15 +35,23 @@ pub fn parse(syntax: Syntax, text: &str, lines: &Lines) -> Result<Node, Flaw> {
         Syntax::Toml => toml(text),
         Syntax::Yaml => yaml(text, lines),
     };
-    parsed.map(|value| Node { at: 0, value }).map_err(|flaw| {
-        let advice = match text[text.floor_char_boundary(flaw.at)..].chars().next() {
-            Some('“' | '”' | '„' | '‘' | '’') => {
-                "; this is a typographic quote, and a plain \" is needed"
-            }
-            _ => "",
-        };
-        Flaw { message: format!("not valid {syntax}: {}{advice}", flaw.message), ..flaw }
+    parsed.map(|value| Node { at: 0, value }).map_err(|Flaw { at, message }| {
+        let line = text[lines.start_of(lines.line(at))..].lines().next().unwrap_or_default();
+        Flaw { at, message: format!("not valid {syntax}: {message}{}", pasted(line)) }
     })
+}
+
+/// What copying from a web page has left on the line of a syntax error.
+fn pasted(line: &str) -> &'static str {
+    if line.trim_start().starts_with("```") {
+        "; remove the Markdown fence"
+    } else if line.contains(['“', '”', '„', '‘', '’']) {
+        "; the line has a typographic quote where a plain \" may be meant"
+    } else if line.contains(|it: char| it.is_whitespace() && !it.is_ascii() || it == '\u{200b}') {
+        "; the line has a no-break or zero-width space"
+    } else {
+        ""
+    }
 }
 
 /// Where JSON that has parsed first uses a comment or a trailing comma.

@@ -195,17 +195,20 @@ impl Plan {
         self.changes.iter().any(|change| !matches!(change, Change::Left { .. }))
     }
 
-    /// Replaces the file at once, keeping its permissions and any link that leads to it.
-    pub fn write(&self) -> io::Result<()> {
+    /// Writes the file and its memory, in the order in which a failure between the two loses nothing.
+    pub fn write(&self, direction: Direction) -> io::Result<()> {
+        match direction {
+            Direction::Install { .. } => self.memory.keep(&self.path).and_then(|()| self.replace_file()),
+            Direction::Uninstall => self.replace_file().and_then(|()| self.memory.keep(&self.path)),
+        }
+    }
+
+    /// Keeps the file's permissions, and any link that leads to it.
+    fn replace_file(&self) -> io::Result<()> {
         let target = fs::canonicalize(&self.path).unwrap_or_else(|_| self.path.clone());
-        let permissions = fs::metadata(&target).map(|it| it.permissions());
-        match &self.text {
-            Some(text) => state::write_atomically(&target, text.as_bytes())?,
-            None => fs::remove_file(&target).map_err(naming(&target))?,
-        }
-        if let (Ok(permissions), Some(_)) = (permissions, &self.text) {
-            fs::set_permissions(&target, permissions).map_err(naming(&target))?;
-        }
-        self.memory.keep(&self.path)
+        let Some(text) = &self.text else { return fs::remove_file(&target).map_err(naming(&target)) };
+        let before = fs::metadata(&target);
+        state::write_atomically(&target, text.as_bytes())?;
+        before.map_or(Ok(()), |it| fs::set_permissions(&target, it.permissions()).map_err(naming(&target)))
     }
 }

@@ -37,6 +37,9 @@ pub fn standing(file: &ConfigFile, host: &Host, interactive: bool) -> Result<Sta
     eprintln!(
         "They get your files and your environment. *** hides what looks like a secret; the file has it all."
     );
+    if file.settings().is_some() {
+        eprintln!("It also changes rollcall's own settings.");
+    }
     if !confirm(&format!("Trust {name}?")) {
         return Ok(Standing::Untrusted);
     }

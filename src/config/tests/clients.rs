@@ -94,7 +94,7 @@ fn only_a_projects_file_moves_the_working_directory() {
     let site = Site::with(&[]);
     let cwd = |path: &str| site.server(path, json!({"command": "x"})).launch().cwd.clone();
     assert_eq!(cwd("p/.mcp.json"), Some(site.host.cwd.join("p")));
-    assert_eq!(cwd("p/mcp.json"), None);
+    assert_eq!(cwd("Users/User/mcp.json"), None);
     assert_eq!(cwd(site.root.path().join("home/.cursor/mcp.json").to_str().unwrap()), None);
 }
 

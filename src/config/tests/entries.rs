@@ -114,6 +114,8 @@ fn user_info_becomes_a_header() {
     assert_eq!(server.remote().url.as_str(), "https://example.com/mcp");
     assert_eq!(server.remote().headers["authorization"], "Basic YW5uOnNAZmUtdzByZA==");
     assert_eq!(server.remote().headers["x-a"], "${B}");
+    let keyed = ServerConfig::url("a", "https://example.com/mcp?api_key=hidden-query", [("X-A", "b")]);
+    assert!(!format!("{keyed:?}").contains("hidden"));
     assert_eq!(server.written.url.unwrap(), "https://ann:***@example.com/mcp");
 }
 

@@ -27,6 +27,9 @@ fn an_unreadable_file_says_where_and_why() {
         ("mcp.json", "{\"mcpServers\": {“a”: {}}}".as_bytes()),
         ("mcp.json", br#"{"mcpServers": {"a": {"command": "C:\Users"}}}"#),
         ("mcp.json", b"{\n\"caf\xe9\": 1}"),
+        ("mcp.json", b"```json\n{}\n```"),
+        ("a.TOML", "a =\u{a0}1".as_bytes()),
+        ("a.toml", b""),
         ("mcp.json", b" \n"),
         ("mcp.json", b"[]"),
         ("mcp.json", deep.as_bytes()),
@@ -49,9 +52,12 @@ fn an_unreadable_file_says_where_and_why() {
     let errors = cases.iter().map(|(path, text)| site.load(path, text).unwrap_err().to_string());
     insta::assert_snapshot!(errors.collect::<Vec<_>>().join("\n"), @r#"
     mcp.json:2:24: not valid JSON: expected comma
-    mcp.json:1:17: not valid JSON: unexpected token; this is a typographic quote, and a plain " is needed
+    mcp.json:1:17: not valid JSON: unexpected token; the line has a typographic quote where a plain " may be meant
     mcp.json:1:37: not valid JSON: invalid escape; in a Windows path, write \\ or / for each \
     mcp.json: cannot be read: line 2 is not UTF-8 text; save the file as UTF-8
+    mcp.json:1:1: not valid JSON: unexpected token; remove the Markdown fence
+    a.TOML:1:4: not valid TOML: string values must be quoted, expected literal string; the line has a no-break or zero-width space
+    a.toml:1:1: the file is empty
     mcp.json:1:1: the file is empty
     mcp.json:1:1: this is no MCP config: it holds a list, not an object
     mcp.json:1:513: not valid JSON: maximum nesting depth exceeded
