@@ -85,14 +85,16 @@ impl Attempt {
         self.record.span
     }
 
-    /// Begins `stage`, unless it is under way. The lists may overlap; any other stage ends here.
+    /// Begins `stage`, unless it is under way. The lists may overlap; any other stage ends here, and
+    /// counts as given up if this is a step back.
     pub fn enter(&mut self, stage: Stage) {
         let now = self.record.clock.elapsed();
         if self.under_way().any(|open| open.stage == stage) {
             return;
         }
-        for open in self.under_way().filter(|open| open.stage < Stage::ToolsList) {
+        for open in self.under_way().filter(|open| open.stage.min(stage) < Stage::ToolsList) {
             open.end = Some(now);
+            open.cancelled = open.stage > stage;
         }
         let span = SpanRef::under(Some(self.record.span));
         let entered = StageRecord { stage, span, start: now, end: None, cancelled: false, failure: None };

@@ -68,7 +68,7 @@ pub struct StageRecord {
     pub span: SpanRef,
     pub start: Duration,
     pub end: Option<Duration>,
-    /// Cut short by the end of its attempt.
+    /// Cut short by the end of its attempt, or by a step back.
     pub cancelled: bool,
     pub failure: Option<Arc<Failure>>,
 }

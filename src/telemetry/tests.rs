@@ -114,6 +114,19 @@ fn an_attempt_shows_where_it_hangs_and_one_that_only_waited_leaves_nothing() {
 }
 
 #[test]
+fn a_handshake_that_is_begun_anew_does_not_count_as_done() {
+    let telemetry = Telemetry::default();
+    let mut attempt = telemetry.discovery().attempt("a");
+    for stage in [Stage::Connect, Stage::Handshake, Stage::Connect, Stage::Handshake] {
+        attempt.enter(stage);
+    }
+    attempt.finish(None);
+    let handshakes = telemetry.spans().into_iter().filter(|span| span.name == "handshake");
+    let unfinished: Vec<_> = handshakes.map(|span| attribute(&span, names::UNFINISHED)).collect();
+    assert_eq!(unfinished, [Some("cancelled".into()), None]);
+}
+
+#[test]
 fn made_up_names_make_no_new_span_names_and_series_are_bounded() {
     let telemetry = Telemetry::default();
     for n in 0..50 {
