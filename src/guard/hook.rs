@@ -40,16 +40,11 @@ impl Moment {
     pub fn adds_context(self) -> bool {
         matches!(self, Self::Start | Self::Compacted | Self::Prompt | Self::AfterTool)
     }
-
-    /// Whether the agent is told here of servers that are missing.
-    pub fn tells_of_servers(self) -> bool {
-        matches!(self, Self::Start | Self::Compacted | Self::Prompt)
-    }
 }
 
 impl Guard {
     /// Takes a hook's report, and gives it what this gateway has to say. `servers` is the
-    /// gateway's report, which is read only if the moment [tells of servers](Moment::tells_of_servers).
+    /// gateway's report.
     pub fn hook(
         &self,
         moment: Moment,
@@ -82,16 +77,15 @@ impl Guard {
                 }
                 reply.compaction = advance(session, moment, RunId(report.run), now);
                 reply.calls = session.ledger.total();
-                if moment.tells_of_servers() {
-                    let told =
-                        std::mem::replace(&mut session.told, failed.iter().map(|(hash, _)| *hash).collect());
-                    let news =
-                        failed.iter().filter(|(hash, _)| moment != Moment::Prompt || !told.contains(hash));
-                    reply.missing = news.map(|&(_, server)| server.clone()).collect();
-                }
                 if !moment.adds_context() {
                     return None;
                 }
+                // An agent may run its first hooks before its servers have had the time to fail.
+                let told =
+                    std::mem::replace(&mut session.told, failed.iter().map(|(hash, _)| *hash).collect());
+                let fresh_context = matches!(moment, Moment::Start | Moment::Compacted);
+                let news = failed.iter().filter(|(hash, _)| fresh_context || !told.contains(hash));
+                reply.missing = news.map(|&(_, server)| server.clone()).collect();
                 reply.notices =
                     session.take_notices(None).iter().map(|notice| notice.text.to_string()).collect();
                 session.handover.take().map(|_| session.account(now, &self.0.settings))

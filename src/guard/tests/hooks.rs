@@ -110,6 +110,6 @@ fn missing_servers_are_told_at_the_start_and_then_as_they_fail() {
     insta::assert_snapshot!(rig.hook_with(Moment::Start, from_agent("a", "s"), &servers), @r#"[rollcall] The MCP server "github" is missing, and so are its tools. It failed at connect (command_not_found): no command named npz. The suggested fix: did you mean npx?"#);
     assert_eq!(rig.hook_with(Moment::Prompt, from_agent("a", "s"), &servers), "");
     servers[1].state = "failed".into();
-    let news = rig.hook_with(Moment::Prompt, from_agent("a", "s"), &servers);
+    let news = rig.hook_with(Moment::AfterTool, from_agent("a", "s"), &servers);
     assert!(news.contains("notes") && !news.contains("github"), "{news}");
 }

@@ -51,9 +51,7 @@ pub(super) async fn route(
         (&Method::POST, ["hook"]) => {
             let report: api::HookReport = reply::read(body).await?;
             let moment: Moment = report.moment.parse().map_err(bad("the moment"))?;
-            let servers =
-                if moment.tells_of_servers() { controlled.gateway.report().servers } else { Vec::new() };
-            reply::json(&guard.hook(moment, &report, &servers))
+            reply::json(&guard.hook(moment, &report, &controlled.gateway.report().servers))
         }
         (&Method::POST, ["hook", "receipt"]) => {
             reply::json(&guard.hook_receipt(reply::read(body).await?).map_err(bad("a steer's time"))?)
