@@ -59,7 +59,8 @@ fn imports_point_down() {
         let rank = order.iter().position(|name| folder.ends_with(name));
         let above = &order[..rank.unwrap_or_else(|| panic!("{} is not in the table", folder.display()))];
         for file in sources(&folder) {
-            let upward = imports(&fs::read_to_string(&file).unwrap()).into_iter().find(|name| above.contains(name));
+            let upward =
+                imports(&fs::read_to_string(&file).unwrap()).into_iter().find(|name| above.contains(name));
             assert_eq!(upward, None, "{} imports from above", file.display());
         }
     }

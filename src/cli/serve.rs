@@ -7,6 +7,8 @@ use std::{
     process::ExitCode,
 };
 
+use futures_util::{StreamExt, stream::FuturesUnordered};
+
 use super::{
     Error, rosters,
     running::{Logging, Running, Timeouts, state_dir},
@@ -99,15 +101,19 @@ async fn follow_edits(
     mut watch: Option<ConfigWatch>,
     mut hangups: Hangups,
 ) -> Infallible {
+    // A reload ends when its servers have settled, and the next edit must not wait for that.
+    let mut reloads = FuturesUnordered::new();
     loop {
         tokio::select! {
+            biased;
+            Some(()) = reloads.next() => continue,
             () = if_any(watch.as_mut().map(ConfigWatch::changed)) => {}
             () = hangups.next() => {}
         }
         match rosters::reread(&args.configs) {
             Ok(roster) => {
                 roster.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-                gateway.reload(args.timeouts.apply(roster)).await;
+                reloads.push(gateway.reload(args.timeouts.apply(roster)));
             }
             Err(error) => gateway.refuse_reload(error),
         }

@@ -31,7 +31,7 @@ pub struct Call<'a> {
     pub principal: Option<&'a str>,
     /// The request's `_meta`.
     pub meta: Option<&'a Object>,
-    /// The value of the [session header](super::SESSION_HEADER).
+    /// The value of the `Rollcall-Session` header.
     pub session_header: Option<&'a str>,
     /// The connection, if it outlasts the request.
     pub connection: Option<&'a ConnectionKey>,

@@ -5,9 +5,6 @@ use std::{borrow::Cow, sync::Arc};
 use super::{Call, compaction::Signals, fingerprint, lineage};
 use crate::wire::{Object, json};
 
-/// The HTTP header that names a session.
-pub const SESSION_HEADER: &str = "rollcall-session";
-
 /// Where runtimes put their own id for a conversation: Codex, VS Code, opencode, ChatGPT.
 const VENDOR_KEYS: [&str; 5] =
     ["threadId", "vscode.conversationId", "ai.opencode/sessionID", "sessionID", "openai/session"];

@@ -40,7 +40,7 @@ pub use briefing::Briefing;
 pub use call::{Admission, Call, Ticket};
 pub use delivery::Delivery;
 pub use hook::Moment;
-pub use identity::{ConnectionKey, SESSION_HEADER};
+pub use identity::ConnectionKey;
 pub use lineage::{agents_above, is_suspended};
 pub use overview::merge;
 pub use placement::{OutputShape, declare_note};

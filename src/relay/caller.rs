@@ -3,28 +3,31 @@
 use std::{borrow::Cow, net::SocketAddr, sync::Arc};
 
 use bytes::Bytes;
-use http::{HeaderMap, HeaderName, HeaderValue};
+use http::{HeaderName, HeaderValue};
 use strum::VariantArray;
 
 use super::{Client, Outbox, Outgoing};
 use crate::{
     discovery::Level,
-    guard,
     telemetry::{self, Carrier, Telemetry},
-    wire::{Id, Notification, Object, Request, Revision, error, header, json, meta},
+    wire::{
+        Id, Notification, Object, Request, Revision, error,
+        header::{self, Sent},
+        json, meta,
+    },
 };
 
 /// The members that decide where a request goes. Each must stand once, or we and the server could disagree.
 const ROUTED_ON: [&str; 7] = ["name", "uri", "arguments", meta::META, "ref", "taskId", "requestState"];
 
 /// A request, and how it came.
-pub struct Arrival {
+pub struct Arrival<'a> {
     pub client: Arc<Client>,
     pub request: Request,
     /// Where what precedes the response goes.
     pub stream: Arc<Outbox>,
     /// Its HTTP headers and the address that it came from.
-    pub http: Option<(HeaderMap, SocketAddr)>,
+    pub http: Option<(&'a Sent<'a>, SocketAddr)>,
 }
 
 /// The sender of one request.
@@ -32,57 +35,76 @@ pub(super) struct Caller {
     pub client: Arc<Client>,
     pub id: Id,
     pub stream: Arc<Outbox>,
-    pub headers: Option<HeaderMap>,
+    /// The `Rollcall-Session` header.
+    pub named_session: Option<String>,
+    /// The `Mcp-Param-*` headers of a stateless request over HTTP.
+    pub param_headers: Option<Vec<(HeaderName, HeaderValue)>>,
     pub meta: Option<Object>,
     pub revision: Revision,
     pub span: telemetry::Call,
 }
 
-impl Arrival {
-    /// Whether the request is of the stateless era. Mere `_meta` proves nothing: old clients send it too.
-    pub fn is_stateless(params: &Object, headers: Option<&HeaderMap>) -> bool {
-        names_no_old_revision(headers)
-            || params.object(meta::META).is_some_and(|meta| meta.get(meta::VERSION).is_some())
+impl Arrival<'_> {
+    /// Whether `_meta` marks a request as stateless. Its mere presence does not: old clients send it too.
+    pub fn has_stateless_meta(params: &Object) -> bool {
+        params.object(meta::META).as_ref().is_some_and(names_revision)
     }
 }
 
-fn names_no_old_revision(headers: Option<&HeaderMap>) -> bool {
-    let named = headers.and_then(|headers| headers.get(&header::VERSION));
-    named.is_some_and(|named| {
-        !named
-            .to_str()
-            .is_ok_and(|named| named.parse::<Revision>().is_ok_and(|revision| !revision.is_stateless()))
-    })
+fn names_revision(meta: &Object) -> bool {
+    meta.get(meta::VERSION).is_some()
 }
 
 impl Caller {
-    pub fn new(Arrival { client, request, stream, http }: Arrival, telemetry: &Telemetry) -> (Self, Request) {
-        let (headers, address) = http.unzip();
+    pub fn new(
+        Arrival { client, request, stream, http }: Arrival<'_>,
+        telemetry: &Telemetry,
+    ) -> (Self, Request) {
+        let (sent, address) = http.unzip();
         let meta = request.params.object(meta::META);
-        let is_stateless = meta.as_ref().is_some_and(|meta| meta.get(meta::VERSION).is_some())
-            || names_no_old_revision(headers.as_ref());
+        let is_stateless =
+            meta.as_ref().is_some_and(names_revision) || sent.is_some_and(Sent::names_no_old_revision);
         let revision =
             if is_stateless { Revision::LATEST } else { client.revision().unwrap_or(Revision::Mar2025) };
 
         let in_meta = |key| meta.as_ref().and_then(|meta| meta.str(key));
-        let in_header = |name| headers.as_ref()?.get(name)?.to_str().ok();
         let (parent, state) = (in_meta(meta::TRACEPARENT), in_meta(meta::TRACESTATE));
-        let traceparent = in_header(meta::TRACEPARENT);
+
         let mut span = telemetry.call(
             request.method.label(),
             Carrier { traceparent: parent.as_deref(), tracestate: state.as_deref() },
-            Carrier { traceparent, tracestate: traceparent.and_then(|_| in_header(meta::TRACESTATE)) },
+            sent.map(|sent| Carrier {
+                traceparent: text(sent.traceparent),
+                tracestate: text(sent.tracestate),
+            })
+            .unwrap_or_default(),
         );
         span.client(client.transport, revision.as_str(), address);
         span.request_id(&String::from_utf8_lossy(request.id.raw()));
         if let Some(session_id) = client.lasting.as_ref().and_then(|lasting| lasting.session_id.as_ref()) {
             span.mcp_session(session_id);
         }
-        (Self { client, id: request.id.clone(), stream, headers, meta, revision, span }, request)
+        let named_session = sent.and_then(|sent| text(sent.named_session)).map(String::from);
+        let param_headers = sent
+            .filter(|_| is_stateless)
+            .map(|sent| sent.params.iter().map(|&(name, value)| (name.clone(), value.clone())).collect());
+        (
+            Self {
+                client,
+                id: request.id.clone(),
+                stream,
+                named_session,
+                param_headers,
+                meta,
+                revision,
+                span,
+            },
+            request,
+        )
     }
 
     /// Refuses a request that breaks its era's rules, in the order that the specification gives them.
-    pub fn check(&self, request: &Request) -> Result<(), Object> {
+    pub fn check(&self, request: &Request, sent: Option<&Sent<'_>>) -> Result<(), Object> {
         if let Some(key) = request.params.duplicate(&ROUTED_ON) {
             return Err(error::new(error::INVALID_REQUEST, format!("\"{key}\" stands twice in params")));
         }
@@ -103,10 +125,8 @@ impl Caller {
         {
             return Err(lacks(meta::CAPABILITIES));
         }
-        self.check_header(&header::VERSION, &version)?;
-        self.check_header(&header::METHOD, request.method.as_str())?;
-        if let Some(subject) = request.method.subject().and_then(|key| request.params.str(key)) {
-            self.check_header(&header::NAME, &subject)?;
+        if let Some(sent) = sent {
+            check_headers(sent, request, &version)?;
         }
         if version != self.revision.as_str() {
             let data = Object::default()
@@ -120,32 +140,6 @@ impl Caller {
             return Err(lacks(meta::LOG_LEVEL));
         }
         Ok(())
-    }
-
-    fn check_header(&self, name: &HeaderName, in_body: &str) -> Result<(), Object> {
-        let Some(headers) = &self.headers else { return Ok(()) };
-        let mut values = headers.get_all(name).iter();
-        match (values.next(), values.next()) {
-            (Some(value), None)
-                if value == in_body || header::decode(value).is_some_and(|text| text == in_body) =>
-            {
-                Ok(())
-            }
-            _ => Err(header_mismatch(name)),
-        }
-    }
-
-    /// Keeps a copy of the few headers that matter after [`check`](Self::check). The rest hold on to a read buffer.
-    pub fn shed_headers(&mut self) {
-        let matters = |name: &str| name == guard::SESSION_HEADER || name.starts_with(header::PARAM_PREFIX);
-        if let Some(headers) = &mut self.headers {
-            let kept = headers.iter().filter(|(name, _)| matters(name.as_str()));
-            *headers = kept
-                .filter_map(|(name, value)| {
-                    Some((name.clone(), HeaderValue::from_bytes(value.as_bytes()).ok()?))
-                })
-                .collect();
-        }
     }
 
     pub fn is_stateless(&self) -> bool {
@@ -193,14 +187,28 @@ impl Caller {
         self.meta.as_ref().filter(|meta| meta.has(meta::PROGRESS_TOKEN))?.bytes(meta::PROGRESS_TOKEN)
     }
 
-    pub fn header(&self, name: &str) -> Option<&str> {
-        self.headers.as_ref()?.get(name)?.to_str().ok()
-    }
-
     /// Sends a notification on the request's stream, unless the client is too far behind.
     pub fn notify(&self, notification: &Notification) {
         Outgoing::from(notification.encode()).offer(&self.stream);
     }
+}
+
+fn text(value: Option<&HeaderValue>) -> Option<&str> {
+    value?.to_str().ok()
+}
+
+fn check_headers(sent: &Sent<'_>, request: &Request, version: &str) -> Result<(), Object> {
+    let agrees = |name, value: Option<&HeaderValue>, in_body: &str| {
+        let is_same = value.is_some_and(|value| header::decode(value).is_some_and(|text| text == in_body));
+        if is_same { Ok(()) } else { Err(header_mismatch(name)) }
+    };
+    if let Some(name) = sent.repeated {
+        return Err(header_mismatch(name));
+    }
+    agrees(&header::VERSION, sent.version, version)?;
+    agrees(&header::METHOD, sent.method, request.method.as_str())?;
+    let subject = request.method.subject().and_then(|key| request.params.str(key));
+    subject.map_or(Ok(()), |subject| agrees(&header::NAME, sent.name, &subject))
 }
 
 pub(super) fn header_mismatch(name: &HeaderName) -> Object {

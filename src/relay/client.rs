@@ -10,8 +10,9 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures_util::future::AbortHandle;
+
 use parking_lot::Mutex;
+use tokio::sync::oneshot;
 
 use super::{Outbox, Relay, copies::OwnCopies, questions::Questions};
 use crate::{
@@ -44,7 +45,8 @@ pub(super) struct Lasting {
     /// Where messages go that belong to no request.
     pub standalone: Mutex<Arc<Outbox>>,
     pub level: Mutex<Option<Level>>,
-    pub requests: Mutex<HashMap<Id, AbortHandle>>,
+    /// Taking one out cancels its request.
+    pub requests: Mutex<HashMap<Id, oneshot::Sender<()>>>,
     pub questions: Mutex<Questions>,
     pub copies: Mutex<OwnCopies>,
     since: Instant,
@@ -162,7 +164,7 @@ impl Relay {
     /// Cancels a client's requests, and ends its subscriptions and its copies of servers.
     pub fn end_client(&self, client: &Client) {
         let Some(lasting) = &client.lasting else { return };
-        lasting.requests.lock().drain().for_each(|(_, request)| request.abort());
+        lasting.requests.lock().clear();
         self.abandon_questions(client);
         drop(std::mem::take(&mut *lasting.copies.lock()));
         lasting.standalone.lock().close();

@@ -17,7 +17,6 @@ use crate::{
     catalog::Catalog,
     config::Sharing,
     discovery::{Audience, Server},
-    guard,
     report::State,
     upstream::Fault,
     wire::Notification,
@@ -86,7 +85,7 @@ impl Copies {
         }
         client.stand_in.get_or_init(|| {
             let in_meta = caller.meta.as_ref().and_then(|meta| meta.get("rollcall/session"));
-            let session = in_meta.or(caller.header(guard::SESSION_HEADER).map(str::as_bytes));
+            let session = in_meta.or(caller.named_session.as_deref().map(str::as_bytes));
             let key = self.secret.hash_one((&client.scope, caller.capabilities(), session));
             let stand_in = || Client::with_session(client.scope.clone(), &format!("{key:016x}"));
             self.stand_ins.lock().get_or_insert(key, stand_in).clone()

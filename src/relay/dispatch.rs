@@ -1,8 +1,9 @@
 //! Takes a client's messages, and gives each to the part that deals with it.
 
-use std::sync::Arc;
+use std::{collections::hash_map::Entry, sync::Arc};
 
-use futures_util::future::{AbortHandle, Abortable, BoxFuture};
+use futures_util::future::BoxFuture;
+use tokio::sync::oneshot;
 
 use super::{
     Arrival, Client, Outgoing, Relay,
@@ -12,6 +13,8 @@ use super::{
 };
 use crate::{
     discovery::List,
+    guard::Delivery,
+    tasks::if_any,
     telemetry::{self, Carrier},
     wire::{Id, Method, Notification, Object, Request, Response, error},
 };
@@ -37,12 +40,39 @@ pub enum Standing {
 }
 
 /// Keeps a request cancellable for as long as it runs.
-struct Registration(Arc<Client>, Id);
+struct Registration {
+    client: Arc<Client>,
+    id: Id,
+    cancelled: oneshot::Receiver<()>,
+}
+
+impl Registration {
+    /// None for a lone request, and for one whose id is taken, which no notification could name.
+    fn of(caller: &Caller) -> Result<Option<Self>, Object> {
+        let Some(lasting) = &caller.client.lasting else { return Ok(None) };
+        let mut requests = lasting.requests.lock();
+        if requests.len() >= MAX_OPEN_REQUESTS {
+            return Err(error::new(
+                error::INTERNAL_ERROR,
+                format!("the client has {MAX_OPEN_REQUESTS} requests open already"),
+            ));
+        }
+        let Entry::Vacant(slot) = requests.entry(caller.id.clone()) else { return Ok(None) };
+        let (wanted, cancelled) = oneshot::channel();
+        slot.insert(wanted);
+        Ok(Some(Self { client: caller.client.clone(), id: caller.id.clone(), cancelled }))
+    }
+}
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        if let Some(lasting) = &self.0.lasting {
-            lasting.requests.lock().remove(&self.1);
+        self.cancelled.close();
+        // After a cancellation, the id may already be that of a newer request.
+        if let Some(lasting) = &self.client.lasting
+            && let Entry::Occupied(request) = lasting.requests.lock().entry(self.id.clone())
+            && request.get().is_closed()
+        {
+            request.remove();
         }
     }
 }
@@ -50,35 +80,32 @@ impl Drop for Registration {
 impl Relay {
     /// Takes a request. The future gives its reply, or none if the client cancels it; dropping it cancels too.
     /// What later messages depend on is done before this returns.
-    pub fn request(self: &Arc<Self>, arrival: Arrival) -> BoxFuture<'static, Option<Reply>> {
+    pub fn request(self: &Arc<Self>, arrival: Arrival<'_>) -> BoxFuture<'static, Option<Reply>> {
+        let sent = arrival.http.map(|(sent, _)| sent);
         let (mut caller, request) = Caller::new(arrival, &self.context.telemetry);
-        if let Err(refusal) = caller.check(&request).and_then(|()| self.meet(&mut caller, &request)) {
+        if let Err(refusal) = caller.check(&request, sent).and_then(|()| self.meet(&mut caller, &request)) {
             let reply = reply(caller, &request.method, Settled { outcome: Err(refusal), outage: None });
             return Box::pin(std::future::ready(Some(Reply { standing: Standing::Refused, ..reply })));
         }
         self.copies.find_stand_in(&caller);
-        caller.shed_headers();
-        let relay = self.clone();
-        let Some(lasting) = &caller.client.lasting else {
-            return Box::pin(async move { Some(relay.serve(caller, request).await) });
+
+        let mut registration = match Registration::of(&caller) {
+            Ok(registration) => registration,
+            Err(refusal) => {
+                let reply = reply(caller, &request.method, Settled { outcome: Err(refusal), outage: None });
+                return Box::pin(std::future::ready(Some(reply)));
+            }
         };
-        let (cancel, cancelled) = AbortHandle::new_pair();
-        if lasting.requests.lock().len() >= MAX_OPEN_REQUESTS {
-            let refusal = error::new(
-                error::INTERNAL_ERROR,
-                format!("the client has {MAX_OPEN_REQUESTS} requests open already"),
-            );
-            return Box::pin(std::future::ready(Some(reply(
-                caller,
-                &request.method,
-                Settled { outcome: Err(refusal), outage: None },
-            ))));
-        }
-        lasting.requests.lock().insert(caller.id.clone(), cancel);
-        let registration = Registration(caller.client.clone(), caller.id.clone());
+        let relay = self.clone();
         Box::pin(async move {
-            let _registration = registration;
-            Abortable::new(relay.serve(caller, request), cancelled).await.ok()
+            let (settled, delivery) = tokio::select! {
+                biased;
+                _ = if_any(registration.as_mut().map(|registration| &mut registration.cancelled)) => return None,
+                served = relay.serve(&mut caller, &request) => served,
+            };
+            let mut reply = reply(caller, &request.method, settled);
+            reply.message.deliveries.extend(delivery);
+            Some(reply)
         })
     }
 
@@ -93,11 +120,10 @@ impl Relay {
             Method::Initialized => self.release_questions(client),
             Method::Progress => self.progress_of_question(client, notification),
             Method::Cancelled => {
-                if let Some(lasting) = &client.lasting
-                    && let Some(id) = params.bytes("requestId").and_then(Id::new)
-                    && let Some(request) = lasting.requests.lock().remove(&id)
+                if let Some((lasting, id)) =
+                    client.lasting.as_ref().zip(params.bytes("requestId").and_then(Id::new))
                 {
-                    request.abort();
+                    lasting.requests.lock().remove(&id);
                 }
             }
             Method::RootsChanged | Method::Other(_) => self.tell_own_servers(client, &notification),
@@ -106,16 +132,13 @@ impl Relay {
         span.finish(telemetry::Outcome::Ok);
     }
 
-    async fn serve(self: &Arc<Self>, mut caller: Caller, Request { method, params, .. }: Request) -> Reply {
-        if method == Method::CallTool {
-            let (settled, delivery) = self.call_tool(&mut caller, params).await;
-            let mut reply = reply(caller, &method, settled);
-            reply.message.deliveries.extend(delivery);
-            return reply;
+    async fn serve(self: &Arc<Self>, caller: &mut Caller, request: &Request) -> (Settled, Option<Delivery>) {
+        let Request { method, params, .. } = request;
+        if *method == Method::CallTool {
+            return self.call_tool(caller, params).await;
         }
         // Boxed, so that the rarer methods do not swell the future of every tool call.
-        let answer = Box::pin(self.answer(&mut caller, &method, params)).await;
-        reply(caller, &method, Settled::new(&method, answer))
+        (Settled::new(method, Box::pin(self.answer(caller, method, params.clone())).await), None)
     }
 
     async fn answer(self: &Arc<Self>, caller: &mut Caller, method: &Method, params: Object) -> Answer {

@@ -14,7 +14,7 @@ use crate::{
     catalog::Scope,
     discovery::List,
     guard::{self, Admission, Delivery, OutputShape},
-    wire::{Method, Object, error, header},
+    wire::{Method, Object, error},
 };
 
 /// The server that the guard and the trace see behind the gateway's own tools.
@@ -24,7 +24,7 @@ impl Relay {
     pub(super) async fn call_tool(
         self: &std::sync::Arc<Self>,
         caller: &mut Caller,
-        params: Object,
+        params: &Object,
     ) -> (Settled, Option<Delivery>) {
         let settle = |answer| Settled::new(&Method::CallTool, answer);
         let Some(name) = params.str("name") else {
@@ -43,7 +43,7 @@ impl Relay {
         let admission = self.guard.begin(&guard::Call {
             principal: None,
             meta: caller.meta.as_ref(),
-            session_header: caller.header(guard::SESSION_HEADER),
+            session_header: caller.named_session.as_deref(),
             connection: caller.client.lasting.as_ref().map(|lasting| &lasting.key),
             client: &caller.name(),
             server,
@@ -64,7 +64,7 @@ impl Relay {
             (Some(refusal), _) => Ok(refusal),
             (None, None) => Ok(self.call_own_tool(&name, &params.object("arguments").unwrap_or_default())),
             (None, Some(Err(no_result))) => Err(no_result),
-            (None, Some(Ok(tool))) => self.forward_call(caller, tool, &name, &params).await,
+            (None, Some(Ok(tool))) => self.forward_call(caller, tool, &name, params).await,
         });
         if let Ok(result) = &settled.outcome {
             caller.span.result(result.original());
@@ -113,15 +113,15 @@ fn param_headers(
     params: &Object,
 ) -> Result<Vec<(HeaderName, HeaderValue)>, Object> {
     let mirrors = tool.entry.as_ref().map_or(&[][..], |entry| &entry.mirrors);
-    let sent = caller.headers.as_ref().filter(|_| caller.is_stateless());
-    let is_unknown = |name: &HeaderName| {
-        name.as_str().starts_with(header::PARAM_PREFIX) && !mirrors.iter().any(|mirror| mirror.header == name)
-    };
-    let unknown = sent.into_iter().flatten().filter(|(name, _)| is_unknown(name));
-    let mut headers: Vec<_> = unknown.map(|(name, value)| (name.clone(), value.clone())).collect();
+    let sent = caller.param_headers.as_deref();
+    let is_unknown = |name: &HeaderName| !mirrors.iter().any(|mirror| mirror.header == name);
+    let mut headers: Vec<_> =
+        sent.unwrap_or_default().iter().filter(|(name, _)| is_unknown(name)).cloned().collect();
     let arguments = mirrors.first().and_then(|_| params.object("arguments")).unwrap_or_default();
     for mirror in mirrors {
-        if sent.is_some_and(|sent| !mirror.agrees(&arguments, sent.get(&mirror.header))) {
+        let value =
+            sent.map(|sent| sent.iter().find(|(name, _)| *name == mirror.header).map(|(_, value)| value));
+        if value.is_some_and(|value| !mirror.agrees(&arguments, value)) {
             return Err(header_mismatch(&mirror.header));
         }
         headers.extend(mirror.value(&arguments).map(|value| (mirror.header.clone(), value)));

@@ -4,11 +4,10 @@ use std::{net::SocketAddr, sync::Arc};
 
 use bytes::Bytes;
 use futures_util::future::{BoxFuture, join_all, ready};
-use http::HeaderMap;
 
 use crate::{
     relay::{Arrival, Client, Outbox, Outgoing, Relay, Reply, Standing},
-    wire::{Malformed, Message, Method, Revision, Rope, error, json},
+    wire::{Malformed, Message, Method, Revision, Rope, error, header::Sent, json},
 };
 
 const MAX_BATCH: usize = 1024;
@@ -23,10 +22,11 @@ pub(super) enum Parcel {
 }
 
 /// Who sent a parcel, and how.
+#[derive(Clone, Copy)]
 pub(super) struct Sender<'a> {
     pub client: &'a Arc<Client>,
     pub stream: &'a Arc<Outbox>,
-    pub http: Option<(HeaderMap, SocketAddr)>,
+    pub http: Option<(&'a Sent<'a>, SocketAddr)>,
 }
 
 impl Parcel {
@@ -62,7 +62,7 @@ impl Parcel {
                         ..invalid("initialize cannot be part of a batch".into())
                     }))
                 }
-                Ok(message) => deliver(relay, message, Sender { http: sender.http.clone(), ..sender }),
+                Ok(message) => deliver(relay, message, sender),
                 Err(malformed) => Some(refuse(&malformed)),
             })
             .collect();

@@ -16,6 +16,8 @@ use super::{
 pub struct Object {
     text: Bytes,
     members: SmallVec<[Member; 4]>,
+    /// A bit for each key's length, by which most keys that are absent are known at once.
+    lengths: u64,
     /// A value of none removes the member.
     edits: Vec<(Cow<'static, str>, Option<Bytes>)>,
 }
@@ -30,7 +32,7 @@ struct Member {
 
 impl Default for Object {
     fn default() -> Self {
-        Self { text: Bytes::from_static(b"{}"), members: SmallVec::new(), edits: Vec::new() }
+        Self { text: Bytes::from_static(b"{}"), members: SmallVec::new(), lengths: 0, edits: Vec::new() }
     }
 }
 
@@ -52,13 +54,14 @@ impl Object {
         scanner.peek();
         let start = scanner.position();
         let relative = |span: Range<usize>| ((span.start - start) as u32, (span.end - start) as u32);
-        let mut members = SmallVec::new();
+        let (mut members, mut lengths) = (SmallVec::new(), 0);
         scanner.object(|scanner, key| {
             let key_is_escaped = scanner.key_is_escaped();
+            lengths |= if key_is_escaped { u64::MAX } else { length_bit(key.len() - 2) };
             members.push(Member { key: relative(key), value: relative(scanner.value()?), key_is_escaped });
             Ok(())
         })?;
-        Ok(Self { text: whole.slice(start..scanner.position()), members, edits: Vec::new() })
+        Ok(Self { text: whole.slice(start..scanner.position()), members, lengths, edits: Vec::new() })
     }
 
     /// The text as it arrived, without edits.
@@ -72,11 +75,13 @@ impl Object {
     }
 
     /// Whether the member is present and not null.
+    #[inline]
     pub fn has(&self, key: &str) -> bool {
         self.get(key).is_some_and(|value| value != b"null")
     }
 
     /// A member's raw value.
+    #[inline]
     pub fn get(&self, key: &str) -> Option<&[u8]> {
         match self.edit_of(key) {
             Some(edit) => edit.as_deref(),
@@ -85,6 +90,7 @@ impl Object {
     }
 
     /// A member's raw value, shared with the object.
+    #[inline]
     pub fn bytes(&self, key: &str) -> Option<Bytes> {
         match self.edit_of(key) {
             Some(edit) => edit.clone(),
@@ -127,9 +133,7 @@ impl Object {
 
     /// The first of `keys` that stands twice, so that two parsers could read different values.
     pub fn duplicate<'k>(&self, keys: &[&'k str]) -> Option<&'k str> {
-        keys.iter()
-            .copied()
-            .find(|key| self.members.iter().filter(|member| self.is_named(member, key)).nth(1).is_some())
+        keys.iter().copied().find(|key| self.named(key).nth(1).is_some())
     }
 
     /// Replaces a member where it stands, or adds it at the end. `value` must be JSON.
@@ -234,6 +238,7 @@ impl Object {
         }
     }
 
+    #[inline]
     fn edit_of(&self, key: &str) -> Option<&Option<Bytes>> {
         self.edits.iter().find(|(name, _)| name == key).map(|(_, value)| value)
     }
@@ -243,9 +248,16 @@ impl Object {
         added.filter_map(|(key, value)| Some((key.as_ref(), value.as_ref()?)))
     }
 
+    #[inline]
+    fn named(&self, key: &str) -> impl DoubleEndedIterator<Item = &Member> {
+        let candidates = if self.lengths & length_bit(key.len()) == 0 { &[] } else { &self.members[..] };
+        candidates.iter().filter(move |member| self.is_named(member, key))
+    }
+
     /// The last of that name, which is the one that JavaScript and Python read.
+    #[inline]
     fn member(&self, key: &str) -> Option<&Member> {
-        self.members.iter().rfind(|member| self.is_named(member, key))
+        self.named(key).next_back()
     }
 
     #[inline]
@@ -256,6 +268,10 @@ impl Object {
         }
         key.len() == name.len() + 2 && &self.text[key.start + 1..key.end - 1] == name.as_bytes()
     }
+}
+
+fn length_bit(length: usize) -> u64 {
+    1 << (length % 64)
 }
 
 fn span((start, end): (u32, u32)) -> Range<usize> {

@@ -9,7 +9,7 @@ use std::{
 };
 
 use bytes::Buf;
-use http::{HeaderValue, Response, StatusCode, header};
+use http::{HeaderMap, HeaderValue, Response, StatusCode, header};
 use hyper::body::{Frame, SizeHint};
 
 use super::{Front, connection::Answering, sessions::InUse};
@@ -48,12 +48,10 @@ impl Exchange {
         self.stream.close();
     }
 
-    pub fn into_response(self) -> Response<Body> {
-        let mut response =
-            Body::Events(Box::new(self)).into_response(StatusCode::OK, wire::header::EVENT_STREAM);
-        response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
-        response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
-        response
+    pub fn into_response(self, mut headers: HeaderMap) -> Response<Body> {
+        headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+        headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+        Body::Events(Box::new(self)).into_response(StatusCode::OK, wire::header::EVENT_STREAM, headers)
     }
 
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Option<Outgoing>> {
@@ -84,10 +82,15 @@ impl Drop for Exchange {
 }
 
 impl Body {
-    pub fn into_response(self, status: StatusCode, kind: &'static str) -> Response<Self> {
+    pub fn into_response(
+        self,
+        status: StatusCode,
+        kind: &'static str,
+        mut headers: HeaderMap,
+    ) -> Response<Self> {
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(kind));
         let mut response = Response::new(self);
-        *response.status_mut() = status;
-        response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(kind));
+        (*response.status_mut(), *response.headers_mut()) = (status, headers);
         response
     }
 }

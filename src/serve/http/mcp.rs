@@ -19,7 +19,10 @@ use crate::{
     config::Settings,
     relay::{Arrival, Client, Reply, Standing},
     serve::parcel::{Parcel, Sender, invalid, too_large},
-    wire::{self, Malformed, Message, Revision, header::JSON},
+    wire::{
+        self, Malformed, Message,
+        header::{EVENT_STREAM, JSON, Sent},
+    },
 };
 
 /// A status is held for this many ticks of the connection's timer, so that a lone reply can be plain JSON.
@@ -56,7 +59,7 @@ pub(super) async fn answer(
     pulse: Arc<Pulse>,
     settings: &Settings,
 ) -> Response<Body> {
-    let (method, headers, body) = {
+    let (method, mut headers, body) = {
         let (head, body) = request.into_parts();
         (head.method, head.headers, body)
     };
@@ -68,23 +71,25 @@ pub(super) async fn answer(
         session: None,
         answering: pulse.received(),
     };
-    let opened = match method {
-        Method::POST => text.and_then(|text| post(&mut exchange, scope, &text, (headers, peer), settings)),
-        method => {
-            return outside_requests(exchange, &scope, &method, &headers)
-                .unwrap_or_else(Refused::into_response);
-        }
-    };
-    let new_session = match opened {
-        Ok(_) if exchange.pending.is_none() => return empty(StatusCode::ACCEPTED),
-        Ok(new_session) => new_session,
-        Err(refused) => return refused.into_response(),
-    };
-    let mut response = reply(exchange, new_session.is_some()).await;
-    if let Some(id) = new_session.filter(|_| response.status().is_success()) {
-        response.headers_mut().insert(&wire::header::SESSION, id);
+    if method != Method::POST {
+        return outside_requests(exchange, &scope, &method, &Sent::among(&headers))
+            .unwrap_or_else(Refused::into_response);
     }
-    response
+    if !accepts_streams(&headers) {
+        exchange.stream.close();
+    }
+    let opened =
+        text.and_then(|text| post(&mut exchange, scope, &text, (&Sent::among(&headers), peer), settings));
+    // The values hold on to hyper's read buffer. The map itself serves again, for the response.
+    headers.clear();
+    match opened {
+        Ok(_) if exchange.pending.is_none() => empty(StatusCode::ACCEPTED),
+        Ok(opens_session) => {
+            let first = first_word(&mut exchange).await;
+            respond(exchange, first, opens_session, headers)
+        }
+        Err(refused) => refused.into_response(),
+    }
 }
 
 /// Copies the body, so that a call in flight does not hold on to hyper's read buffer.
@@ -111,118 +116,119 @@ async fn read(mut body: Incoming, limit: usize) -> Result<Bytes, Refused> {
     Ok(text.freeze())
 }
 
-/// Hands a body to the relay. Gives the id of the session, if this opens one.
+/// Hands a body to the relay, and says whether it opens a session.
 fn post(
     exchange: &mut Exchange,
     scope: Scope,
     text: &Bytes,
-    http: (HeaderMap, SocketAddr),
+    http: (&Sent<'_>, SocketAddr),
     settings: &Settings,
-) -> Result<Option<HeaderValue>, Refused> {
-    let text = text.strip_prefix(b"\xEF\xBB\xBF").map_or_else(|| text.clone(), |rest| text.slice_ref(rest));
-    let parcel = Parcel::parse(&text).map_err(|malformed| Refused(StatusCode::BAD_REQUEST, malformed))?;
-    let (front, headers) = (&exchange.front, &http.0);
-    let (id, params, opens) = match &parcel {
+) -> Result<bool, Refused> {
+    let without_mark = text.strip_prefix(b"\xEF\xBB\xBF").map(|rest| text.slice_ref(rest));
+    let parcel = Parcel::parse(without_mark.as_ref().unwrap_or(text))
+        .map_err(|malformed| Refused(StatusCode::BAD_REQUEST, malformed))?;
+    let (front, sent) = (&exchange.front, http.0);
+    let (id, params, initializes) = match &parcel {
         Parcel::One(Message::Request(request)) => {
             (Some(&request.id), Some(&request.params), request.method == wire::Method::Initialize)
         }
         Parcel::One(Message::Notification(notification)) => (None, Some(&notification.params), false),
         _ => (None, None, false),
     };
-    let echoing = |Refused(status, malformed)| Refused(status, Malformed { id: id.cloned(), ..malformed });
-    let is_stateless = || params.is_some_and(|params| Arrival::is_stateless(params, Some(headers)));
-    let has_session = headers.contains_key(&wire::header::SESSION);
-    let says_so_itself = || params.is_some_and(|params| Arrival::is_stateless(params, None));
-    exchange.session = match (has_session, opens) {
-        (true, _) if says_so_itself() => None,
-        (false, _) if is_stateless() => None,
-        (_, true) => {
-            let limit = settings.limits.sessions;
-            let full = || {
-                Refused::new(
-                    StatusCode::SERVICE_UNAVAILABLE,
-                    format!(
-                        "limit_reached: the gateway has as many sessions as limits.sessions allows ({limit})"
-                    ),
-                )
-            };
-            Some(front.sessions.open(scope.clone(), limit).ok_or_else(full).map_err(echoing)?)
-        }
-        _ => Some(session_of(front, &scope, headers).map_err(echoing)?),
+    let is_stateless = params.is_some_and(|params| {
+        (sent.session.is_none() && sent.names_no_old_revision()) || Arrival::has_stateless_meta(params)
+    });
+    let session = match (is_stateless, initializes) {
+        (true, _) => Ok(None),
+        (false, true) => open_session(front, &scope, settings.limits.sessions).map(Some),
+        (false, false) => session_of(front, &scope, sent).map(Some),
     };
-    if !accepts_streams(headers) {
-        exchange.stream.close();
-    }
+    exchange.session = session
+        .map_err(|Refused(status, malformed)| Refused(status, Malformed { id: id.cloned(), ..malformed }))?;
     let client =
         exchange.session.as_ref().map_or_else(|| Client::lone(scope), |session| session.0.client.clone());
-    exchange.pending = parcel.deliver(
-        front.gateway.relay(),
-        Sender { client: &client, stream: &exchange.stream, http: Some(http) },
-    );
-    Ok(exchange
-        .session
-        .as_ref()
-        .filter(|_| opens)
-        .and_then(|session| HeaderValue::from_str(&session.0.id).ok()))
+    let sender = Sender { client: &client, stream: &exchange.stream, http: Some(http) };
+    exchange.pending = parcel.deliver(front.gateway.relay(), sender);
+    Ok(initializes && !is_stateless)
 }
 
 fn accepts_streams(headers: &HeaderMap) -> bool {
-    let mut accepted =
-        headers.get_all(header::ACCEPT).iter().filter_map(|value| value.to_str().ok()).peekable();
-    accepted.peek().is_none()
-        || accepted.any(|kinds| kinds.contains(wire::header::EVENT_STREAM) || kinds.contains("/*"))
+    let admits_them = |kinds: &HeaderValue| {
+        let mut kinds = kinds.as_bytes().rsplit(|&byte| byte == b',').map(<[u8]>::trim_ascii_start);
+        kinds.any(|kind| {
+            [EVENT_STREAM, "text/*", "*/*"].iter().any(|stream| kind.starts_with(stream.as_bytes()))
+        })
+    };
+    let mut accepted = headers.get_all(header::ACCEPT).iter().peekable();
+    accepted.peek().is_none() || accepted.any(admits_them)
 }
 
-fn session_of(front: &Front, scope: &Scope, headers: &HeaderMap) -> Result<InUse, Refused> {
-    let id = headers.get(&wire::header::SESSION).ok_or_else(|| {
-        Refused::new(StatusCode::BAD_REQUEST, "there is no Mcp-Session-Id; send initialize first")
-    })?;
-    let is_old = |version: &HeaderValue| {
-        version
-            .to_str()
-            .is_ok_and(|version| version.parse::<Revision>().is_ok_and(|revision| !revision.is_stateless()))
-    };
-    if !headers.get(&wire::header::VERSION).is_none_or(is_old) {
-        return Err(Refused::new(
-            StatusCode::BAD_REQUEST,
-            "MCP-Protocol-Version names no revision that has sessions",
-        ));
+fn open_session(front: &Front, scope: &Scope, limit: usize) -> Result<InUse, Refused> {
+    front.sessions.open(scope.clone(), limit).ok_or_else(|| {
+        let reason =
+            format!("limit_reached: the gateway has as many sessions as limits.sessions allows ({limit})");
+        Refused::new(StatusCode::SERVICE_UNAVAILABLE, reason)
+    })
+}
+
+fn session_of(front: &Front, scope: &Scope, sent: &Sent<'_>) -> Result<InUse, Refused> {
+    let bad = |reason| Refused::new(StatusCode::BAD_REQUEST, reason);
+    let id = sent.session.ok_or_else(|| bad("there is no Mcp-Session-Id; send initialize first"))?;
+    if sent.names_no_old_revision() {
+        return Err(bad("MCP-Protocol-Version names no revision that has sessions"));
     }
     let session = id.to_str().ok().and_then(|id| front.sessions.get(id, scope));
     session.ok_or_else(|| Refused::new(StatusCode::NOT_FOUND, "Session not found; send initialize again"))
 }
 
-/// Plain JSON if the reply is the first thing to send, and a stream otherwise.
-async fn reply(mut exchange: Exchange, opens_session: bool) -> Response<Body> {
+/// What decides the form of a response.
+enum FirstWord {
+    /// None if the request was cancelled.
+    Reply(Option<Reply>),
+    /// Something has to be sent before the reply, if only a sign of life.
+    Other,
+}
+
+fn first_word(exchange: &mut Exchange) -> impl Future<Output = FirstWord> {
     let may_stream = exchange.stream.has_room();
-    let first = poll_fn(|cx| match exchange.poll_reply(cx) {
-        Poll::Pending
-            if may_stream
-                && (exchange.stream.poll_ready(cx).is_ready()
-                    || exchange.answering.has_ticked(TICKS_BEFORE_STREAMING)) =>
-        {
-            Poll::Ready(None)
+    poll_fn(move |cx| {
+        if let Poll::Ready(reply) = exchange.poll_reply(cx) {
+            return Poll::Ready(FirstWord::Reply(reply));
         }
-        reply => reply.map(Some),
-    });
-    match first.await {
-        Some(Some(Reply { message, standing })) if exchange.stream.bytes() == 0 => {
-            if let Some(session) =
-                exchange.session.as_ref().filter(|_| opens_session && standing != Standing::Served)
-            {
-                exchange.front.sessions.end(&session.0, exchange.front.gateway.relay());
-            }
-            let status = match standing {
-                Standing::Served => StatusCode::OK,
-                Standing::Refused => StatusCode::BAD_REQUEST,
-                Standing::UnknownMethod => StatusCode::NOT_FOUND,
-            };
-            return Body::Whole(Some(message)).into_response(status, JSON);
+        let has_news = may_stream
+            && (exchange.stream.poll_ready(cx).is_ready()
+                || exchange.answering.has_ticked(TICKS_BEFORE_STREAMING));
+        if has_news { Poll::Ready(FirstWord::Other) } else { Poll::Pending }
+    })
+}
+
+/// Plain JSON if the reply is all that there is to send, and a stream otherwise.
+fn respond(
+    exchange: Exchange,
+    first: FirstWord,
+    opens_session: bool,
+    mut headers: HeaderMap,
+) -> Response<Body> {
+    let status = match &first {
+        FirstWord::Reply(Some(Reply { standing: Standing::Refused, .. })) => StatusCode::BAD_REQUEST,
+        FirstWord::Reply(Some(Reply { standing: Standing::UnknownMethod, .. })) => StatusCode::NOT_FOUND,
+        _ => StatusCode::OK,
+    };
+    match exchange.session.as_ref().filter(|_| opens_session) {
+        Some(InUse(session)) if status == StatusCode::OK => {
+            headers.insert(&wire::header::SESSION, wire::header::encode(&session.id));
         }
-        Some(reply) => exchange.conclude(reply),
+        Some(InUse(session)) => exchange.front.sessions.end(session, exchange.front.gateway.relay()),
         None => {}
     }
-    exchange.into_response()
+    match first {
+        FirstWord::Reply(Some(reply)) if exchange.stream.bytes() == 0 => {
+            return Body::Whole(Some(reply.message)).into_response(status, JSON, headers);
+        }
+        FirstWord::Reply(reply) => exchange.conclude(reply),
+        FirstWord::Other => {}
+    }
+    exchange.into_response(headers)
 }
 
 /// GET opens a session's own stream, and DELETE ends the session.
@@ -230,16 +236,16 @@ fn outside_requests(
     mut exchange: Exchange,
     scope: &Scope,
     method: &Method,
-    headers: &HeaderMap,
+    sent: &Sent<'_>,
 ) -> Result<Response<Body>, Refused> {
-    if !headers.contains_key(&wire::header::SESSION) || !matches!(*method, Method::GET | Method::DELETE) {
+    if sent.session.is_none() || !matches!(*method, Method::GET | Method::DELETE) {
         return Err(Refused::new(StatusCode::METHOD_NOT_ALLOWED, "send MCP messages with POST"));
     }
-    let session = session_of(&exchange.front, scope, headers)?;
+    let session = session_of(&exchange.front, scope, sent)?;
     if method == Method::DELETE {
         exchange.front.sessions.end(&session.0, exchange.front.gateway.relay());
         return Ok(empty(StatusCode::OK));
     }
     (exchange.stream, exchange.session) = (session.0.client.open_standalone(), Some(session));
-    Ok(exchange.into_response())
+    Ok(exchange.into_response(HeaderMap::new()))
 }

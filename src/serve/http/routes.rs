@@ -135,7 +135,7 @@ pub(super) fn refusal_text(reason: &str) -> Rope {
 }
 
 pub(super) fn whole(status: StatusCode, kind: &'static str, text: Rope) -> Response<Body> {
-    Body::Whole(Some(text.into())).into_response(status, kind)
+    Body::Whole(Some(text.into())).into_response(status, kind, HeaderMap::new())
 }
 
 pub(super) fn empty(status: StatusCode) -> Response<Body> {

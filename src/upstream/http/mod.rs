@@ -39,6 +39,8 @@ pub(super) struct Http {
     /// Where messages are posted: the URL, where it redirected to, or HTTP+SSE's endpoint.
     endpoint: parking_lot::Mutex<Arc<Endpoint>>,
     headers: HeaderMap,
+    /// Those, the revision and the session, once the handshake has settled them.
+    settled_headers: OnceLock<HeaderMap>,
     login: Arc<Login>,
     session: OnceLock<HeaderValue>,
     sse: OnceLock<()>,
@@ -74,6 +76,7 @@ impl Http {
             pool: Pool::connect(dialer.clone(), remote.url.clone()).await?,
             endpoint: parking_lot::Mutex::new(Arc::new(endpoint)),
             headers,
+            settled_headers: OnceLock::new(),
             login: login.clone(),
             session: OnceLock::new(),
             sse: OnceLock::new(),
@@ -89,6 +92,11 @@ impl Http {
 
     pub fn has_session(&self) -> bool {
         self.session.get().is_some()
+    }
+
+    /// Notes that the revision and the session will not change.
+    pub fn settle(&self, revision: Revision) {
+        self.settled_headers.get_or_init(|| self.common_headers(Some(revision)));
     }
 
     /// Posts a request.

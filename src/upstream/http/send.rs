@@ -82,16 +82,21 @@ impl Http {
         }
     }
 
-    fn headers_for(&self, outgoing: &Outgoing, token: Option<&HeaderValue>) -> HeaderMap {
-        let mut headers = HeaderMap::with_capacity(self.headers.len() + outgoing.headers.len() + 4);
-        for (name, value) in &self.headers {
-            headers.append(name, value.clone());
+    pub(super) fn common_headers(&self, revision: Option<Revision>) -> HeaderMap {
+        let mut headers = self.headers.clone();
+        if let Some(revision) = revision {
+            headers.insert(&wire::header::VERSION, HeaderValue::from_static(revision.as_str()));
         }
-        let version = outgoing.revision.map(|revision| HeaderValue::from_static(revision.as_str()));
-        let protocol =
-            [(&wire::header::VERSION, version.as_ref()), (&wire::header::SESSION, self.session.get())];
-        let present = protocol.into_iter().filter_map(|(name, value)| Some((name, value?)));
-        for (name, value) in present.chain(outgoing.headers.iter().map(|(name, value)| (name, value))) {
+        if let Some(session) = self.session.get() {
+            headers.insert(&wire::header::SESSION, session.clone());
+        }
+        headers
+    }
+
+    fn headers_for(&self, outgoing: &Outgoing, token: Option<&HeaderValue>) -> HeaderMap {
+        let mut headers =
+            self.settled_headers.get().cloned().unwrap_or_else(|| self.common_headers(outgoing.revision));
+        for (name, value) in &outgoing.headers {
             headers.insert(name, value.clone());
         }
         if let Some(token) = token {
