@@ -60,7 +60,7 @@ fn open_at_terminal(world: &World, answer: &str) -> String {
     let mut command = world.program("python3");
     let terminal = Running::spawn(command.args(["-c", script, env!("CARGO_BIN_EXE_rollcall"), "open"]));
     terminal.stdout.wait_for("*** hides");
-    terminal.write(&format!("{answer}\n"));
+    terminal.write(format!("{answer}\n"));
     terminal.wait();
     terminal.stdout.text()
 }

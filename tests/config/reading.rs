@@ -79,3 +79,13 @@ fn a_loop_through_a_shell_ends() {
     assert_eq!(server(&world.run(&["open", CONFIG, "--json"]).ok(), "again")["state"], "ready");
     assert_eq!(mock.received("tools/list").len(), 2, "once for `open`, and once for the gateway within");
 }
+
+#[cfg(unix)]
+#[test]
+fn a_wrapper_masks_a_short_secret_that_it_only_inherits() {
+    let world = World::new().env("DB_PASSWORD", "hunter2");
+    let fails = r#"echo "refused $DB_PASSWORD" >&2; exit 1"#;
+    let wrapper = world.spawn(&["wrap", "--name", "a", "--", "sh", "-c", fails]);
+    let answer = Client::stdio(&wrapper, Era::Old).open().request("tools/list", json!({})).to_string();
+    assert!(answer.contains("refused ***") && !answer.contains("hunter2"), "{answer}");
+}

@@ -30,7 +30,7 @@ pub enum Direction {
 }
 
 pub enum Change {
-    Entry { name: String, before: Written, after: Written },
+    Entry { name: String, before: Box<Written>, after: Box<Written> },
     HooksAdded { events: String, command: String },
     HooksRemoved { events: String, command: String },
     Left { what: String, why: String },

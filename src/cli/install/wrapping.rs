@@ -68,7 +68,11 @@ impl Wrapper<'_> {
         let before = written(entry);
         match edit(self, entry) {
             Ok(false) => None,
-            Ok(true) => Some(Change::Entry { name: label.into(), before, after: written(entry) }),
+            Ok(true) => Some(Change::Entry {
+                name: label.into(),
+                before: before.into(),
+                after: written(entry).into(),
+            }),
             Err(why) => Some(Change::Left { what: label.into(), why }),
         }
     }
