@@ -101,6 +101,10 @@ impl Context {
             capabilities.entry(plain).or_insert_with(|| serde_json::json!({}));
         }
         capabilities.retain(|name, _| !matches!(name.as_str(), "roots" | "tasks"));
-        Declared { capabilities: json::encode(&capabilities), client_info: meta::IDENTITY }
+        Declared {
+            capabilities: json::encode(&capabilities),
+            client_info: meta::IDENTITY,
+            prefers_handshake: false,
+        }
     }
 }

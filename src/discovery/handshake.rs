@@ -23,6 +23,9 @@ pub struct Declared {
     pub capabilities: Bytes,
     /// The client's name and version, as JSON.
     pub client_info: Bytes,
+    /// The client has a handshake and can be asked questions. Many servers of both eras can ask only
+    /// after a handshake, so a launched one is offered that first, as the client itself would do.
+    pub prefers_handshake: bool,
 }
 
 /// What a server said of itself.
@@ -79,7 +82,7 @@ pub(super) struct Handshake {
     /// The config's `protocol`.
     pub pinned: Option<Revision>,
     pub prefers_sse: bool,
-    /// False for a process that did not survive the probe.
+    /// False for a process that did not survive the probe, or whose client prefers a handshake.
     pub probe_first: bool,
 }
 

@@ -30,6 +30,12 @@ pub(super) fn lacking(declared: &Bytes, method: &Method, params: &Object) -> Opt
     (!is_declared).then_some(needed)
 }
 
+/// Whether the client takes any question at all.
+pub(super) fn can_be_asked(declared: &Bytes) -> bool {
+    let declared = Object::parse(declared).unwrap_or_default();
+    ["sampling", "elicitation", "roots"].iter().any(|capability| declared.has(capability))
+}
+
 pub(super) fn is_url_mode(elicitation: &Object) -> bool {
     elicitation.str("mode").as_deref() == Some("url")
 }

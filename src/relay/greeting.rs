@@ -8,7 +8,7 @@ use super::{
     Client, Relay,
     answer::Answer,
     caller::{Caller, supported_versions},
-    capabilities::without_tasks,
+    capabilities::{can_be_asked, without_tasks},
     client::Session,
 };
 use crate::{
@@ -107,6 +107,7 @@ impl Caller {
         Declared {
             capabilities: detached(&capabilities),
             client_info: self.info().map_or(meta::IDENTITY, |info| detached(&info)),
+            prefers_handshake: !self.is_stateless() && can_be_asked(&capabilities),
         }
     }
 }

@@ -154,3 +154,19 @@ fn a_task_of_the_everything_server_can_be_started_seen_and_cancelled() {
     let status = client.request("tasks/get", task)["result"]["status"].take();
     assert!(status == "cancelled" || status == "completed", "{status}");
 }
+
+#[test]
+fn a_server_of_both_eras_can_ask_a_handshake_client_as_it_could_without_the_gateway() {
+    let world = World::new();
+    let python = json!({"command": fixture(".venv/bin/python"), "args": [fixture("sdk/server.py")]});
+    configure(&world, json!({"python": python}));
+    let gateway = world.spawn(&["serve", CONFIG]);
+    let mut client = Client::stdio(&gateway, Era::Old);
+    client.capabilities = json!({"elicitation": {}});
+    let client = client.open();
+
+    let call = client.start_call("python__greet", json!({}));
+    let question = client.notification("elicitation/create");
+    client.respond(&question, json!({"action": "accept", "content": {"name": "Ann"}}));
+    assert_eq!(text_of(&client.response(call)), "Hello, Ann");
+}

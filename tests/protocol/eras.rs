@@ -94,3 +94,17 @@ fn an_event_streams_endpoint_must_share_its_origin() {
     server.next(PROBE);
     assert!(elsewhere.all("initialize").is_empty());
 }
+
+#[test]
+fn a_process_whose_one_client_takes_questions_after_a_handshake_is_offered_that_first() {
+    for era in [Era::Old, Era::New] {
+        let server = Server::start(era, Transport::Stdio);
+        let gateway = Rig::of(&server);
+        let client = gateway.stdio_client(OLD, capable());
+        assert_eq!(client.list("tools", "name"), ["a__work"]);
+        assert_eq!(
+            (server.all("initialize").len(), server.all(PROBE).len()),
+            (1, usize::from(era == Era::New))
+        );
+    }
+}

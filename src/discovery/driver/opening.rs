@@ -49,12 +49,13 @@ impl Driver {
 
     pub(super) fn handshake(&mut self) {
         let Some(Link { server, connection, declared }) = self.link() else { return };
+        let probe_first = self.probe_first && !(declared.prefers_handshake && server.policy.launched);
         let handshake = Handshake {
             connection,
             declared,
             pinned: server.config.options.protocol,
             prefers_sse: matches!(&server.config.target, Ok(Target::Remote(remote)) if remote.prefers_sse),
-            probe_first: self.probe_first,
+            probe_first,
         };
         self.spawn(async move {
             match handshake.run().await {
