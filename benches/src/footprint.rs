@@ -21,7 +21,7 @@ use crate::{
     verdict,
 };
 
-pub const MEASURES: [&str; 12] = [
+pub const MEASURES: [&str; 13] = [
     "memory/idle",
     "memory/256-connections",
     "memory/10MB-from-http",
@@ -33,7 +33,8 @@ pub const MEASURES: [&str; 12] = [
     "open/200-instant-servers",
     "open/200-slow-servers",
     "idle/wake-ups",
-    "scale",
+    "scale/first-start",
+    "scale/second-start",
 ];
 
 /// A figure, and its target with the verdict.
@@ -79,7 +80,8 @@ impl Bench<'_> {
             "open/200-instant-servers" => self.open(0).await,
             "open/200-slow-servers" => self.open(1000).await,
             "idle/wake-ups" => self.wake_ups().await,
-            _ => self.scale().await,
+            "scale/first-start" => self.scale(false).await,
+            _ => self.scale(true).await,
         }
     }
 
@@ -197,8 +199,14 @@ impl Bench<'_> {
         ))
     }
 
-    async fn scale(&self) -> Result<Finding> {
-        let (tenth, whole) = (self.crowd(20, 100).await?, self.crowd(200, 1000).await?);
+    /// At a second start the catalogue is known, so clients call while the servers are still starting.
+    async fn scale(&self, known: bool) -> Result<Finding> {
+        let mut rounds = Vec::new();
+        for _ in 0..if self.quick { 3 } else { 7 } {
+            rounds.push((self.crowd(20, 100, known).await?, self.crowd(200, 1000, known).await?));
+        }
+        rounds.sort_by(|a, b| (a.1.0 / a.0.0).total_cmp(&(b.1.0 / b.0.0)));
+        let (tenth, whole) = rounds[rounds.len() / 2];
         let (cpu, memory) = (whole.0 / tenth.0, whole.1 / tenth.1);
         let figure = format!(
             "200 servers, 10,000 tools, 1,000 clients: {:.2} s of CPU, {:.0} MB; {cpu:.1}× and {memory:.1}× a tenth of that",
@@ -208,7 +216,12 @@ impl Bench<'_> {
     }
 
     /// The CPU seconds and peak megabytes to start, list ten times, and serve ten calls to each listening client.
-    async fn crowd(&self, servers: usize, clients: usize) -> Result<(f64, f64)> {
+    async fn crowd(&self, servers: usize, clients: usize, known: bool) -> Result<(f64, f64)> {
+        // It is absent in the first round.
+        let _ = std::fs::remove_dir_all(self.scratch.path().join("rollcall"));
+        if known {
+            self.serve(servers, 50).await?.0.end().await;
+        }
         let (gateway, endpoint) = self.serve(servers, 50).await?;
         let mut clients = endpoint.clients(Era::Old, clients).await?;
         let mut streams = Vec::new();

@@ -10,10 +10,7 @@ use std::{
 
 use bytes::Bytes;
 use sha2::{Digest, Sha256};
-use tokio::{
-    runtime::Handle,
-    task::{JoinHandle, spawn_blocking},
-};
+use tokio::task::spawn_blocking;
 
 use super::{Agreement, Audience, Declared, List, Listing, Mode, Offer, Server, offer::Rules};
 use crate::{
@@ -28,29 +25,13 @@ const VERSION: &str = "1";
 /// Each edit of an entry leaves a file behind, which goes once it has had no use for this long.
 const UNUSED_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 
-/// Writes one server's offers to its cache, in order and off the runtime's thread.
-#[derive(Default)]
-pub(super) struct Keeper(Option<JoinHandle<()>>);
-
-impl Keeper {
-    /// Keeps `offer`, or with none forgets what was kept.
-    pub fn keep(&mut self, server: &Arc<Server>, offer: Option<Offer>) {
-        let declared = server.shared.lock().declared.clone();
-        let Some(cache) = declared.and_then(|declared| Cache::of(server, &declared)) else { return };
-        let (server, mut earlier) = (server.clone(), std::mem::take(self));
-        self.0 = Some(spawn_blocking(move || {
-            Handle::current().block_on(earlier.finish());
-            if let Err(error) = cache.store(offer.as_ref()) {
-                tracing::warn!(server = server.name(), "its catalogue cannot be cached: {error}");
-            }
-        }));
-    }
-
-    /// Waits until all is written.
-    pub async fn finish(&mut self) {
-        if let Some(writing) = self.0.take() {
-            drop(writing.await);
-        }
+/// Keeps `offer` as the server's last, or with none forgets what was kept.
+pub(super) async fn keep(server: Arc<Server>, offer: Option<Offer>) {
+    let declared = server.shared.lock().declared.clone();
+    let Some(cache) = declared.and_then(|declared| Cache::of(&server, &declared)) else { return };
+    let _turn = server.context.disk.lock().await;
+    if let Ok(Err(error)) = spawn_blocking(move || cache.store(offer.as_ref())).await {
+        tracing::warn!(server = server.name(), "its catalogue cannot be cached: {error}");
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::RwLock;
-use tokio::sync::Notify;
+use tokio::sync::{Mutex, Notify};
 
 use super::{Declared, List, Server};
 use crate::{
@@ -49,6 +49,10 @@ pub struct Context {
     pub tasks: Tasks,
     /// Wakes its waiters whenever any server's status changes.
     pub changed: Notify,
+    /// Launches take turns, since each holds up the runtime's thread.
+    pub(super) launching: Mutex<()>,
+    /// Writes to the cache take turns, so that they land in order and need one thread.
+    pub(super) disk: Mutex<()>,
     settings: RwLock<Arc<Settings>>,
     observer: OnceLock<Weak<dyn Observer>>,
 }
@@ -70,6 +74,8 @@ impl Context {
             dialer,
             tasks: Tasks::default(),
             changed: Notify::new(),
+            launching: Mutex::default(),
+            disk: Mutex::default(),
             settings: RwLock::new(Arc::new(settings)),
             observer: OnceLock::new(),
         }

@@ -128,7 +128,12 @@ impl Server {
             if offer_changed || !news.is_empty() {
                 self.emit_catalog();
             }
-            self.publish(&news);
+            let only_the_stage_moved = !offer_changed && Standing { stage: before.stage, ..after } == before;
+            if only_the_stage_moved {
+                self.context.changed.notify_waiters();
+            } else {
+                self.publish(&news);
+            }
         }
         self.work.notify_one();
         self.changed.notify_waiters();

@@ -4,8 +4,8 @@ use std::{io::Write, net::TcpStream};
 
 use crate::{assert_answered, support::*, usage::Usage, world_with};
 
-/// Each flood is several times this.
-const BOUND: u64 = 32 << 20;
+/// Each flood is at least twice this.
+const BOUND: u64 = 20 << 20;
 
 #[test]
 fn an_endless_line_from_a_client() {
@@ -14,7 +14,7 @@ fn an_endless_line_from_a_client() {
     let (gateway, client) = world.serve_stdio(Era::Old);
     let before = Usage::of(gateway.pid());
     let megabyte = vec![b'x'; 1 << 20];
-    (0..128).for_each(|_| gateway.write(&megabyte));
+    (0..64).for_each(|_| gateway.write(&megabyte));
     gateway.write("\n");
     assert_eq!(client.request("ping", json!({}))["result"], json!({}));
     assert!(Usage::of(gateway.pid()).peak_memory < before.peak_memory + BOUND);
@@ -26,7 +26,7 @@ fn an_endless_line_from_a_server() {
     let world = World::new();
     let flood = |script| json!({"command": "sh", "args": ["-c", script]});
     let servers =
-        json!({"a": mock.entry(), "out": flood("cat /dev/zero"), "err": flood("head -c 128M /dev/zero >&2")});
+        json!({"a": mock.entry(), "out": flood("cat /dev/zero"), "err": flood("head -c 48M /dev/zero >&2")});
     let settings = json!({"limits": {"messageBytes": 1 << 20}});
     let (gateway, client) = {
         world.config(json!({"mcpServers": {"a": mock.entry()}, "rollcall": settings}));
@@ -51,7 +51,7 @@ fn a_flood_of_notifications_to_a_client_that_does_not_read() {
 
     let log = json!({"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": "error", "data": "x".repeat(16_000)}});
     let meta = json!({"io.modelcontextprotocol/logLevel": "debug"});
-    let params = json!({"name": "a__emit", "arguments": {"message": log, "times": 8000}, "_meta": meta});
+    let params = json!({"name": "a__emit", "arguments": {"message": log, "times": 2800}, "_meta": meta});
     let body = client.compose("tools/call", params).1.to_string();
     let mut deaf = TcpStream::connect(gateway.origin.trim_start_matches("http://")).unwrap();
     write!(

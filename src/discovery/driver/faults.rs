@@ -64,7 +64,7 @@ impl Driver {
             Input::Failed { failure, .. } => match self.attempt.take() {
                 Some(attempt) => {
                     self.server.shared.lock().span = Some(attempt.finish(Some(failure)));
-                    self.keeper.keep(&self.server, None);
+                    self.store(None);
                 }
                 None => self.incident(failure),
             },

@@ -19,8 +19,7 @@ use futures_util::{
 use tokio::time::sleep_until;
 
 use super::{
-    Agreement, Declared, List, Server,
-    cache::Keeper,
+    Agreement, Declared, List, Offer, Server, cache,
     listing::Fetched,
     readiness::{Action, Input},
 };
@@ -58,7 +57,8 @@ pub(super) struct Driver {
     closing: FuturesUnordered<BoxFuture<'static, ()>>,
     wants_to_connect: bool,
     probe_first: bool,
-    keeper: Keeper,
+    /// Writes to the cache, which outlast the connection.
+    storing: FuturesUnordered<BoxFuture<'static, ()>>,
 }
 
 /// What work on the current connection needs.
@@ -83,7 +83,7 @@ impl Driver {
             closing,
             wants_to_connect: false,
             probe_first: true,
-            keeper: Keeper::default(),
+            storing: FuturesUnordered::new(),
         }
     }
 
@@ -111,11 +111,12 @@ impl Driver {
                 Some(message) = if_any(connection.as_deref().map(Connection::unsolicited)) => self.hear(message),
                 Some(step) = self.steps.next() => self.take(step.unwrap_or(Step::Done)),
                 Some(()) = self.closing.next() => {}
+                Some(()) = self.storing.next() => {}
                 () = if_any(deadline.map(|deadline| sleep_until(deadline.into()))) => server.tell(Input::Tick),
             }
             tokio::task::consume_budget().await;
         }
-        self.keeper.finish().await;
+        while self.storing.next().await.is_some() {}
     }
 
     fn next_action(&self) -> Option<Action> {
@@ -154,6 +155,10 @@ impl Driver {
         let (handle, registration) = AbortHandle::new_pair();
         self.steps.push(Abortable::new(work.boxed(), registration));
         handle
+    }
+
+    fn store(&mut self, offer: Option<Offer>) {
+        self.storing.push(cache::keep(self.server.clone(), offer).boxed());
     }
 
     fn stop_work(&mut self) {

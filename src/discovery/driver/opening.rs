@@ -28,6 +28,11 @@ impl Driver {
         let server = self.server.clone();
         self.spawn(async move {
             let upstream = server.upstream.as_ref().expect("a server without one has no driver");
+            if server.policy.launched && server.policy.persistent {
+                // Clients are served between one launch and the next.
+                let _turn = server.context.launching.lock().await;
+                tokio::task::yield_now().await;
+            }
             match upstream.connect().await {
                 Ok(connection) => Step::Connected(connection),
                 Err(fault) => Step::Faulted(Stage::Connect, fault),
@@ -70,9 +75,11 @@ impl Driver {
         self.record(Stage::Handshake, None);
         let state_lost = server.update(|shared| {
             let offered = agreement.lists();
-            for dropped in List::ALL.into_iter().filter(|list| !offered.contains(list)) {
-                shared.offer[dropped] = Arc::default();
-                shared.news.push(dropped);
+            for list in List::ALL {
+                if !offered.contains(&list) && !shared.offer[list].entries.is_empty() {
+                    shared.offer[list] = Arc::default();
+                    shared.news.push(list);
+                }
             }
             shared.agreement = Some(agreement.clone());
             shared.transport = Some(connection.transport_name());
@@ -140,7 +147,7 @@ impl Driver {
             differs
         });
         if differs && self.attempt.is_none() {
-            self.keeper.keep(&self.server, Some(self.server.status().offer));
+            self.store(Some(self.server.status().offer));
         }
     }
 
@@ -149,7 +156,7 @@ impl Driver {
         if let Some(attempt) = self.attempt.take() {
             self.server.shared.lock().span = Some(attempt.finish(status.failure.as_deref()));
         }
-        self.keeper.keep(&self.server, Some(status.offer));
+        self.store(Some(status.offer));
         if self.server.policy.persistent
             && let Some(Link { server, connection, declared }) = self.link()
         {
