@@ -128,8 +128,9 @@ impl Server {
             if offer_changed || !news.is_empty() {
                 self.emit_catalog();
             }
-            let only_the_stage_moved = !offer_changed && Standing { stage: before.stage, ..after } == before;
-            if only_the_stage_moved {
+            // While its lists are served from the last time, a server's stages make no catalog outdated.
+            let is_served = offer_before.agreement.is_some() && after.state == State::Starting;
+            if is_served && before.state == after.state && !offer_changed {
                 self.context.changed.notify_waiters();
             } else {
                 self.publish(&news);

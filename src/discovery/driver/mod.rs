@@ -227,6 +227,8 @@ impl Driver {
 impl Drop for Driver {
     fn drop(&mut self) {
         let mut shared = self.server.shared.lock();
+        // After an abort or a panic, calls must not wait for a connection that nobody will make.
+        shared.handle(Input::Stop);
         shared.connection = None;
         shared.ended = true;
         drop(shared);
