@@ -1,22 +1,20 @@
 //! The merged, named, filtered snapshot of what servers offer.
 
 mod absence;
+mod index;
 mod names;
 mod uris;
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
 
 pub use absence::NoneUsable;
 use bytes::Bytes;
+pub use index::{Index, Route};
 pub use names::{REFRESH_TOOL, STATUS_TOOL, has_prefix_of};
 pub use uris::map_app_uri;
 
-use self::uris::Uris;
 use crate::{
-    discovery::{Entry, List, Server, Status},
+    discovery::{List, Server, Status},
     report::State,
     wire::{Object, json},
 };
@@ -46,11 +44,8 @@ pub struct Catalog {
     pub members: Vec<Member>,
     /// Whether names carry prefixes.
     pub is_merged: bool,
-    routes: [Vec<Route>; 4],
-    by_name: [HashMap<Arc<str>, usize>; 4],
-    /// Tools by their servers' own names; none where several share one.
-    by_own_name: OnceLock<HashMap<String, Option<usize>>>,
-    uris: Uris,
+    /// To be offered to the next catalog of this scope.
+    pub index: Arc<Index>,
     rendered: [[OnceLock<Bytes>; Catalog::VARIANTS]; 4],
     missing: OnceLock<Option<Bytes>>,
 }
@@ -63,21 +58,17 @@ pub struct Member {
     stem: String,
 }
 
-/// An entry, and the way to it.
-pub struct Route {
-    /// Its name or URI for clients.
-    pub name: Arc<str>,
-    pub entry: Arc<Entry>,
-    /// The index of its server among the members.
-    pub member: usize,
-}
-
 impl Catalog {
     /// How many forms of each list can be kept.
     pub const VARIANTS: usize = 4;
 
-    /// Takes a snapshot of those `servers` that are in `scope`.
-    pub fn new(servers: &[Arc<Server>], scope: &Scope, max_name_length: usize) -> Self {
+    /// Takes a snapshot of those `servers` that are in `scope`. The scope's `earlier` index is kept if it fits.
+    pub fn new(
+        servers: &[Arc<Server>],
+        scope: &Scope,
+        max_name_length: usize,
+        earlier: Option<Arc<Index>>,
+    ) -> Self {
         let is_merged = *scope == Scope::All;
         let in_scope = servers
             .iter()
@@ -88,56 +79,20 @@ impl Catalog {
                 Member { server: server.clone(), status: server.status(), stem }
             })
             .collect();
-        let uris = Uris::new(&members);
-        let routes = List::ALL.map(|list| {
-            let entries = members.iter().enumerate().flat_map(|(index, member)| {
-                member.status.offer[list].entries.iter().map(move |entry| (index, entry))
-            });
-            let mut routes: Vec<_> = entries
-                .map(|(member, entry)| Route {
-                    name: entry.key.as_str().into(),
-                    entry: entry.clone(),
-                    member,
-                })
-                .collect();
-            match list {
-                _ if !is_merged => {}
-                List::Tools | List::Prompts => names::assign(&mut routes, &members, max_name_length),
-                List::Resources | List::Templates => uris.assign(&mut routes),
-            }
-            routes
-        });
-        let by_name = routes.each_ref().map(|routes| {
-            routes.iter().enumerate().map(|(index, route)| (route.name.clone(), index)).collect()
-        });
-        Self {
-            members,
-            is_merged,
-            routes,
-            by_name,
-            by_own_name: OnceLock::new(),
-            uris,
-            rendered: Default::default(),
-            missing: OnceLock::new(),
-        }
+        let index = earlier
+            .filter(|index| index.fits(&members, max_name_length))
+            .unwrap_or_else(|| Arc::new(Index::new(&members, is_merged, max_name_length)));
+        Self { members, is_merged, index, rendered: Default::default(), missing: OnceLock::new() }
     }
 
     /// The entry that clients know by `name`. Those of failed servers are found too, though not listed.
     pub fn find(&self, list: List, name: &str) -> Option<&Route> {
-        self.by_name[list as usize].get(name).map(|&index| &self.routes[list as usize][index])
+        self.index.find(list, name)
     }
 
     /// The one tool whose server calls it `name`. An MCP App knows no other name.
     pub fn find_by_own_name(&self, name: &str) -> Option<&Route> {
-        let tools = &self.routes[List::Tools as usize];
-        let table = self.by_own_name.get_or_init(|| {
-            let mut table = HashMap::new();
-            for (index, route) in tools.iter().enumerate() {
-                table.entry(route.entry.key.clone()).and_modify(|only| *only = None).or_insert(Some(index));
-            }
-            table
-        });
-        (*table.get(name)?).map(|index| &tools[index])
+        self.index.find_by_own_name(name)
     }
 
     /// The servers that could own a name which the catalog lacks: those with the longest prefix that it has.
@@ -150,7 +105,7 @@ impl Catalog {
 
     /// The entries that clients are shown: those of servers that have not failed.
     pub fn listed(&self, list: List) -> impl Iterator<Item = &Route> {
-        self.routes[list as usize]
+        self.index.routes[list as usize]
             .iter()
             .filter(|route| self.members[route.member].status.state != State::Failed)
     }

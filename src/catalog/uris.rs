@@ -80,7 +80,7 @@ impl Catalog {
         if !self.is_merged {
             return (!self.members.is_empty()).then(|| (0, uri.into()));
         }
-        self.uris.unmark(uri).or_else(|| Some((self.uris.owner(uri)?, uri.into())))
+        self.index.uris.unmark(uri).or_else(|| Some((self.index.uris.owner(uri)?, uri.into())))
     }
 
     /// The form that a member's URI must take for clients, if as it stands it would lead to another server.
@@ -92,7 +92,7 @@ impl Catalog {
 
     /// A member's URI in the form that leads to that member whatever the others list.
     pub fn mark_uri(&self, member: usize, uri: &str) -> String {
-        self.uris.mark(member, uri)
+        self.index.uris.mark(member, uri)
     }
 }
 

@@ -154,8 +154,9 @@ impl Relay {
                 copies.servers.iter().find(|copy| stands_in(copy, original)).unwrap_or(original).clone()
             })
             .collect();
+        let earlier = copies.catalog.as_ref().map(|(_, outdated)| outdated.index.clone());
         let catalog =
-            Arc::new(Catalog::new(&servers, &client.scope, self.context.settings().max_name_length));
+            Arc::new(Catalog::new(&servers, &client.scope, self.context.settings().max_name_length, earlier));
         copies.catalog = Some((edition, catalog.clone()));
         catalog
     }

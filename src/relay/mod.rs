@@ -48,7 +48,7 @@ use parking_lot::{Mutex, RwLock};
 
 use self::{copies::Copies, hub::Hub, parking::Parking, tasks::TaskTable};
 use crate::{
-    catalog::{Catalog, Scope},
+    catalog::{Catalog, Index, Scope},
     discovery::{Context, Declared, Observer, Server},
     guard::Guard,
     report::Report,
@@ -63,6 +63,8 @@ pub struct Relay {
     pub guard: Guard,
     servers: RwLock<Arc<[Arc<Server>]>>,
     catalogs: Mutex<HashMap<Scope, Arc<Catalog>>>,
+    /// That of each scope's last catalog.
+    indexes: Mutex<HashMap<Scope, Arc<Index>>>,
     /// Rises whenever catalogs are outdated.
     edition: AtomicU64,
     /// The client on stdio, and what it said that it can do.
@@ -86,6 +88,7 @@ impl Relay {
             guard,
             servers: RwLock::default(),
             catalogs: Mutex::default(),
+            indexes: Mutex::default(),
             edition: AtomicU64::new(0),
             only_client: OnceLock::new(),
             declared: Mutex::default(),
@@ -110,6 +113,7 @@ impl Relay {
         self.hub.move_subscriptions(&servers);
         self.copies.expect_for(&servers);
         *self.servers.write() = servers.into();
+        self.indexes.lock().clear();
         self.outdate_catalogs();
         self.context.changed.notify_waiters();
     }
@@ -132,7 +136,9 @@ impl Relay {
         if let Some(catalog) = catalogs.get(scope) {
             return catalog.clone();
         }
-        let catalog = Arc::new(Catalog::new(&self.servers(), scope, self.context.settings().max_name_length));
+        let (longest, earlier) = (self.context.settings().max_name_length, self.indexes.lock().remove(scope));
+        let catalog = Arc::new(Catalog::new(&self.servers(), scope, longest, earlier));
+        self.indexes.lock().insert(scope.clone(), catalog.index.clone());
         catalogs.insert(scope.clone(), catalog.clone());
         catalog
     }

@@ -1,0 +1,91 @@
+//! The tables from names and URIs to servers. They cost as much to make as the lists are long, so they
+//! outlive a catalog whose servers have changed in state alone.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
+
+use super::{Member, names, uris::Uris};
+use crate::{
+    config::ServerConfig,
+    discovery::{Entry, List, Offer},
+};
+
+/// The routes to all that some servers offer.
+pub struct Index {
+    pub(super) routes: [Vec<Route>; 4],
+    pub(super) uris: Uris,
+    by_name: [HashMap<Arc<str>, usize>; 4],
+    /// Tools by their servers' own names; none where several share one.
+    by_own_name: OnceLock<HashMap<String, Option<usize>>>,
+    /// What each member was when this was made.
+    sources: Vec<(Arc<ServerConfig>, Offer)>,
+    max_name_length: usize,
+}
+
+/// An entry, and the way to it.
+pub struct Route {
+    /// Its name or URI for clients.
+    pub name: Arc<str>,
+    pub entry: Arc<Entry>,
+    /// The index of its server among the members.
+    pub member: usize,
+}
+
+impl Index {
+    pub(super) fn new(members: &[Member], is_merged: bool, max_name_length: usize) -> Self {
+        let uris = Uris::new(members);
+        let routes = List::ALL.map(|list| {
+            let mut routes = Vec::new();
+            for (member, Member { status, .. }) in members.iter().enumerate() {
+                routes.extend(status.offer[list].entries.iter().map(|entry| Route {
+                    name: entry.key.as_str().into(),
+                    entry: entry.clone(),
+                    member,
+                }));
+            }
+            match list {
+                _ if !is_merged => {}
+                List::Tools | List::Prompts => names::assign(&mut routes, members, max_name_length),
+                List::Resources | List::Templates => uris.assign(&mut routes),
+            }
+            routes
+        });
+        let by_name = routes.each_ref().map(|routes| {
+            routes.iter().enumerate().map(|(index, route)| (route.name.clone(), index)).collect()
+        });
+        let sources = members
+            .iter()
+            .map(|member| (member.server.config.clone(), member.status.offer.clone()))
+            .collect();
+        Self { routes, uris, by_name, by_own_name: OnceLock::new(), sources, max_name_length }
+    }
+
+    /// Whether making it again for `members` would give the same.
+    pub(super) fn fits(&self, members: &[Member], max_name_length: usize) -> bool {
+        let is_same = |((config, offer), member): (&(Arc<ServerConfig>, Offer), &Member)| {
+            Arc::ptr_eq(config, &member.server.config)
+                && List::ALL.into_iter().all(|list| Arc::ptr_eq(&offer[list], &member.status.offer[list]))
+        };
+        self.max_name_length == max_name_length
+            && self.sources.len() == members.len()
+            && self.sources.iter().zip(members).all(is_same)
+    }
+
+    pub(super) fn find(&self, list: List, name: &str) -> Option<&Route> {
+        self.by_name[list as usize].get(name).map(|&index| &self.routes[list as usize][index])
+    }
+
+    pub(super) fn find_by_own_name(&self, name: &str) -> Option<&Route> {
+        let tools = &self.routes[List::Tools as usize];
+        let table = self.by_own_name.get_or_init(|| {
+            let mut table = HashMap::new();
+            for (index, route) in tools.iter().enumerate() {
+                table.entry(route.entry.key.clone()).and_modify(|only| *only = None).or_insert(Some(index));
+            }
+            table
+        });
+        (*table.get(name)?).map(|index| &tools[index])
+    }
+}
