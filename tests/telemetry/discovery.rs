@@ -39,8 +39,9 @@ fn config() {
 fn connect() {
     assert_fails(json!({"command": "no-such-command-anywhere"}), "failed", "connect", "command_not_found");
     let stopped = Mock::http(json!({}));
+    let entry = stopped.entry();
     stopped.stop();
-    assert_fails(stopped.entry(), "failed", "connect", "connection_refused");
+    assert_fails(entry, "failed", "connect", "connection_refused");
 }
 
 #[test]

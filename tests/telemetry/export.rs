@@ -51,10 +51,11 @@ fn the_export_can_be_switched_off_whole_or_by_signal() {
 #[test]
 fn a_dead_collector_is_reported_once_with_its_reason() {
     let stopped = Mock::http(json!({}));
+    let url = stopped.url();
     stopped.stop();
     for protocol in ["http/protobuf", "grpc"] {
         let world = with_a_missing_server(World::new())
-            .env("OTEL_EXPORTER_OTLP_ENDPOINT", stopped.url().trim_end_matches("/mcp"))
+            .env("OTEL_EXPORTER_OTLP_ENDPOINT", url.trim_end_matches("/mcp"))
             .env("OTEL_EXPORTER_OTLP_PROTOCOL", protocol);
         let output = world.run(&["open", CONFIG, "--json"]);
         assert_eq!((output.code, &output.json()["servers"][0]["state"]), (3, &json!("failed")));
