@@ -1,12 +1,10 @@
-//! A hook's side: one text for the model, out of what all of the agent's gateways have to say.
-//!
-//! The hook claims steers from the journal itself, so one that is killed before it has written
-//! them loses none, and they arrive even when no gateway is left.
+use std::io;
 
 use super::{
     Moment,
     identity::SessionId,
     journal::{Claim, Journal},
+    last_words::LastWords,
     wording::{self, Notes},
 };
 use crate::{report::api, state::StateDir};
@@ -18,41 +16,38 @@ const MAX_BYTES: usize = 9500;
 pub struct Briefing {
     journal: Journal,
     notes: Notes,
+    last_words: Vec<LastWords>,
     claims: Vec<Claim>,
-    /// Stored steers that could not be read.
-    pub errors: Vec<std::io::Error>,
+    /// What could not be read from the state folder.
+    pub errors: Vec<io::Error>,
 }
 
 impl Briefing {
-    /// The briefing for `session`, from the replies to its hook's report.
-    pub fn new(state: &StateDir, session: &str, moment: Moment, replies: &[api::HookReply]) -> Self {
-        let journal = Journal::new(Some(state));
-        let mut briefing =
-            Self { journal, notes: Notes::within(MAX_BYTES), claims: Vec::new(), errors: Vec::new() };
-        if !moment.adds_context() {
-            return briefing;
-        }
-        // The gateways have let go of these, so they come first. A steer that does not fit can wait.
-        let ledgers: Vec<_> = replies.iter().filter_map(|reply| reply.handover.clone()).collect();
-        let notices = replies.iter().flat_map(|reply| reply.notices.clone());
-        let missing = replies.iter().flat_map(|reply| &reply.missing).filter_map(wording::missing);
-        for note in wording::handover(&ledgers).into_iter().chain(notices).chain(missing) {
-            // Two gateways can serve the same config.
-            if !briefing.notes.text.contains(&note) {
-                briefing.notes.add_if_it_fits(&note);
+    /// The briefing that answers `report`, from the gateways' replies to it.
+    pub fn new(
+        state: &StateDir,
+        report: &api::HookReport,
+        moment: Moment,
+        replies: &[api::HookReply],
+    ) -> Self {
+        let mut briefing = Self {
+            journal: Journal::new(Some(state)),
+            notes: Notes::within(MAX_BYTES),
+            last_words: Vec::new(),
+            claims: Vec::new(),
+            errors: Vec::new(),
+        };
+        if moment.adds_context() {
+            // The gateways have let go of their notes, so those come first. What is on disk can wait.
+            briefing.add_replies(replies);
+            if !report.subagent
+                && let Err(error) = briefing.add_last_words(state, &report.agents)
+            {
+                briefing.errors.push(error);
             }
+            let former_names = replies.iter().filter_map(|reply| reply.former_name.as_deref());
+            briefing.add_steers(former_names.chain([&*report.session]));
         }
-
-        let names = replies.iter().filter_map(|reply| reply.former_name.as_deref()).chain([session]);
-        let names: Vec<_> = names.map(|name| SessionId::new(name, None)).collect();
-        let (stored, errors) = briefing.journal.read();
-        briefing.errors = errors;
-        let addressed = stored.iter().filter(|steer| names.contains(&steer.session));
-        let claims = briefing.journal.claim_in_order(addressed, |_| {});
-        briefing.claims = claims
-            .into_iter()
-            .take_while(|claim| briefing.notes.add_if_it_fits(&wording::steer(&claim.steer)))
-            .collect();
         briefing
     }
 
@@ -63,6 +58,42 @@ impl Briefing {
 
     /// The text has been written to the agent. Gives the steers that it delivered.
     pub fn confirm(self) -> Vec<api::Steer> {
+        self.last_words.into_iter().for_each(LastWords::forget);
         self.claims.into_iter().map(|claim| self.journal.settle(claim).report(false)).collect()
+    }
+
+    fn add_replies(&mut self, replies: &[api::HookReply]) {
+        let ledgers: Vec<_> = replies.iter().filter_map(|reply| reply.handover.clone()).collect();
+        let notices = replies.iter().flat_map(|reply| reply.notices.clone());
+        let missing = replies.iter().flat_map(|reply| &reply.missing).filter_map(wording::missing);
+        for note in wording::handover(&ledgers).into_iter().chain(notices).chain(missing) {
+            self.add_once(&note);
+        }
+    }
+
+    fn add_last_words(&mut self, state: &StateDir, agents: &[String]) -> io::Result<()> {
+        for words in LastWords::to_agents(state, agents)? {
+            match words.text() {
+                Ok(text) if self.add_once(&text) => self.last_words.push(words),
+                Ok(_) => {}
+                Err(error) => self.errors.push(error),
+            }
+        }
+        Ok(())
+    }
+
+    fn add_steers<'a>(&mut self, names: impl Iterator<Item = &'a str>) {
+        let names: Vec<_> = names.map(|name| SessionId::new(name, None)).collect();
+        let (stored, errors) = self.journal.read();
+        self.errors.extend(errors);
+        let claims =
+            self.journal.claim_in_order(stored.iter().filter(|steer| names.contains(&steer.session)), |_| {});
+        let fits = |claim: &Claim| self.notes.add_if_it_fits(&wording::steer(&claim.steer));
+        self.claims = claims.into_iter().take_while(fits).collect();
+    }
+
+    /// Two gateways can serve the same config, and so have the same to say.
+    fn add_once(&mut self, note: &str) -> bool {
+        self.notes.text.contains(note) || self.notes.add_if_it_fits(note)
     }
 }

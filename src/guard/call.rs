@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    ConnectionKey, Delivery, Guard, OutputShape, announce,
+    ConnectionKey, Delivery, Guard, announce,
     delivery::Pending,
     fingerprint,
     identity::{KeyedBy, Sender, SessionId},
@@ -21,7 +21,7 @@ use super::{
 use crate::{
     report::api::Event,
     telemetry,
-    wire::{Object, Outcome, json},
+    wire::{Object, Outcome, OutputShape, json},
 };
 
 /// A `tools/call`, as it arrives.

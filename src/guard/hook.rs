@@ -146,7 +146,7 @@ fn advance(session: &mut Session, moment: Moment, run: RunId, now: Instant) -> O
 }
 
 /// Stays the same while the server is missing for the same cause.
-fn failure_of(server: &api::ServerReport) -> Option<u64> {
+pub fn failure_of(server: &api::ServerReport) -> Option<u64> {
     let missing = matches!(server.state.parse(), Ok(State::Failed | State::Starting));
     let failure = server.failure.as_ref().filter(|_| missing)?;
     Some(fingerprint::of_text(&format!("{}\n{}", server.name, failure.cause)))

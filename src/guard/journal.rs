@@ -13,15 +13,12 @@ use std::{
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
-use super::identity::SessionId;
+use super::{identity::SessionId, stored};
 use crate::{
     report::api,
     state::{self, StateDir, naming},
 };
-
-const FORMAT: u32 = 1;
 
 #[derive(Debug, PartialEq)]
 pub struct Steer {
@@ -66,13 +63,6 @@ impl Steer {
     }
 }
 
-/// The form of every file here.
-#[derive(Serialize, Deserialize)]
-struct Stored<T> {
-    version: u32,
-    value: T,
-}
-
 /// A steer that this process alone may deliver or cancel. Dropping the claim lets others have it.
 pub struct Claim {
     pub steer: Arc<Steer>,
@@ -106,11 +96,8 @@ impl Journal {
             BTreeSet::new()
         });
         for id in ids {
-            match self
-                .load(&file_name(id))
-                .and_then(|report| Steer::from_report(report).map_err(io::Error::other))
-            {
-                Ok(steer) => steers.push(Arc::new(Steer { id, ..steer })),
+            match self.load(id) {
+                Ok(steer) => steers.push(Arc::new(steer)),
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
                 Err(error) => errors.push(error),
             }
@@ -130,23 +117,23 @@ impl Journal {
 
     /// Takes the next id, under the [lock](Self::lock).
     pub fn next_id(&self) -> io::Result<u32> {
-        let counted = self.load::<u32>("last-id").unwrap_or_else(|error| {
+        let counter = self.path("last-id")?;
+        let counted = stored::load::<u32>(&counter).unwrap_or_else(|error| {
             if error.kind() != ErrorKind::NotFound {
                 tracing::warn!(%error, "steers are numbered on from the last one that waits");
             }
             0
         });
-        let last = self.ids()?.last().map_or(counted, |&stored| stored.max(counted));
+        let last = self.ids()?.last().map_or(counted, |&waiting| waiting.max(counted));
         let id = last.checked_add(1).ok_or_else(|| io::Error::other("steer ids have run out"))?;
-        self.save("last-id", id).map(|()| id)
+        stored::save(&counter, id).map(|()| id)
     }
 
     /// Returns once the steer would survive a power cut.
     pub fn add(&self, steer: &Steer) -> io::Result<()> {
-        let name = file_name(steer.id);
+        let path = self.path(&file_name(steer.id))?;
         // The sync can fail after the file is in place, and a refused steer must not be delivered.
-        self.save(&name, steer.report(false))
-            .inspect_err(|_| drop(self.path(&name).and_then(fs::remove_file)))
+        stored::save(&path, steer.report(false)).inspect_err(|_| drop(fs::remove_file(&path)))
     }
 
     /// Never blocks.
@@ -212,32 +199,17 @@ impl Journal {
     }
 
     fn ids(&self) -> io::Result<BTreeSet<u32>> {
-        let mut ids = BTreeSet::new();
-        let Some(folder) = &self.folder else { return Ok(ids) };
-        let entries = match fs::read_dir(folder) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(ids),
-            entries => entries.map_err(naming(folder))?,
-        };
-        for entry in entries {
-            let name = entry.map_err(naming(folder))?.file_name();
-            ids.extend(name.to_str().and_then(|name| name.strip_suffix(".json")?.parse::<u32>().ok()));
-        }
+        let names = self.folder.as_deref().map_or(Ok(Vec::new()), stored::names_in)?;
+        let ids: BTreeSet<u32> =
+            names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).collect();
         Ok(&ids - &self.spent.lock())
     }
 
-    fn load<T: serde::de::DeserializeOwned>(&self, name: &str) -> io::Result<T> {
-        let path = self.path(name)?;
-        let read = || match serde_json::from_slice::<Stored<serde_json::Value>>(&fs::read(&path)?)? {
-            Stored { version: FORMAT, value } => Ok(serde_json::from_value(value)?),
-            Stored { version, .. } => {
-                Err(io::Error::other(format!("format {version} is not one that this rollcall reads")))
-            }
-        };
-        read().map_err(naming(&path))
-    }
-
-    fn save(&self, name: &str, value: impl Serialize) -> io::Result<()> {
-        state::write_atomically(&self.path(name)?, &serde_json::to_vec(&Stored { version: FORMAT, value })?)
+    fn load(&self, id: u32) -> io::Result<Steer> {
+        let path = self.path(&file_name(id))?;
+        let steer = Steer::from_report(stored::load(&path)?)
+            .map_err(|error| naming(&path)(io::Error::other(error)))?;
+        Ok(Steer { id, ..steer })
     }
 
     fn path(&self, name: &str) -> io::Result<PathBuf> {

@@ -39,6 +39,14 @@ pub fn agents_above() -> Vec<String> {
     keys
 }
 
+/// Whether the process with this key still runs.
+pub fn is_alive(key: &str) -> bool {
+    key.split('-')
+        .nth(1)
+        .and_then(|pid| inspect(pid.parse().ok()?))
+        .is_some_and(|process| process.key() == key)
+}
+
 /// Whether the process has been stopped by a signal.
 pub fn is_suspended(pid: u32) -> bool {
     inspect(pid).is_some_and(|process| process.suspended)

@@ -16,6 +16,7 @@ mod fingerprint;
 mod hook;
 mod identity;
 mod journal;
+mod last_words;
 mod ledger;
 mod lineage;
 mod overview;
@@ -25,6 +26,7 @@ mod reader;
 mod session;
 mod steering;
 mod store;
+mod stored;
 #[cfg(test)]
 mod tests;
 mod waiting;
@@ -41,13 +43,15 @@ pub use call::{Admission, Call, Ticket};
 pub use delivery::Delivery;
 pub use hook::Moment;
 pub use identity::ConnectionKey;
+pub use last_words::retract_last_words;
 pub use lineage::{agents_above, is_suspended};
 pub use overview::merge;
-pub use placement::{OutputShape, declare_note};
+pub use placement::declare_note;
 pub use reader::drops_text;
 pub use steering::Refusal;
 
 use self::{journal::Journal, store::Store};
+pub use crate::wire::OutputShape;
 use crate::{config::GuardSettings, report::api, state::StateDir, telemetry::Telemetry};
 
 /// Watches over every session of one gateway. Clones share their state.

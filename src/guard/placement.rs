@@ -4,68 +4,12 @@ use super::{
     reader::Reader,
     wording::{HANDOVER_BYTES, NOTICE_BYTES},
 };
-use crate::wire::{Object, Outcome, json};
-
-/// The member of `structuredContent` that repeats the note.
-const MEMBER: &str = "_rollcall";
-
-/// At a schema's root, any of these could forbid one more member.
-const RESTRICTIVE: [&str; 17] = [
-    "$ref",
-    "$dynamicRef",
-    "$recursiveRef",
-    "allOf",
-    "anyOf",
-    "oneOf",
-    "not",
-    "if",
-    "const",
-    "enum",
-    "dependencies",
-    "dependentSchemas",
-    "dependentRequired",
-    "propertyNames",
-    "patternProperties",
-    "maxProperties",
-    "unevaluatedProperties",
-];
-
-/// Whether a tool's `outputSchema` leaves room for a note.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum OutputShape {
-    /// There is no schema, or it takes any member.
-    #[default]
-    Open,
-    /// A plain object that takes the note only once it is [declared](declare_note).
-    Closed,
-    /// Anything else.
-    Opaque,
-}
-
-impl OutputShape {
-    /// The shape of a tool's definition, to be worked out once when it is listed.
-    pub fn of_tool(tool: &Object) -> Self {
-        if !tool.has("outputSchema") {
-            return Self::Open;
-        }
-        let Some(schema) = tool.object("outputSchema") else { return Self::Opaque };
-        let taken = schema.object("properties").is_some_and(|properties| properties.get(MEMBER).is_some());
-        if taken || RESTRICTIVE.iter().any(|keyword| schema.get(keyword).is_some()) {
-            Self::Opaque
-        } else if schema.get("additionalProperties").is_none_or(|extra| extra == b"true")
-            || schema.object("additionalProperties").is_some_and(|extra| extra.is_empty())
-        {
-            Self::Open
-        } else {
-            Self::Closed
-        }
-    }
-}
+use crate::wire::{NOTE_MEMBER, Object, Outcome, OutputShape, json};
 
 /// Adds the note's member to the schema of a [closed](OutputShape::Closed) tool. A client that
 /// [drops text](super::drops_text) must get this definition in every list, as clients cache schemas.
 pub fn declare_note(tool: &mut Object) {
-    let declare = |properties: &mut Object| properties.set(MEMBER, r#"{"type":"string"}"#);
+    let declare = |properties: &mut Object| properties.set(NOTE_MEMBER, r#"{"type":"string"}"#);
     tool.update("outputSchema", |schema| schema.update("properties", declare));
 }
 
@@ -144,14 +88,14 @@ fn append_block(result: &mut Object, note: &str) {
 }
 
 fn add_member(structured: &mut Object, note: &str) {
-    if let Some(theirs) = structured.bytes(MEMBER) {
-        let mut name = format!("{MEMBER}_server");
+    if let Some(theirs) = structured.bytes(NOTE_MEMBER) {
+        let mut name = format!("{NOTE_MEMBER}_server");
         while structured.get(&name).is_some() {
             name.push('_');
         }
         structured.set(name, theirs);
     }
-    structured.set(MEMBER, json::string(note));
+    structured.set(NOTE_MEMBER, json::string(note));
 }
 
 #[cfg(test)]

@@ -148,6 +148,13 @@ impl Locked<'_> {
         self.0.agent.as_ref().map(|agent| agents.iter().any(|key| **key == *agent.connection.name))
     }
 
+    /// The key of the agent that this gateway serves, and the failures that its hooks have told it of.
+    pub fn agent_and_told(&self) -> Option<(Arc<str>, Vec<u64>)> {
+        let agent = self.0.agent.as_ref()?;
+        let session = agent.session.as_ref().and_then(|id| self.0.sessions.peek(id));
+        Some((agent.connection.name.clone(), session.map(|session| session.told.clone()).unwrap_or_default()))
+    }
+
     /// From now on the agent's connection is the session `id`. What it did before goes with it.
     pub fn name_agent(&mut self, id: &SessionId) {
         let State { agent: Some(agent), sessions, .. } = &mut *self.0 else { return };

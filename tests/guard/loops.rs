@@ -5,9 +5,10 @@ use crate::*;
 /// Holds all of the calls at the server, releases them together, and gives their results' text.
 fn at_once(client: &Client, notes: &Mock, calls: impl Iterator<Item = (Value, Value)>) -> String {
     let before = notes.received("tools/call").len();
-    let ids: Vec<_> = calls.map(|(arguments, meta)| start(client, "notes__hold", arguments, meta)).collect();
+    hold(notes);
+    let ids: Vec<_> = calls.map(|(arguments, meta)| start(client, "notes__echo", arguments, meta)).collect();
     notes.wait_for_nth(before + ids.len(), "tools/call");
-    notes.release();
+    release(notes);
     ids.into_iter().map(|id| text_of(&client.response(id))).collect()
 }
 

@@ -17,6 +17,15 @@ fn with_notes(guard: Value) -> (World, Mock) {
     (world, notes)
 }
 
+/// Keeps every call unanswered at the server, until [`release`].
+fn hold(server: &Mock) {
+    server.set(json!({"hold": ["tools/call"]}));
+}
+
+fn release(server: &Mock) {
+    server.set(json!({"hold": []}));
+}
+
 fn named(session: &str) -> Value {
     json!({"rollcall/session": session})
 }

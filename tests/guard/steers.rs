@@ -8,11 +8,12 @@ fn steers_reach_a_call_in_flight_once_and_in_order() {
         let (world, notes) = with_notes(json!({}));
         let gateway = world.serve();
         let client = gateway.client(era);
-        let held = start(&client, "notes__hold", json!({}), named("s"));
+        hold(&notes);
+        let held = start(&client, "notes__echo", json!({}), named("s"));
         notes.wait_for("tools/call");
         world.run(&["steer", "s", "first"]).ok();
         world.run(&["steer", "s", "then \"this\"\nand this"]).ok();
-        notes.release();
+        release(&notes);
 
         let told = text_of(&client.response(held));
         assert!(
@@ -48,11 +49,13 @@ fn one_accepted_after_the_runs_last_result_comes_in_the_next_run_with_a_warning(
 fn a_run_that_times_out_is_warned_of_unprompted() {
     let (world, notes) = with_notes(json!({"ttl": "50ms"}));
     let (gateway, client) = world.serve_stdio(Era::Old);
-    let held = start(&client, "notes__hold", json!({}), named("s"));
+    hold(&notes);
+    let held = start(&client, "notes__echo", json!({}), named("s"));
     notes.wait_for("tools/call");
     world.run(&["steer", "s", "still here"]).ok();
     client.cancel(held);
     gateway.stderr.wait_for("a steer is late: its run closed first");
+    release(&notes);
     assert!(work(&client, "notes__echo", named("s")).ends_with("still here"));
 }
 
@@ -81,13 +84,14 @@ fn two_results_and_a_hook_deliver_one_steer_once() {
     let gateway = world.serve();
     let client = gateway.client(Era::New);
     for round in 1..=5 {
-        let held = [0, 1].map(|n| start(&client, "notes__hold", json!({"round": round, "n": n}), named("s")));
+        hold(&notes);
+        let held = [0, 1].map(|n| start(&client, "notes__echo", json!({"round": round, "n": n}), named("s")));
         notes.wait_for_nth(2 * round, "tools/call");
         world.run(&["steer", "s", "only once"]).ok();
         let (hook, input) = (world.spawn(&["hook", "claude-code"]), at("PostToolUse", "s"));
         hook.write(input.to_string());
         hook.close_stdin();
-        notes.release();
+        release(&notes);
         let told = held.map(|id| text_of(&client.response(id))).concat() + &context_of(&hook, &input);
         assert_eq!(told.matches("only once").count(), 1, "{told}");
     }

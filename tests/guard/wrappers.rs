@@ -78,6 +78,23 @@ fn the_session_start_hook_says_which_servers_are_missing_and_why() {
     assert_eq!(hook(&world, "claude-code", at("UserPromptSubmit", "s")), "");
 }
 
+#[test]
+fn a_wrapper_that_its_agent_gave_up_on_leaves_the_reason_for_the_next_hook() {
+    let world = World::new();
+    let give_up = || {
+        let (wrapper, client) = wrap(&world, "github", "no-such-server");
+        assert!(client.request("tools/list", json!({})).get("error").is_some());
+        wrapper.finish();
+    };
+    give_up();
+    assert!(hook(&world, "codex", at("PostToolUse", "s")).contains("command_not_found"));
+    assert_eq!(hook(&world, "codex", at("PostToolUse", "s")), "");
+
+    give_up();
+    let _mended = wrap(&world, "github", mock_binary().to_str().unwrap());
+    assert_eq!(hook(&world, "codex", at("PostToolUse", "s")), "");
+}
+
 #[cfg(unix)]
 #[test]
 fn another_agents_wrapper_is_not_confused_with_them_but_a_shell_hides_no_hook() {

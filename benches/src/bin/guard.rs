@@ -7,9 +7,9 @@ use std::{error::Error, fmt::Write, fs, hint::black_box, time::Instant};
 use futures_util::FutureExt;
 use rollcall::{
     config::GuardSettings,
-    guard::{Admission, Call, ConnectionKey, Guard, OutputShape},
+    guard::{Admission, Call, ConnectionKey, Guard},
     telemetry::{self, Carrier, Telemetry},
-    wire::{Object, Outcome},
+    wire::{Object, Outcome, OutputShape},
 };
 use serde_json::{Value, json};
 

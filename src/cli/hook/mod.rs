@@ -72,7 +72,7 @@ async fn answer(args: Args) -> Result<(), Box<dyn std::error::Error>> {
     let state = StateDir::of_user()?;
     let (gateways, replies): (Vec<_>, Vec<_>) = tell_gateways(&state, &report).await?.into_iter().unzip();
 
-    let briefing = Briefing::new(&state, session, moment, &replies);
+    let briefing = Briefing::new(&state, &report, moment, &replies);
     briefing.errors.iter().for_each(complain);
     if let Some(context) = briefing.text() {
         let output = json!({"hookEventName": input.hook_event_name, "additionalContext": context});

@@ -17,15 +17,13 @@ use futures_util::FutureExt;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{
-    Admission, Briefing, Call, ConnectionKey, Delivery, Guard, Moment, OutputShape, Refusal, Ticket,
-};
+use super::{Admission, Briefing, Call, ConnectionKey, Delivery, Guard, Moment, Refusal, Ticket};
 use crate::{
     config::GuardSettings,
     report::api,
     state::StateDir,
     telemetry::{Carrier, Telemetry},
-    wire::{Object, Outcome},
+    wire::{Object, Outcome, OutputShape},
 };
 
 thread_local! {
@@ -122,7 +120,7 @@ impl Rig {
         let report = api::HookReport { run: rand::random(), ..report };
         let reply = self.guard.hook_at(moment, &report, servers, self.now);
         let compaction = reply.compaction;
-        let briefing = Briefing::new(&StateDir::at(self.folder.path()), &report.session, moment, &[reply]);
+        let briefing = Briefing::new(&StateDir::at(self.folder.path()), &report, moment, &[reply]);
         let text = briefing.text().unwrap_or_default().to_owned();
         let_others_run();
         let receipt = api::HookReceipt { session: report.session, compaction, delivered: briefing.confirm() };

@@ -38,6 +38,7 @@ pub fn folder(state: &StateDir) -> PathBuf {
 pub struct Control {
     path: PathBuf,
     _tasks: Tasks,
+    _membership: sessions::Membership,
 }
 
 /// What the routes work on.
@@ -68,10 +69,10 @@ impl Control {
             .collect();
         let controlled =
             Arc::new(Controlled { gateway: gateway.clone(), state: state.clone(), id, front, configs });
-        sessions::introduce(&controlled);
+        let membership = sessions::Membership::begin(&controlled);
         let tasks = Tasks::default();
         tasks.spawn(accept(listener, controlled));
-        Ok(Self { path, _tasks: tasks })
+        Ok(Self { path, _tasks: tasks, _membership: membership })
     }
 }
 

@@ -65,8 +65,31 @@ pub(super) async fn route(
     })
 }
 
+/// A gateway's place among the user's gateways. Drop it before the gateway shuts down.
+pub(super) struct Membership(Arc<Controlled>);
+
+impl Membership {
+    pub fn begin(controlled: &Arc<Controlled>) -> Self {
+        share_handovers(controlled);
+        if let Err(error) = guard::retract_last_words(&controlled.state, &controlled.gateway.report().servers)
+        {
+            tracing::warn!("a hook may tell of a failure that is over: {error}");
+        }
+        Self(controlled.clone())
+    }
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        let Controlled { gateway, state, .. } = &*self.0;
+        if let Err(error) = gateway.relay().guard.leave_last_words(state, &gateway.report().servers) {
+            tracing::warn!("no hook will tell the agent of the failed servers: {error}");
+        }
+    }
+}
+
 /// Lets the gateway's guard ask the others for their parts of a handover.
-pub(super) fn introduce(controlled: &Controlled) {
+fn share_handovers(controlled: &Controlled) {
     let (state, id) = (controlled.state.clone(), controlled.id.clone());
     controlled.gateway.relay().guard.ask_siblings_with(move |request| {
         let (state, id) = (state.clone(), id.clone());
