@@ -4,7 +4,7 @@ mod dialect;
 
 use std::{
     fmt::Display,
-    io::{self, BufReader, Write},
+    io::{self, Read, Write},
     process::ExitCode,
     time::Duration,
 };
@@ -13,7 +13,6 @@ use clap::ValueEnum;
 pub use dialect::Client;
 use dialect::Input;
 use futures_util::future::join_all;
-use serde::Deserialize;
 use serde_json::json;
 use tokio::{task::spawn_blocking, time::timeout};
 
@@ -26,7 +25,7 @@ use crate::{
 };
 
 /// An agent writes the event at once.
-const INPUT_PATIENCE: Duration = Duration::from_secs(2);
+const INPUT_PATIENCE: Duration = Duration::from_secs(3);
 
 /// Report an agent's hook to the gateways, and print what they have for its model
 ///
@@ -57,7 +56,8 @@ async fn answer(args: Args) -> Result<(), Box<dyn std::error::Error>> {
     if !args.unknown.is_empty() {
         complain(format_args!("ignoring {}", args.unknown.join(" ")));
     }
-    let input = read_input().await.map_err(|error| format!("no event could be read on stdin: {error}"))?;
+    let reading = async { timeout(INPUT_PATIENCE, spawn_blocking(read_input)).await?? };
+    let input = reading.await.map_err(|error| format!("no event could be read on stdin: {error}"))?;
     let Some(moment) = input.moment(client) else { return Ok(()) };
     let (session, subagent) = input.session().ok_or("the event has no session_id")?;
     let report = api::HookReport {
@@ -91,9 +91,18 @@ async fn answer(args: Args) -> Result<(), Box<dyn std::error::Error>> {
 }
 
 /// Stops at the end of the event, since not every agent need close the pipe.
-async fn read_input() -> io::Result<Input> {
-    let read = || Input::deserialize(&mut serde_json::Deserializer::from_reader(BufReader::new(io::stdin())));
-    Ok(timeout(INPUT_PATIENCE, spawn_blocking(read)).await???)
+fn read_input() -> io::Result<Input> {
+    let (mut text, mut chunk) = (Vec::new(), vec![0; 1 << 16]);
+    loop {
+        let count = io::stdin().read(&mut chunk)?;
+        text.extend_from_slice(&chunk[..count]);
+        if count == 0 || chunk[..count].trim_ascii_end().ends_with(b"}") {
+            match serde_json::from_slice(&text) {
+                Err(error) if error.is_eof() && count > 0 => {}
+                parsed => return Ok(parsed?),
+            }
+        }
+    }
 }
 
 /// The replies of the session's gateways. The first, one that it has called if there is any, speaks for all.
