@@ -1,16 +1,55 @@
 //! An MCP gateway where no server is ever missing without a reason.
+//!
+//! [`Gateway::open`] opens every server of a [`Roster`](config::Roster) at once. It gives the usable ones
+//! together with a typed [`Failure`](report::Failure) for each of the rest, or, if none is usable, an error
+//! that names each server's stage and reason.
+//!
+//! ```
+//! use rollcall::{Gateway, Options, config::Roster};
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let roster = Roster::parse(r#"{"mcpServers": {"files": {"command": "no-such-server"}}}"#)?;
+//! let none_usable = Gateway::open(roster, Options::default()).await.unwrap_err();
+//! assert!(none_usable.to_string().contains("command_not_found"));
+//! # Ok(())
+//! # }
+//! ```
 
-pub mod catalog;
-pub mod cli;
+#![warn(missing_docs)]
+
+mod catalog;
+mod cli;
 pub mod config;
-pub mod discovery;
-pub mod gateway;
-pub mod guard;
-pub mod relay;
+mod discovery;
+mod gateway;
+mod guard;
+mod relay;
 pub mod report;
-pub mod serve;
-pub mod state;
-pub mod tasks;
-pub mod telemetry;
-pub mod upstream;
-pub mod wire;
+mod serve;
+mod state;
+mod tasks;
+mod telemetry;
+mod upstream;
+mod wire;
+
+pub use catalog::NoneUsable;
+pub use discovery::Mode;
+pub use gateway::{CallError, Gateway, Goal, Opened, Options, Unmet};
+pub use relay::NoSuchServer;
+pub use state::StateDir;
+pub use telemetry::{Subscription, Telemetry};
+pub use upstream::dial::Dialer;
+pub use wire::Revision;
+
+/// What the binary and the benchmarks need. It is no part of the library's interface.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::{
+        cli::main,
+        guard::{Admission, Call, ConnectionKey, Guard},
+        telemetry::{Call as Span, Carrier},
+        upstream::process::raise_descriptor_limit,
+        wire::{Object, Outcome, OutputShape},
+    };
+}

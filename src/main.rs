@@ -1,5 +1,5 @@
 //! The `rollcall` command.
 
 fn main() -> std::process::ExitCode {
-    rollcall::cli::main()
+    rollcall::internal::main()
 }

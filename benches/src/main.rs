@@ -65,7 +65,7 @@ async fn main() -> Result<()> {
     if rows.is_empty() && measures.is_empty() {
         return Err("no row has such a name; --list shows them".into());
     }
-    rollcall::upstream::process::raise_descriptor_limit();
+    rollcall::internal::raise_descriptor_limit();
     let with_peers = !(options.quick || options.no_peers || rows.is_empty());
     let programs = Programs::prepare(&options.rollcall, with_peers)?;
     if !rows.is_empty() {

@@ -156,11 +156,6 @@ impl Progress {
             waiting.join(", ")
         ));
     }
-
-    /// Clears the line.
-    pub fn finish(&self) {
-        self.0.finish_and_clear();
-    }
 }
 
 impl Default for Progress {

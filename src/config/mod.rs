@@ -32,11 +32,11 @@ mod variables;
 
 pub use error::ConfigError;
 pub use filter::ToolFilter;
-pub use keys::parse_duration;
+pub(crate) use keys::parse_duration;
 pub use load::load;
 pub use roster::*;
 pub use settings::*;
-pub use target::parse_header;
+pub(crate) use target::parse_header;
 pub(crate) use {
     dialect::{Dialect, Syntax},
     dialects::CLIENTS,

@@ -54,11 +54,6 @@ impl Agreement {
     pub fn can(&self, capability: &str, flag: &str) -> bool {
         self.capabilities.object(capability).and_then(|capability| capability.read(flag)) == Some(true)
     }
-
-    /// The server's name and version, as JSON.
-    pub fn server_info(&self) -> Option<Bytes> {
-        self.result.bytes("serverInfo").or_else(|| self.result.object(meta::META)?.bytes(meta::SERVER_INFO))
-    }
 }
 
 impl Declared {

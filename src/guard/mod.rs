@@ -39,7 +39,7 @@ use globset::{Glob, GlobSet};
 use tokio::sync::Notify;
 
 pub use briefing::Briefing;
-pub use call::{Admission, Call, Ticket};
+pub use call::{Admission, Call};
 pub use delivery::Delivery;
 pub use hook::Moment;
 pub use identity::ConnectionKey;

@@ -8,6 +8,7 @@ const MANUAL: &str = include_str!("../../docs/causes.md");
 /// Why a stage failed. [`Cause::explanation`] says what each one means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Display, EnumIter, EnumString, IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
+#[expect(missing_docs, reason = "docs/causes.md explains each, and `Cause::explanation` gives that text")]
 pub enum Cause {
     ConfigInvalid,
     VariableUnset,

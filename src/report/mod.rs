@@ -4,7 +4,7 @@ pub mod api;
 mod cause;
 mod evidence;
 mod failure;
-pub mod redact;
+pub(crate) mod redact;
 mod stage;
 
 pub use api::{Evidence, Report, ServerReport};

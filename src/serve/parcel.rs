@@ -15,7 +15,6 @@ const MAX_BATCH: usize = 1024;
 /// The reply to come. It is none if the client cancels.
 pub(super) type Pending = BoxFuture<'static, Option<Reply>>;
 
-#[expect(clippy::large_enum_variant, reason = "the large variant is the usual one")]
 pub(super) enum Parcel {
     One(Message),
     Batch(Vec<Result<Message, Malformed>>),

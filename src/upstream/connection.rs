@@ -18,9 +18,6 @@ use crate::{
     wire::{Id, Message, Method, Notification, Object, Outcome, Response, Revision, Rope},
 };
 
-/// A launch blocks for about a millisecond, so launches take turns and clients are served between them.
-static LAUNCHING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
-
 /// What stays the same from one connection to a server to the next.
 pub struct Upstream {
     target: Target,
@@ -44,8 +41,6 @@ impl Upstream {
         let board = Arc::new(Switchboard::default());
         let transport = match &self.target {
             Target::Process(launch) => {
-                let _turn = LAUNCHING.lock().await;
-                tokio::task::yield_now().await;
                 Transport::Stdio(Stdio::launch(launch, &board, &self.output, self.message_limit)?)
             }
             Target::Remote(remote) => {

@@ -121,11 +121,6 @@ impl Exchange {
         self.id
     }
 
-    /// The connection that carries the request.
-    pub fn connection(&self) -> &Arc<Connection> {
-        &self.connection
-    }
-
     /// The next message: progress, a log, a question, or at last the response. Cancel-safe.
     pub async fn next(&mut self) -> Result<Message, Broken> {
         let next = poll_fn(|cx| self.poll_next(cx)).await;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use rollcall::{
+    Gateway, Goal, Options, StateDir,
     config::{self, Roster},
-    gateway::{Gateway, Goal, Options},
     report::{Cause, Stage},
 };
 use serde_json::value::to_raw_value;
@@ -70,8 +70,7 @@ async fn after_shutdown_no_task_or_process_is_alive() {
     let entries = launched.iter().chain(&remote).enumerate().map(|(n, mock)| (format!("s{n}"), mock.entry()));
     let mut servers: Value = entries.collect();
     servers["sse"] = json!({"url": remote[0].url().replace("/mcp", "/sse")});
-    let options =
-        Options { state: Some(rollcall::state::StateDir::at(world.path("state"))), ..Options::default() };
+    let options = Options { state: Some(StateDir::at(world.path("state"))), ..Options::default() };
     let gateway = Gateway::start(roster(servers.clone()), options);
     gateway.wait(&Goal { min: Some(5), ..Goal::default() }, PATIENCE).await.unwrap();
     for tool in ["s0__echo", "s4__echo", "s5__echo", "sse__echo"] {

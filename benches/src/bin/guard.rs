@@ -6,10 +6,9 @@ use std::{error::Error, fmt::Write, fs, hint::black_box, time::Instant};
 
 use futures_util::FutureExt;
 use rollcall::{
+    Telemetry,
     config::GuardSettings,
-    guard::{Admission, Call, ConnectionKey, Guard},
-    telemetry::{self, Carrier, Telemetry},
-    wire::{Object, Outcome, OutputShape},
+    internal::{Admission, Call, Carrier, ConnectionKey, Guard, Object, Outcome, OutputShape, Span},
 };
 use serde_json::{Value, json};
 
@@ -19,7 +18,7 @@ const GROWTH: f64 = 1.05;
 
 struct Bench {
     guard: Guard,
-    trace: telemetry::Call,
+    trace: Span,
 }
 
 impl Bench {

@@ -68,11 +68,6 @@ impl Client {
         Ok(running)
     }
 
-    /// The gateway of that id, running or not.
-    pub fn at(state: &StateDir, id: &str) -> Self {
-        Self { id: id.into(), path: folder(state).join(id).with_extension(EXTENSION) }
-    }
-
     /// Gets one message.
     pub async fn get<T: DeserializeOwned>(&self, target: &str) -> Result<T, ControlError> {
         self.exchange(Method::GET, target, Bytes::new()).await
