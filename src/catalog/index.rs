@@ -10,6 +10,7 @@ use super::{Member, names, uris::Uris};
 use crate::{
     config::ServerConfig,
     discovery::{Entry, List, Offer},
+    wire::OutputShape,
 };
 
 /// The routes to all that some servers offer.
@@ -31,6 +32,14 @@ pub struct Route {
     pub entry: Arc<Entry>,
     /// The index of its server among the members.
     pub member: usize,
+    output_shape: OnceLock<OutputShape>,
+}
+
+impl Route {
+    /// What a tool's `outputSchema` leaves room for.
+    pub fn output_shape(&self) -> OutputShape {
+        *self.output_shape.get_or_init(|| OutputShape::of_tool(&self.entry.definition))
+    }
 }
 
 impl Index {
@@ -43,6 +52,7 @@ impl Index {
                     name: entry.key.as_str().into(),
                     entry: entry.clone(),
                     member,
+                    output_shape: OnceLock::new(),
                 }));
             }
             match list {

@@ -13,9 +13,9 @@ use super::{
 use crate::{
     catalog::{Catalog, Member, NoneUsable},
     discovery::List,
-    guard::{self, OutputShape},
+    guard,
     report::State,
-    wire::{Object, error, json, meta},
+    wire::{Object, OutputShape, error, json, meta},
 };
 
 /// After this the last good list is served, and clients are told when the new one is in.

@@ -7,10 +7,10 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Client, Relay, answer::NoResult, lists::RELIST_WAIT};
 use crate::{
-    catalog::Catalog,
+    catalog::{Catalog, Route},
     discovery::{Entry, List, Server},
     report::State,
-    wire::{Object, json},
+    wire::{Object, OutputShape, json},
 };
 
 /// A tool or a prompt, and its server.
@@ -18,9 +18,18 @@ pub(super) struct Named {
     pub server: Arc<Server>,
     /// None for a name that is passed on although the server does not list it.
     pub entry: Option<Arc<Entry>>,
+    pub shape: OutputShape,
 }
 
 impl Named {
+    fn at(catalog: &Catalog, route: &Route) -> Self {
+        Self {
+            server: catalog.server_of(route).clone(),
+            entry: Some(route.entry.clone()),
+            shape: route.output_shape(),
+        }
+    }
+
     /// Puts the server's own name in the place of the client's.
     pub fn rename(&self, holder: &mut Object, name: &str) {
         if let Some(entry) = self.entry.as_ref().filter(|entry| entry.key != name) {
@@ -64,10 +73,8 @@ impl Relay {
         let by_own_name = (list == List::Tools).then(|| catalog.find_by_own_name(name)).flatten();
         match (outage, by_own_name, sole) {
             (Some(outage), ..) => Err(outage),
-            (_, Some(route), _) => {
-                Ok(Named { server: catalog.server_of(route).clone(), entry: Some(route.entry.clone()) })
-            }
-            (.., Some(server)) => Ok(Named { server: server.clone(), entry: None }),
+            (_, Some(route), _) => Ok(Named::at(&catalog, route)),
+            (.., Some(server)) => Ok(Named { server: server.clone(), entry: None, shape: OutputShape::Open }),
             _ => Err(unknown()),
         }
     }
@@ -117,9 +124,7 @@ impl Relay {
 }
 
 fn lookup(catalog: &Catalog, list: List, name: &str) -> Option<Named> {
-    catalog
-        .find(list, name)
-        .map(|route| Named { server: catalog.server_of(route).clone(), entry: Some(route.entry.clone()) })
+    catalog.find(list, name).map(|route| Named::at(catalog, route))
 }
 
 /// Waits until the server's `lists` are as new as it can make them, or says why it is down.

@@ -13,8 +13,8 @@ use super::{
 use crate::{
     catalog::Scope,
     discovery::List,
-    guard::{self, Admission, Delivery, OutputShape},
-    wire::{Method, Object, error},
+    guard::{self, Admission, Delivery},
+    wire::{Method, Object, OutputShape, error},
 };
 
 /// The server that the guard and the trace see behind the gateway's own tools.
@@ -33,10 +33,10 @@ impl Relay {
         let is_own = caller.client.scope == Scope::All && own_tools::is_own(&name);
         let tool = if is_own { None } else { Some(self.find(&caller.client, List::Tools, &name).await) };
 
-        let (server, entry) = match &tool {
-            Some(Ok(tool)) => (tool.server.name(), tool.entry.clone()),
-            Some(Err(NoResult::Outage(outage))) => (outage.server.name(), None),
-            _ => (OURSELVES, None),
+        let (server, entry, shape) = match &tool {
+            Some(Ok(tool)) => (tool.server.name(), tool.entry.as_ref(), tool.shape),
+            Some(Err(NoResult::Outage(outage))) => (outage.server.name(), None, OutputShape::Open),
+            _ => (OURSELVES, None, OutputShape::Open),
         };
         caller.span.target(&name, is_own || entry.is_some());
         caller.span.arguments(params.get("arguments").unwrap_or(b"{}"));
@@ -49,7 +49,7 @@ impl Relay {
             server,
             tool: &name,
             arguments: params.get("arguments"),
-            read_only: entry.as_ref().is_some_and(|entry| entry.is_read_only),
+            read_only: entry.is_some_and(|entry| entry.is_read_only),
         });
         let (ticket, refusal) = match admission {
             Admission::Unguarded => (None, None),
@@ -70,7 +70,6 @@ impl Relay {
             caller.span.result(result.original());
         }
         let Some(ticket) = ticket else { return (settled, None) };
-        let shape = entry.map(|entry| OutputShape::of_tool(&entry.definition)).unwrap_or_default();
         let delivery = ticket.finish(&mut settled.outcome, shape, &mut caller.span).await;
         (settled, delivery)
     }
