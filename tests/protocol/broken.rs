@@ -119,16 +119,20 @@ fn a_stream_that_ends_without_an_answer_fails_the_call_at_once_and_it_is_not_rep
 
 #[test]
 fn a_call_past_its_deadline_names_the_setting_and_is_cancelled() {
-    for (era, transport) in SERVERS {
+    let check = |(era, transport)| {
         let server = Server::start(era, transport);
-        let gateway = Rig::new(json!({"a": server.entry_with(json!({"callTimeout": "300ms"}))}), json!({}));
-        let client = gateway.client(OLD);
-        let answer = client.call("a__work").answer();
-        for word in ["timeout", "callTimeout", "300"] {
+        let gateway = Rig::new(json!({"a": server.entry_with(json!({"callTimeout": "2s"}))}), json!({}));
+        let answer = gateway.client(OLD).call("a__work").answer();
+        for word in ["timeout", "callTimeout", "2s"] {
             assert!(answer.complaint().contains(word), "{answer:?}");
         }
         server.cancellation_of(&server.call());
-    }
+    };
+    std::thread::scope(|threads| {
+        for kind in SERVERS {
+            threads.spawn(move || check(kind));
+        }
+    });
 }
 
 #[test]
