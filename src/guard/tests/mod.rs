@@ -17,7 +17,8 @@ use futures_util::FutureExt;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Admission, Briefing, Call, ConnectionKey, Delivery, Guard, Moment, Refusal, Ticket};
+use super::call::Ticket;
+use super::{Admission, Briefing, Call, ConnectionKey, Delivery, Guard, Moment, Refusal};
 use crate::{
     config::GuardSettings,
     report::api,
