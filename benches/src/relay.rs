@@ -132,10 +132,13 @@ fn standing(
             compare("nginx", &|other| *other == Contender::Nginx, row.most_of_nginx()),
             compare("best peer", &|other| other.is_peer(), Some(row.most_of_peer())),
         ],
-        Contender::Rollcall(binary, Some(_)) => [
-            compare("no export", &|other| *other == Contender::Rollcall(binary, None), Some(2.0)),
-            Some(format!("{:.2} spans a call arrived", collector.spans() as f64 / own.requests as f64)),
-        ],
+        Contender::Rollcall(binary, Some(_)) => {
+            [compare("no export", &|other| *other == Contender::Rollcall(binary, None), Some(2.0)), {
+                // One for the client's request and one for the server's.
+                let spans = collector.spans() as f64 / own.requests as f64;
+                Some(format!("{spans:.2} spans a call arrived (all 2 {})", verdict(2.0, spans)))
+            }]
+        }
         _ => [None, None],
     };
     parts.into_iter().flatten().collect::<Vec<_>>().join("; ")

@@ -43,7 +43,7 @@ fn an_endless_line_from_a_server() {
 
 #[test]
 fn a_flood_of_notifications_to_a_client_that_does_not_read() {
-    let mock = Mock::stdio(json!({}));
+    let mock = Mock::stdio(json!({"era": "new", "ttl_ms": 0}));
     let world = world_with(&mock, json!({}));
     let gateway = world.serve();
     let client = gateway.client(Era::New);
@@ -64,7 +64,8 @@ fn a_flood_of_notifications_to_a_client_that_does_not_read() {
     .unwrap();
     mock.wait_for("tools/call");
 
-    // This answer leaves the server behind the whole flood.
+    // The list is always stale, and its answer leaves the server behind the whole flood.
+    client.tools();
     assert_answered(&client.call("a__echo", json!({})));
     assert!(Usage::of(gateway.pid()).peak_memory < before.peak_memory + BOUND);
 }

@@ -93,6 +93,7 @@ impl Mock {
         behaviour["listen"] = "127.0.0.1:0".into();
         let mock = Self::stdio(behaviour);
         mock.start();
+        mock.event("bound");
         mock
     }
 

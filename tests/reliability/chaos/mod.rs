@@ -72,14 +72,13 @@ fn every_call_is_answered_once_and_nothing_leaks() {
     assert!(seconds < 600 || calls.len() >= 1_000_000);
 
     fleet.settle();
-    println!("before: {before:?}, {tasks_before} tasks\nafter: {:?}", level());
+    let (after, tasks_after) = level();
+    println!("before: {before:?}, {tasks_before} tasks\nafter: {after:?}, {tasks_after} tasks");
+    assert!(after.memory <= before.memory + MEMORY_SLACK);
     eventually("tasks, descriptors and processes to be back at their level", || {
         let (after, tasks) = level();
         tasks <= tasks_before && after.descriptors <= before.descriptors && after.children <= before.children
     });
-    let (after, tasks_after) = level();
-    println!("at rest: {after:?}, {tasks_after} tasks");
-    assert!(after.memory <= before.memory + MEMORY_SLACK);
 
     gateway.signal("TERM");
     assert!(gateway.wait().success());
