@@ -4,11 +4,12 @@ use crate::{assert_answered, hold, support::*, world_with};
 
 /// Ends a gateway whose server and grandchildren ignore both the end of input and SIGTERM.
 fn nothing_is_left_after(args: &[&str], behaviour: Value, end: impl Fn(&Running)) {
-    let mock = Mock::stdio(json!({"stubborn": true, "children": 2}));
+    let mock = Mock::stdio(json!({"stubborn": true, "children": 2, "gated": true}));
     mock.set(behaviour);
     let world = world_with(&mock, json!({}));
     let gateway = world.spawn(args);
     mock.journal.wait_nth(2, "the grandchildren", |entry| entry["event"] == "child");
+    mock.set(json!({"gated": false}));
     // Only once rollcall has written to the server is its launch known to be complete.
     mock.wait_for("initialize");
     end(&gateway);
@@ -34,6 +35,12 @@ fn sigint_in_the_middle_of_open() {
 #[test]
 fn sigkill() {
     nothing_is_left_after(&["serve", CONFIG], json!({}), |gateway| gateway.signal("KILL"));
+}
+
+/// What a panic comes to, if it is the last thing that a process does.
+#[test]
+fn an_abort() {
+    nothing_is_left_after(&["serve", CONFIG], json!({}), |gateway| gateway.signal("ABRT"));
 }
 
 #[test]
