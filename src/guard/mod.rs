@@ -51,7 +51,6 @@ pub use reader::drops_text;
 pub use steering::Refusal;
 
 use self::{journal::Journal, store::Store};
-pub use crate::wire::OutputShape;
 use crate::{config::GuardSettings, report::api, state::StateDir, telemetry::Telemetry};
 
 /// Watches over every session of one gateway. Clones share their state.
