@@ -62,6 +62,17 @@ impl Server {
         outcome.await
     }
 
+    /// Starts the server if it is idle, and keeps a lazy one running once it has opened.
+    pub fn demand(&self) {
+        self.tell(Input::Demand);
+    }
+
+    /// Whether the server has no process, and will get none until it is wanted.
+    pub fn is_dormant(&self) -> bool {
+        let machine = &self.shared.lock().machine;
+        machine.state() == State::Idle || (machine.is_backing_off() && machine.next_attempt().is_none())
+    }
+
     /// How many calls are in flight.
     pub(super) fn calls(&self) -> usize {
         self.shared.lock().calls
@@ -115,7 +126,10 @@ impl Server {
         }
         let (connection, agreement) = (connection.clone(), shared.agreement.clone()?);
         shared.calls += 1;
-        shared.used = true;
+        if !std::mem::replace(&mut shared.used, true) {
+            // A lazy server that was opened for its lists alone is now wanted.
+            shared.handle(Input::Demand);
+        }
         Some(Ok(Lease { server: self.clone(), connection, agreement }))
     }
 

@@ -83,25 +83,29 @@ impl Teller {
         let (mut listen, mut pause) = (None, Duration::ZERO);
         loop {
             let since = Instant::now();
-            tokio::select! {
+            let is_lost = tokio::select! {
                 wanted = interests.untold() => {
                     // The new stream opens before the old one closes, so that nothing falls between them.
-                    listen = self.listen(&wanted.topics).await.unwrap_or_else(|fault| {
-                        self.complain(&Method::Listen, fault);
-                        None
-                    });
+                    let opened = self.listen(&wanted.topics).await.map(|opened| listen = opened);
                     interests.mark_told(wanted.version);
+                    // The server's own refusal will not change; any other fault may pass.
+                    let may_pass = opened.as_ref().is_err_and(|fault| !matches!(fault, Fault::Rpc { .. }));
+                    opened.unwrap_or_else(|fault| self.complain(&Method::Listen, fault));
+                    may_pass
                 }
                 () = if_any(listen.as_mut().map(ended)) => {
                     listen = None;
                     if since.elapsed() > RELISTEN_AFTER {
                         pause = Duration::ZERO;
                     }
-                    sleep(pause).await;
-                    pause = (pause * 2).clamp(RELISTEN_AFTER / 10, LONGEST_RELISTEN);
-                    interests.forget_told();
-                    self.server.go_stale(&self.agreement.lists());
+                    true
                 }
+            };
+            if is_lost {
+                sleep(pause).await;
+                pause = (pause * 2).clamp(RELISTEN_AFTER / 10, LONGEST_RELISTEN);
+                interests.forget_told();
+                self.server.go_stale(&self.agreement.lists());
             }
         }
     }

@@ -16,8 +16,7 @@ use super::{Client, Relay, answer::NoResult, caller::Caller};
 use crate::{
     catalog::Catalog,
     config::Sharing,
-    discovery::{Audience, Server},
-    report::State,
+    discovery::{Audience, Declared, Server},
     upstream::Fault,
     wire::Notification,
 };
@@ -59,10 +58,10 @@ impl Default for Copies {
 }
 
 impl Copies {
-    pub fn running(&self) -> Vec<Arc<Server>> {
+    pub fn all(&self) -> Vec<Arc<Server>> {
         let mut all = self.all.lock();
         all.retain(|copy| copy.strong_count() > 0);
-        all.iter().filter_map(Weak::upgrade).filter(|copy| copy.state() != State::Idle).collect()
+        all.iter().filter_map(Weak::upgrade).collect()
     }
 
     /// Gives a lone request its stand-in, where any server has copies.
@@ -93,39 +92,77 @@ impl Copies {
     }
 }
 
+fn needs_copy(server: &Server) -> bool {
+    let config = &server.config;
+    config.options.sharing == Sharing::PerSession
+        && matches!(server.audience, Audience::Everyone)
+        && config.enabled
+        && config.target.is_ok()
+}
+
 impl Relay {
     /// The server that takes this caller's requests: `server` itself, or the caller's copy of it.
     pub(super) fn server_for(&self, caller: &Caller, server: &Arc<Server>) -> Result<Arc<Server>, NoResult> {
-        let is_original = server.config.options.sharing == Sharing::PerSession
-            && matches!(server.audience, Audience::Everyone);
-        if !is_original || server.config.target.is_err() || !server.config.enabled {
-            if matches!(server.audience, Audience::Copy { .. }) && server.state() == State::Idle {
-                self.make_room(server)?;
+        let server = match needs_copy(server) {
+            true => self.copy_for(self.copies.owner_for(caller), server, || caller.declared())?,
+            false => server.clone(),
+        };
+        if matches!(server.audience, Audience::Copy { .. }) && server.is_dormant() {
+            self.make_room(&server)?;
+        }
+        Ok(server)
+    }
+
+    /// What takes the place of a client's `server` among reloaded `servers`, if it has been replaced.
+    pub(super) fn successor(
+        &self,
+        client: &Client,
+        server: &Server,
+        servers: &[Arc<Server>],
+    ) -> Option<Arc<Server>> {
+        let successor = servers
+            .iter()
+            .find(|new| new.name() == server.name() && !Arc::ptr_eq(&new.config, &server.config))?;
+        match &server.audience {
+            Audience::Copy { declared, .. } if needs_copy(successor) => {
+                self.copy_for(client.owner(), successor, || declared.clone()).ok()
             }
-            return Ok(server.clone());
+            _ => Some(successor.clone()),
         }
-        let owner = self.copies.owner_for(caller);
+    }
+
+    fn copy_for(
+        &self,
+        owner: &Client,
+        original: &Arc<Server>,
+        declared: impl FnOnce() -> Declared,
+    ) -> Result<Arc<Server>, NoResult> {
         let copies = &owner.lasting.as_ref().expect("an owner of copies lasts").copies;
-        let existing =
-            copies.lock().servers.iter().find(|copy| Arc::ptr_eq(&copy.config, &server.config)).cloned();
-        if let Some(copy) = existing {
-            return self.server_for(caller, &copy);
+        if let Some(copy) =
+            copies.lock().servers.iter().find(|copy| Arc::ptr_eq(&copy.config, &original.config))
+        {
+            return Ok(copy.clone());
         }
-        self.make_room(server)?;
-        let audience = Audience::Copy { client: owner.id, declared: caller.declared() };
-        let copy = Server::start(server.config.clone(), audience, &self.context, None);
+        self.make_room(original)?;
+        let audience = Audience::Copy { client: owner.id, declared: declared() };
+        let copy = Server::start(original.config.clone(), audience, &self.context, None);
         self.copies.all.lock().push(Arc::downgrade(&copy));
+        // An outdated copy is left to the reload, which lets its calls finish.
         let servers = &mut copies.lock().servers;
-        servers
-            .extract_if(.., |outdated| outdated.name() == copy.name())
-            .for_each(|outdated| outdated.abandon());
+        servers.retain(|outdated| outdated.name() != copy.name());
         servers.push(copy.clone());
         Ok(copy)
     }
 
     fn make_room(&self, server: &Arc<Server>) -> Result<(), NoResult> {
         let limit = self.context.settings().limits.instances;
-        match self.copies.running().iter().filter(|copy| copy.name() == server.name()).count() {
+        match self
+            .copies
+            .all()
+            .iter()
+            .filter(|copy| copy.name() == server.name() && !copy.is_dormant())
+            .count()
+        {
             running if running < limit => Ok(()),
             _ => Err(NoResult::unavailable(
                 server,

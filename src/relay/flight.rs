@@ -33,12 +33,14 @@ pub(super) struct Errand {
     pub params: Object,
     /// `Mcp-Param-*`, for a stateless server.
     pub headers: Vec<(HeaderName, HeaderValue)>,
+    /// Whether it went with the headers of the stateless era, about which alone a server can complain.
+    pub sent_headers: bool,
     pub rounds: Rounds,
 }
 
 impl Errand {
     pub fn new(server: Arc<Server>, method: Method, params: Object) -> Self {
-        Self { server, method, params, headers: Vec::new(), rounds: Rounds::default() }
+        Self { server, method, params, headers: Vec::new(), sent_headers: false, rounds: Rounds::default() }
     }
 
     fn time_limit(&self) -> Duration {
@@ -70,9 +72,17 @@ impl Relay {
         caller.span.server(errand.server.name());
         errand.server = self.server_for(caller, &errand.server)?;
         let resumed = self.unpark(caller, errand)?;
+        if let Some(flight) = &resumed {
+            // A reload may have replaced the server while the call was parked.
+            errand.server = flight.lease.server.clone();
+        }
         let limit = errand.time_limit();
         let deadline = resumed.as_ref().map_or_else(|| Instant::now() + limit, |flight| flight.deadline);
         match timeout_at(deadline.into(), self.fly(caller, errand, resumed, deadline)).await {
+            Ok(Err(NoResult::Outage(mut outage))) => {
+                outage.may_have_run |= errand.rounds.has_asked();
+                Err(NoResult::Outage(outage))
+            }
             Ok(answer) => answer,
             Err(_) => {
                 let fault = Fault::Timeout { setting: "callTimeout", limit };
@@ -92,10 +102,13 @@ impl Relay {
         deadline: Instant,
     ) -> Answer {
         let mut may_retry = resumed.is_none();
+        // Held while the client answers a round, so that the server is not stopped for being idle.
+        let mut _between_rounds = None;
         loop {
             let launched = match resumed.take() {
                 Some(flight) => Ok(*flight),
                 None => {
+                    _between_rounds = None;
                     let lease = self.lease(caller, &errand.server).await?;
                     launch(caller, errand, lease, deadline)
                 }
@@ -126,7 +139,8 @@ impl Relay {
                         && !caller.is_stateless()
                         && translate::requires_input(&result) =>
                 {
-                    drop(flight);
+                    drop(flight.exchange);
+                    _between_rounds = Some(flight.lease);
                     Box::pin(self.answer_round(caller, errand, result)).await?;
                 }
                 Ok(result) => return Ok(self.translate_result(caller, errand, &flight, result)),
@@ -154,7 +168,7 @@ impl Relay {
             };
             match next {
                 Err(broken) => return Landing::Broken(broken),
-                Ok(Message::Response(response)) => return landing_of(response.outcome, flight),
+                Ok(Message::Response(response)) => return landing_of(response.outcome, &flight.lease),
                 Ok(Message::Notification(notification)) => {
                     self.pass_notification(caller, errand, flight, notification)
                 }
@@ -185,7 +199,7 @@ impl Relay {
             Method::Cancelled => return self.withdraw_question(&flight.lease.connection, notification),
             _ => true,
         };
-        if is_wanted {
+        if is_wanted && !self.tasks.is_anothers(&errand.server, &notification.params, &caller.client) {
             self.tasks.expose_related(&errand.server, &mut notification.params);
             caller.notify(&notification);
         }
@@ -216,17 +230,18 @@ fn launch(
     };
     let exchange = Exchange::start(connection, ask)?;
     errand.rounds.begin();
+    errand.sent_headers = revision.is_stateless() && connection.has_request_streams();
     Ok(Flight { exchange, lease, deadline, backlog: Vec::new() })
 }
 
-/// A server that no longer speaks the agreed revision has been replaced, and must be probed again.
-fn landing_of(outcome: Outcome, flight: &Flight) -> Landing {
-    match &outcome {
-        Err(refusal)
-            if error::code(refusal) == error::UNSUPPORTED_VERSION
-                && flight.lease.connection.has_request_streams() =>
+/// A server that no longer lists the agreed revision has been replaced, and must be probed again.
+fn landing_of(outcome: Outcome, Lease { connection, agreement, .. }: &Lease) -> Landing {
+    let refusal = outcome.as_ref().err().filter(|refusal| error::code(refusal) == error::UNSUPPORTED_VERSION);
+    match refusal.and_then(|refusal| refusal.object("data")?.read::<Vec<String>>("supported")) {
+        Some(offered)
+            if connection.has_request_streams()
+                && !offered.iter().any(|name| name == agreement.revision.as_str()) =>
         {
-            let offered = refusal.object("data").and_then(|data| data.read("supported")).unwrap_or_default();
             Landing::Broken(Broken { fault: Fault::Version { offered }, may_have_run: false })
         }
         _ => Landing::Answered(outcome),

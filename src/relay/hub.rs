@@ -120,18 +120,26 @@ impl Hub {
         self.state.lock().listeners.get_mut(&(client, None)).map(|listener| change(&mut listener.topics))
     }
 
-    /// Passes subscriptions on from servers that a reload replaces to their successors.
-    pub fn move_subscriptions(&self, servers: &[Arc<Server>]) {
-        for interest in
-            self.state.lock().listeners.values_mut().flat_map(|listener| listener.topics.values_mut())
-        {
-            let is_successor = |server: &&Arc<Server>| {
-                server.name() == interest.server.name()
-                    && !Arc::ptr_eq(&server.config, &interest.server.config)
-            };
-            if let Some(successor) = servers.iter().find(is_successor) {
-                *interest = successor.subscribe_later(interest.topic.clone());
-            }
+    /// Renews each subscription with what `successor` gives for it, if anything.
+    pub fn move_subscriptions(&self, successor: impl Fn(&Client, &Server) -> Option<Arc<Server>>) {
+        let mut held = Vec::new();
+        for (seat, listener) in &self.state.lock().listeners {
+            let topics = listener.topics.iter();
+            held.extend(topics.map(|(name, held)| {
+                (seat.clone(), listener.client.clone(), name.clone(), held.server.clone(), held.topic.clone())
+            }));
+        }
+        // Starting a successor tells the hub of it, so the lock is not held meanwhile.
+        for (seat, client, name, server, topic) in held {
+            let Some(successor) = successor(&client, &server) else { continue };
+            let renewed = successor.subscribe_later(topic);
+            successor.demand();
+            let _outdated = self
+                .state
+                .lock()
+                .listeners
+                .get_mut(&seat)
+                .map(|listener| listener.topics.insert(name, renewed));
         }
     }
 

@@ -110,7 +110,7 @@ impl Relay {
 
     /// Serves these servers from now on. Subscriptions pass to those that replace others.
     pub fn set_servers(&self, servers: Vec<Arc<Server>>) {
-        self.hub.move_subscriptions(&servers);
+        self.hub.move_subscriptions(|client, server| self.successor(client, server, &servers));
         self.copies.expect_for(&servers);
         *self.servers.write() = servers.into();
         self.indexes.lock().clear();

@@ -72,7 +72,8 @@ impl Relay {
         }
     }
 
-    fn asked(&self, server: &Server, connection: &Arc<Connection>, question: Request) {
+    /// Deals with a question that no call in flight accounts for.
+    pub(super) fn asked(&self, server: &Server, connection: &Arc<Connection>, question: Request) {
         let client = self
             .sole_client_of(server)
             .or_else(|| self.tasks.expose_related(server, &mut question.params.clone()));

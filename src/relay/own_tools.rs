@@ -55,7 +55,7 @@ impl Relay {
         if let Some(name) = names.iter().find(|name| !servers.iter().any(|server| server.name() == *name)) {
             return Err(self.no_such_server(name));
         }
-        let all = servers.iter().cloned().chain(self.copies.running());
+        let all = servers.iter().cloned().chain(self.copies.all());
         Ok(all.filter(|server| names.is_empty() || names.iter().any(|name| name == server.name())).collect())
     }
 

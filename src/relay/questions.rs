@@ -145,6 +145,10 @@ impl Relay {
             lease.connection.respond(&question.id, &Err(error::new(error::METHOD_NOT_FOUND, reason)));
             return None;
         }
+        if self.tasks.is_anothers(&lease.server, &question.params, &caller.client) {
+            self.asked(&lease.server, &lease.connection, question);
+            return None;
+        }
         if !caller.is_stateless() {
             self.release_questions(&caller.client);
             self.relay_question(
@@ -189,12 +193,9 @@ impl Relay {
             progress_token: meta.bytes(meta::PROGRESS_TOKEN),
             related_task: meta.bytes(meta::RELATED_TASK),
         };
-        // A question about a task is for the task's owner, whoever has a call in flight.
-        let owner = self.tasks.expose_related(server, &mut params).filter(|owner| owner.id != client.id);
-        let elsewhere = owner.as_ref().and_then(|owner| owner.standalone());
-        let client = owner.as_ref().unwrap_or(client);
+        self.tasks.expose_related(server, &mut params);
         self.note_elicitation(client, server, &params);
-        client.ask(server, &method, params, asker, elsewhere.as_deref().unwrap_or(stream));
+        client.ask(server, &method, params, asker, stream);
         self.context.changed.notify_waiters();
     }
 

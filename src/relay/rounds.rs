@@ -19,6 +19,7 @@ const MAX_ROUNDS: usize = 64;
 #[derive(Default)]
 pub(super) struct Rounds {
     count: usize,
+    has_asked: bool,
     /// The last progress that the client saw.
     progress: Option<f64>,
     /// What this round's progress is raised by. None until its first report.
@@ -28,6 +29,11 @@ pub(super) struct Rounds {
 impl Rounds {
     pub fn begin(&mut self) {
         (self.count, self.offset) = (self.count + 1, None);
+    }
+
+    /// Whether the server has worked on the call far enough to require input.
+    pub fn has_asked(&self) -> bool {
+        self.has_asked
     }
 
     pub fn has_begun(&self) -> bool {
@@ -72,6 +78,7 @@ impl Relay {
         result: Object,
     ) -> Result<(), NoResult> {
         caller.span.upstream_end(telemetry::Outcome::Ok);
+        errand.rounds.has_asked = true;
         if errand.rounds.count >= MAX_ROUNDS {
             let fault = Fault::invalid(
                 format!("the server still requires input after {MAX_ROUNDS} rounds"),

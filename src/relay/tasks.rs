@@ -20,7 +20,7 @@ use super::{
 use crate::{
     discovery::Server,
     upstream::Connection,
-    wire::{Id, Method, Notification, Object, json, meta},
+    wire::{Id, Method, Notification, Object, error, json, meta},
 };
 
 const TASK_ID: &str = "taskId";
@@ -91,7 +91,15 @@ impl TaskTable {
         self.tasks.lock().peek(&id)?.owner.as_ref()?.upgrade()
     }
 
-    /// The same for the task that a message's `_meta` relates it to.
+    /// Whether a message's `_meta` relates it to a task that is not `client`'s.
+    pub fn is_anothers(&self, server: &Server, holder: &Object, client: &Client) -> bool {
+        let related = holder.object(meta::META).and_then(|meta| meta.object(meta::RELATED_TASK));
+        let id = related.and_then(|related| Some(self.id_for(server, &related.str(TASK_ID)?)));
+        let owner = id.and_then(|id| self.tasks.lock().peek(&id)?.owner.clone());
+        owner.is_some_and(|owner| !std::ptr::eq(owner.as_ptr(), client))
+    }
+
+    /// [`expose_id`](Self::expose_id) for the task that a message's `_meta` relates it to.
     pub fn expose_related(&self, server: &Server, holder: &mut Object) -> Option<Arc<Client>> {
         let mut meta = holder.object(meta::META)?;
         let mut related = meta.object(meta::RELATED_TASK)?;
@@ -167,8 +175,10 @@ impl Relay {
             {
                 Ok(task) => tasks.push(task.to_bytes()),
                 // The server has let the task expire.
-                Err(NoResult::Error(_)) => drop(self.tasks.tasks.lock().pop(&id)),
-                Err(outage) => return Err(outage),
+                Err(NoResult::Error(refusal)) if error::code(&refusal) == error::INVALID_PARAMS => {
+                    drop(self.tasks.tasks.lock().pop(&id))
+                }
+                Err(other) => return Err(other),
             }
         }
         Ok(Object::default().with("tasks", json::array(tasks)))

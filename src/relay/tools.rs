@@ -92,7 +92,9 @@ impl Relay {
             match self.forward(caller, &mut errand).await {
                 // The tool's schema has changed since it was listed, and the server has run nothing.
                 Err(NoResult::Error(refusal))
-                    if error::code(&refusal) == error::HEADER_MISMATCH && !relisted =>
+                    if error::code(&refusal) == error::HEADER_MISMATCH
+                        && errand.sent_headers
+                        && !relisted =>
                 {
                     relisted = true;
                     tool.server.distrust(List::Tools);

@@ -5,9 +5,11 @@ use std::{net::SocketAddr, sync::Arc};
 use bytes::Bytes;
 use futures_util::future::{BoxFuture, join_all, ready};
 
+use memchr::memmem;
+
 use crate::{
     relay::{Arrival, Client, Outbox, Outgoing, Relay, Reply, Standing},
-    wire::{Malformed, Message, Method, Revision, Rope, error, header::Sent, json},
+    wire::{Malformed, Message, Method, Remains, Response, Revision, Rope, error, header::Sent, json},
 };
 
 const MAX_BATCH: usize = 1024;
@@ -35,8 +37,28 @@ impl Parcel {
                 Ok(Self::Batch(batch.iter().map(Message::parse).collect()))
             }
             Some(Ok(_)) => Err(invalid(format!("a batch must hold 1 to {MAX_BATCH} messages"))),
-            _ => Message::parse(text).map(Self::One),
+            _ => Message::parse(text).map(Self::One).or_else(|malformed| {
+                let answers = ["\"result\"", "\"error\""]
+                    .iter()
+                    .any(|key| memmem::find(text, key.as_bytes()).is_some());
+                if answers {
+                    Self::of_unusable(malformed, Remains::of(text, Some(text)))
+                } else {
+                    Err(malformed)
+                }
+            }),
         }
+    }
+
+    /// An unusable answer to a question becomes an error for the server that asked. Its id is one of
+    /// ours, so an error under it would be taken for the answer to some request of the client's.
+    pub fn of_unusable(malformed: Malformed, remains: Remains) -> Result<Self, Malformed> {
+        if remains.has_method || remains.id.is_none() {
+            return Err(malformed);
+        }
+        let refusal =
+            error::new(error::INTERNAL_ERROR, format!("the client's answer is unusable: {malformed}"));
+        Ok(Self::One(Message::Response(Response { id: remains.id, outcome: Err(refusal) })))
     }
 
     /// Hands the parcel to the relay. None if nothing in it gets a reply.

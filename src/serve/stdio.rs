@@ -19,7 +19,7 @@ use crate::{
     guard::ConnectionKey,
     relay::{Client, Outbox, Outgoing, Relay},
     tasks::{Tasks, until},
-    wire::{Id, Line, Lines, Malformed, json},
+    wire::{Line, Lines, Malformed, Remains},
 };
 
 /// With this much unread by the client, none of its requests is read either.
@@ -100,14 +100,21 @@ impl Front {
 
     async fn read(&self, mut input: impl AsyncRead + Unpin) -> io::Result<()> {
         let limit = self.relay.context.settings().limits.message_bytes;
-        let mut lines = Lines::new(limit);
+        let (mut lines, mut is_refused) = (Lines::new(limit), false);
         while input.read_buf(lines.buffer()).await? > 0 {
             while let Some(line) = lines.next_line() {
                 match line {
                     Line::Whole(line) => self.take(&line),
-                    Line::TooLong(start) => {
-                        let id = Id::salvage(&start).and_then(|id| Id::new(json::encode(&id)));
-                        Outgoing::from(Malformed { id, ..too_large(limit) }.response()).push(&self.outbox);
+                    Line::TooLong { start, end } => {
+                        let remains = Remains::of(&start, end.as_deref());
+                        let can_tell = remains.id.is_some() || end.is_some();
+                        if can_tell && !is_refused {
+                            self.deliver(Parcel::of_unusable(
+                                Malformed { id: remains.id.clone(), ..too_large(limit) },
+                                remains,
+                            ));
+                        }
+                        is_refused = can_tell && end.is_none();
                     }
                 }
             }
@@ -118,10 +125,13 @@ impl Front {
     }
 
     fn take(&self, line: &Bytes) {
-        if line.trim_ascii().is_empty() {
-            return;
+        if !line.trim_ascii().is_empty() {
+            self.deliver(Parcel::parse(line));
         }
-        let parcel = match Parcel::parse(line) {
+    }
+
+    fn deliver(&self, parcel: Result<Parcel, Malformed>) {
+        let parcel = match parcel {
             Ok(parcel) => parcel,
             Err(malformed) => return Outgoing::from(malformed.response()).push(&self.outbox),
         };
@@ -130,7 +140,9 @@ impl Front {
         {
             let outbox = self.outbox.clone();
             self.requests.spawn(async move {
-                pending.await.into_iter().for_each(|reply| reply.message.push(&outbox))
+                if let Some(reply) = pending.await {
+                    reply.message.push(&outbox);
+                }
             });
         }
     }

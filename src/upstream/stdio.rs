@@ -20,13 +20,13 @@ use super::{
 use crate::{
     config::Launch,
     tasks::{Queue, Tasks},
-    wire::{Id, Line, Lines, Message, Response, Rope},
+    wire::{Id, Line, Lines, Message, Remains, Response, Rope},
 };
 
 /// How long the pipes may stay open after the exit, held by a grandchild, before the exit is reported.
 const LAST_WORDS: Duration = Duration::from_millis(200);
-/// How long the exit may follow the end of stdout.
-const EXIT_AFTER_STDOUT: Duration = Duration::from_secs(1);
+/// How long the exit may follow the end of stdin or stdout.
+const EXIT_AFTER_PIPE: Duration = Duration::from_secs(1);
 /// How far past the size limit a line may run before it counts as endless.
 const ENDLESS: usize = 64 << 20;
 const WRITE_BATCH: usize = 64 * 1024;
@@ -63,7 +63,7 @@ impl Stdio {
         let pipes = Tasks::default();
         let (stdout_open, stdout_ended) = oneshot::channel::<()>();
         let (stderr_open, stderr_ended) = oneshot::channel::<()>();
-        pipes.spawn(write(stdin, stdio.outgoing.clone()));
+        pipes.spawn(write(stdin, stdio.outgoing.clone(), board.clone()));
         pipes.spawn(read(stdout, board.clone(), output.clone(), limit, stdout_open));
         pipes.spawn(drain(stderr, output.clone(), stderr_open));
         let board = board.clone();
@@ -112,7 +112,7 @@ async fn watch(
 ) -> Fault {
     let (exit, stdout) = tokio::select! {
         exit = process.wait() => (Ok(exit), Some(stdout)),
-        _ = &mut stdout => (timeout(EXIT_AFTER_STDOUT, process.wait()).await, None),
+        _ = &mut stdout => (timeout(EXIT_AFTER_PIPE, process.wait()).await, None),
     };
     let pipes_ended = async {
         if let Some(stdout) = stdout {
@@ -128,7 +128,7 @@ async fn watch(
     }
 }
 
-async fn write(mut stdin: ChildStdin, outgoing: Arc<Queue<Rope>>) {
+async fn write(mut stdin: ChildStdin, outgoing: Arc<Queue<Rope>>, board: Arc<Switchboard>) {
     while let Some(mut lines) = outgoing.pop().await {
         while lines.remaining() < WRITE_BATCH
             && let Some(line) = outgoing.try_pop()
@@ -136,8 +136,13 @@ async fn write(mut stdin: ChildStdin, outgoing: Arc<Queue<Rope>>) {
             lines.append(&line);
         }
         if let Err(error) = stdin.write_all_buf(&mut lines).await {
-            // The exit that follows, or the deadline, is the better reason to give.
-            return tracing::debug!("a server's stdin cannot be written: {error}");
+            // An exit that follows is the better reason to give.
+            if timeout(EXIT_AFTER_PIPE + 2 * LAST_WORDS, board.closed()).await.is_err() {
+                board.close(Fault::Closed(format!(
+                    "the process closed its stdin and went on running: {error}"
+                )));
+            }
+            return;
         }
     }
 }
@@ -151,7 +156,7 @@ async fn read(
 ) {
     let mut lines = Lines::new(limit);
     let mut since_line = 0;
-    let mut spoke = false;
+    let (mut spoke, mut is_rejected) = (false, false);
     while let Ok(count @ 1..) = stdout.read_buf(lines.buffer()).await {
         if !spoke && lines.unfinished().starts_with("\u{feff}".as_bytes()) {
             board.warn("starts its output with a byte order mark".into());
@@ -160,7 +165,14 @@ async fn read(
         while let Some(line) = lines.next_line() {
             since_line = 0;
             match line {
-                Line::TooLong(start) => drop(board.reject(&start, None, Fault::TooLarge { limit })),
+                Line::TooLong { start, end } => {
+                    let remains = Remains::of(&start, end.as_deref());
+                    // Where it matters whose the line is, its end may still tell.
+                    let can_tell = remains.id.is_some() || end.is_some() || !board.has_several_calls();
+                    is_rejected =
+                        is_rejected || (can_tell && board.reject(&remains, Fault::TooLarge { limit }));
+                    is_rejected &= end.is_none();
+                }
                 Line::Whole(line) if line.trim_ascii().is_empty() => {}
                 Line::Whole(line) => match board.receive(line) {
                     Ok(()) => spoke = true,

@@ -5,6 +5,8 @@ use bytes::{Buf, Bytes, BytesMut};
 use super::buffer;
 
 const READ_SIZE: usize = 16 * 1024;
+/// How much of each end of an overlong line is kept.
+const KEPT: usize = 1024;
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// A line, without its end.
@@ -12,8 +14,8 @@ const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 pub enum Line {
     /// All of it.
     Whole(Bytes),
-    /// The start of one past the limit, given as soon as that is known. The rest is skipped.
-    TooLong(Bytes),
+    /// One past the limit, whose middle is skipped. If its end has yet to come, it is given again then.
+    TooLong { start: Bytes, end: Option<Bytes> },
 }
 
 /// A buffer that gives out the lines in it.
@@ -23,7 +25,8 @@ pub struct Lines {
     /// How much of the buffer is known to hold no line end.
     searched: usize,
     limit: usize,
-    skipping: bool,
+    /// The start of the line that is being skipped.
+    skipping: Option<Bytes>,
     /// Event streams may end a line with a carriage return alone.
     lone_returns: bool,
     after_return: bool,
@@ -36,7 +39,7 @@ impl Lines {
             buffer: BytesMut::new(),
             searched: 0,
             limit,
-            skipping: false,
+            skipping: None,
             lone_returns: false,
             after_return: false,
         }
@@ -67,36 +70,46 @@ impl Lines {
 
     /// The next line, if the buffer holds one.
     pub fn next_line(&mut self) -> Option<Line> {
-        loop {
-            if !self.buffer.is_empty() && std::mem::take(&mut self.after_return) && self.buffer[0] == b'\n' {
-                self.buffer.advance(1);
-            }
-            let other_end = if self.lone_returns { b'\r' } else { b'\n' };
-            let Some(found) = memchr::memchr2(b'\n', other_end, &self.buffer[self.searched..]) else {
-                return self.without_end();
-            };
-            let end = std::mem::take(&mut self.searched) + found;
-            self.after_return = self.buffer[end] == b'\r';
-            let line = self.buffer.split_to(end + 1).freeze();
-            if line.len() > 16 * READ_SIZE {
-                // Otherwise the long line's memory would stay for as long as the stream does.
-                self.buffer = BytesMut::from(&self.buffer[..]);
-            }
-            if !std::mem::take(&mut self.skipping) {
-                return Some(if end > self.limit { Line::TooLong(line) } else { Line::Whole(trim(line)) });
-            }
+        if !self.buffer.is_empty() && std::mem::take(&mut self.after_return) && self.buffer[0] == b'\n' {
+            self.buffer.advance(1);
         }
+        let other_end = if self.lone_returns { b'\r' } else { b'\n' };
+        let Some(found) = memchr::memchr2(b'\n', other_end, &self.buffer[self.searched..]) else {
+            return self.without_end();
+        };
+        let end = std::mem::take(&mut self.searched) + found;
+        self.after_return = self.buffer[end] == b'\r';
+        let line = self.buffer.split_to(end + 1).freeze();
+        if line.len() > 16 * READ_SIZE {
+            // Otherwise the long line's memory would stay for as long as the stream does.
+            self.buffer = BytesMut::from(&self.buffer[..]);
+        }
+        let start = self.skipping.take().or_else(|| (end > self.limit).then(|| head(&line)));
+        Some(match start {
+            Some(start) => Line::TooLong { start, end: Some(Bytes::copy_from_slice(tail(&line))) },
+            None => Line::Whole(trim(line)),
+        })
     }
 
     fn without_end(&mut self) -> Option<Line> {
-        self.searched = self.buffer.len();
-        if !self.skipping && self.buffer.len() <= self.limit {
-            return None;
+        let is_news = self.skipping.is_none() && self.buffer.len() > self.limit;
+        if is_news {
+            self.skipping = Some(head(&self.buffer));
         }
-        self.searched = 0;
-        let start = std::mem::take(&mut self.buffer).freeze();
-        (!std::mem::replace(&mut self.skipping, true)).then_some(Line::TooLong(start))
+        if self.skipping.is_some() {
+            self.buffer = BytesMut::from(tail(&self.buffer));
+        }
+        self.searched = self.buffer.len();
+        self.skipping.clone().filter(|_| is_news).map(|start| Line::TooLong { start, end: None })
     }
+}
+
+fn head(line: &[u8]) -> Bytes {
+    Bytes::copy_from_slice(&line[..line.len().min(KEPT)])
+}
+
+fn tail(line: &[u8]) -> &[u8] {
+    &line[line.len().saturating_sub(KEPT)..]
 }
 
 fn trim(mut line: Bytes) -> Bytes {
@@ -112,15 +125,18 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_endless_line_is_reported_once_and_not_kept() {
+    fn an_endless_line_is_reported_at_once_and_not_kept() {
         let mut lines = Lines::new(4);
         lines.push(b"\xEF\xBB\xBF\nab\r\nabcde");
         assert_eq!(lines.next_line(), Some(Line::Whole("".into())));
         assert_eq!(lines.next_line(), Some(Line::Whole("ab".into())));
-        assert_eq!(lines.next_line(), Some(Line::TooLong("abcde".into())));
-        lines.push(b"fghijk");
-        assert_eq!((lines.next_line(), lines.unfinished()), (None, &b""[..]));
-        lines.push(b"l\nok\n");
+        assert_eq!(lines.next_line(), Some(Line::TooLong { start: "abcde".into(), end: None }));
+        lines.push(&[b'x'; 10 * KEPT]);
+        assert_eq!((lines.next_line(), lines.unfinished().len()), (None, KEPT));
+        lines.push(b"z\nok\n");
+        assert!(
+            matches!(lines.next_line(), Some(Line::TooLong { end: Some(end), .. }) if end.ends_with(b"xz\n"))
+        );
         assert_eq!(lines.next_line(), Some(Line::Whole("ok".into())));
     }
 }

@@ -3,7 +3,6 @@
 use std::{borrow::Cow, fmt};
 
 use bytes::Bytes;
-use memchr::memmem;
 
 use super::{
     Method, Object, Rope, error,
@@ -242,21 +241,6 @@ impl Id {
         let text = str::from_utf8(&self.0).ok()?.trim_matches('"');
         text.strip_suffix(".0").unwrap_or(text).parse().ok()
     }
-
-    /// Our id in a text that does not parse, where it stands before the payload or last of all.
-    pub fn salvage(text: &[u8]) -> Option<u64> {
-        const KEY: &[u8] = b"\"id\"";
-        let after_key = |at: usize| {
-            let value = text[at + KEY.len()..].trim_ascii_start().strip_prefix(b":")?.trim_ascii_start();
-            let (digits, rest) = value.split_at(value.iter().position(|byte| !byte.is_ascii_digit())?);
-            Some((str::from_utf8(digits).ok()?.parse().ok()?, rest))
-        };
-        let payload = memchr::memchr2_iter(b'{', b'[', text).nth(1).unwrap_or(text.len());
-        let first = memmem::find(&text[..payload], KEY).and_then(after_key);
-        let is_last = |rest: &[u8]| rest.iter().filter(|byte| matches!(byte, b'}' | b']')).count() == 1;
-        let last = || memmem::rfind(text, KEY).and_then(after_key).filter(|(_, rest)| is_last(rest));
-        first.or_else(last).map(|(id, _)| id)
-    }
 }
 
 impl fmt::Debug for Id {
@@ -291,12 +275,5 @@ mod tests {
         -32600 Some(2) not a JSON-RPC message: "method" stands twice
         -32600 Some(3) not a JSON-RPC message: "params" is not an object
         "#);
-    }
-
-    #[test]
-    fn only_the_envelopes_id_is_salvaged() {
-        assert_eq!(Id::salvage(br#"{"jsonrpc":"2.0","id": 7,"result":{"id":1,"x":NaN}}"#), Some(7));
-        assert_eq!(Id::salvage(br#"{"result":{"id":1,"x":NaN},"id":7,"jsonrpc":"2.0"}"#), Some(7));
-        assert_eq!(Id::salvage(br#"{"result":{"x":NaN,"id":1}}"#), None);
     }
 }

@@ -108,11 +108,12 @@ impl Driver {
                 // Actions come first, so that no step reports on a connection that the machine has left.
                 biased;
                 () = server.work.notified() => {}
-                Some(message) = if_any(connection.as_deref().map(Connection::unsolicited)) => self.hear(message),
                 Some(step) = self.steps.next() => self.take(step.unwrap_or(Step::Done)),
                 Some(()) = self.closing.next() => {}
                 Some(()) = self.storing.next() => {}
                 () = if_any(deadline.map(|deadline| sleep_until(deadline.into()))) => server.tell(Input::Tick),
+                // Last, so that a flood of these starves nothing.
+                Some(message) = if_any(connection.as_deref().map(Connection::unsolicited)) => self.hear(message),
             }
             tokio::task::consume_budget().await;
         }

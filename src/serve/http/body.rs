@@ -72,11 +72,11 @@ impl Exchange {
 }
 
 impl Drop for Exchange {
-    /// In a session only a notification cancels, so its request goes on without the connection.
+    /// In a session only a notification cancels, so its request goes on until the session expires.
     fn drop(&mut self) {
-        if let Some((pending, session)) = self.pending.take().zip(self.session.take()) {
+        if let Some(pending) = self.pending.take().filter(|_| self.session.is_some()) {
             self.stream.close();
-            self.front.orphans.spawn(async move { drop((pending.await, session)) });
+            self.front.orphans.spawn(async move { drop(pending.await) });
         }
     }
 }

@@ -4,6 +4,7 @@ mod body;
 mod endpoint;
 mod pool;
 mod replies;
+mod resumption;
 mod send;
 mod streams;
 

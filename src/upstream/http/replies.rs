@@ -11,7 +11,7 @@ use bytes::{Buf, Bytes, BytesMut};
 use futures_util::future::BoxFuture;
 use http::{HeaderValue, header};
 
-use super::{Answer, Http, Posted};
+use super::{Answer, Http, Posted, resumption::Resumption};
 use crate::{
     upstream::{Broken, Fault},
     wire::{
@@ -20,15 +20,14 @@ use crate::{
     },
 };
 
-/// The wait before a stream is resumed, where the server names none.
-pub(super) const USUAL_RETRY: Duration = Duration::from_secs(1);
-
 pub(in crate::upstream) struct Replies {
     http: Arc<Http>,
     answer: Answer,
     framing: Framing,
     batch: std::vec::IntoIter<Bytes>,
     ended: bool,
+    /// Where the streams before this one left off.
+    resumption: Option<Box<Resumption>>,
 }
 
 enum Framing {
@@ -41,7 +40,14 @@ enum Framing {
 
 impl Replies {
     pub(super) fn new(http: Arc<Http>, answer: Answer) -> Self {
-        Self { http, answer, framing: Framing::Unknown, batch: Vec::new().into_iter(), ended: false }
+        Self {
+            http,
+            answer,
+            framing: Framing::Unknown,
+            batch: Vec::new().into_iter(),
+            ended: false,
+            resumption: None,
+        }
     }
 
     /// The text of the next message, or none at the end.
@@ -213,20 +219,21 @@ impl Replies {
 
     /// Picks up a stream that a handshake-era server closed after giving an event an id.
     pub fn resume(
-        &self,
+        &mut self,
         ended: &Fault,
         revision: Option<Revision>,
     ) -> Option<BoxFuture<'static, Result<Posted, Broken>>> {
-        let (last_id, retry) = self.position();
-        let last_id = last_id
-            .filter(|_| matches!(ended, Fault::Closed(_)) && !revision.is_some_and(Revision::is_stateless))?;
+        let mut resumption = self.resumption.take().unwrap_or_default();
+        let pause = resumption.after(self);
+        let is_resumable = matches!(ended, Fault::Closed(_)) && !revision.is_some_and(Revision::is_stateless);
+        let last_id = resumption.last_id.clone().filter(|_| is_resumable && resumption.may_bring_more())?;
         let (http, ended) = (self.http.clone(), ended.clone());
         Some(Box::pin(async move {
-            if let Some(retry) = retry {
-                tokio::time::sleep(retry).await;
-            }
+            tokio::time::sleep(pause).await;
             match http.get(revision, Some(last_id)).await {
-                Ok(replies) => Ok(Posted::Replies(Box::new(replies))),
+                Ok(replies) => {
+                    Ok(Posted::Replies(Box::new(Self { resumption: Some(resumption), ..replies })))
+                }
                 Err(Fault::Status(_)) => Err(Broken::sent(ended)),
                 Err(fault) => Err(Broken::sent(fault)),
             }

@@ -12,6 +12,13 @@ use crate::{
 };
 
 const MAX_REDIRECTS: usize = 3;
+const SESSION_GONE: [&str; 5] = [
+    "session not found",
+    "valid session",
+    "unknown session",
+    "session expired",
+    "session has been terminated",
+];
 
 /// An HTTP request, kept whole so that it can be sent again.
 pub(super) struct Outgoing {
@@ -60,7 +67,10 @@ impl Http {
             match refusal.status {
                 status if status.is_redirection() => {
                     let next = endpoint.follow(&refusal).filter(|_| redirects < MAX_REDIRECTS);
-                    endpoint = Arc::new(next.ok_or(Broken::unsent(Fault::Redirect(refusal)))?);
+                    // These two also follow a POST that was carried out.
+                    let may_have_run = matches!(status, StatusCode::FOUND | StatusCode::SEE_OTHER);
+                    endpoint =
+                        Arc::new(next.ok_or(Broken { fault: Fault::Redirect(refusal), may_have_run })?);
                     redirects += 1;
                 }
                 StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN if !renewed => {
@@ -129,18 +139,23 @@ impl Http {
         })
     }
 
-    /// The specification says 404. Servers built on the TypeScript SDK's examples say 400 and name the session.
+    /// The specification says 404, and servers built on the TypeScript SDK's examples say 400. Since a
+    /// call is sent again on this verdict, an error that a handler may have given must say so in words.
     fn lost_session(&self, answer: &HttpAnswer) -> bool {
-        let names_session = || answer.body.windows(7).any(|word| word.eq_ignore_ascii_case(b"session"));
-        let is_unknown_method = || {
-            answer
-                .rpc_error()
-                .is_some_and(|(_, error)| wire::error::code(&error) == wire::error::METHOD_NOT_FOUND)
-        };
+        let is_for_the_request =
+            answer.rpc_error().is_some_and(|(id, _)| id.is_some_and(|id| id.minted().is_some()));
+        let body = String::from_utf8_lossy(&answer.body).to_lowercase();
+        let says_so = || SESSION_GONE.iter().any(|words| body.contains(words));
         (self.has_session() || self.is_sse())
             && match answer.status {
-                StatusCode::NOT_FOUND => !is_unknown_method(),
-                StatusCode::BAD_REQUEST => names_session(),
+                StatusCode::NOT_FOUND => !is_for_the_request || says_so(),
+                StatusCode::BAD_REQUEST => {
+                    if is_for_the_request {
+                        says_so()
+                    } else {
+                        body.contains("session")
+                    }
+                }
                 _ => false,
             }
     }

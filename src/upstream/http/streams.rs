@@ -1,10 +1,6 @@
 //! The GET streams that all of a session's requests share.
 
-use std::{
-    future::poll_fn,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{future::poll_fn, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderName, HeaderValue, Method, header};
@@ -13,7 +9,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Http, Outgoing, Replies, replies::USUAL_RETRY};
+use super::{Http, Outgoing, Replies, resumption::Resumption};
 use crate::{
     upstream::Fault,
     wire::{self, Revision, Rope},
@@ -21,7 +17,6 @@ use crate::{
 
 /// Some servers send no head until they have an event, so opening waits no longer than this.
 const HEAD_WAIT: Duration = Duration::from_millis(200);
-const LONGEST_RETRY: Duration = Duration::from_secs(60);
 
 impl Http {
     pub(super) async fn get(
@@ -76,29 +71,26 @@ impl Http {
     }
 
     async fn keep_standalone(self: &Arc<Self>, first: Replies, revision: Option<Revision>) {
-        let (mut stream, mut last_id, mut pause) = (Ok(first), None, Duration::ZERO);
+        let (mut stream, mut resumption) = (Ok(first), Resumption::default());
         loop {
-            let (opened, mut asked_pause) = (Instant::now(), None);
-            match &mut stream {
+            let pause = match &mut stream {
                 Ok(replies) => {
                     if let Err(fault @ Fault::NotMcp(_)) = self.relay(replies).await {
                         return tracing::debug!("the server's answer to GET is no stream: {fault:?}");
                     }
-                    let position = replies.position();
-                    (last_id, asked_pause) = (position.0.or(last_id), position.1);
+                    resumption.after(replies)
                 }
                 // The stream worked before, so this is the first sign that the server has gone.
                 Err(fault @ (Fault::Dial(_) | Fault::SessionLost(_))) => {
                     return self.board.close(fault.clone());
                 }
-                Err(_) => last_id = None,
-            }
-            if opened.elapsed() > USUAL_RETRY {
-                pause = Duration::ZERO;
-            }
-            sleep(asked_pause.unwrap_or_default().max(pause)).await;
-            pause = (pause * 2).clamp(USUAL_RETRY / 10, LONGEST_RETRY);
-            stream = self.get(revision, last_id.clone()).await;
+                Err(_) => {
+                    resumption.last_id = None;
+                    resumption.next_pause()
+                }
+            };
+            sleep(pause).await;
+            stream = self.get(revision, resumption.last_id.clone()).await;
         }
     }
 

@@ -17,8 +17,10 @@ use self::state::{Slot, State, cost};
 use super::{Fault, Purpose};
 use crate::{
     tasks::{Queue, until},
-    wire::{Id, Message, Method, Object, Request, error, json},
+    wire::{Id, Message, Method, Object, Remains, Request, error, json},
 };
+
+const MAX_UNREAD_QUESTIONS: usize = 16;
 
 /// The open requests of one connection.
 #[derive(Default)]
@@ -87,27 +89,38 @@ impl Switchboard {
                 .filter(|element| element.starts_with(b"{"))
                 .try_for_each(|one| self.receive(one));
         }
-        let id = malformed.id.as_ref().and_then(Id::minted);
-        if !text.trim_ascii_start().starts_with(b"{")
-            || !self.reject(&text, id, Fault::invalid(&malformed, &text))
-        {
+        if !text.trim_ascii_start().starts_with(b"{") {
             return Err(text);
         }
-        Ok(())
+        let remains = Remains::of(&text, Some(&text));
+        let remains = Remains { id: malformed.id.clone().or(remains.id), ..remains };
+        if self.reject(&remains, Fault::invalid(&malformed, &text)) { Ok(()) } else { Err(text) }
     }
 
-    /// Fails the request that the unusable `text` answers. False if the text is no answer.
-    pub fn reject(&self, text: &[u8], id: Option<u64>, fault: Fault) -> bool {
-        let find = |word: &str| memchr::memmem::find(text, word.as_bytes()).unwrap_or(usize::MAX);
-        if find("\"method\"") < find("\"result\"").min(find("\"error\"")) {
-            return false;
-        }
+    /// Fails the request that an unusable message answers, or asks a question for. False if there is none.
+    pub fn reject(&self, remains: &Remains, fault: Fault) -> bool {
         let mut state = self.state.lock();
-        match id.or_else(|| Id::salvage(text)) {
+        let request = match (remains.has_method, &remains.id) {
+            (true, question) => question.as_ref().and_then(|_| state.sole_caller()),
+            (false, id) => id.as_ref().and_then(Id::minted),
+        };
+        match request {
             Some(id) => state.answer(id, Err(fault)),
+            None if remains.has_method => return false,
             None => state.blame(fault),
         }
         true
+    }
+
+    /// Whether more than one call waits for its answer.
+    pub fn has_several_calls(&self) -> bool {
+        let state = self.state.lock();
+        state
+            .slots
+            .values()
+            .filter(|slot| !slot.answered && matches!(slot.purpose, Purpose::Call { .. }))
+            .nth(1)
+            .is_some()
     }
 
     /// From here on notifications are sent, and an answer to no request may be an answer to one of them.
@@ -155,6 +168,12 @@ impl Switchboard {
         };
         match recipient.and_then(|id| state.slots.get_mut(&id)).filter(|slot| !slot.answered) {
             Some(slot) if slot.bytes < Queue::<()>::USUAL_BUDGET => slot.put(Ok(message)),
+            // The server waits for an answer, so a question goes past the budget, though not without end.
+            Some(slot)
+                if matches!(message, Message::Request(_)) && slot.questions() < MAX_UNREAD_QUESTIONS =>
+            {
+                slot.put(Ok(message))
+            }
             Some(_) => {
                 state.warn("sent notifications faster than a client read them; some were dropped".into())
             }

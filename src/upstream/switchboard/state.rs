@@ -148,6 +148,10 @@ impl State {
 }
 
 impl Slot {
+    pub fn questions(&self) -> usize {
+        self.inbox.iter().filter(|item| matches!(item, Ok(Message::Request(_)))).count()
+    }
+
     pub fn put(&mut self, item: Result<Message, Fault>) {
         self.bytes += cost(&item);
         self.inbox.reserve_exact(usize::from(self.inbox.capacity() == 0));
