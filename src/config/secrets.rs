@@ -9,6 +9,10 @@ use crate::report::redact::{looks_secret, register_secret};
 /// Desktops set `DESKTOP_SESSION=ubuntu` and its like. A session's key is longer than this.
 const LONGEST_SESSION_NAME: usize = 20;
 
+const SHORTEST_OPAQUE: usize = 12;
+/// Values under such names look opaque too, and are evidence.
+const NAMES_OF_SETTINGS: &[&str] = &["model", "region", "version", "host", "name", "project"];
+
 const EVERY_FORM: &[Form] = &[
     Form::Editor,
     Form::Braced,
@@ -35,6 +39,20 @@ pub fn note(name: &str, value: &str) {
         _ if is_placeholder(credentials) => {}
         _ if looks_secret(name, value) => register_secret(value),
         _ => {}
+    }
+}
+
+/// [`note`] for a value that the user put into an entry, where an opaque one is a secret under any name.
+pub fn note_own(name: &str, value: &str) {
+    note(name, value);
+    let has = |kind: fn(&char) -> bool| value.chars().any(|letter| kind(&letter));
+    let is_opaque = value.len() >= SHORTEST_OPAQUE
+        && has(char::is_ascii_digit)
+        && has(char::is_ascii_alphabetic)
+        && !value.contains([' ', '/', '\\', '.', ',', ':', '{']);
+    let name = name.to_ascii_lowercase();
+    if is_opaque && !is_placeholder(value) && !NAMES_OF_SETTINGS.iter().any(|word| name.contains(word)) {
+        register_secret(value);
     }
 }
 

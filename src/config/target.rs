@@ -126,7 +126,7 @@ impl<'a> Resolver<'a> {
             if name.is_empty() || name.contains(['=', '\0']) {
                 return Err(Problem::Invalid("a name in \"env\" is empty or holds \"=\"".to_owned()));
             }
-            secrets::note(name, value);
+            secrets::note_own(name, value);
             let (name, mut value) = (env_name(name), OsString::from(value));
             if let Some(inherited) = env.get(&name).filter(|_| self.dialect.appends_path && name == "PATH") {
                 value = env::join_paths(env::split_paths(inherited).chain(env::split_paths(&value)))
@@ -257,7 +257,7 @@ impl<'a> Resolver<'a> {
 }
 
 fn add_header(headers: &mut HeaderMap, name: &str, value: &str) -> Result<(), Problem> {
-    secrets::note(name, value);
+    secrets::note_own(name, value);
     let invalid = |what: &str| Problem::Invalid(format!("the header \"{name}\" {what}"));
     let parsed =
         HeaderName::try_from(name.trim()).map_err(|_| invalid("has a name that HTTP does not allow"))?;

@@ -184,7 +184,7 @@ impl Reference<'_> {
             }
         };
         if let Some(value) = &value {
-            secrets::note(self.name, value);
+            secrets::note_own(self.name, value);
         }
         Ok(value)
     }

@@ -3,25 +3,27 @@
 use std::{
     fs::{self, File},
     io,
+    ops::Range,
     path::{Path, PathBuf},
     sync::{Arc, Once},
     time::{Duration, SystemTime},
 };
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::task::spawn_blocking;
 
 use super::{Agreement, Audience, Declared, List, Listing, Mode, Offer, Server, offer::Rules};
 use crate::{
     config::Target,
-    report::redact::{holds_secret, looks_secret},
+    report::redact::{known_secrets, looks_secret},
     state,
-    upstream::auth::Login,
+    upstream::{auth::Login, process},
     wire::{Object, json},
 };
 
-const VERSION: &str = "1";
+const VERSION: u32 = 1;
 /// Each edit of an entry leaves a file behind, which goes once it has had no use for this long.
 const UNUSED_FOR: Duration = Duration::from_secs(30 * 24 * 3600);
 
@@ -36,33 +38,51 @@ pub(super) async fn keep(server: Arc<Server>, offer: Option<Offer>) {
 }
 
 /// Where one server's offer is kept. A file that cannot be read or written only costs time.
-pub(super) struct Cache(PathBuf);
+pub(super) struct Cache {
+    file: PathBuf,
+    /// All that could change what the server lists, secrets included.
+    identity: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    version: u32,
+    checksum: String,
+    offer: Vec<Piece>,
+}
+
+/// A part of the offer's JSON. A weak password can be an ordinary word of a description.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Piece {
+    Text(String),
+    /// Where a secret stands in the identity, which is not stored.
+    Secret(Range<usize>),
+}
 
 impl Cache {
-    /// The file for all that could change what the server lists. Its name gives none of that away.
+    /// The file's name is a hash of the identity, and gives none of it away.
     pub fn of(server: &Server, declared: &Declared) -> Option<Self> {
         let is_cached =
             server.context.mode == Mode::Serve && !matches!(server.audience, Audience::Copy { .. });
         let state = server.context.state.as_ref().filter(|_| is_cached)?;
         let identity = match server.config.target.as_ref().ok()? {
             Target::Process(launch) => {
-                // The rest of an inherited environment changes with every shell.
-                let matters = |name: &str, value: &str| {
-                    name == "PATH"
-                        || launch.own_env.iter().any(|own| own == name)
-                        || looks_secret(name, value)
-                };
-                let env: Vec<_> = launch
-                    .env
-                    .iter()
-                    .filter(|(name, value)| matters(&name.to_string_lossy(), &value.to_string_lossy()))
-                    .collect();
+                // The rest of an inherited environment, PATH too, changes with every shell.
+                let matters =
+                    |name: &str| launch.own_env.iter().any(|own| own == name) || names_a_credential(name);
+                let env: Vec<_> =
+                    launch.env.iter().filter(|(name, _)| matters(&name.to_string_lossy())).collect();
                 let cwd = std::env::current_dir().ok()?.join(launch.cwd.as_deref().unwrap_or("".as_ref()));
-                format!("{:?}", (&launch.command, &launch.args, env, cwd))
+                let program = process::resolve(launch).and_then(fs::canonicalize).ok();
+                format!("{:?}", (program, &launch.command, &launch.args, env, cwd))
             }
             Target::Remote(remote) => {
-                let headers: Vec<_> =
-                    remote.headers.iter().map(|(name, value)| (name, value.as_bytes())).collect();
+                let headers: Vec<_> = remote
+                    .headers
+                    .iter()
+                    .map(|(name, value)| (name, String::from_utf8_lossy(value.as_bytes())))
+                    .collect();
                 format!(
                     "{:?}",
                     (remote.url.as_str(), headers, &remote.oauth, Login::new(remote, Some(state)).identity())
@@ -70,20 +90,23 @@ impl Cache {
             }
         };
         let options = &server.config.options;
-        let key = Sha256::digest(format!(
-            "{:?}",
-            (identity, options.protocol, &options.tools, &declared.capabilities)
-        ));
-        let name: String = key.iter().take(16).map(|byte| format!("{byte:02x}")).collect();
-        Some(Self(state.join("catalogs").join(name).with_extension("json")))
+        let identity = format!("{identity} {:?}", (options.protocol, &options.tools, &declared.capabilities));
+        let name: String =
+            Sha256::digest(&identity).iter().take(16).map(|byte| format!("{byte:02x}")).collect();
+        Some(Self { file: state.join("catalogs").join(name).with_extension("json"), identity })
     }
 
     pub fn read(&self, server: &Server) -> Option<Offer> {
-        let stored = Object::parse(&fs::read(&self.0).ok()?.into()).ok()?;
-        let content = stored.object("offer").filter(|_| stored.get("version") == Some(VERSION.as_bytes()))?;
-        if stored.bytes("checksum")? != checksum(content.original()) {
+        let stored: Stored = serde_json::from_slice(&fs::read(&self.file).ok()?).ok()?;
+        let pieces = stored.offer.iter().map(|piece| match piece {
+            Piece::Text(text) => Some(text.as_str()),
+            Piece::Secret(place) => self.identity.get(place.clone()),
+        });
+        let content: String = pieces.collect::<Option<_>>()?;
+        if stored.version != VERSION || stored.checksum != checksum(&content) {
             return None;
         }
+        let content = Object::parse(&content.into()).ok()?;
         let agreement = Agreement::new(content.str("revision")?.parse().ok()?, content.object("handshake")?);
         let mut offer = Offer::default();
         offer.agreement = Some(Arc::new(agreement));
@@ -95,22 +118,41 @@ impl Cache {
     }
 
     fn store(&self, offer: Option<&Offer>) -> io::Result<()> {
-        let Some(content) = offer.and_then(encode).filter(|content| !holds_secret(content)) else {
-            return fs::remove_file(&self.0)
-                .or_else(|error| if self.0.exists() { Err(error) } else { Ok(()) });
+        let Some(stored) = offer
+            .and_then(encode)
+            .and_then(|content| self.without_secrets(&String::from_utf8_lossy(&content)))
+        else {
+            return fs::remove_file(&self.file)
+                .or_else(|error| if self.file.exists() { Err(error) } else { Ok(()) });
         };
-        let stored = Object::default()
-            .with("version", VERSION)
-            .with("checksum", checksum(&content))
-            .with("offer", content)
-            .to_bytes();
-        if fs::read(&self.0).is_ok_and(|kept| kept == stored) {
-            return File::options().write(true).open(&self.0)?.set_modified(SystemTime::now());
+        let stored = json::encode(&stored);
+        if fs::read(&self.file).is_ok_and(|kept| kept == stored) {
+            return File::options().write(true).open(&self.file)?.set_modified(SystemTime::now());
         }
         static PRUNED: Once = Once::new();
-        PRUNED.call_once(|| prune(&self.0.with_file_name("")));
-        state::write_atomically(&self.0, &stored)
+        PRUNED.call_once(|| prune(&self.file.with_file_name("")));
+        state::write_atomically(&self.file, &stored)
     }
+
+    /// None if the content holds a secret that the next start could not put back.
+    fn without_secrets(&self, content: &str) -> Option<Stored> {
+        let (mut offer, mut done) = (Vec::new(), 0);
+        for secret in known_secrets(content) {
+            let start = self.identity.find(&content[secret.clone()])?;
+            offer.extend([
+                Piece::Text(content[done..secret.start].into()),
+                Piece::Secret(start..start + secret.len()),
+            ]);
+            done = secret.end;
+        }
+        offer.push(Piece::Text(content[done..].into()));
+        Some(Stored { version: VERSION, checksum: checksum(content), offer })
+    }
+}
+
+/// Terminals and agents export keys of their sessions, which no server logs in with.
+fn names_a_credential(variable: &str) -> bool {
+    looks_secret(variable, "any value") && (!variable.contains("SESSION") || variable.contains("TOKEN"))
 }
 
 fn prune(folder: &Path) {
@@ -138,6 +180,6 @@ fn encode(offer: &Offer) -> Option<Bytes> {
     Some(content.into())
 }
 
-fn checksum(content: &[u8]) -> Bytes {
-    json::string(&format!("{:016x}", xxhash_rust::xxh3::xxh3_64(content)))
+fn checksum(content: &str) -> String {
+    format!("{:016x}", xxhash_rust::xxh3::xxh3_64(content.as_bytes()))
 }

@@ -1,6 +1,9 @@
 //! What all the servers of one gateway share.
 
-use std::sync::{Arc, OnceLock, Weak};
+use std::{
+    sync::{Arc, OnceLock, Weak},
+    time::Instant,
+};
 
 use parking_lot::RwLock;
 use tokio::sync::{Mutex, Notify};
@@ -40,6 +43,8 @@ pub trait Observer: Send + Sync {
 /// What all the servers of one gateway share.
 pub struct Context {
     pub mode: Mode,
+    /// When the gateway started.
+    pub started: Instant,
     pub telemetry: Telemetry,
     /// The span that all attempts hang under.
     pub discovery: Discovery,
@@ -68,6 +73,7 @@ impl Context {
     ) -> Self {
         Self {
             mode,
+            started: Instant::now(),
             discovery: telemetry.discovery(),
             telemetry,
             state,

@@ -39,8 +39,8 @@ pub enum Audience {
 pub struct Server {
     pub config: Arc<ServerConfig>,
     pub audience: Audience,
-    /// Lists wait for a starting server until then.
-    pub expected_by: Instant,
+    /// When it was configured: at the start, or by a reload.
+    pub since: Instant,
     pub(super) context: Arc<Context>,
     pub(super) policy: Policy,
     /// None if the entry cannot be used.
@@ -103,7 +103,7 @@ impl Server {
         Self {
             config,
             audience,
-            expected_by: Instant::now() + settings.startup_wait,
+            since: Instant::now(),
             context: context.clone(),
             policy,
             upstream,
@@ -151,6 +151,11 @@ impl Server {
                 shared.handle(Input::Start);
             }
         });
+    }
+
+    /// Whether its lists come from the cache alone.
+    pub fn is_unconfirmed(&self) -> bool {
+        self.shared.lock().agreement.is_none()
     }
 
     /// Ends the process or session, and opens a new one.

@@ -112,7 +112,8 @@ impl Server {
         let (before, offer_before) = (shared.standing(), shared.offer.clone());
         let value = change(&mut shared);
         let (after, mut news) = (shared.standing(), std::mem::take(&mut shared.news));
-        if (before.state == State::Failed) != (after.state == State::Failed) {
+        let failed_or_recovered = (before.state == State::Failed) != (after.state == State::Failed);
+        if failed_or_recovered {
             news = List::ALL.to_vec();
         }
         news.retain(|&list| !shared.offer[list].entries.is_empty() || !offer_before[list].entries.is_empty());
@@ -122,7 +123,9 @@ impl Server {
         drop(shared);
 
         if (before != after || offer_changed) && !is_past {
-            if before != after {
+            if failed_or_recovered {
+                self.context.telemetry.emit(Event::state_of(&self.report()));
+            } else if before != after {
                 self.emit_state();
             }
             if offer_changed || !news.is_empty() {
@@ -160,7 +163,7 @@ impl Server {
         });
     }
 
-    /// Events are about the configured servers; clients' own copies have none.
+    /// A client's own copy of a server has events only when it fails and recovers.
     fn emit(&self, event: impl FnOnce() -> Event) {
         if !matches!(self.audience, Audience::Copy { .. }) {
             self.context.telemetry.emit(event());

@@ -4,7 +4,6 @@ use std::{fmt::Display, sync::Arc};
 
 use super::Gateway;
 use crate::{
-    catalog::Scope,
     config::{Roster, ServerConfig},
     discovery::Server,
     report::{api::Event, redact::clean},
@@ -21,7 +20,8 @@ impl Gateway {
         let reload = async {
             let changes = self.replace_servers(roster.servers);
             self.announce(if changes.is_empty() { "no server changed".into() } else { changes.join(", ") });
-            relay.settled(&Scope::All, |_| false).await;
+            let patience = relay.context.settings().startup_wait;
+            relay.settled_by(|server| server.since + patience, |_| false).await;
         };
         relay.announcing_once(reload).await;
     }

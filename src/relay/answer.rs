@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     discovery::{Server, Unavailable},
-    report::{Report, ServerReport, redact::excerpt},
+    report::{Report, ServerReport, State, redact::excerpt},
     telemetry,
     upstream::Broken,
     wire::{Method, Object, Outcome, error, json, meta},
@@ -103,8 +103,12 @@ impl Outage {
     /// A tool's failure is a result, because that is what reaches the model.
     fn outcome(&self, method: &Method) -> Outcome {
         let failure = Some(self.why.failure.as_ref().into());
-        let report =
-            json::encode(&Report { servers: vec![ServerReport { failure, ..self.server.report() }] });
+        let mut report = ServerReport { failure, ..self.server.report() };
+        // The call learns of a death a moment before the server's machine does.
+        if self.server.connection().is_some_and(|connection| connection.fault().is_some()) {
+            report.state = State::Failed.to_string();
+        }
+        let report = json::encode(&Report { servers: vec![report] });
         match method {
             Method::CallTool => Ok(text_result(&self.describe())
                 .with("isError", "true")

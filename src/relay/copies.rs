@@ -17,6 +17,7 @@ use crate::{
     catalog::Catalog,
     config::Sharing,
     discovery::{Audience, Declared, Server},
+    report::State,
     upstream::Fault,
     wire::Notification,
 };
@@ -101,6 +102,17 @@ fn needs_copy(server: &Server) -> bool {
 }
 
 impl Relay {
+    /// Each configured server or, where calls go to copies and none of those is usable, one that has failed.
+    pub fn spokesmen(&self) -> Vec<Arc<Server>> {
+        let copies = self.copies.all();
+        let spokesman = |original: &Arc<Server>| {
+            let own = || copies.iter().filter(|copy| Arc::ptr_eq(&copy.config, &original.config));
+            let none_runs = own().all(|copy| !matches!(copy.state(), State::Ready | State::Degraded));
+            own().rfind(|copy| none_runs && copy.state() == State::Failed).unwrap_or(original).clone()
+        };
+        self.servers().iter().map(spokesman).collect()
+    }
+
     /// The server that takes this caller's requests: `server` itself, or the caller's copy of it.
     pub(super) fn server_for(&self, caller: &Caller, server: &Arc<Server>) -> Result<Arc<Server>, NoResult> {
         let server = match needs_copy(server) {

@@ -1,6 +1,9 @@
 //! `initialize` and `server/discover`: what the gateway learns of a client and says of itself.
 
-use std::sync::Arc;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use tokio::time::timeout_at;
 
@@ -17,6 +20,8 @@ use crate::{
     tasks::until,
     wire::{Method, Object, Request, Revision, error, json, meta},
 };
+
+const RELOAD_WAIT: Duration = Duration::from_secs(1);
 
 /// What the gateway offers for servers that it knows nothing of yet, since capabilities are said only once.
 const EVERYTHING: &str = r#"{"tools":{"listChanged":true},"resources":{"listChanged":true,"subscribe":true},"prompts":{"listChanged":true},"logging":{},"completions":{}}"#;
@@ -74,25 +79,31 @@ impl Relay {
         Ok(greeting)
     }
 
-    /// Waits for the servers in `scope` that are still starting, each until it is expected.
-    pub async fn settled(&self, scope: &Scope, is_excused: impl Fn(&Server) -> bool) {
-        let awaited = || {
-            let (servers, now) = (self.servers(), std::time::Instant::now());
-            let starting =
-                servers.iter().filter(|server| server.expected_by > now && scope.includes(server.name()));
-            starting
-                .filter(|server| !server.is_settled() && !is_excused(server))
-                .map(|server| server.expected_by)
-                .max()
+    /// Waits for the servers in `scope` that are still starting, for `startupWait` from the gateway's start.
+    /// One that a reload has added holds clients up only for a moment.
+    pub(super) async fn settled(&self, scope: &Scope, is_excused: impl Fn(&Server) -> bool) {
+        let (started, patience) = (self.context.started, self.context.settings().startup_wait);
+        let deadline_of =
+            |server: &Server| (started + patience).max(server.since + patience.min(RELOAD_WAIT));
+        self.settled_by(deadline_of, |server| !scope.includes(server.name()) || is_excused(server)).await;
+    }
+
+    /// Waits for the servers that are still starting, each until its deadline.
+    pub async fn settled_by(
+        &self,
+        deadline_of: impl Fn(&Server) -> Instant,
+        is_excused: impl Fn(&Server) -> bool,
+    ) {
+        let last_deadline = || {
+            let (servers, now) = (self.servers(), Instant::now());
+            let awaited = servers
+                .iter()
+                .filter(|server| deadline_of(server) > now && !server.is_settled() && !is_excused(server));
+            awaited.map(|server| deadline_of(server)).max()
         };
-        if let Some(deadline) = awaited() {
-            drop(
-                timeout_at(
-                    deadline.into(),
-                    until(&self.context.changed, || awaited().is_none().then_some(())),
-                )
-                .await,
-            );
+        if let Some(deadline) = last_deadline() {
+            let all_settled = until(&self.context.changed, || last_deadline().is_none().then_some(()));
+            drop(timeout_at(deadline.into(), all_settled).await);
         }
     }
 }

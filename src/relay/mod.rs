@@ -120,14 +120,9 @@ impl Relay {
 
     /// Where the servers in `scope` stand.
     pub fn report(&self, scope: &Scope) -> Report {
-        Report {
-            servers: self
-                .servers()
-                .iter()
-                .filter(|server| scope.includes(server.name()))
-                .map(|server| server.report())
-                .collect(),
-        }
+        let servers = self.spokesmen();
+        let in_scope = servers.iter().filter(|server| scope.includes(server.name()));
+        Report { servers: in_scope.map(|server| server.report()).collect() }
     }
 
     /// What the servers in `scope` offer now.

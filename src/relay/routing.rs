@@ -7,7 +7,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Client, Relay, answer::NoResult, lists::RELIST_WAIT};
 use crate::{
-    catalog::{Catalog, Route},
+    catalog::{Catalog, Route, has_prefix_of},
+    config::ServerConfig,
     discovery::{Entry, List, Server},
     report::State,
     wire::{Object, OutputShape, json},
@@ -19,6 +20,8 @@ pub(super) struct Named {
     /// None for a name that is passed on although the server does not list it.
     pub entry: Option<Arc<Entry>>,
     pub shape: OutputShape,
+    /// Its name in lists, which a call by the server's own name does not use.
+    pub listed_as: Option<Arc<str>>,
 }
 
 impl Named {
@@ -27,6 +30,7 @@ impl Named {
             server: catalog.server_of(route).clone(),
             entry: Some(route.entry.clone()),
             shape: route.output_shape(),
+            listed_as: Some(route.name.clone()),
         }
     }
 
@@ -49,16 +53,17 @@ impl Relay {
     /// The name may belong to a server that is starting, has failed, or has a stale list.
     async fn search(&self, client: &Client, list: List, name: &str) -> Result<Named, NoResult> {
         let catalog = self.catalog_of(client);
-        let unknown = || {
-            NoResult::invalid(format!(
-                "Unknown {}: {name}",
-                if list == List::Tools { "tool" } else { "prompt" }
-            ))
-        };
-        let owners = catalog.possible_owners(name, self.context.settings().max_name_length);
+        let noun = if list == List::Tools { "tool" } else { "prompt" };
+        let unknown = || NoResult::invalid(format!("Unknown {noun}: {name}"));
+        let max_length = self.context.settings().max_name_length;
+        let owners = catalog.possible_owners(name, max_length);
         let sole = owners.first().filter(|_| !catalog.is_merged).map(|member| &member.server);
         if list == List::Tools && sole.is_some_and(|server| !server.config.options.tools.allows(name)) {
             return Err(unknown());
+        }
+        // A lazy server may have gained the name since its lists were cached.
+        for member in owners.iter().filter(|member| member.server.is_unconfirmed()) {
+            member.server.demand();
         }
         let mut catching_up: FuturesUnordered<_> =
             owners.iter().map(|member| catch_up(&member.server, &[list])).collect();
@@ -74,8 +79,23 @@ impl Relay {
         match (outage, by_own_name, sole) {
             (Some(outage), ..) => Err(outage),
             (_, Some(route), _) => Ok(Named::at(&catalog, route)),
-            (.., Some(server)) => Ok(Named { server: server.clone(), entry: None, shape: OutputShape::Open }),
-            _ => Err(unknown()),
+            (.., Some(server)) => {
+                Ok(Named { server: server.clone(), entry: None, shape: OutputShape::Open, listed_as: None })
+            }
+            _ => {
+                let servers = self.servers();
+                let is_owner = |config: &ServerConfig| {
+                    config.options.prefix.as_deref() != Some("") && has_prefix_of(name, config, max_length)
+                };
+                let disabled =
+                    servers.iter().find(|server| !server.config.enabled && is_owner(&server.config));
+                let Some(disabled) = disabled else { return Err(unknown()) };
+                Err(NoResult::invalid(format!(
+                    "Unknown {noun}: {name}; server {} is disabled in the config ({})",
+                    disabled.name(),
+                    disabled.config.origin
+                )))
+            }
         }
     }
 

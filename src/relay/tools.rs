@@ -47,7 +47,7 @@ impl Relay {
             connection: caller.client.lasting.as_ref().map(|lasting| &lasting.key),
             client: &caller.name(),
             server,
-            tool: &name,
+            tool: tool.as_ref().and_then(|tool| tool.as_ref().ok()?.listed_as.as_deref()).unwrap_or(&name),
             arguments: params.get("arguments"),
             read_only: entry.is_some_and(|entry| entry.is_read_only),
         });

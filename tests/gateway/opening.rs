@@ -104,3 +104,12 @@ fn call_makes_one_call_and_waits_for_no_other_server() {
     );
     assert_eq!(world.run(&["call", CONFIG, "notes__echo", "{not json"]).code, 2);
 }
+
+#[test]
+fn an_opaque_value_of_the_entry_is_masked_under_any_name() {
+    let world = World::new();
+    let echo = ["-c", "echo got $FOO for $MODEL >&2; exit 1"];
+    let env = json!({"FOO": "canary-env-7731", "MODEL": "sonnet-4-5-20250929"});
+    world.servers(json!({"a": {"command": "sh", "args": echo, "env": env}}));
+    assert_mentions(&world.run(&["open", CONFIG]).stdout, &["got *** for sonnet-4-5-20250929"]);
+}

@@ -155,3 +155,50 @@ fn an_idle_server_is_stopped_stays_listed_and_returns_for_the_next_call() {
     );
     mock.wait_exited(mock.launch(2));
 }
+
+#[test]
+fn the_stored_catalogue_serves_in_another_terminal_and_holds_no_password_that_it_mentions() {
+    let mock = Mock::stdio(json!({"tools": 1, "instructions": "Queries a marigold database."}));
+    let entry = mock.entry_with(json!({"connectTimeout": "1h", "env": {"DB_PASSWORD": "marigold"}}));
+    let world = World::new().env("TERM_SESSION_ID", "5f1c2a9e-0b7d-4c3a-9e21-7a6b5c4d3e2f");
+    never_hurried(&world, json!({"a": entry}));
+    first_start(&world);
+    assert!(world.state_files().iter().all(|file| !fs::read_to_string(file).unwrap().contains("marigold")));
+
+    mock.set(json!({"gated": true}));
+    let world = world.env("TERM_SESSION_ID", "0a9b8c7d-1e2f-4a3b-8c4d-5e6f7a8b9c0d");
+    let (_gateway, client) = world.serve_stdio(Era::Old);
+    assert_eq!(client.tools(), ["a__echo"]);
+    assert_mentions(&client.greeting.to_string(), &["a marigold database"]);
+}
+
+#[test]
+fn a_tool_that_a_lazy_server_has_gained_since_it_was_stored_can_be_called() {
+    let world = World::new();
+    let mock = Mock::stdio(json!({"tools": 1}));
+    never_hurried(&world, json!({"a": mock.entry_with(json!({"start": "lazy"}))}));
+    first_start(&world);
+    mock.set(json!({"tools": 2}));
+    assert_eq!(text_of(&world.serve_stdio(Era::Old).1.call("a__blob", json!({"bytes": 1}))).len(), 1);
+}
+
+#[test]
+fn a_disabled_servers_tool_says_so() {
+    let world = World::new();
+    world.servers(json!({"off": {"command": "true", "disabled": true}}));
+    let answer = world.serve_stdio(Era::Old).1.call("off__echo", json!({}));
+    assert_mentions(&answer.to_string(), &["server off is disabled", "mcp.json:"]);
+}
+
+#[test]
+fn a_per_session_server_whose_copies_fail_is_reported_as_failed() {
+    let world = World::new();
+    let mock = Mock::stdio(json!({"tools": 1}));
+    world.servers(json!({"a": mock.entry_with(json!({"sharing": "per-session", "required": true}))}));
+    let gateway = world.serve();
+    world.wait_state("a", "idle");
+    mock.set(json!({"exit": 9}));
+    let client = gateway.client(Era::Old);
+    assert_mentions(&text_of(&client.call("a__echo", json!({}))), &["process_exited"]);
+    assert_eq!((world.report("a")["state"].clone(), gateway.get("/readyz").status), (json!("failed"), 503));
+}

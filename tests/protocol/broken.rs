@@ -185,3 +185,46 @@ fn a_handshake_clients_disconnect_is_no_cancellation() {
     pending.cancel();
     server.cancellation_of(&call);
 }
+
+#[test]
+fn an_overlong_answer_fails_its_own_call_whatever_ids_its_rows_have() {
+    let server = Server::start(Era::Old, Transport::Stdio);
+    let gateway = Rig::new(json!({"a": server.entry()}), json!({"limits": {"messageBytes": 100_000}}));
+    let client = gateway.client(OLD);
+    let bystander = client.call("a__work");
+    let waiting = server.call();
+    let pending = client.call("a__work");
+    let call = server.call();
+    let (row, text) = (&waiting["id"], "x".repeat(1_000_000));
+    call.finish(format!(
+        r#"{{"result":{{"rows":[{{"id":{row},"tags":[],"text":"{text}"}}]}},"jsonrpc":"2.0","id":{}}}"#,
+        call["id"]
+    ));
+    assert!(pending.answer().complaint().contains("message_too_large"));
+    waiting.say("fine");
+    assert_eq!(bystander.answer().said(), "fine");
+}
+
+#[test]
+fn a_clients_unusable_answer_fails_the_servers_question() {
+    let server = Server::start(Era::Old, Transport::Http);
+    let gateway = Rig::of(&server);
+    let client = gateway.stdio_client(OLD, capable());
+    let pending = client.call("a__work");
+    let call = server.call();
+    call.ask("q", form("Name?"));
+    client.send(json!({"jsonrpc": "2.0", "id": client.next("elicitation/create")["id"], "result": null}));
+    assert!(server.answer_to("q")["error"]["message"].as_str().unwrap().contains("unusable"));
+    call.say("done");
+    assert_eq!(pending.answer().said(), "done");
+}
+
+#[test]
+fn a_servers_broken_question_fails_the_call_that_waits_for_it() {
+    let server = Server::start(Era::Old, Transport::Stdio);
+    let gateway = Rig::of(&server);
+    let client = gateway.capable_client(OLD);
+    let pending = client.call("a__work");
+    server.call().send(r#"{"jsonrpc":"2.0","id":1,"method":"elicitation/create","params":{"x":NaN}}"#);
+    assert!(pending.answer().complaint().contains("invalid_response"));
+}

@@ -112,3 +112,42 @@ fn a_reply_that_holds_no_answer_fails_the_call() {
         pending.answer().complaint();
     }
 }
+
+#[test]
+fn an_error_that_a_handler_may_have_given_never_has_the_call_sent_again() {
+    let server = Server::start(Era::Old, Transport::Http);
+    let gateway = Rig::of(&server);
+    let client = gateway.client(OLD);
+    for (status, code, message) in [
+        (200, -32020, "mine"),
+        (200, -32022, "mine"),
+        (404, -32002, "no such record"),
+        (400, -32602, "bad session name"),
+    ] {
+        let pending = client.call("a__work");
+        let call = server.call();
+        let error = json!({"jsonrpc": "2.0", "id": call["id"], "error": {"code": code, "message": message}});
+        call.respond(status, "content-type: application/json\r\n", error);
+        assert_eq!(pending.answer().code(), code);
+    }
+    assert!(server.all("tools/call").is_empty());
+}
+
+#[test]
+fn a_resumed_stream_that_brings_nothing_is_resumed_again() {
+    let server = Server::start(Era::Old, Transport::Http);
+    server.leave_to_test("GET");
+    let gateway = Rig::of(&server);
+    let client = gateway.client(OLD);
+    let pending = client.call("a__work");
+    let call = server.call();
+    call.write(&format!("{STREAM}id: e7\nretry: 10\ndata:\n\n"));
+    call.hang_up();
+
+    let resumed = || server.next_where("GET", |get| get.header("last-event-id") == Some("e7"));
+    let empty = resumed();
+    empty.write(&format!("{STREAM}: nothing yet\n\n"));
+    empty.hang_up();
+    resumed().send(json!({"jsonrpc": "2.0", "id": call["id"], "result": text("done")}));
+    assert_eq!(pending.answer().said(), "done");
+}

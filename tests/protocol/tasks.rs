@@ -142,3 +142,22 @@ fn across_eras_calls_run_without_tasks() {
     let call = server.call();
     assert!(!call.raw("params._meta").contains("tasks"), "{call:?}");
 }
+
+#[test]
+fn a_tasks_question_reaches_its_owner_whoever_has_a_call_in_flight() {
+    let server = with_tasks(Era::Old);
+    let gateway = Rig::of(&server);
+    let (owner, other) = (gateway.capable_client(OLD), gateway.capable_client(NEW));
+    let pending = owner.call_with("a__slow", json!({"task": {}}));
+    server.call().answer(json!({"task": task("working")}));
+    let id = pending.answer().result()["task"]["taskId"].clone();
+
+    let pending = other.call("a__work");
+    let call = server.call();
+    let mut question = form("Name?");
+    question["params"]["_meta"] = json!({RELATED: {"taskId": "t"}});
+    call.ask("q", question);
+    assert_eq!(owner.next("elicitation/create")["params"]["_meta"][RELATED]["taskId"], id);
+    call.say("done");
+    assert_eq!(pending.answer().said(), "done");
+}

@@ -93,3 +93,21 @@ fn a_new_tool_filter_binds_at_once() {
     assert_eq!(client.tools(), ["a__echo"]);
     assert_eq!(client.call("a__about", json!({}))["error"]["code"], -32602);
 }
+
+#[test]
+fn a_subscription_keeps_a_lazy_or_per_session_server_running_through_a_reload() {
+    for mut options in [json!({"start": "lazy"}), json!({"sharing": "per-session"})] {
+        let world = World::new();
+        let mock = Mock::stdio(json!({"resources": 1}));
+        world.servers(json!({"a": mock.entry_with(options.clone())}));
+        let gateway = world.serve();
+        let client = gateway.client(Era::Old);
+        let uri = client.request("resources/list", json!({}))["result"]["resources"][0]["uri"].clone();
+        client.request("resources/subscribe", json!({"uri": uri}));
+
+        options["env"] = json!({"MODE": "new"});
+        world.servers(json!({"a": mock.entry_with(options)}));
+        let subscribed = mock.wait_for_nth(2, "resources/subscribe").pid;
+        assert_eq!(client.call("a__about", json!({}))["result"]["structuredContent"]["pid"], subscribed);
+    }
+}

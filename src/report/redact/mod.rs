@@ -30,9 +30,9 @@ pub fn clean_lines<S: AsRef<str>>(lines: impl IntoIterator<Item = S>) -> Vec<Str
     mask(&lines.join("\n")).split('\n').map(str::to_owned).collect()
 }
 
-/// Whether a registered secret stands in `bytes`, in any spelling.
-pub fn holds_secret(bytes: &[u8]) -> bool {
-    !known::find(&String::from_utf8_lossy(bytes)).is_empty()
+/// Where registered secrets stand in `text`, in any spelling, in order.
+pub fn known_secrets(text: &str) -> Vec<Range<usize>> {
+    merged(known::find(text))
 }
 
 /// The start of `text`, cleaned, with runs of white space as one space and at most `chars` characters.
@@ -67,10 +67,7 @@ fn printable(text: &str) -> String {
     kept
 }
 
-/// Replaces each secret with [`MASK`], once on every line that it touches.
-fn mask(text: &str) -> String {
-    let mut secrets = known::find(text);
-    secrets.extend(shape::find(text));
+fn merged(mut secrets: Vec<Range<usize>>) -> Vec<Range<usize>> {
     secrets.sort_by_key(|secret| secret.start);
     let mut merged: Vec<Range<usize>> = Vec::new();
     for secret in secrets {
@@ -79,10 +76,14 @@ fn mask(text: &str) -> String {
             _ => merged.push(secret),
         }
     }
+    merged
+}
 
+/// Replaces each secret with [`MASK`], once on every line that it touches.
+fn mask(text: &str) -> String {
     let mut masked = String::with_capacity(text.len());
     let mut done = 0;
-    for secret in merged {
+    for secret in merged([known::find(text), shape::find(text)].concat()) {
         masked.push_str(&text[done..secret.start]);
         done = secret.end;
         masked.push_str(&text[secret].split('\n').map(|_| MASK).collect::<Vec<_>>().join("\n"));

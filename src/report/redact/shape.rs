@@ -105,6 +105,14 @@ pub(super) fn in_urls(text: &str) -> Vec<Range<usize>> {
     let mut secrets = Vec::new();
     for (_, url) in words.filter_map(|word| word.split_once("://")) {
         let url = url.trim_end_matches(['.', ',', ';', ':', ')', ']', '\'']);
+        // A password may hold a `/` or a `#` that nobody escaped. What follows a host's colon is a port.
+        if let Some((_, rest)) =
+            url.split_once(':').filter(|(user, _)| !user.contains(['/', '?', '#', '[', '@']))
+            && let Some((password, _)) = rest.rsplit_once('@')
+            && password.split(['/', '?', '#']).next().is_some_and(|port| port.parse::<u16>().is_err())
+        {
+            secrets.push(password);
+        }
         let (address, parameters) = url.split_once(['?', '#']).unwrap_or((url, ""));
         let (authority, path) = address.split_once('/').unwrap_or((address, ""));
         if let Some((user_info, _)) = authority.rsplit_once('@') {
@@ -115,7 +123,9 @@ pub(super) fn in_urls(text: &str) -> Vec<Range<usize>> {
         // A `file:` URL has no authority, and no keys among its folders.
         secrets.extend(path.split('/').filter(|segment| !authority.is_empty() && looks_random(segment)));
         let pairs = parameters.split(['&', '#', ';']).filter_map(|pair| pair.split_once('='));
-        secrets.extend(pairs.filter(|(name, _)| names_a_secret(name)).map(|(_, value)| value));
+        secrets.extend(
+            pairs.filter(|(name, _)| *name == "code" || names_a_secret(name)).map(|(_, value)| value),
+        );
     }
     secrets.retain(|secret| !secret.is_empty() && *secret != MASK && !secret.starts_with(['$', '{']));
     secrets.into_iter().map(|secret| place_in(text, secret)).collect()

@@ -134,3 +134,9 @@ proptest! {
         prop_assert!(!cleaned.contains("wvyk3-ünï-9qz") && !cleaned.contains(char::is_control));
     }
 }
+
+#[test]
+fn masks_a_urls_password_that_nobody_escaped() {
+    assert_eq!(clean("mysql://root:pa/ss#w0rd@db/x"), "mysql://root:***@db/x");
+    assert_eq!(clean("http://host:8080/@scope/name"), "http://host:8080/@scope/name");
+}
