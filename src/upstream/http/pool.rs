@@ -14,6 +14,7 @@ use hyper::{
 };
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
+use tokio::{sync::oneshot, time::timeout};
 use url::Url;
 
 use super::endpoint::Endpoint;
@@ -29,6 +30,10 @@ use crate::{
 /// Below the minute after which load balancers commonly drop a quiet connection without a word.
 const MAX_IDLE_TIME: Duration = Duration::from_secs(50);
 const MAX_IDLE: usize = 512;
+/// A connection takes about 35 KB. Past this many, a burst of quick requests takes turns on them, and
+/// only a request that waits longer than [`TURN`] gets a new one.
+const MANY: usize = 64;
+const TURN: Duration = Duration::from_millis(50);
 /// A call has no short deadline of its own that would bound dialling.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -36,6 +41,10 @@ pub(super) struct Pool {
     dialer: Dialer,
     origin: Url,
     idle: Mutex<VecDeque<(Lease, Instant)>>,
+    /// Requests that would rather have the next free connection than a new one.
+    queue: Mutex<VecDeque<oneshot::Sender<Lease>>>,
+    /// Has a clone in each connection, open or being dialled.
+    census: Arc<()>,
     /// The tasks that move each connection's bytes, and others that live as long as the session.
     pub tasks: Tasks,
 }
@@ -44,12 +53,20 @@ pub(super) struct Pool {
 pub(super) struct Lease {
     sender: SendRequest<Full<Rope>>,
     proxy: Option<ForwardProxy>,
+    _counted: Arc<()>,
 }
 
 impl Pool {
     /// A pool with its first connection open.
     pub async fn connect(dialer: Dialer, origin: Url) -> Result<Self, Fault> {
-        let pool = Self { dialer, origin, idle: Mutex::default(), tasks: Tasks::default() };
+        let pool = Self {
+            dialer,
+            origin,
+            idle: Mutex::default(),
+            queue: Mutex::default(),
+            census: Arc::default(),
+            tasks: Tasks::default(),
+        };
         pool.put_back(pool.dial().await?);
         Ok(pool)
     }
@@ -94,7 +111,13 @@ impl Pool {
     }
 
     /// Keeps a connection whose answer has been read to its end.
-    pub fn put_back(&self, lease: Lease) {
+    pub fn put_back(&self, mut lease: Lease) {
+        while let Some(next) = self.queue.lock().pop_front() {
+            match next.send(lease) {
+                Ok(()) => return,
+                Err(unwanted) => lease = unwanted,
+            }
+        }
         let now = Instant::now();
         let mut idle = self.idle.lock();
         if idle.len() == MAX_IDLE || idle.front().is_some_and(|(_, since)| now - *since > MAX_IDLE_TIME) {
@@ -106,24 +129,41 @@ impl Pool {
 
     async fn take(&self) -> Option<Lease> {
         loop {
-            let (mut lease, since) = self.idle.lock().pop_back()?;
-            if since.elapsed() <= MAX_IDLE_TIME && lease.sender.ready().await.is_ok() {
+            let idle = self.idle.lock().pop_back();
+            let mut lease = match idle {
+                Some((_, since)) if since.elapsed() > MAX_IDLE_TIME => continue,
+                Some((lease, _)) => lease,
+                None if Arc::strong_count(&self.census) > MANY => Box::pin(self.next_turn()).await?,
+                None => return None,
+            };
+            if lease.sender.ready().await.is_ok() {
                 return Some(lease);
             }
         }
     }
 
+    async fn next_turn(&self) -> Option<Lease> {
+        let (wanted, turn) = oneshot::channel();
+        {
+            let mut queue = self.queue.lock();
+            while queue.pop_front_if(|earlier| earlier.is_closed()).is_some() {}
+            queue.push_back(wanted);
+        }
+        timeout(TURN, turn).await.ok()?.ok()
+    }
+
     async fn dial_in_time(&self) -> Result<Lease, Fault> {
         let late = Fault::Timeout { setting: "connectTimeout", limit: DIAL_TIMEOUT };
-        tokio::time::timeout(DIAL_TIMEOUT, self.dial()).await.unwrap_or(Err(late))
+        timeout(DIAL_TIMEOUT, self.dial()).await.unwrap_or(Err(late))
     }
 
     async fn dial(&self) -> Result<Lease, Fault> {
+        let _counted = self.census.clone();
         let dialed = self.dialer.dial(&self.origin).await.map_err(|error| Fault::Dial(Arc::new(error)))?;
         let (sender, connection) =
             http1::handshake(TokioIo::new(dialed.stream)).await.map_err(|error| Fault::closed(&error))?;
         // An error that matters reaches the request that was on the connection.
         self.tasks.spawn(async { drop(connection.await) });
-        Ok(Lease { sender, proxy: dialed.forward_proxy })
+        Ok(Lease { sender, proxy: dialed.forward_proxy, _counted })
     }
 }
