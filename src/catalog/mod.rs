@@ -48,6 +48,8 @@ pub struct Catalog {
     pub index: Arc<Index>,
     rendered: [[OnceLock<Bytes>; Catalog::VARIANTS]; 4],
     missing: OnceLock<Option<Bytes>>,
+    /// What the gateway says of these servers to each new client, by era.
+    pub introductions: [OnceLock<Object>; 2],
 }
 
 /// A server, as it stood when the catalog was made.
@@ -82,7 +84,14 @@ impl Catalog {
         let index = earlier
             .filter(|index| index.fits(&members, max_name_length))
             .unwrap_or_else(|| Arc::new(Index::new(&members, is_merged, max_name_length)));
-        Self { members, is_merged, index, rendered: Default::default(), missing: OnceLock::new() }
+        Self {
+            members,
+            is_merged,
+            index,
+            rendered: Default::default(),
+            missing: OnceLock::new(),
+            introductions: Default::default(),
+        }
     }
 
     /// The entry that clients know by `name`. Those of failed servers are found too, though not listed.

@@ -1,7 +1,7 @@
 //! `initialize` and `server/discover`: what the gateway learns of a client and says of itself.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
 
@@ -62,16 +62,13 @@ impl Relay {
         // A server that waits for this client's answer cannot settle before the client has ours.
         self.settled(&caller.client.scope, |server| self.has_held_question(&caller.client, server)).await;
         let catalog = self.catalog_of(&caller.client);
-        let mut greeting = match caller.is_stateless() {
-            true => Object::default().with("supportedVersions", supported_versions()),
-            false => Object::default()
-                .with("protocolVersion", json::string(caller.revision.as_str()))
-                .with("serverInfo", meta::IDENTITY),
-        };
-        greeting.set("capabilities", capabilities(&catalog, caller.revision));
-        let instructions = catalog.instructions();
-        if !instructions.is_empty() {
-            greeting.set("instructions", json::string(&instructions));
+        let introduction = &catalog.introductions[usize::from(caller.is_stateless())];
+        let mut greeting = introduction.get_or_init(|| introduce(&catalog, caller.revision)).clone();
+        if caller.is_stateless() {
+            greeting.set("supportedVersions", supported_versions());
+        } else {
+            greeting.set("protocolVersion", json::string(caller.revision.as_str()));
+            greeting.set("serverInfo", meta::IDENTITY);
         }
         if !caller.is_stateless() {
             self.hub.join_session(&caller.client);
@@ -82,6 +79,13 @@ impl Relay {
     /// Waits for the servers in `scope` that are still starting, for `startupWait` from the gateway's start.
     /// One that a reload has added holds clients up only for a moment.
     pub(super) async fn settled(&self, scope: &Scope, is_excused: impl Fn(&Server) -> bool) {
+        let edition = self.edition.load(Ordering::Acquire);
+        if self.settled_in.load(Ordering::Relaxed) == edition {
+            return;
+        }
+        if self.servers().iter().all(|server| server.is_settled()) {
+            return self.settled_in.store(edition, Ordering::Relaxed);
+        }
         let (started, patience) = (self.context.started, self.context.settings().startup_wait);
         let deadline_of =
             |server: &Server| (started + patience).max(server.since + patience.min(RELOAD_WAIT));
@@ -149,6 +153,15 @@ fn open_session(client: &Client, params: &Object) -> Result<Revision, Object> {
         Some(Ok(())) => Ok(revision),
         _ => Err(error::new(error::INVALID_REQUEST, "the session is already initialized")),
     }
+}
+
+fn introduce(catalog: &Catalog, revision: Revision) -> Object {
+    let mut introduction = Object::default().with("capabilities", capabilities(catalog, revision));
+    let instructions = catalog.instructions();
+    if !instructions.is_empty() {
+        introduction.set("instructions", json::string(&instructions));
+    }
+    introduction
 }
 
 fn capabilities(catalog: &Catalog, revision: Revision) -> Object {

@@ -67,6 +67,8 @@ pub struct Relay {
     indexes: Mutex<HashMap<Scope, Arc<Index>>>,
     /// Rises whenever catalogs are outdated.
     edition: AtomicU64,
+    /// The last edition in which every server was found settled.
+    settled_in: AtomicU64,
     /// The client on stdio, and what it said that it can do.
     only_client: OnceLock<Weak<Client>>,
     declared: Mutex<Option<Declared>>,
@@ -90,6 +92,7 @@ impl Relay {
             catalogs: Mutex::default(),
             indexes: Mutex::default(),
             edition: AtomicU64::new(0),
+            settled_in: AtomicU64::new(u64::MAX),
             only_client: OnceLock::new(),
             declared: Mutex::default(),
             hub: Hub::default(),

@@ -93,8 +93,8 @@ impl Client {
         if questions.open.len() >= MAX_OPEN {
             questions.open.retain(|_, asker| !asker.is_gone());
         }
-        if questions.open.len() >= MAX_OPEN || !stream.has_room() {
-            let reason = "the client does not read its stream, or has too many requests unanswered";
+        if questions.open.len() >= MAX_OPEN || stream.is_closed() {
+            let reason = "the client takes no stream, or has too many requests unanswered";
             asker.refuse(error::INTERNAL_ERROR, reason);
             return None;
         }

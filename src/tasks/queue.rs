@@ -59,10 +59,9 @@ impl<T> Queue<T> {
         Ok(())
     }
 
-    /// Whether an offer would be taken.
-    pub fn has_room(&self) -> bool {
-        let state = self.state.lock();
-        !state.closed && state.bytes < self.budget
+    /// Whether the queue takes nothing more.
+    pub fn is_closed(&self) -> bool {
+        self.state.lock().closed
     }
 
     /// How much the queue holds.

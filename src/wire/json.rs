@@ -12,6 +12,9 @@ use wide::u8x32;
 /// The deepest nesting that is accepted.
 pub const MAX_DEPTH: usize = 1000;
 
+/// Strings are searched this many bytes at a time.
+const BLOCK: usize = 32;
+
 /// Where and how a text stops being JSON.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 #[error("{problem} at byte {at}")]
@@ -204,23 +207,29 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     fn string(&mut self) -> Result<(), JsonError> {
-        self.at += 1;
+        let mut block = self.at + 1;
         loop {
-            self.at += plain_run(&self.text[self.at..]);
-            match self.text[self.at..] {
-                [b'"', ..] => {
-                    self.at += 1;
-                    return Ok(());
-                }
-                [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => self.at += 2,
-                [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => {
-                    self.at += 6
-                }
-                [b'\\', ..] => return Err(self.error("invalid escape")),
-                [] => return Err(self.error("unfinished string")),
-                _ => return Err(self.error("control character in a string")),
+            let mut special = special_bytes(&self.text[block..]);
+            let mut next_block = block + BLOCK;
+            while special != 0 {
+                let at = block + special.trailing_zeros() as usize;
+                let length = match self.text[at..] {
+                    [b'"', ..] => {
+                        self.at = at + 1;
+                        return Ok(());
+                    }
+                    [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
+                    [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => 6,
+                    [b'\\', ..] => return Err(JsonError { problem: "invalid escape", at }),
+                    [] => return Err(JsonError { problem: "unfinished string", at }),
+                    _ => return Err(JsonError { problem: "control character in a string", at }),
+                };
+                self.escaped = true;
+                // The byte after the backslash may be a quote or a backslash too.
+                special &= !(0b11 << (at - block));
+                next_block = next_block.max(at + length);
             }
-            self.escaped = true;
+            block = next_block;
         }
     }
 
@@ -280,20 +289,16 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// How many bytes precede the first quote, backslash or control character.
+/// A bit for each quote, backslash and control character in the first block of `text`, and for what lies past its end.
 #[inline]
-fn plain_run(text: &[u8]) -> usize {
-    let (blocks, rest) = text.as_chunks::<32>();
-    for (index, block) in blocks.iter().enumerate() {
-        let block = u8x32::from_array(*block);
-        let control = block.min(u8x32::splat(0x1f)).simd_eq(block);
-        let special =
-            (control | block.simd_eq(u8x32::splat(b'"')) | block.simd_eq(u8x32::splat(b'\\'))).to_bitmask();
-        if special != 0 {
-            return index * 32 + special.trailing_zeros() as usize;
-        }
-    }
-    blocks.len() * 32 + rest.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..0x20)).count()
+fn special_bytes(text: &[u8]) -> u64 {
+    let block = u8x32::from_array(text.first_chunk().copied().unwrap_or_else(|| {
+        let mut padded = [0; BLOCK];
+        padded[..text.len()].copy_from_slice(text);
+        padded
+    }));
+    let control = block.min(u8x32::splat(0x1f)).simd_eq(block);
+    (control | block.simd_eq(u8x32::splat(b'"')) | block.simd_eq(u8x32::splat(b'\\'))).to_bitmask().into()
 }
 
 #[cfg(test)]
@@ -332,6 +337,14 @@ mod tests {
             &long_with_tab,
         ] {
             assert!(check(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn an_escape_may_straddle_two_blocks() {
+        for padding in (0..2 * BLOCK).map(|length| "x".repeat(length)) {
+            assert_eq!(check(&format!(r#""{padding}\"\\\u00e9\\""#)), Ok(()));
+            assert!(check(&format!(r#""{padding}\""#)).is_err());
         }
     }
 

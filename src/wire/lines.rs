@@ -25,6 +25,8 @@ pub struct Lines {
     /// How much of the buffer is known to hold no line end.
     searched: usize,
     limit: usize,
+    /// The next line is often as long, and is cheapest to read in one piece.
+    last_length: usize,
     /// The start of the line that is being skipped.
     skipping: Option<Bytes>,
     /// Event streams may end a line with a carriage return alone.
@@ -39,6 +41,7 @@ impl Lines {
             buffer: BytesMut::new(),
             searched: 0,
             limit,
+            last_length: 0,
             skipping: None,
             lone_returns: false,
             after_return: false,
@@ -52,8 +55,10 @@ impl Lines {
 
     /// Where to read more bytes into.
     pub fn buffer(&mut self) -> &mut BytesMut {
-        if self.buffer.capacity() - self.buffer.len() < READ_SIZE / 8 {
-            buffer::reserve(&mut self.buffer, READ_SIZE);
+        if self.buffer.capacity() - self.buffer.len()
+            < READ_SIZE / 8 + self.last_length.saturating_sub(self.buffer.len())
+        {
+            buffer::reserve(&mut self.buffer, READ_SIZE + self.last_length);
         }
         &mut self.buffer
     }
@@ -80,7 +85,9 @@ impl Lines {
         let end = std::mem::take(&mut self.searched) + found;
         self.after_return = self.buffer[end] == b'\r';
         let line = self.buffer.split_to(end + 1).freeze();
+        self.last_length = line.len();
         if line.len() > 16 * READ_SIZE {
+            self.last_length = 0;
             // Otherwise the long line's memory would stay for as long as the stream does.
             self.buffer = BytesMut::from(&self.buffer[..]);
         }

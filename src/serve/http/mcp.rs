@@ -190,7 +190,7 @@ enum FirstWord {
 }
 
 fn first_word(exchange: &mut Exchange) -> impl Future<Output = FirstWord> {
-    let may_stream = exchange.stream.has_room();
+    let may_stream = !exchange.stream.is_closed();
     poll_fn(move |cx| {
         if let Poll::Ready(reply) = exchange.poll_reply(cx) {
             return Poll::Ready(FirstWord::Reply(reply));
