@@ -25,8 +25,6 @@ pub struct Settings {
     pub park_timeout: Duration,
     /// More client capabilities, as a JSON object, to declare to shared handshake-era servers.
     pub shared_capabilities: serde_json::Map<String, serde_json::Value>,
-    /// Record tool arguments and results in spans.
-    pub record_payloads: bool,
     /// The `limits` object.
     pub limits: Limits,
     /// The `guard` object.
@@ -46,7 +44,6 @@ impl Default for Settings {
             session_timeout: Duration::from_secs(3600),
             park_timeout: Duration::from_secs(600),
             shared_capabilities: serde_json::Map::new(),
-            record_payloads: false,
             limits: Limits::default(),
             guard: GuardSettings::default(),
         }

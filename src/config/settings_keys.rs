@@ -2,7 +2,7 @@
 
 use super::{
     GuardSettings, Limits, Settings,
-    keys::{self, Key, count, globs, period, switch, wait},
+    keys::{self, Key, count, globs, period, wait},
     tree::{Flaw, Node},
 };
 
@@ -19,7 +19,6 @@ pub const GATEWAY: &[Key<Settings>] = &[
     ("drainTimeout", |it, node| wait(node).map(|value| it.drain_timeout = value)),
     ("sessionTimeout", |it, node| period(node).map(|value| it.session_timeout = value)),
     ("parkTimeout", |it, node| period(node).map(|value| it.park_timeout = value)),
-    ("recordPayloads", |it, node| switch(node).map(|value| it.record_payloads = value)),
     ("sharedCapabilities", |it, node| object(node).map(|value| it.shared_capabilities = value)),
     ("limits", |_, node| object(node).map(drop)),
     ("guard", |_, node| object(node).map(drop)),

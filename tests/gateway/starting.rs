@@ -202,3 +202,16 @@ fn a_per_session_server_whose_copies_fail_is_reported_as_failed() {
     assert_mentions(&text_of(&client.call("a__echo", json!({}))), &["process_exited"]);
     assert_eq!((world.report("a")["state"].clone(), gateway.get("/readyz").status), (json!("failed"), 503));
 }
+
+#[test]
+fn a_lazy_server_that_was_opened_for_its_lists_stays_up_for_a_call_that_came_meanwhile() {
+    let world = World::new();
+    let mock = Mock::stdio(json!({"tools": 1, "prompts": 1, "hold": ["prompts/list"]}));
+    world.config(json!({"mcpServers": {"a": mock.entry_with(json!({"start": "lazy"}))}, "rollcall": {"startupWait": "0s"}}));
+    let (_gateway, client) = world.serve_stdio(Era::Old);
+    world.run(&["wait", "--event", "catalog"]).ok();
+    assert_eq!(text_of(&client.call("a__echo", json!({}))), "{}");
+    mock.wait_for("prompts/list");
+    mock.release();
+    assert_eq!(server_in(&world.run(&["wait", "--json"]).json(), "a")["state"], "ready");
+}

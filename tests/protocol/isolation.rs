@@ -157,3 +157,26 @@ fn each_client_has_its_own_log_level() {
         }
     }
 }
+
+#[test]
+fn a_session_that_is_abandoned_in_the_middle_of_a_call_expires_and_the_call_is_cancelled() {
+    let server = Server::start(Era::Old, Transport::Stdio);
+    let gateway = Rig::new(json!({"a": server.entry()}), json!({"sessionTimeout": "3s"}));
+    let url = gateway.url("/mcp");
+    let headers = [("content-type", "application/json")];
+    let hello =
+        json!({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": OLD}});
+    let opened = crate::support::http("POST", &url, &headers, hello.to_string());
+    let call =
+        json!({"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "a__work"}}).to_string();
+    let mut socket = std::net::TcpStream::connect(url.split('/').nth(2).unwrap()).unwrap();
+    let session = opened.headers["mcp-session-id"].to_str().unwrap();
+    let head = format!(
+        "POST /mcp HTTP/1.1\r\nhost: localhost\r\nmcp-session-id: {session}\r\ncontent-length: {}",
+        call.len()
+    );
+    std::io::Write::write_all(&mut socket, format!("{head}\r\n\r\n{call}").as_bytes()).unwrap();
+    let running = server.call();
+    drop(socket);
+    server.cancellation_of(&running);
+}

@@ -1,28 +1,28 @@
 #!/usr/bin/env bash
-# Runs the tests again and again, every other time with all cores loaded, and stops at the first failure.
-# Usage: repeat.sh TIMES [ARGUMENTS OF CARGO TEST...]; by default all but the slow third-party tests.
+# Runs the tests again and again against the release binary, every other time with all cores loaded, and
+# stops at the first failure. The slow tests of third-party programs are left out.
+# Usage: repeat.sh TIMES
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 
 times=${1:?how many times?}
-shift
-if [ $# -eq 0 ]; then
-    set -- --lib
-    for main in tests/*/main.rs; do
-        name=$(basename "$(dirname "$main")")
-        [ "$name" = interop ] || set -- "$@" --test "$name"
-    done
-fi
+scripts/setup
+cargo build --quiet --locked --package rollcall-mock
+cargo build --quiet --locked --release
+mapfile -t suites < <(
+    cargo test --locked --no-run 2>&1 | sed -n 's/^ *Executable .*(\(.*\))$/\1/p' | grep -v -e /interop- -e /agent-
+)
 
-# The tests mostly wait, and more of them at once bring out more races.
-export RUST_TEST_THREADS=${RUST_TEST_THREADS:-16}
-log=$(mktemp)
+logs=$(mktemp -d)
 loads=()
 unload() {
     [ ${#loads[@]} -eq 0 ] || kill "${loads[@]}"
     loads=()
 }
-trap 'unload; rm -f "$log"' EXIT
+# The tests look for the debug binary, which cargo puts back at its next build.
+trap 'unload; rm -rf "$logs" target/debug/rollcall' EXIT
+ln -f target/release/rollcall target/debug/rollcall
+export ROLLCALL_MOCK=$PWD/target/debug/rollcall-mock
 
 for run in $(seq "$times"); do
     if ((run % 2 == 0)); then
@@ -32,11 +32,19 @@ for run in $(seq "$times"); do
         done
     fi
     SECONDS=0
-    if ! cargo test --quiet "$@" >"$log" 2>&1; then
-        cat "$log"
-        echo "run $run failed"
-        exit 1
-    fi
+    # The tests mostly wait, and more of them at once bring out more races.
+    running=()
+    for suite in "${suites[@]}"; do
+        "$suite" --quiet --test-threads 8 --skip conformance >"$logs/${#running[@]}" 2>&1 &
+        running+=($!)
+    done
+    for index in "${!running[@]}"; do
+        if ! wait "${running[index]}"; then
+            cat "$logs/$index"
+            echo "run $run failed in ${suites[index]}"
+            exit 1
+        fi
+    done
     echo "run $run passed in $SECONDS s, beside ${#loads[@]} busy processes"
     unload
 done
