@@ -211,7 +211,6 @@ fn a_lazy_server_that_was_opened_for_its_lists_stays_up_for_a_call_that_came_mea
     let (_gateway, client) = world.serve_stdio(Era::Old);
     world.run(&["wait", "--event", "catalog"]).ok();
     assert_eq!(text_of(&client.call("a__echo", json!({}))), "{}");
-    mock.wait_for("prompts/list");
-    mock.release();
+    mock.set(json!({"hold": []}));
     assert_eq!(server_in(&world.run(&["wait", "--json"]).json(), "a")["state"], "ready");
 }

@@ -7,7 +7,6 @@ cd "$(dirname "$0")/../.."
 
 times=${1:?how many times?}
 scripts/setup
-cargo build --quiet --locked --package rollcall-mock
 cargo build --quiet --locked --release
 mapfile -t suites < <(
     cargo test --locked --no-run 2>&1 | sed -n 's/^ *Executable .*(\(.*\))$/\1/p' | grep -v -e /interop- -e /agent-
@@ -22,7 +21,6 @@ unload() {
 # The tests look for the debug binary, which cargo puts back at its next build.
 trap 'unload; rm -rf "$logs" target/debug/rollcall' EXIT
 ln -f target/release/rollcall target/debug/rollcall
-export ROLLCALL_MOCK=$PWD/target/debug/rollcall-mock
 
 for run in $(seq "$times"); do
     if ((run % 2 == 0)); then
