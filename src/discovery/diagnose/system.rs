@@ -80,9 +80,17 @@ pub(super) fn listening_ports(_pid: u32) -> Option<Vec<u16>> {
 
 #[cfg(target_os = "linux")]
 mod linux {
-    use std::{collections::HashSet, fs};
+    use std::{
+        collections::HashSet,
+        fs,
+        time::{Duration, Instant},
+    };
+
+    use parking_lot::Mutex;
 
     use rustix::fs::{Mode, OFlags};
+
+    const READING_LASTS: Duration = Duration::from_millis(500);
 
     /// Whether the pipe on the process's stdin is empty. Nothing is taken from it.
     pub fn has_read_its_input(pid: u32) -> Option<bool> {
@@ -122,8 +130,14 @@ mod linux {
         Some(ports)
     }
 
-    /// `leader`, the members of its group, and their descendants.
-    fn family(leader: u32) -> Option<Vec<u32>> {
+    /// Each process's id, parent and group. Servers that time out together share one reading.
+    fn processes() -> Option<Vec<(u32, u32, u32)>> {
+        type Reading = (Instant, Vec<(u32, u32, u32)>);
+        static LAST: Mutex<Option<Reading>> = Mutex::new(None);
+        let mut last = LAST.lock();
+        if let Some((_, processes)) = last.as_ref().filter(|(read, _)| read.elapsed() < READING_LASTS) {
+            return Some(processes.clone());
+        }
         let lineage = |entry: fs::DirEntry| {
             let pid: u32 = entry.file_name().to_str()?.parse().ok()?;
             let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
@@ -131,7 +145,14 @@ mod linux {
             let mut fields = stat.rsplit_once(") ")?.1.split(' ').skip(1).map(str::parse::<u32>);
             Some((pid, fields.next()?.ok()?, fields.next()?.ok()?))
         };
-        let mut others: Vec<_> = fs::read_dir("/proc").ok()?.flatten().filter_map(lineage).collect();
+        let processes: Vec<_> = fs::read_dir("/proc").ok()?.flatten().filter_map(lineage).collect();
+        *last = Some((Instant::now(), processes.clone()));
+        Some(processes)
+    }
+
+    /// `leader`, the members of its group, and their descendants.
+    fn family(leader: u32) -> Option<Vec<u32>> {
+        let mut others = processes()?;
         let mut family = vec![leader];
         while let Some(kin) =
             others.iter().position(|(_, parent, group)| *group == leader || family.contains(parent))
