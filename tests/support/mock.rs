@@ -13,6 +13,7 @@ use std::{
 
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tokio::net::TcpSocket;
 
 use super::{Feed, Running, running::signal};
 
@@ -45,6 +46,8 @@ pub struct Mock {
     shared: Arc<Mutex<Shared>>,
     /// The process of an HTTP mock, which no gateway launches.
     process: Mutex<Option<Running>>,
+    /// Keeps other tests off an HTTP mock's port while it is stopped. Linux lets a listener share it.
+    port: Option<TcpSocket>,
 }
 
 /// A message that the mock received.
@@ -81,6 +84,7 @@ impl Mock {
             control: listener.local_addr().unwrap(),
             shared,
             process: Mutex::default(),
+            port: None,
         };
         let (shared, journal) = (Arc::clone(&mock.shared), mock.journal.clone());
         thread::spawn(move || accept(&listener, &shared, &journal));
@@ -90,8 +94,12 @@ impl Mock {
     /// A server that listens on loopback, from now on.
     #[track_caller]
     pub fn http(mut behaviour: Value) -> Self {
-        behaviour["listen"] = "127.0.0.1:0".into();
-        let mock = Self::stdio(behaviour);
+        let port = TcpSocket::new_v4().unwrap();
+        port.set_reuseaddr(true).unwrap();
+        port.bind(([127, 0, 0, 1], 0).into()).unwrap();
+        behaviour["listen"] = port.local_addr().unwrap().to_string().into();
+        let mut mock = Self::stdio(behaviour);
+        mock.port = Some(port).filter(|_| cfg!(target_os = "linux"));
         mock.start();
         mock.event("bound");
         mock
@@ -112,8 +120,7 @@ impl Mock {
         let mut process = self.process.lock();
         process.take();
         let started = process.insert(Running::spawn(Command::new(mock_binary()).arg(self.argument())));
-        let line = started.stdout.wait_for("listening on");
-        self.shared.lock().behaviour["listen"] = line.split('/').nth(2).into();
+        started.stdout.wait_for("listening on");
     }
 
     /// Kills an HTTP mock.
