@@ -83,6 +83,7 @@ mod linux {
     use std::{
         collections::HashSet,
         fs,
+        io::{BufRead, BufReader},
         time::{Duration, Instant},
     };
 
@@ -115,17 +116,19 @@ mod linux {
         if sockets.is_empty() {
             return Some(Vec::new());
         }
-        let tables: String = ["tcp", "tcp6"]
-            .iter()
-            .flat_map(|table| fs::read_to_string(format!("/proc/{pid}/net/{table}")))
-            .collect();
-        let port_of = |row: &str| match row.split_whitespace().collect::<Vec<_>>()[..] {
-            [_, local, _, LISTENING, _, _, _, _, _, inode, ..] if sockets.contains(inode) => {
-                u16::from_str_radix(local.rsplit(':').next()?, 16).ok()
+        let listener = |row: String| match row.split_whitespace().collect::<Vec<_>>()[..] {
+            [_, local, _, LISTENING, _, _, _, _, _, inode, ..] => {
+                Some((inode.to_owned(), u16::from_str_radix(local.rsplit(':').next()?, 16).ok()?))
             }
             _ => None,
         };
-        let mut ports: Vec<u16> = tables.lines().filter_map(port_of).collect();
+        // Listeners come first. The connections after them can take seconds to read on a busy machine.
+        let tables =
+            ["tcp", "tcp6"].into_iter().flat_map(|table| fs::File::open(format!("/proc/{pid}/net/{table}")));
+        let listeners = tables
+            .flat_map(|table| BufReader::new(table).lines().skip(1).map_while(|row| listener(row.ok()?)));
+        let mut ports: Vec<u16> =
+            listeners.filter(|(inode, _)| sockets.contains(inode)).map(|(_, port)| port).collect();
         ports.sort_unstable();
         Some(ports)
     }
