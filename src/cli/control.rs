@@ -11,6 +11,7 @@ use futures_util::{
 
 use super::Error;
 use crate::{
+    relay::NoSuchServer,
     report::api::Status,
     serve::control::{Arrivals, Client},
     state::StateDir,
@@ -78,10 +79,7 @@ impl Pick {
         let mut all: Vec<(_, Vec<_>)> = all.collect();
         let known: Vec<_> = all.iter().flat_map(|(_, servers)| servers.clone()).collect();
         if let Some(unknown) = names.iter().find(|name| !known.contains(name)) {
-            return Err(Error::usage(format!(
-                "no server is named \"{unknown}\"; there are: {}",
-                known.join(", ")
-            )));
+            return Err(Error::usage(NoSuchServer::among(unknown, known.iter().map(String::as_str))));
         }
         all.iter_mut()
             .for_each(|(_, servers)| servers.retain(|server| names.is_empty() || names.contains(server)));

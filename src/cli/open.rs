@@ -17,6 +17,7 @@ use crate::{
     config::Roster,
     discovery::Mode,
     gateway::Gateway,
+    relay::NoSuchServer,
     report::{Report, State, redact::clean},
     state,
     telemetry::logs::{self, LevelFilter},
@@ -91,11 +92,8 @@ fn choose(mut roster: Roster, names: &[String]) -> Result<Roster, Error> {
     if let Some(unknown) =
         names.iter().find(|name| !roster.servers.iter().any(|server| server.name == **name))
     {
-        let known: Vec<_> = roster.servers.iter().map(|server| server.name.as_str()).collect();
-        return Err(Error::usage(format!(
-            "no server is named \"{unknown}\"; there are: {}",
-            known.join(", ")
-        )));
+        let known = roster.servers.iter().map(|server| server.name.as_str());
+        return Err(Error::usage(NoSuchServer::among(unknown, known)));
     }
     roster.servers.retain(|server| names.is_empty() || names.contains(&server.name));
     Ok(roster)

@@ -48,6 +48,12 @@ pub struct NoSuchServer {
     known: String,
 }
 
+impl NoSuchServer {
+    pub(crate) fn among<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Self {
+        Self { name: name.into(), known: known.collect::<Vec<_>>().join(", ") }
+    }
+}
+
 impl Relay {
     /// The servers of these names, or all if there is no name, and their clients' copies of them.
     pub fn select(&self, names: &[String]) -> Result<Vec<Arc<Server>>, NoSuchServer> {
@@ -61,8 +67,7 @@ impl Relay {
 
     /// The error for a name that is not in the config.
     pub fn no_such_server(&self, name: &str) -> NoSuchServer {
-        let known = self.servers().iter().map(|server| server.name()).collect::<Vec<_>>().join(", ");
-        NoSuchServer { name: name.into(), known }
+        NoSuchServer::among(name, self.servers().iter().map(|server| server.name()))
     }
 
     pub(super) fn call_own_tool(&self, name: &str, arguments: &Object) -> Object {

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     config::Launch,
     tasks::{Queue, Tasks},
-    wire::{Id, Line, Lines, Message, Remains, Response, Rope},
+    wire::{BYTE_ORDER_MARK, Id, Line, Lines, Message, Remains, Response, Rope},
 };
 
 /// How long the pipes may stay open after the exit, held by a grandchild, before the exit is reported.
@@ -158,7 +158,7 @@ async fn read(
     let mut since_line = 0;
     let (mut spoke, mut is_rejected) = (false, false);
     while let Ok(count @ 1..) = stdout.read_buf(lines.buffer()).await {
-        if !spoke && lines.unfinished().starts_with("\u{feff}".as_bytes()) {
+        if !spoke && lines.unfinished().starts_with(BYTE_ORDER_MARK) {
             board.warn("starts its output with a byte order mark".into());
         }
         since_line += count;

@@ -7,7 +7,8 @@ use super::buffer;
 const READ_SIZE: usize = 16 * 1024;
 /// How much of each end of an overlong line is kept.
 const KEPT: usize = 1024;
-const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
+/// What some programs put before UTF-8 text.
+pub const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// A line, without its end.
 #[derive(Debug, PartialEq)]

@@ -20,7 +20,7 @@ mod rope;
 pub mod sse;
 mod values;
 
-pub use lines::{Line, Lines};
+pub use lines::{BYTE_ORDER_MARK, Line, Lines};
 pub use message::{Id, Malformed, Message, Notification, Outcome, Request, Response};
 pub use method::Method;
 pub use object::Object;

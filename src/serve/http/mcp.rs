@@ -124,7 +124,7 @@ fn post(
     http: (&Sent<'_>, SocketAddr),
     settings: &Settings,
 ) -> Result<bool, Refused> {
-    let without_mark = text.strip_prefix(b"\xEF\xBB\xBF").map(|rest| text.slice_ref(rest));
+    let without_mark = text.strip_prefix(wire::BYTE_ORDER_MARK).map(|rest| text.slice_ref(rest));
     let parcel = Parcel::parse(without_mark.as_ref().unwrap_or(text))
         .map_err(|malformed| Refused(StatusCode::BAD_REQUEST, malformed))?;
     let (front, sent) = (&exchange.front, http.0);

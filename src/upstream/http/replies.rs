@@ -130,9 +130,9 @@ impl Replies {
     fn take_in(&mut self, mut chunk: Bytes) -> Result<Option<Bytes>, Fault> {
         let remaining = self.answer.body.remaining();
         if let Framing::Unknown = self.framing {
-            if chunk.starts_with(b"\xEF\xBB\xBF") {
+            if chunk.starts_with(wire::BYTE_ORDER_MARK) {
                 self.http.board.warn("starts its answers with a byte order mark".into());
-                chunk.advance(3);
+                chunk.advance(wire::BYTE_ORDER_MARK.len());
             }
             chunk.advance(chunk.len() - chunk.trim_ascii_start().len());
             if chunk.is_empty() {
