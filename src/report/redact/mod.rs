@@ -50,7 +50,7 @@ pub fn shorten(mut text: String, chars: usize) -> String {
 }
 
 /// `text` without escape sequences, and with no control character but the line feed.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let mut kept = String::with_capacity(text.len());
     // Line by line, so that an escape sequence that never ends swallows one line at most.
     for line in text.split_inclusive('\n') {
