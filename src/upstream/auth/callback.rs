@@ -1,6 +1,6 @@
 //! The loopback address to which the browser comes back from the authorization server.
 
-use std::{convert::Infallible, io, net::Ipv4Addr, sync::Arc};
+use std::{convert::Infallible, io, net::Ipv4Addr};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use http::{Request, Response, StatusCode};
@@ -45,7 +45,7 @@ impl Callback {
     }
 
     async fn serve(&self, connection: TcpStream, state: &str) -> Option<Url> {
-        let visited = Arc::new(Mutex::new(None));
+        let visited = Mutex::new(None);
         let answer = |request: Request<Incoming>| {
             let url = self.url.join(&request.uri().to_string()).ok();
             let url = url.filter(|url| parameter(url, "state").as_deref() == Some(state));
@@ -61,7 +61,7 @@ impl Callback {
         let mut http = http1::Builder::new();
         // A browser that leaves before it has the page has still delivered the address.
         let _ = http.keep_alive(false).serve_connection(TokioIo::new(connection), service_fn(answer)).await;
-        visited.lock().take()
+        visited.into_inner()
     }
 }
 

@@ -3,11 +3,13 @@
 //! [`SignIn`] is the part with a person present, and writes the login's file. [`Login`] is the
 //! gateway's part: it reads that file, or uses client credentials, and never opens a browser.
 
+mod authority;
 mod callback;
 mod network;
 mod renew;
 mod sign_in;
 mod store;
+mod token;
 
 use std::{sync::Arc, time::Instant};
 
@@ -16,7 +18,7 @@ use parking_lot::Mutex;
 use rmcp::transport::auth::WWWAuthenticateParams;
 
 pub use self::sign_in::{Granted, SignIn, log_out};
-use self::store::{Store, Token};
+use self::{store::Store, token::Token};
 use super::HttpAnswer;
 use crate::{config::Remote, state::StateDir};
 
@@ -43,13 +45,15 @@ struct Held {
 impl Login {
     /// The login for `remote`. Nothing is read until a header is asked for.
     pub fn new(remote: &Remote, state: Option<&StateDir>) -> Self {
-        let source = || Source {
+        if remote.headers.contains_key(header::AUTHORIZATION) {
+            return Self(None);
+        }
+        Self(Some(Arc::new(Source {
             remote: remote.clone(),
             store: state.filter(|_| !remote.oauth.client_credentials).map(|state| Store::of(remote, state)),
             held: Mutex::default(),
             turn: tokio::sync::Mutex::default(),
-        };
-        Self((!remote.headers.contains_key(header::AUTHORIZATION)).then(|| Arc::new(source())))
+        })))
     }
 
     /// The header for the next request: none without a login, or if the config has its own.
@@ -77,7 +81,7 @@ impl Login {
     /// Takes a 401 or 403, and says whether there is now another token to try once.
     pub async fn rejected(&self, answer: &HttpAnswer) -> Result<bool, String> {
         let Some(source) = &self.0 else { return Ok(false) };
-        let challenge = network::challenge(&answer.headers);
+        let challenge = authority::challenge(&answer.headers);
         let asked = WWWAuthenticateParams::parse(challenge.as_deref().unwrap_or_default(), &answer.url);
         let sent = answer.authorization.clone();
         let next = if answer.status == StatusCode::UNAUTHORIZED || asked.is_invalid_token() {
@@ -85,8 +89,8 @@ impl Login {
             source.replace(sent.clone()).await?
         } else {
             // A fresh token would be refused as well, but a login made since may have the permission.
-            if let (Some(store), Some(scopes), true) =
-                (&source.store, &asked.scope, asked.is_insufficient_scope())
+            if asked.is_insufficient_scope()
+                && let (Some(store), Some(scopes)) = (&source.store, &asked.scope)
             {
                 store.want_scopes(scopes).await?;
             }
@@ -100,7 +104,9 @@ impl Login {
 impl Source {
     fn token(&self) -> Result<Option<Token>, String> {
         let mut held = self.held.lock();
-        if let (false, Some(store)) = (held.is_known, &self.store) {
+        if !held.is_known
+            && let Some(store) = &self.store
+        {
             held.token = store.load()?.map(|login| Token::of(&login.credentials)).transpose()?;
             held.is_known = true;
         }
@@ -128,7 +134,10 @@ impl Source {
                 }
                 None => Ok(None),
             };
-            let token = renewed.inspect_err(|reason| *failed = Some((Instant::now(), reason.clone())))?;
+            if let Err(reason) = &renewed {
+                *failed = Some((Instant::now(), reason.clone()));
+            }
+            let token = renewed?;
             source.held.lock().token.clone_from(&token);
             Ok(token.map(|token| token.header))
         });

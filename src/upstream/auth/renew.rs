@@ -7,8 +7,9 @@ use oauth2::TokenResponse;
 use rmcp::transport::auth::{AuthError, ClientCredentialsConfig, CredentialStore, OAuthClientConfig};
 
 use super::{
-    network::{Authority, resource_of},
-    store::{Store, Token},
+    authority::{Authority, resource_of},
+    store::Store,
+    token::Token,
 };
 use crate::config::Remote;
 

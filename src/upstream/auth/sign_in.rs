@@ -2,15 +2,16 @@
 
 use http::{HeaderValue, Method, StatusCode, header};
 use rmcp::transport::auth::{AuthorizationCallback, OAuthClientConfig};
-use serde::Serialize;
 use serde_json::json;
 use url::Url;
 
 use super::{
+    authority::{Authority, challenge},
     callback::{Callback, parameter},
-    network::{self, Authority, REQUEST_TIMEOUT},
+    network::REQUEST_TIMEOUT,
     renew,
-    store::{Store, StoredLogin, Token, VERSION, add_scopes},
+    store::{Store, StoredLogin, VERSION, add_scopes},
+    token::Token,
 };
 use crate::{
     config::Remote,
@@ -31,7 +32,7 @@ pub struct SignIn {
 }
 
 /// What a login was granted.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default)]
 pub struct Granted {
     /// The authorization server.
     pub issuer: Option<String>,
@@ -124,6 +125,7 @@ impl SignIn {
                 .await
         };
         let credentials = authority.credentials_after(exchanged.await).await?;
+        // This masks the tokens, and keeps one that cannot be sent from being stored.
         Token::of(&credentials)?;
         let granted = Granted {
             issuer: credentials.issuer.as_deref().map(clean),
@@ -162,11 +164,8 @@ async fn introduce(
     if let Some(id) = remote.oauth.client_id.as_ref().or(document) {
         let mut client = OAuthClientConfig::new(id, redirect);
         client.client_secret.clone_from(&remote.oauth.client_secret);
-        return authority
-            .manager
-            .configure_client(client)
-            .map(|()| None)
-            .map_err(|error| authority.reason(&error));
+        authority.manager.configure_client(client).map_err(|error| authority.reason(&error))?;
+        return Ok(None);
     }
     let client = authority.manager.register_client("rollcall", redirect, scopes).await.map_err(|error| {
         format!(
@@ -202,7 +201,7 @@ impl Refusal {
             reply.map_err(|error| clean(&format!("{} could not be reached: {error}", remote.url)))?.head;
         Ok(match head.status {
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-                Self { is_refused: true, challenge: network::challenge(&head.headers) }
+                Self { is_refused: true, challenge: challenge(&head.headers) }
             }
             _ => Self::default(),
         })

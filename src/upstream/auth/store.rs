@@ -1,15 +1,13 @@
-//! A login's file, and the token in it.
+//! A login's file.
 
 use std::{
     fs::{self, File},
     io,
     path::PathBuf,
-    time::{Duration, SystemTime},
+    time::Duration,
 };
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use http::HeaderValue;
-use oauth2::TokenResponse;
 use rmcp::transport::auth::StoredCredentials;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -21,8 +19,6 @@ use crate::{
 };
 
 pub(super) const VERSION: u32 = 1;
-/// A token is renewed this long before it expires, or after half of a shorter life.
-const MARGIN: Duration = Duration::from_secs(60);
 /// Longer than another process's renewal can take.
 const LOCK_WAIT: Duration = Duration::from_secs(45);
 const WANTED_SCOPES: usize = 100;
@@ -53,11 +49,8 @@ impl Store {
         let digest = Sha256::digest(format!("{} {client}", remote.url));
         let host =
             remote.url.host_str().unwrap_or_default().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        Self(
-            state
-                .join("logins")
-                .join(format!("{host:.64}-{}.json", BASE64_URL_SAFE_NO_PAD.encode(&digest[..18]))),
-        )
+        let name = format!("{host:.64}-{}.json", BASE64_URL_SAFE_NO_PAD.encode(&digest[..18]));
+        Self(state.join("logins").join(name))
     }
 
     pub fn load(&self) -> Result<Option<StoredLogin>, String> {
@@ -97,7 +90,12 @@ impl Store {
     /// Replaces the login, and then releases `lock`.
     pub async fn save(&self, login: &StoredLogin, lock: File) -> Result<(), String> {
         let (path, text) = (self.0.clone(), serde_json::to_vec_pretty(login));
-        off_thread(move || state::write_atomically(&path, &text?).map(|()| drop(lock))).await
+        // The thread holds the lock, since it goes on writing if this future is dropped.
+        off_thread(move || {
+            let _lock = lock;
+            state::write_atomically(&path, &text?)
+        })
+        .await
     }
 
     /// Removes the login, and says whether there was one.
@@ -134,51 +132,4 @@ async fn off_thread<T: Send + 'static>(
 ) -> Result<T, String> {
     let done = tokio::task::spawn_blocking(work).await.map_err(io::Error::other).flatten();
     done.map_err(|error| format!("the login cannot be stored: {error}"))
-}
-
-/// An access token, ready to be sent.
-#[derive(Clone)]
-pub(super) struct Token {
-    pub header: HeaderValue,
-    /// When to renew it, and when it expires. By the wall clock, which runs while a laptop sleeps.
-    times: Option<(SystemTime, SystemTime)>,
-}
-
-impl Token {
-    /// The access token in `credentials`. From here on all their tokens are masked.
-    pub fn of(credentials: &StoredCredentials) -> Result<Self, String> {
-        let tokens = credentials.token_response.as_ref().ok_or("the login has no token")?;
-        let access = tokens.access_token().secret();
-        register_token(access);
-        if let Some(refresh) = tokens.refresh_token() {
-            register_token(refresh.secret());
-        }
-        let mut header = HeaderValue::try_from(format!("Bearer {access}"))
-            .map_err(|_| "the access token has characters that no header can carry")?;
-        header.set_sensitive(true);
-        let times = credentials.token_received_at.zip(tokens.expires_in()).and_then(|(received, life)| {
-            let expiry =
-                SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(received))?.checked_add(life)?;
-            Some((expiry - MARGIN.min(life / 2), expiry))
-        });
-        Ok(Self { header, times })
-    }
-
-    /// The same token, for use until the server refuses it: nothing could renew it.
-    pub fn without_expiry(self) -> Self {
-        Self { times: None, ..self }
-    }
-
-    pub fn is_due(&self) -> bool {
-        self.times.is_some_and(|(due, _)| SystemTime::now() >= due)
-    }
-
-    pub fn has_expired(&self) -> bool {
-        self.times.is_some_and(|(_, expiry)| SystemTime::now() >= expiry)
-    }
-
-    /// Whether this is a usable token, and another than `stale`.
-    pub fn succeeds(&self, stale: Option<&HeaderValue>) -> bool {
-        Some(&self.header) != stale && !self.has_expired()
-    }
 }
