@@ -7,13 +7,14 @@ use serde_json::value::RawValue;
 
 use super::{
     Error, rosters,
-    running::{Running, Timeouts, state_dir},
-    signals,
+    running::{Running, Timeouts},
+    signals::Stop,
+    terminal::warn,
 };
 use crate::{
-    catalog::has_prefix_of,
+    catalog::{STATUS_TOOL, has_prefix_of},
     config::Roster,
-    discovery::Mode,
+    report::redact::printable,
     telemetry::logs::{self, LevelFilter},
     wire::Object,
 };
@@ -48,25 +49,28 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     Object::parse(&arguments.clone().into()).map_err(|error| not_an_object(&error))?;
     let arguments = RawValue::from_string(arguments).map_err(|error| not_an_object(&error))?;
     let roster = only_owners(args.timeouts.apply(rosters::resolve(&[args.config], false)?), &args.tool);
+    warn(&roster.warnings);
 
-    let interrupted = signals::stop()?;
-    let running = Running::start(roster, Mode::Once, false, state_dir());
+    let mut stop = Stop::new()?;
+    let running = Running::once(roster);
     let call = async {
-        if args.tool == crate::catalog::STATUS_TOOL {
+        if args.tool == STATUS_TOOL {
             running.gateway.settled().await;
         }
         running.gateway.call_tool(&args.tool, &arguments).await
     };
     let code = tokio::select! {
-        outcome = call => match outcome {
-            Ok(result) => Ok(show(result.get(), args.json)),
-            Err(error) => {
-                args.json.then(|| outln!("{{\"error\":{}}}", error.json));
-                Err(error.into())
-            }
-        },
-        () = interrupted => Err(Error::new("the call was interrupted, and may have run")),
-    };
+            outcome = call => match outcome {
+                Ok(result) => Ok(show(result.get(), args.json)),
+                Err(error) => {
+                    if args.json {
+    outln!("{{\"error\":{}}}", error.json);
+    }
+                    Err(error.into())
+                }
+            },
+            () = stop.next() => Err(Error::new("the call was interrupted, and may have run")),
+        };
     running.finish().await;
     code
 }
@@ -83,19 +87,20 @@ fn only_owners(mut roster: Roster, tool: &str) -> Roster {
 /// Prints text blocks as text, and anything else as JSON.
 fn show(result: &str, as_json: bool) -> ExitCode {
     let parsed = Object::parse(&Bytes::copy_from_slice(result.as_bytes())).unwrap_or_default();
-    let blocks = parsed.array("content").filter(|blocks| !as_json && !blocks.is_empty());
-    match blocks {
-        Some(blocks) => blocks.iter().for_each(|block| {
-            let text = Object::parse(block).ok().and_then(|block| block.str("text").map(String::from));
-            outln!("{}", printable(&text.unwrap_or_else(|| String::from_utf8_lossy(block).into())));
-        }),
-        None => outln!("{result}"),
+    match parsed.array("content") {
+        _ if as_json => outln!("{result}"),
+        Some(blocks) if !blocks.is_empty() => {
+            for block in &blocks {
+                let text = Object::parse(block).ok().and_then(|block| block.str("text").map(String::from));
+                print_text(&text.unwrap_or_else(|| String::from_utf8_lossy(block).into()));
+            }
+        }
+        _ => print_text(result),
     }
     if parsed.read("isError") == Some(true) { ExitCode::FAILURE } else { ExitCode::SUCCESS }
 }
 
-/// A result is the user's own data, so only what a terminal would obey is taken out.
-fn printable(text: &str) -> String {
-    console::strip_ansi_codes(text)
-        .replace(|letter: char| letter.is_control() && !matches!(letter, '\n' | '\t'), "")
+/// A result is the user's own data, so its secrets and tabs stay. Only what a terminal would obey goes.
+fn print_text(text: &str) {
+    outln!("{}", text.split('\t').map(printable).collect::<Vec<_>>().join("\t"));
 }

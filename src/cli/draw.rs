@@ -1,15 +1,10 @@
-//! A report as people read it. Colour and motion are for terminals only.
+//! A report as people read it. Colour is for terminals only.
 
-use std::time::Duration;
+use std::fmt::Display;
 
 use console::{Alignment, Style, measure_text_width, pad_str, style};
-use indicatif::{ProgressBar, ProgressStyle};
 
-use crate::report::{
-    Report, ServerReport, State,
-    api::FailureReport,
-    redact::{clean, shorten},
-};
+use crate::report::{Report, ServerReport, State, api::FailureReport, redact::clean};
 
 /// Where the time that an attempt took ends, if the line leaves room.
 const TIME_COLUMN: usize = 72;
@@ -88,7 +83,7 @@ fn offer(server: &ServerReport) -> String {
     offer
 }
 
-/// The labelled lines under a server. A label that repeats is written once.
+/// The lines under a server.
 fn details(server: &ServerReport) -> Vec<String> {
     let mut rows: Vec<_> = server.warnings.iter().map(|warning| ("warning", clean(warning))).collect();
     if let Some(FailureReport { message, hint, evidence, .. }) = &server.failure {
@@ -96,18 +91,23 @@ fn details(server: &ServerReport) -> Vec<String> {
         rows.extend((!hint.is_empty()).then(|| ("fix", hint.clone())));
     }
     rows.extend(server.retry_in_ms.map(|wait| ("retry", format!("in {}", milliseconds(wait)))));
+    labelled(rows).map(|line| format!("    {line}")).collect()
+}
 
+/// A line for each label and its text. A label that repeats is written once.
+pub fn labelled<'a>(rows: impl IntoIterator<Item = (&'a str, impl Display)>) -> impl Iterator<Item = String> {
     let mut previous = "";
-    let draw = |(label, text): (&'static str, String)| {
+    rows.into_iter().map(move |(label, text)| {
         let colour = match label {
             "fix" => Style::new().cyan(),
             "warning" => Style::new().yellow(),
+            "config" => Style::new().red(),
             _ => Style::new().dim(),
         };
-        let shown = if std::mem::replace(&mut previous, label) == label { "" } else { label };
-        format!("    {} {text}", colour.apply_to(format!("{shown:7}")))
-    };
-    rows.into_iter().map(draw).collect()
+        let shown = if label == previous { "" } else { label };
+        previous = label;
+        format!("{} {text}", colour.apply_to(format!("{shown:7}")))
+    })
 }
 
 fn tally(servers: &[ServerReport]) -> String {
@@ -117,51 +117,13 @@ fn tally(servers: &[ServerReport]) -> String {
     format!("{usable} of {} usable{aside}", counted(servers.len() - disabled, "server"))
 }
 
-fn counted(count: usize, noun: &str) -> String {
+/// `1 tool`, `2 tools`.
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 fn milliseconds(time: u32) -> String {
     if time < 1000 { format!("{time} ms") } else { format!("{:.1} s", f64::from(time) / 1000.0) }
-}
-
-/// A line on stderr that says which servers are still starting. Dropping it clears it.
-#[derive(Debug)]
-pub struct Progress(ProgressBar);
-
-impl Progress {
-    /// Starts the line, if stderr is a terminal.
-    pub fn new() -> Self {
-        let look = ProgressStyle::with_template("{spinner:.cyan} {elapsed:>3.dim} {wide_msg}");
-        let bar = ProgressBar::new_spinner().with_style(look.expect("the template is valid"));
-        if !bar.is_hidden() {
-            bar.enable_steady_tick(Duration::from_millis(100));
-        }
-        Self(bar)
-    }
-
-    /// Shows where `report`'s servers stand.
-    pub fn update(&self, report: &Report) {
-        let starting = report.servers.iter().filter(|server| state(server) == Some(State::Starting));
-        let waiting: Vec<String> = starting
-            .map(|server| {
-                let name = shorten(clean(&server.name), 24);
-                server.stage.as_ref().map_or(name.clone(), |stage| format!("{name} ({stage})"))
-            })
-            .collect();
-        let total = report.servers.len();
-        self.0.set_message(format!(
-            "{} of {total} done; waiting for {}",
-            total - waiting.len(),
-            waiting.join(", ")
-        ));
-    }
-}
-
-impl Default for Progress {
-    fn default() -> Self {
-        Self::new()
-    }
 }
 
 #[cfg(test)]

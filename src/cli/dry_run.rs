@@ -3,6 +3,10 @@
 use console::{measure_text_width, style};
 use serde::Serialize;
 
+use super::{
+    draw::{counted, labelled},
+    print_json,
+};
 use crate::{
     config::{Roster, ServerConfig, Written},
     report::{State, api::FailureReport, redact::clean},
@@ -38,7 +42,7 @@ struct Listed<'a> {
 pub fn print(roster: &Roster, json: bool) {
     let servers = roster.servers.iter().map(listed).collect();
     if json {
-        super::print_json(&Listing { servers, warnings: &roster.warnings });
+        print_json(&Listing { servers, warnings: &roster.warnings });
     } else {
         outln!("{}", draw(roster, &servers));
     }
@@ -93,15 +97,10 @@ fn draw(roster: &Roster, servers: &[Listed]) -> String {
             server.state,
             summary(&config.written)
         ));
-        if let Some(failure) = &server.failure {
-            lines.push(format!("    {} {}", style("config ").red(), failure.message));
-            lines.push(format!("    {} {}", style("fix    ").cyan(), failure.hint));
-        }
-        lines.extend(
-            server.warnings.iter().map(|warning| format!("    {} {warning}", style("warning").yellow())),
-        );
+        let failure = server.failure.iter().flat_map(|it| [("config", &it.message), ("fix", &it.hint)]);
+        let warnings = server.warnings.iter().map(|warning| ("warning", warning));
+        lines.extend(labelled(failure.chain(warnings)).map(|line| format!("    {line}")));
     }
-    let noun = if servers.len() == 1 { "server" } else { "servers" };
-    lines.push(format!("{} {noun}; nothing was started", servers.len()));
+    lines.push(format!("{}; nothing was started", counted(servers.len(), "server")));
     lines.join("\n")
 }

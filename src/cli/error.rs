@@ -4,7 +4,7 @@ use std::{any::Any, fmt::Display, process::ExitCode};
 
 use console::style;
 
-use crate::{config::ConfigError, report::redact::clean_lines};
+use crate::{config::ConfigError, relay::NoSuchServer, report::redact::clean_lines};
 
 /// A message for stderr and an exit code: 2 for bad usage or an unreadable config, else 1.
 #[derive(Debug)]
@@ -25,8 +25,8 @@ impl Error {
     }
 
     /// Prints the message.
-    pub(super) fn report(self) -> ExitCode {
-        eprintln!(
+    pub fn report(self) -> ExitCode {
+        errln!(
             "{} {}",
             style("error:").for_stderr().red().bold(),
             clean_lines(self.message.lines()).join("\n")
@@ -38,5 +38,13 @@ impl Error {
 impl<E: std::error::Error + 'static> From<E> for Error {
     fn from(error: E) -> Self {
         if (&error as &dyn Any).is::<ConfigError>() { Self::usage(error) } else { Self::new(error) }
+    }
+}
+
+/// Refuses the first of `names` that is no `known` server's.
+pub fn all_known<'a>(names: &[String], known: impl Iterator<Item = &'a str> + Clone) -> Result<(), Error> {
+    match names.iter().find(|name| !known.clone().any(|known| known == *name)) {
+        Some(unknown) => Err(Error::usage(NoSuchServer::among(unknown, known))),
+        None => Ok(()),
     }
 }

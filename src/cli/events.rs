@@ -6,7 +6,7 @@ use futures_util::StreamExt;
 
 use super::{
     Error,
-    control::{Pick, lines_of},
+    gateways::{Pick, lines_of},
 };
 use crate::report::api::Event;
 
@@ -25,22 +25,25 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
-    let clients = args.pick.running().await?;
-    let lines =
-        lines_of(clients.iter().map(|client| (client, format!("/v1/events?follow={}", args.follow)))).await?;
-    let print = |line: bytes::Bytes| outln!("{}", String::from_utf8_lossy(&line));
+    let (gateways, target) = (args.pick.running().await?, format!("/v1/events?follow={}", args.follow));
+    let are_several = gateways.len() > 1;
+    let mut lines = lines_of(gateways, &target).await?;
     if args.follow {
-        lines.for_each(async |line| print(line)).await;
+        while let Some(line) = lines.next().await {
+            outln!("{}", String::from_utf8_lossy(&line));
+        }
     } else {
         let mut lines: Vec<_> = lines.collect().await;
-        if clients.len() > 1 {
-            lines.sort_by_cached_key(|line| {
-                serde_json::from_slice::<Event>(line)
-                    .ok()
-                    .and_then(|event| event.time.parse::<jiff::Timestamp>().ok())
-            });
+        if are_several {
+            lines.sort_by_cached_key(|line| time_of(line));
         }
-        lines.into_iter().for_each(print);
+        for line in lines {
+            outln!("{}", String::from_utf8_lossy(&line));
+        }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn time_of(line: &[u8]) -> Option<jiff::Timestamp> {
+    serde_json::from_slice::<Event>(line).ok()?.time.parse().ok()
 }

@@ -1,8 +1,7 @@
 //! `rollcall login`: OAuth for a remote server, in a browser here or on another machine.
 
 use std::{
-    env,
-    io::{self, IsTerminal},
+    env, io,
     path::PathBuf,
     process::{Command, ExitCode, Stdio},
     thread,
@@ -14,9 +13,10 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use url::Url;
 
-use super::{Error, control::Pick, print_json, rosters};
+use super::{Error, gateways::Pick, print_json, rosters, terminal::can_ask};
 use crate::{
     config::{Remote, Roster, Target},
+    relay::NoSuchServer,
     report::{Report, api::RefreshRequest, redact::clean},
     state::StateDir,
     upstream::auth::{self, Granted, SignIn},
@@ -52,7 +52,7 @@ pub struct Args {
 
 /// Logs in and stores the tokens, or checks client credentials, or logs out.
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
-    let roster = rosters::resolve(&args.config, io::stdin().is_terminal())?;
+    let roster = rosters::resolve(&args.config, can_ask())?;
     let (remote, state) = (remote_named(&args.server, &roster)?, StateDir::of_user()?);
     let name = clean(&args.server);
     let failed = |reason: String| Error::new(format!("{name}: {reason}"));
@@ -74,9 +74,8 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
         let sign_in = SignIn::begin(remote, &state, &args.scopes).await.map_err(failed)?;
         let address = approval(&sign_in, &name, !args.no_browser).await.map_err(failed)?;
         granted = sign_in.finish(&address).await.map_err(failed)?;
-        if let Err(error) = wake_gateways(&args.server).await {
-            tracing::debug!("running gateways will find the login at their next attempt: {error:?}");
-        }
+        // Often none has the server. One that is missed finds the login at its next attempt.
+        let _ = wake_gateways(&args.server).await;
         match &granted.scopes[..] {
             [] => format!("Logged in to {name}."),
             scopes => format!("Logged in to {name}, with the scopes {}.", scopes.join(", ")),
@@ -101,33 +100,24 @@ async fn wake_gateways(server: &str) -> Result<(), Error> {
 
 fn remote_named<'a>(name: &str, roster: &'a Roster) -> Result<&'a Remote, Error> {
     let Some(server) = roster.servers.iter().find(|server| server.name == name) else {
-        let remotes = roster.servers.iter().filter(|server| matches!(server.target, Ok(Target::Remote(_))));
-        let names: Vec<_> = remotes.map(|server| server.name.as_str()).collect();
-        let others = if names.is_empty() {
-            "none has a URL".into()
-        } else {
-            format!("those with a URL are {}", names.join(", "))
-        };
-        return Err(Error::usage(clean(&format!("no server is named {name}; {others}"))));
+        let known = roster.servers.iter().map(|server| server.name.as_str());
+        return Err(Error::usage(NoSuchServer::among(name, known)));
     };
     match &server.target {
         Ok(Target::Remote(remote)) => Ok(remote),
-        Ok(Target::Process(_)) => Err(Error::usage(format!(
-            "{} is a launched process, and takes its credentials from \"env\"",
-            clean(name)
-        ))),
+        Ok(Target::Process(_)) => {
+            Err(Error::usage(format!("{name} is a launched process, and takes its credentials from \"env\"")))
+        }
         Err(failure) => Err(Error::usage(failure.describe(name))),
     }
 }
 
 /// The address at which the browser ends up, by its own visit or pasted by the user.
 async fn approval(sign_in: &SignIn, name: &str, opens_browser: bool) -> Result<Url, String> {
-    eprintln!("To log in to {name}, open this address:\n\n  {}\n", sign_in.url());
-    eprintln!(
-        "A browser on another machine ends on a page that does not load. Paste that page's address here."
-    );
+    errln!("To log in to {name}, open this address:\n\n  {}\n", sign_in.url());
+    errln!("A browser on another machine ends on a page that does not load. Paste that page's address here.");
     if opens_browser && let Err(error) = open_browser(sign_in.url()) {
-        eprintln!("No browser could be started ({error}).");
+        errln!("No browser could be started ({error}).");
     }
     let mut pasted = lines_of_stdin();
     let by_paste = async {
@@ -135,7 +125,7 @@ async fn approval(sign_in: &SignIn, name: &str, opens_browser: bool) -> Result<U
             match line.trim().parse() {
                 Ok(address) if sign_in.is_answered_by(&address) => return address,
                 _ if line.trim().is_empty() => {}
-                _ => eprintln!(
+                _ => errln!(
                     "That is not this login's answer. Paste the whole address, with its code and state."
                 ),
             }
@@ -145,7 +135,9 @@ async fn approval(sign_in: &SignIn, name: &str, opens_browser: bool) -> Result<U
     tokio::select! {
         address = sign_in.browser_returns() => address,
         address = by_paste => Ok(address),
-        () = tokio::time::sleep(PATIENCE) => Err(format!("nobody approved the login within {}", humantime::format_duration(PATIENCE))),
+        () = tokio::time::sleep(PATIENCE) => {
+            Err(format!("nobody approved the login within {}", humantime::format_duration(PATIENCE)))
+        }
     }
 }
 

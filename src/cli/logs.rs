@@ -6,7 +6,7 @@ use futures_util::StreamExt;
 
 use super::{
     Error,
-    control::{Pick, lines_of, target},
+    gateways::{Pick, lines_of, target},
 };
 
 /// Show what a launched server wrote to stderr
@@ -27,11 +27,13 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let serving = args.pick.serving(std::slice::from_ref(&args.server)).await?;
     let target = target("/v1/logs", [("server", args.server.as_str()), ("follow", &args.follow.to_string())]);
-    let mut lines = lines_of(serving.iter().map(|(client, _)| (client, target.clone()))).await?;
+    let mut lines = lines_of(serving.into_iter().map(|(gateway, _)| gateway), &target).await?;
     while let Some(line) = lines.next().await {
-        match String::from_utf8_lossy(&line) {
-            line if args.json => outln!("{}", serde_json::json!({"server": args.server, "line": line})),
-            line => outln!("{line}"),
+        let line = String::from_utf8_lossy(&line);
+        if args.json {
+            outln!("{}", serde_json::json!({"server": args.server, "line": line}));
+        } else {
+            outln!("{line}");
         }
     }
     Ok(ExitCode::SUCCESS)

@@ -1,18 +1,16 @@
 //! The commands, and everything that is drawn for people.
 
-/// `println!` for output that may go to a pipe whose reader has had enough.
-macro_rules! outln {
-    ($($text:tt)*) => { $crate::cli::print_line(format_args!($($text)*)) };
-}
+#[macro_use]
+mod terminal;
 
 mod call;
 mod completions;
-mod control;
 mod draw;
 mod dry_run;
 mod error;
 mod events;
 mod explain;
+mod gateways;
 mod hook;
 mod install;
 mod login;
@@ -32,14 +30,11 @@ mod ui;
 mod wait;
 mod wrap;
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-};
+use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-pub use error::Error;
 
+use self::{error::Error, terminal::print_json};
 use crate::upstream::process;
 
 /// An MCP gateway where no server is ever missing without a reason.
@@ -101,8 +96,8 @@ impl Command {
             Self::Ui(args) => ui::run(args).await,
             Self::Explain(args) => explain::run(&args),
             Self::Login(args) => login::run(args).await,
-            Self::Install(args) => install::run(args),
-            Self::Uninstall(args) => install::uninstall(args),
+            Self::Install(args) => install::run(&args),
+            Self::Uninstall(args) => install::uninstall(&args),
             Self::Completions(args) => completions::run(&args),
         }
     }
@@ -124,21 +119,4 @@ fn run(command: Command) -> Result<ExitCode, Error> {
     // A read from a terminal, or a look-up of a name, cannot be interrupted.
     runtime.shutdown_background();
     outcome
-}
-
-/// Ends quietly if the reader has gone, as the default action of SIGPIPE would.
-fn print_line(line: std::fmt::Arguments<'_>) {
-    match writeln!(io::stdout(), "{line}") {
-        Ok(()) => {}
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(141),
-        Err(error) => {
-            eprintln!("error: stdout cannot be written: {error}");
-            std::process::exit(1);
-        }
-    }
-}
-
-/// One of our messages as JSON for people and programs.
-fn print_json(message: &impl serde::Serialize) {
-    outln!("{}", serde_json::to_string_pretty(message).expect("our messages have string keys only"));
 }

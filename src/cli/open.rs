@@ -5,20 +5,26 @@ use std::{
     io::{self, IsTerminal},
     path::PathBuf,
     process::ExitCode,
+    time::Duration,
 };
 
+use indicatif::{ProgressBar, ProgressStyle};
+
 use super::{
-    Error, draw, dry_run, print_json, rosters,
-    running::{Running, Timeouts, state_dir},
-    signals,
+    Error, draw, dry_run,
+    error::all_known,
+    print_json, rosters,
+    running::{Running, Timeouts},
+    signals::Stop,
+    terminal::{can_ask, warn},
 };
 use crate::{
     catalog::NoneUsable,
-    config::Roster,
-    discovery::Mode,
     gateway::Gateway,
-    relay::NoSuchServer,
-    report::{Report, State, redact::clean},
+    report::{
+        Report, State,
+        redact::{clean, shorten},
+    },
     state,
     telemetry::logs::{self, LevelFilter},
 };
@@ -58,26 +64,29 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let _log = logs::init(logs::Format::Text, LevelFilter::OFF);
-    let may_ask = !args.dry_run && io::stdin().is_terminal() && io::stderr().is_terminal();
-    let roster = choose(args.timeouts.apply(rosters::resolve(&args.configs, may_ask)?), &args.servers)?;
-    roster.warnings.iter().for_each(|warning| eprintln!("warning: {}", clean(warning)));
+    let mut roster = args.timeouts.apply(rosters::resolve(&args.configs, !args.dry_run && can_ask())?);
+    all_known(&args.servers, roster.servers.iter().map(|server| server.name.as_str()))?;
+    roster.servers.retain(|server| args.servers.is_empty() || args.servers.contains(&server.name));
+    warn(&roster.warnings);
     if args.dry_run {
         dry_run::print(&roster, args.json);
         return Ok(ExitCode::SUCCESS);
     }
 
-    let interrupted = signals::stop()?;
-    let running = Running::start(roster, Mode::Once, false, state_dir());
+    let mut stop = Stop::new()?;
+    let running = Running::once(roster);
     let gateway = running.gateway.clone();
     let settled = tokio::select! {
         report = gateway.settled() => Some(report),
         () = show_progress(&gateway) => None,
-        () = interrupted => None,
+        () = stop.next() => None,
     };
     let code = settled.as_ref().map_or(INTERRUPTED, exit_code);
-    match settled.unwrap_or_else(|| gateway.report()) {
-        report if args.json => print_json(&report),
-        report => outln!("{}", draw::report(&report)),
+    let report = settled.unwrap_or_else(|| gateway.report());
+    if args.json {
+        print_json(&report);
+    } else {
+        outln!("{}", draw::report(&report));
     }
     running.finish().await;
     if let Some(file) = &args.trace {
@@ -88,26 +97,29 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     Ok(code.into())
 }
 
-fn choose(mut roster: Roster, names: &[String]) -> Result<Roster, Error> {
-    if let Some(unknown) =
-        names.iter().find(|name| !roster.servers.iter().any(|server| server.name == **name))
-    {
-        let known = roster.servers.iter().map(|server| server.name.as_str());
-        return Err(Error::usage(NoSuchServer::among(unknown, known)));
-    }
-    roster.servers.retain(|server| names.is_empty() || names.contains(&server.name));
-    Ok(roster)
-}
-
+/// Keeps a line on the terminal that says which servers are still starting. Dropping the future clears it.
 async fn show_progress(gateway: &Gateway) {
     if !io::stderr().is_terminal() {
         return std::future::pending().await;
     }
-    let (progress, mut events) = (draw::Progress::new(), gateway.events());
+    let look = ProgressStyle::with_template("{spinner:.cyan} {elapsed:>3.dim} {wide_msg}");
+    let line = ProgressBar::new_spinner().with_style(look.expect("the template is valid"));
+    line.enable_steady_tick(Duration::from_millis(100));
+    let mut events = gateway.events();
     while events.next().await.is_some() {
         while events.try_next().is_some() {}
-        progress.update(&gateway.report());
+        line.set_message(progress(&gateway.report()));
     }
+}
+
+fn progress(report: &Report) -> String {
+    let mut waiting = Vec::new();
+    for server in report.servers.iter().filter(|server| server.state.parse() == Ok(State::Starting)) {
+        let stage = server.stage.as_ref().map(|stage| format!(" ({stage})")).unwrap_or_default();
+        waiting.push(shorten(clean(&server.name), 24) + &stage);
+    }
+    let total = report.servers.len();
+    format!("{} of {total} done; waiting for {}", total - waiting.len(), waiting.join(", "))
 }
 
 fn exit_code(report: &Report) -> u8 {

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::{Error, control::Pick, print_json};
+use super::{Error, gateways::Pick, print_json};
 use crate::report::{Report, api::RefreshRequest, redact::clean};
 
 /// Mark servers' lists stale, and end their backoff waits
@@ -25,12 +25,12 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
         refreshed.servers.extend(report.servers.into_iter().filter(|server| servers.contains(&server.name)));
     }
     let names: Vec<_> = refreshed.servers.iter().map(|server| server.name.as_str()).collect();
-    match args.json {
-        true => print_json(&refreshed),
-        false => outln!(
-            "marked stale: {}",
-            if names.is_empty() { "no servers".into() } else { clean(&names.join(", ")) }
-        ),
+    if args.json {
+        print_json(&refreshed);
+    } else if names.is_empty() {
+        outln!("marked stale: no servers");
+    } else {
+        outln!("marked stale: {}", clean(&names.join(", ")));
     }
     Ok(ExitCode::SUCCESS)
 }

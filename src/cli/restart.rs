@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::{Error, control::Pick, print_json};
+use super::{Error, gateways::Pick, print_json};
 use crate::report::{Report, State, api::RestartRequest, redact::clean};
 
 /// Start a server anew; its calls in flight fail

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use super::{Error, signals};
+use super::{Error, signals::Stop};
 use crate::{
     catalog::Scope,
     config::{Roster, parse_duration},
@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// Flags that override the config.
-#[derive(clap::Args, Clone)]
+#[derive(clap::Args)]
 pub struct Timeouts {
     /// Time for connect and handshake together [default: 30s for a process, 10s for a URL]
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
@@ -58,7 +58,7 @@ impl Logging {
 /// A gateway of this process, with its telemetry.
 pub struct Running {
     pub gateway: Arc<Gateway>,
-    pub state: Option<StateDir>,
+    state: Option<StateDir>,
     files: Vec<PathBuf>,
 }
 
@@ -68,8 +68,22 @@ pub fn state_dir() -> Option<StateDir> {
 }
 
 impl Running {
-    pub fn start(roster: Roster, mode: Mode, single_client: bool, state: Option<StateDir>) -> Self {
-        roster.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    /// One attempt at each server, for a command that then ends.
+    pub fn once(roster: Roster) -> Self {
+        Self::start(roster, Mode::Once, false, state_dir())
+    }
+
+    /// Keeps the servers open for the one client on stdio.
+    pub fn for_stdio(roster: Roster, state: Option<StateDir>) -> Self {
+        Self::start(roster, Mode::Serve, true, state)
+    }
+
+    /// Keeps the servers open for many clients.
+    pub fn for_http(roster: Roster, state: Option<StateDir>) -> Self {
+        Self::start(roster, Mode::Serve, false, state)
+    }
+
+    fn start(roster: Roster, mode: Mode, single_client: bool, state: Option<StateDir>) -> Self {
         let files = roster.files.clone();
         let options = Options {
             mode,
@@ -90,16 +104,18 @@ impl Running {
     }
 
     pub async fn serve_stdio(&self, scope: Scope) -> Result<(), Error> {
-        let stop = signals::stop()?;
+        let mut stop = Stop::new()?;
         let _control = self.control("stdio".into());
-        Ok(stdio::serve(&self.gateway, scope, stop).await?)
+        Ok(stdio::serve(&self.gateway, scope, stop.next()).await?)
     }
 
     /// Ends the servers, keeps the trace for `rollcall trace`, and flushes the export.
     pub async fn finish(self) {
         self.gateway.shutdown(Duration::ZERO).await;
         let telemetry = self.gateway.telemetry();
-        if let Some(Err(error)) = self.state.as_ref().map(|state| telemetry.save_last(state)) {
+        if let Some(state) = &self.state
+            && let Err(error) = telemetry.save_last(state)
+        {
             tracing::warn!("the trace cannot be kept: {error}");
         }
         telemetry.shutdown().await;

@@ -12,11 +12,11 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use super::{
     Error, rosters,
     running::{Logging, Running, Timeouts, state_dir},
-    signals::{self, Hangups},
+    signals::{Hangups, Stop},
 };
 use crate::{
     catalog::Scope,
-    discovery::Mode,
+    config::Roster,
     gateway::{Gateway, watch::ConfigWatch},
     serve::http::{Listener, Token},
     state::StateDir,
@@ -52,18 +52,22 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let _log = args.logging.start();
     let (hangups, state) = (Hangups::new()?, state_dir());
-    let watch = watch(&args.configs);
-    let roster = args.timeouts.apply(rosters::resolve(&args.configs, false)?);
-    let watch = watch.or_else(|| self::watch(&roster.files).filter(|_| args.configs.is_empty()));
+    // Named files are watched before they are read, so that no edit falls between the two.
+    let mut watch = watch_files(&args.configs);
+    let roster = prepare(rosters::resolve(&args.configs, false)?, &args);
+    if args.configs.is_empty() {
+        watch = watch_files(&roster.files);
+    }
     let listener = args.listen.map(|address| listen(address, args.no_auth, state.as_ref())).transpose()?;
 
-    let running = Running::start(roster, Mode::Serve, listener.is_none(), state);
+    let running =
+        if listener.is_some() { Running::for_http(roster, state) } else { Running::for_stdio(roster, state) };
     let serve = async {
         let Some(listener) = listener else { return running.serve_stdio(Scope::All).await };
-        let (stop, url) = (signals::stop()?, listener.url()?);
+        let (mut stop, url) = (Stop::new()?, listener.url()?);
         let _control = running.control(url.clone());
         tracing::info!("listening on {url}");
-        listener.serve(running.gateway.clone(), stop).await;
+        listener.serve(running.gateway.clone(), stop.next()).await;
         Ok(())
     };
     let served = tokio::select! {
@@ -73,6 +77,14 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     };
     running.finish().await;
     served.map(|()| ExitCode::SUCCESS)
+}
+
+/// Logs the roster's warnings, and applies the flags to it.
+fn prepare(roster: Roster, args: &Args) -> Roster {
+    for warning in &roster.warnings {
+        tracing::warn!("{warning}");
+    }
+    args.timeouts.apply(roster)
 }
 
 fn listen(address: SocketAddr, no_auth: bool, state: Option<&StateDir>) -> Result<Listener, Error> {
@@ -90,8 +102,11 @@ fn listen(address: SocketAddr, no_auth: bool, state: Option<&StateDir>) -> Resul
     Listener::bind(address, token, no_auth).map_err(Error::usage)
 }
 
-fn watch(files: &[PathBuf]) -> Option<ConfigWatch> {
-    let watch = (!files.is_empty()).then(|| ConfigWatch::new(files))?;
+fn watch_files(files: &[PathBuf]) -> Option<ConfigWatch> {
+    if files.is_empty() {
+        return None;
+    }
+    let watch = ConfigWatch::new(files);
     watch.inspect_err(|error| tracing::warn!("edits to the config take effect only at SIGHUP: {error}")).ok()
 }
 
@@ -111,10 +126,7 @@ async fn follow_edits(
             () = hangups.next() => {}
         }
         match rosters::reread(&args.configs) {
-            Ok(roster) => {
-                roster.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-                reloads.push(gateway.reload(args.timeouts.apply(roster)));
-            }
+            Ok(roster) => reloads.push(gateway.reload(prepare(roster, args))),
             Err(error) => gateway.refuse_reload(error),
         }
     }

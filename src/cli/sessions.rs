@@ -3,12 +3,13 @@
 use std::process::ExitCode;
 
 use console::style;
-use futures_util::future::join_all;
 
 use super::{
     Error,
-    control::{Pick, target},
+    draw::{counted, labelled},
+    gateways::{Pick, ask, target},
     print_json,
+    terminal::warn,
 };
 use crate::{
     config::GuardSettings,
@@ -49,7 +50,7 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
 
 /// The sessions of all gateways. With none to ask, those that steers wait for.
 pub(super) async fn gather(pick: &Pick, only: Option<&str>) -> Result<SessionList, Error> {
-    let lists = ask(pick, only).await?;
+    let lists = by_gateway(pick, only).await?;
     if lists.is_empty() {
         return Ok(without_gateway()?.sessions(only));
     }
@@ -57,27 +58,14 @@ pub(super) async fn gather(pick: &Pick, only: Option<&str>) -> Result<SessionLis
 }
 
 /// Each gateway that answers, with its sessions. Those that do not are named on stderr.
-pub(super) async fn ask(pick: &Pick, only: Option<&str>) -> Result<Vec<(Client, SessionList)>, Error> {
+pub(super) async fn by_gateway(pick: &Pick, only: Option<&str>) -> Result<Vec<(Client, SessionList)>, Error> {
     let target = target("/v1/sessions", only.map(|id| ("session", id)));
-    let list = async |gateway: Client| {
-        let list = match gateway.is_suspended() {
-            true => Err(format!("gateway {} is suspended", gateway.id)),
-            false => gateway.get(&target).await.map_err(|error| error.to_string()),
-        };
-        list.map(|list| (gateway, list)).map_err(|problem| warn(&[problem])).ok()
-    };
-    Ok(join_all(pick.any().await?.into_iter().map(list)).await.into_iter().flatten().collect())
+    Ok(ask(pick.any().await?, async |gateway| gateway.get(&target).await).await.any())
 }
 
 /// A guard that knows the stored steers and no session.
 pub(super) fn without_gateway() -> Result<Guard, Error> {
     Ok(Guard::new(&GuardSettings::default(), Some(StateDir::of_user()?), Telemetry::default()))
-}
-
-pub(super) fn warn(warnings: &[String]) {
-    for warning in warnings {
-        eprintln!("warning: {}", clean(warning));
-    }
 }
 
 fn draw(session: &SessionReport) -> String {
@@ -94,14 +82,11 @@ fn draw(session: &SessionReport) -> String {
         let times = if *times > 1 { format!(", {times} times") } else { String::new() };
         format!("{tool} {} on {server}: {outcome}{times}, {} ago", excerpt(arguments, 60), span(*age_seconds))
     };
-    for (label, rows) in [
-        ("loop", session.streaks.iter().map(streak).collect::<Vec<_>>()),
-        ("calls", session.recent.iter().map(call).collect()),
-        ("steers", session.steers.iter().map(draw_steer).collect()),
-    ] {
-        for (index, row) in rows.iter().enumerate() {
-            text += &format!("\n    {:7} {}", style(if index == 0 { label } else { "" }).dim(), clean(row));
-        }
+    let loops = session.streaks.iter().map(|it| ("loop", streak(it)));
+    let calls = session.recent.iter().map(|it| ("calls", call(it)));
+    let steers = session.steers.iter().map(|it| ("steers", draw_steer(it)));
+    for line in labelled(loops.chain(calls).chain(steers).map(|(label, row)| (label, clean(&row)))) {
+        text += &format!("\n    {line}");
     }
     text
 }
@@ -110,13 +95,12 @@ fn summary(session: &SessionReport) -> String {
     if session.keyed_by.is_empty() {
         return "known to no running gateway".into();
     }
-    let counted = |count: u32, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let parts = [
         Some(session.client.clone()).filter(|client| !client.is_empty()),
         session.principal.as_ref().map(|principal| format!("of {principal}")),
         Some(session.run.clone().unwrap_or_else(|| "not running".into())),
-        Some(counted(session.calls, "call")),
-        (session.compactions > 0).then(|| counted(session.compactions, "compaction")),
+        Some(counted(session.calls as usize, "call")),
+        (session.compactions > 0).then(|| counted(session.compactions as usize, "compaction")),
         Some(match session.in_flight {
             0 => format!("active {} ago", span(session.idle_seconds)),
             calls => format!("{calls} in flight"),

@@ -4,28 +4,46 @@ use std::io;
 
 #[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
-
-/// Ends at SIGTERM or SIGINT.
-#[cfg(unix)]
-pub fn stop() -> io::Result<impl Future<Output = ()>> {
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
-}
-
-/// Ends at Ctrl-C.
 #[cfg(windows)]
-pub fn stop() -> io::Result<impl Future<Output = ()>> {
-    let mut interrupt = tokio::signal::windows::ctrl_c()?;
-    Ok(async move { interrupt.recv().await.unwrap_or_default() })
+use tokio::signal::windows::{CtrlC, ctrl_c};
+
+/// SIGTERM and SIGINT; on Windows, Ctrl-C.
+pub struct Stop {
+    #[cfg(unix)]
+    terminate: Signal,
+    #[cfg(unix)]
+    interrupt: Signal,
+    #[cfg(windows)]
+    interrupt: CtrlC,
 }
 
 /// SIGHUP, which asks for a reload. Windows has none.
 pub struct Hangups(#[cfg(unix)] Signal);
+
+#[cfg(unix)]
+impl Stop {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self { terminate: signal(SignalKind::terminate())?, interrupt: signal(SignalKind::interrupt())? })
+    }
+
+    pub async fn next(&mut self) {
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
+    }
+}
+
+#[cfg(windows)]
+impl Stop {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self { interrupt: ctrl_c()? })
+    }
+
+    pub async fn next(&mut self) {
+        self.interrupt.recv().await;
+    }
+}
 
 impl Hangups {
     pub fn new() -> io::Result<Self> {

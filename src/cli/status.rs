@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use console::style;
 
 use super::{
-    Error,
-    control::{Pick, merge},
-    draw, print_json,
+    Error, draw,
+    gateways::{Pick, merge},
+    print_json,
 };
 use crate::report::{Report, api::Status, redact::clean};
 
@@ -23,9 +23,10 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let status = merge(args.pick.statuses().await?.into_iter().map(|(_, status)| status));
-    match args.json {
-        true => print_json(&status),
-        false => show(status),
+    if args.json {
+        print_json(&status);
+    } else {
+        show(status);
     }
     Ok(ExitCode::SUCCESS)
 }

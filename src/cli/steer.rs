@@ -7,9 +7,10 @@ use http_body_util::BodyExt;
 
 use super::{
     Error,
-    control::Pick,
+    gateways::Pick,
     print_json,
-    sessions::{self, draw_steer, warn},
+    sessions::{self, draw_steer},
+    terminal::warn,
 };
 use crate::{
     guard::Refusal,
@@ -58,23 +59,23 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
-    let done = match args.cancel {
-        Some(id) => cancel(id, args.json)?,
-        None if args.list => Ok(list(&args).await?),
+    match args.cancel {
+        Some(id) => cancel(id, &args)?,
+        None if args.list => list(&args).await?,
         None => send(&args).await?,
-    };
-    match done {
-        Ok(()) => Ok(ExitCode::SUCCESS),
-        Err(refused) => {
-            if args.json {
-                print_json(&refused);
-            }
-            Err(Error::new(refused.message))
-        }
     }
+    Ok(ExitCode::SUCCESS)
 }
 
-async fn send(args: &Args) -> Result<Result<(), SteerRefused>, Error> {
+/// The error for a refusal, which `--json` also prints.
+fn refused(refusal: SteerRefused, args: &Args) -> Error {
+    if args.json {
+        print_json(&refusal);
+    }
+    Error::new(refusal.message)
+}
+
+async fn send(args: &Args) -> Result<(), Error> {
     let request = SteerRequest {
         session: args.session.clone().unwrap_or_default(),
         principal: None,
@@ -82,7 +83,7 @@ async fn send(args: &Args) -> Result<Result<(), SteerRefused>, Error> {
         run: args.run.clone(),
         forward: args.forward,
     };
-    let gateways = sessions::ask(&args.pick, Some(&request.session)).await?;
+    let gateways = sessions::by_gateway(&args.pick, Some(&request.session)).await?;
     // One gateway accepts for all that serve the session. Its refusal is theirs too, if it is the one best placed.
     let standing = |list: &SessionList| {
         let session = list
@@ -92,21 +93,21 @@ async fn send(args: &Args) -> Result<Result<(), SteerRefused>, Error> {
         Some((session.run.is_some(), session.run == request.run, session.calls))
     };
     let Some((gateway, _)) = gateways.iter().max_by_key(|(_, list)| standing(list)) else {
-        let unknown = Refusal::UnknownSession(request.session.clone()).report();
-        return Ok(Err(SteerRefused {
-            message: format!("unknown session {:?}: no gateway is running", request.session),
-            ..unknown
-        }));
+        let message = format!("unknown session {:?}: no gateway is running", request.session);
+        return Err(refused(
+            SteerRefused { message, ..Refusal::UnknownSession(request.session).report() },
+            args,
+        ));
     };
-    Ok(post(gateway, &request).await?.map(|receipt| {
-        match &receipt.steer {
-            Some(steer) if !args.json => {
-                outln!("steer {} accepted for session {}, in {}", steer.id, clean(&steer.session), steer.run)
-            }
-            _ => print_json(&receipt),
+    let receipt = post(gateway, &request).await?.map_err(|refusal| refused(refusal, args))?;
+    match &receipt.steer {
+        Some(steer) if !args.json => {
+            outln!("steer {} accepted for session {}, in {}", steer.id, clean(&steer.session), steer.run);
         }
-        warn(&receipt.warnings);
-    }))
+        _ => print_json(&receipt),
+    }
+    warn(&receipt.warnings);
+    Ok(())
 }
 
 async fn post(gateway: &Client, request: &SteerRequest) -> Result<Result<SteerReceipt, SteerRefused>, Error> {
@@ -127,12 +128,15 @@ async fn post(gateway: &Client, request: &SteerRequest) -> Result<Result<SteerRe
 }
 
 /// This needs no gateway: each looks in the journal before it delivers.
-fn cancel(id: u32, json: bool) -> Result<Result<(), SteerRefused>, Error> {
-    let cancelled = sessions::without_gateway()?.cancel_steer(id).map_err(|refusal| refusal.report());
-    Ok(cancelled.map(|steer| match json {
-        true => print_json(&steer),
-        false => outln!("steer {id} for session {} is cancelled", clean(&steer.session)),
-    }))
+fn cancel(id: u32, args: &Args) -> Result<(), Error> {
+    let cancelled = sessions::without_gateway()?.cancel_steer(id);
+    let steer = cancelled.map_err(|refusal| refused(refusal.report(), args))?;
+    if args.json {
+        print_json(&steer);
+    } else {
+        outln!("steer {id} for session {} is cancelled", clean(&steer.session));
+    }
+    Ok(())
 }
 
 async fn list(args: &Args) -> Result<(), Error> {

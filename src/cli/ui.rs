@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::{Error, signals};
+use super::{Error, signals::Stop};
 use crate::{serve::page::Page, state::StateDir};
 
 /// Show the running gateways on a live page: servers, tools, sessions and traces
@@ -17,13 +17,13 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
-    let (state, stop, port) = (StateDir::of_user()?, signals::stop()?, args.port.unwrap_or(0));
+    let (state, mut stop, port) = (StateDir::of_user()?, Stop::new()?, args.port.unwrap_or(0));
     let page = Page::bind(port).await;
     let page = page.map_err(|error| Error::usage(format!("cannot listen at 127.0.0.1:{port}: {error}")))?;
     outln!("{}", page.url());
     tokio::select! {
         served = page.serve(state) => served?,
-        () = stop => {}
+        () = stop.next() => {}
     }
     Ok(ExitCode::SUCCESS)
 }

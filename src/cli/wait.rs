@@ -7,9 +7,9 @@ use strum::IntoEnumIterator;
 use tokio::time::{Instant, timeout_at};
 
 use super::{
-    Error,
-    control::{Following, NONE_RUNNING, Pick, merge, target},
-    draw, print_json,
+    Error, draw,
+    gateways::{Following, NONE_RUNNING, Pick, merge, target},
+    print_json,
 };
 use crate::{
     config::parse_duration,
@@ -41,7 +41,7 @@ pub struct Args {
     #[arg(value_name = "SERVER")]
     servers: Vec<String>,
     /// The state to wait for [default: any usable one]
-    #[arg(long, value_parser = PossibleValuesParser::new(State::iter().map(<&str>::from)).try_map(|state| state.parse::<State>()))]
+    #[arg(long, value_parser = states())]
     state: Option<State>,
     /// This many of the servers are enough [default: all]
     #[arg(long, value_name = "N")]
@@ -57,6 +57,10 @@ pub struct Args {
     json: bool,
     #[command(flatten)]
     pick: Pick,
+}
+
+fn states() -> impl TypedValueParser<Value = State> {
+    PossibleValuesParser::new(State::iter().map(<&str>::from)).try_map(|state| state.parse::<State>())
 }
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {

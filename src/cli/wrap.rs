@@ -9,7 +9,6 @@ use super::{
 use crate::{
     catalog::Scope,
     config::{Roster, ServerConfig, parse_header},
-    discovery::Mode,
     state::StateDir,
     wire::Revision,
 };
@@ -54,8 +53,7 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     };
     server.options.protocol = args.protocol;
     let roster = args.timeouts.apply(Roster { servers: vec![server], ..Roster::default() });
-    let running =
-        Running::start(roster, Mode::Serve, true, args.state_dir.map(StateDir::at).or_else(state_dir));
+    let running = Running::for_stdio(roster, args.state_dir.map(StateDir::at).or_else(state_dir));
     let served = running.serve_stdio(Scope::One(args.name.into())).await;
     running.finish().await;
     served.map(|()| ExitCode::SUCCESS)

@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     CLIENTS, Host,
-    dialects::{GENERIC, GENERIC_TOML, GENERIC_YAML},
+    clients::{GENERIC, GENERIC_TOML, GENERIC_YAML},
     environment::Inherit,
     variables::{Form, Unset},
 };
@@ -99,7 +99,9 @@ impl Dialect {
     pub fn of(path: &Path) -> &'static Self {
         let owns = |dialect: &&Self| {
             let user = dialect.user.iter().map(|(_, pattern)| pattern);
-            user.chain(dialect.project).chain(dialect.elsewhere).any(|pattern| strip(path, pattern).is_some())
+            user.chain(dialect.project)
+                .chain(dialect.elsewhere)
+                .any(|pattern| before(path, pattern).is_some())
         };
         let generic = match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
             Some("toml") => &GENERIC_TOML,
@@ -111,7 +113,7 @@ impl Dialect {
 
     /// The root of the project whose file `path` is.
     pub(super) fn project_of<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-        self.project.iter().find_map(|pattern| strip(path, pattern))
+        self.project.iter().find_map(|pattern| before(path, pattern))
     }
 
     /// The user's files that exist.
@@ -132,6 +134,7 @@ impl fmt::Display for Dialect {
     }
 }
 
+/// Dialects are equal if they are one client's, whichever of its files each is for.
 impl PartialEq for Dialect {
     fn eq(&self, other: &Self) -> bool {
         self.id == other.id
@@ -152,8 +155,8 @@ impl Base {
     }
 }
 
-/// What is left of `path` if it ends in `pattern`.
-fn strip<'a>(path: &'a Path, pattern: &str) -> Option<&'a Path> {
+/// What stands before `pattern` in `path`, if the path ends in it.
+fn before<'a>(path: &'a Path, pattern: &str) -> Option<&'a Path> {
     pattern.rsplit('/').try_fold(path, |rest, part| {
         let fits = match part.strip_prefix("*.") {
             Some(extension) => rest.extension()? == extension,
@@ -170,7 +173,7 @@ fn existing(base: &Path, pattern: &str) -> Vec<PathBuf> {
         Some(folder) => fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path()).collect(),
         None => vec![path],
     };
-    files.retain(|file| strip(file, pattern).is_some() && file.is_file());
+    files.retain(|file| before(file, pattern).is_some() && file.is_file());
     files.sort();
     files
 }

@@ -3,11 +3,12 @@
 use super::{
     Dialect, OAuth, Written,
     dialect::UntypedUrl,
+    fields::{Findings, Reader, fields},
     invocation::{Invocation, values_of},
-    keys::squash,
     secrets,
+    spelling::squash,
     target::parse_header,
-    tree::{Flaw, Node, Value},
+    tree::Node,
 };
 
 const COMMAND: &[&str] = &["command", "cmd"];
@@ -16,8 +17,10 @@ const TYPE: &[&str] = &["type", "transportType", "transport"];
 const ENV: &[&str] = &["env", "environment", "envs"];
 const PASSED: &[&str] = &["env_vars", "env_keys"];
 const HEADERS: &[&str] = &["headers", "http_headers"];
-/// Objects in which some clients nest an entry's keys.
-const LAYERS: &[&str] = &["command", "transport", "requestOptions"];
+
+/// The values of `type`, without their case and separators.
+const LAUNCHED_TYPES: &[&str] = &["stdio", "local", "command"];
+const REMOTE_TYPES: &[&str] = &["http", "https", "streamablehttp", "streamable", "remote", "url", "sse"];
 
 /// The keys that this file reads.
 pub const KEYS: &[&[&str]] = &[
@@ -52,24 +55,6 @@ pub struct Entry {
     pub wrapper_flags: Vec<String>,
 }
 
-/// What reading an entry turned up. Reading goes on past a fault, so that the rest can still be shown.
-#[derive(Default)]
-pub struct Findings {
-    pub fault: Option<Flaw>,
-    pub warnings: Vec<String>,
-}
-
-impl Findings {
-    /// Keeps the first fault.
-    pub fn check<T>(&mut self, result: Result<T, Flaw>) -> Option<T> {
-        result.map_err(|flaw| _ = self.fault.get_or_insert(flaw)).ok()
-    }
-
-    pub fn fail(&mut self, flaw: Flaw) {
-        self.fault.get_or_insert(flaw);
-    }
-}
-
 /// Whether `node` looks like a server's entry.
 pub fn is_server(node: &Node) -> bool {
     let names_one = |(_, value): (_, &Node)| value.text().is_some() || value.texts().is_some();
@@ -80,14 +65,6 @@ fn nested_path(entry: &Node) -> Option<&Node> {
     entry.descend(&["command", "path"])
 }
 
-/// Each of `keys` that the entry has, with its value.
-fn fields<'a>(entry: &'a Node, keys: &'a [&'a str]) -> impl Iterator<Item = (&'a str, &'a Node)> {
-    let layers = std::iter::once(entry).chain(LAYERS.iter().filter_map(|layer| entry.get(layer)));
-    let found =
-        layers.flat_map(move |layer| keys.iter().filter_map(move |&key| Some((key, layer.get(key)?))));
-    found.filter(|(key, value)| !(LAYERS.contains(key) && value.is_map()))
-}
-
 impl Entry {
     pub fn read(node: &Node, dialect: &Dialect, findings: &mut Findings) -> Self {
         if !node.is_map() {
@@ -95,7 +72,7 @@ impl Entry {
             return Self::default();
         }
         let mut reader = Reader { node, findings };
-        let (command, mut args) = reader.command();
+        let (command, mut args) = read_command(&mut reader);
         args.extend(reader.list(&["args"], Node::scalar));
         let mut entry = Self {
             command,
@@ -113,8 +90,9 @@ impl Entry {
             oauth: node.get("oauth").map(|oauth| read_oauth(oauth, reader.findings)).unwrap_or_default(),
         };
         let kind = reader.text(TYPE);
-        let chosen = entry.choose_transport(kind.as_deref(), dialect, &mut findings.warnings);
-        findings.check(chosen.map_err(|message| node.flaw(message)));
+        if let Err(message) = entry.choose_transport(kind.as_deref(), dialect, &mut findings.warnings) {
+            findings.fail(node.flaw(message));
+        }
         if entry.command.is_some() {
             entry.url = None;
         }
@@ -128,8 +106,8 @@ impl Entry {
         dialect: &Dialect,
         warnings: &mut Vec<String>,
     ) -> Result<(), String> {
-        let needs =
-            |key: &str| format!("an entry of type \"{}\" needs a \"{key}\"", kind.unwrap_or_default());
+        let spelled = kind.unwrap_or_default();
+        let needs = |key: &str| format!("an entry of type \"{spelled}\" needs a \"{key}\"");
         match (kind.map(squash).as_deref(), &self.command, &self.url) {
             (_, None, None) => return Err("the entry has neither a \"command\" nor a \"url\"".into()),
             (None, Some(_), Some(_)) => {
@@ -137,27 +115,21 @@ impl Entry {
                     "the entry has both a \"command\" and a \"url\", and no \"type\" to choose".into()
                 );
             }
-            (None | Some("stdio" | "local" | "command"), Some(_), _) => {}
-            (Some("stdio" | "local" | "command"), None, _) => return Err(needs("command")),
+            (None, Some(_), None) => {}
             (None, None, Some(_)) => match dialect.untyped_url {
                 UntypedUrl::Http => {}
                 UntypedUrl::Sse => self.sse = true,
                 UntypedUrl::Skipped(fix) => warnings.push(format!("{dialect} skips this entry: {fix}")),
             },
-            (
-                Some(
-                    remote @ ("http" | "https" | "streamablehttp" | "streamable" | "remote" | "url" | "sse"),
-                ),
-                _,
-                url,
-            ) => {
+            (Some(kind), command, _) if LAUNCHED_TYPES.contains(&kind) => {
+                command.as_ref().ok_or_else(|| needs("command"))?;
+            }
+            (Some(kind), _, url) if REMOTE_TYPES.contains(&kind) => {
                 url.as_ref().ok_or_else(|| needs("url"))?;
-                (self.command, self.sse) = (None, remote == "sse");
+                self.command = None;
+                self.sse = kind == "sse";
             }
-            (Some(_), ..) => {
-                let kind = kind.unwrap_or_default();
-                return Err(format!("the type \"{kind}\" is none of \"stdio\", \"http\" and \"sse\""));
-            }
+            _ => return Err(format!("the type \"{spelled}\" is none of \"stdio\", \"http\" and \"sse\"")),
         }
         Ok(())
     }
@@ -213,6 +185,18 @@ impl Entry {
     }
 }
 
+/// The program, and the arguments of a command that is a list.
+fn read_command(reader: &mut Reader) -> (Option<String>, Vec<String>) {
+    if let Some(path) = nested_path(reader.node).and_then(Node::text) {
+        return (Some(path.to_owned()), Vec::new());
+    }
+    if !fields(reader.node, COMMAND).any(|(_, value)| value.list().is_some()) {
+        return (reader.text(COMMAND), Vec::new());
+    }
+    let mut words = reader.list(COMMAND, Node::scalar).into_iter();
+    (words.next(), words.collect())
+}
+
 fn read_oauth(node: &Node, findings: &mut Findings) -> OAuth {
     let mut reader = Reader { node, findings };
     let scopes = match fields(node, &["scopes", "scope"]).next().and_then(|(_, scopes)| scopes.text()) {
@@ -234,68 +218,5 @@ fn read_oauth(node: &Node, findings: &mut Findings) -> OAuth {
         scopes,
         callback_port,
         client_credentials: client_credentials.unwrap_or(false),
-    }
-}
-
-/// Reads fields by any of their names, and records those of the wrong type.
-struct Reader<'a> {
-    node: &'a Node,
-    findings: &'a mut Findings,
-}
-
-impl Reader<'_> {
-    fn first<T>(&mut self, keys: &[&str], expected: &str, read: impl Fn(&Node) -> Option<T>) -> Option<T> {
-        let (key, value) = fields(self.node, keys).next()?;
-        self.findings.check(read(value).ok_or_else(|| value.flaw(format!("\"{key}\" must be {expected}"))))
-    }
-
-    /// A blank string counts as none: forms save the fields that were left empty.
-    fn text(&mut self, keys: &[&str]) -> Option<String> {
-        self.first(keys, "a string", |value| value.text().map(str::to_owned))
-            .filter(|it| !it.trim().is_empty())
-    }
-
-    /// The program, and the arguments of a command that is a list.
-    fn command(&mut self) -> (Option<String>, Vec<String>) {
-        if let Some(path) = nested_path(self.node).and_then(Node::text) {
-            return (Some(path.to_owned()), Vec::new());
-        }
-        if !fields(self.node, COMMAND).any(|(_, value)| value.list().is_some()) {
-            return (self.text(COMMAND), Vec::new());
-        }
-        let mut words = self.list(COMMAND, Node::scalar).into_iter();
-        (words.next(), words.collect())
-    }
-
-    fn list(&mut self, keys: &[&str], read: impl Fn(&Node) -> Option<&str>) -> Vec<String> {
-        let Some((key, value)) = fields(self.node, keys).next() else { return Vec::new() };
-        let items = self.findings.check(value.list().ok_or_else(|| value.must_be(key, "a list of strings")));
-        let text = |item: &Node| {
-            let flaw = || item.flaw(format!("\"{key}\" must hold strings, not {}", item.kind()));
-            self.findings.check(read(item).map(str::to_owned).ok_or_else(flaw))
-        };
-        items.unwrap_or_default().iter().filter_map(text).collect()
-    }
-
-    fn map(&mut self, keys: &[&str]) -> Vec<(String, Option<String>)> {
-        let mut pairs = Vec::new();
-        for (key, map) in fields(self.node, keys) {
-            // `"environment": "production"` is a remark, and PHP writes an empty object as `[]`.
-            let is_harmless = key == "environment" || map.list().is_some_and(<[Node]>::is_empty);
-            if !map.is_map() && !is_harmless {
-                self.findings.fail(map.must_be(key, "an object of names and strings"));
-            }
-            for (name, value) in map.members() {
-                if matches!(value.value, Value::List(_) | Value::Map(_)) {
-                    self.findings.fail(value.must_be(&format!("{key}.{name}"), "a string"));
-                }
-                pairs.push((name.to_owned(), value.scalar().map(str::to_owned)));
-            }
-        }
-        pairs
-    }
-
-    fn filled_map(&mut self, keys: &[&str]) -> Vec<(String, String)> {
-        self.map(keys).into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
     }
 }

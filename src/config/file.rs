@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    ConfigError, Dialect, Host, Syntax,
+    ConfigError, Dialect, Host,
     entry::is_server,
     syntax,
     tree::{Flaw, Lines, Node},
@@ -72,9 +72,11 @@ impl ConfigFile {
     }
 
     /// What rollcall accepts in this text and the file's own client does not.
-    pub(super) fn liberty(&self) -> Option<Flaw> {
-        let is_plain = self.dialect.syntax == Syntax::Json && self.dialect.plain_json;
-        let at = is_plain.then(|| syntax::first_liberty(&self.text))??;
+    pub(super) fn refused_by_client(&self) -> Option<Flaw> {
+        if !self.dialect.plain_json {
+            return None;
+        }
+        let at = syntax::first_comment_or_trailing_comma(&self.text)?;
         Some(Flaw {
             at,
             message: format!("{} refuses a file with comments or trailing commas", self.dialect),

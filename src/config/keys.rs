@@ -1,4 +1,4 @@
-//! Reading the values of rollcall's own keys, and suggesting a key for a misspelt one.
+//! Reading the values of rollcall's own keys.
 
 use std::{ops::RangeInclusive, time::Duration};
 
@@ -68,21 +68,4 @@ pub fn complaint(key: &str, expected: &str, node: &Node) -> String {
         Some(_) => format!("\"{key}\" must be {expected}, not {}", node.to_json()),
         None => format!("\"{key}\" must be {expected}"),
     }
-}
-
-/// `name` without its case and its separators.
-pub fn squash(name: &str) -> String {
-    name.chars().filter(|it| it.is_alphanumeric()).flat_map(char::to_lowercase).collect()
-}
-
-/// The one of `known` that `key` is likeliest a misspelling of.
-pub fn nearest<'a>(key: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let key = squash(key);
-    let allowed = if key.len() > 6 { 2 } else { usize::from(key.len() > 2) };
-    let distance = |name: &'a str| {
-        let squashed = squash(name);
-        (squashed.len().abs_diff(key.len()) <= allowed).then(|| (strsim::osa_distance(&key, &squashed), name))
-    };
-    let closest = known.into_iter().filter_map(distance).min_by_key(|(distance, _)| *distance);
-    closest.filter(|(distance, _)| *distance <= allowed).map(|(_, name)| name)
 }

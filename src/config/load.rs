@@ -7,8 +7,11 @@ use std::{
 };
 
 use super::{
-    ConfigError, ConfigFile, Dialect, Host, Origin, Roster, ServerConfig, locate::locate, secrets,
-    server::EntryReader, switches::Switches,
+    ConfigError, ConfigFile, Dialect, Host, Origin, Roster, ServerConfig,
+    locate::locate,
+    secrets,
+    server::{EntryReader, failure},
+    switches::Switches,
 };
 use crate::report::{Cause, redact::clean};
 
@@ -112,7 +115,7 @@ impl<'a> Loader<'a> {
             return Ok(0);
         }
         let switches = Switches::of(file, self.host);
-        self.roster.warnings.extend(file.liberty().map(|flaw| file.warning(flaw)));
+        self.roster.warnings.extend(file.refused_by_client().map(|flaw| file.warning(flaw)));
         self.roster.warnings.extend_from_slice(&switches.warnings);
 
         let client = (!named).then_some(file.dialect.name);
@@ -126,9 +129,10 @@ impl<'a> Loader<'a> {
                 _ => Nearness::User,
             };
             let suffix = client.map(|_| file.dialect.id);
-            match trusted && slot.unseen.is_none() {
-                true => self.contend(server, &family, nearness, suffix),
-                false => self.push(server, suffix),
+            if trusted && slot.unseen.is_none() {
+                self.contend(server, &family, nearness, suffix);
+            } else {
+                self.push(server, suffix);
             }
         }
         Ok(located.slots.len())
@@ -142,12 +146,11 @@ impl<'a> Loader<'a> {
         let name = clean(&error.file.file_name().unwrap_or_default().to_string_lossy());
         let hint = format!("correct the file; none of its servers can be read ({})", error.place());
         self.roster.files.push(error.file.clone());
-        self.push(
-            ServerConfig::unusable(name, origin, Cause::ConfigInvalid, &error.message, &hint),
-            Some(dialect.id),
-        );
+        let failure = failure(Cause::ConfigInvalid, error.message.clone(), hint);
+        self.push(ServerConfig::new(name, origin, Err(failure)), Some(dialect.id));
     }
 
+    /// Adds a server, or, if its `family` has one of that name at another nearness, keeps the nearer of the two.
     fn contend(&mut self, mut server: ServerConfig, family: &str, nearness: Nearness, suffix: Option<&str>) {
         let key = (family.to_owned(), server.name.clone());
         let Some((held, index)) = self.rivals.get_mut(&key).filter(|(held, _)| *held != nearness) else {

@@ -4,9 +4,9 @@ use std::path::Path;
 
 use super::{
     ConfigFile, Dialect, Host, Syntax,
-    dialects::{CONTINUE, GENERIC, GENERIC_YAML},
+    clients::{CONTINUE, GENERIC, GENERIC_YAML},
     entry::is_server,
-    keys::nearest,
+    spelling::nearest,
     tree::{Flaw, Node, Value},
 };
 
@@ -54,9 +54,10 @@ pub fn locate<'a>(file: &'a ConfigFile, host: &Host, named: bool) -> Result<Loca
     }
     for (path, table) in &foreign {
         let unseen = format!("the servers under \"{}\" are not seen: {}", path.join("."), where_to(file));
-        match own.is_empty() {
-            true => located.add(path, table, None, Some(unseen)),
-            false => located.warnings.push(table.flaw(unseen)),
+        if own.is_empty() {
+            located.add(path, table, None, Some(unseen));
+        } else {
+            located.warnings.push(table.flaw(unseen));
         }
     }
     if file.absolute.ends_with(".claude.json") {
@@ -138,7 +139,7 @@ pub fn current_project<'a>(root: &'a Node, host: &Host) -> Option<(&'a Path, &'a
 type Table<'a> = (&'static [&'static str], &'a Node);
 
 /// The tables that the file's client reads.
-pub fn own_tables(file: &ConfigFile) -> Result<Vec<Table<'_>>, Flaw> {
+fn own_tables(file: &ConfigFile) -> Result<Vec<Table<'_>>, Flaw> {
     let mut tables = Vec::new();
     for (index, &path) in file.dialect.tables.iter().enumerate() {
         let Some(table) = file.root.descend(path) else { continue };

@@ -4,11 +4,13 @@
 //! tree the entries stand; each is read as written, then resolved against the environment into a
 //! [`ServerConfig`]. A fault in the file is a [`ConfigError`]; a fault in an entry fails that server alone.
 
+pub(crate) mod clients;
 mod dialect;
-pub(crate) mod dialects;
 mod entry;
+mod env_file;
 mod environment;
 mod error;
+mod fields;
 mod file;
 mod filter;
 mod host;
@@ -22,6 +24,7 @@ pub(crate) mod secrets;
 mod server;
 mod settings;
 mod settings_keys;
+mod spelling;
 mod switches;
 mod syntax;
 mod target;
@@ -38,8 +41,8 @@ pub use roster::*;
 pub use settings::*;
 pub(crate) use target::parse_header;
 pub(crate) use {
+    clients::CLIENTS,
     dialect::{Dialect, Syntax},
-    dialects::CLIENTS,
     file::{ConfigFile, read_text},
     host::Host,
     load::{Loader, Standing},

@@ -5,10 +5,11 @@ use std::time::Duration;
 use strum::VariantArray;
 
 use super::{
-    Dialect, ServerOptions, Sharing, Start, ToolFilter,
-    entry::{self, Findings},
+    Dialect, ServerOptions, Sharing, Start, ToolFilter, entry,
+    fields::Findings,
     invocation::values_of,
     keys::{self, Key},
+    spelling::nearest,
     tree::Node,
 };
 use crate::wire::Revision;
@@ -147,9 +148,7 @@ fn oddities(node: &Node, dialect: &Dialect) -> Vec<String> {
         }
         "headersHelper" => Some("\"headersHelper\" is not run, so its headers are not sent".to_owned()),
         _ if key.starts_with(['_', '/', '#', '$']) || known().any(|known| known == key) => None,
-        _ => {
-            keys::nearest(key, known()).map(|near| format!("\"{key}\" is ignored; did you mean \"{near}\"?"))
-        }
+        _ => nearest(key, known()).map(|near| format!("\"{key}\" is ignored; did you mean \"{near}\"?")),
     };
     let repeated = |(key, _)| format!("\"{key}\" is given twice, and the last one counts");
     node.members()

@@ -70,12 +70,26 @@ fn is_placeholder(value: &str) -> bool {
 
 /// Notes `--flag VALUE`, `--flag=VALUE`, `NAME=VALUE`, `Header: VALUE`, JSON and bare keys.
 pub fn note_args(args: &[String]) {
-    let mut flag = "";
+    let (mut flag, mut has_user) = ("", false);
     for arg in args {
         let is_flag = arg.starts_with('-');
-        note_arg(if is_flag { "" } else { flag }, arg);
+        match flag {
+            _ if is_flag => note_arg("", arg),
+            // With no user, `-p` is a port, a package or a profile.
+            "-p" | "-P" if has_user && !is_port(arg) => note("--password", arg),
+            _ => note_arg(flag, arg),
+        }
+        // Python's `-u` takes no value.
+        has_user |=
+            matches!(flag, "-u" | "-U" | "--user" | "--username") && !is_flag && !arg.ends_with(".py");
         flag = if is_flag && !arg.contains('=') { arg } else { "" };
     }
+}
+
+/// A port, or a container's mapping of one.
+fn is_port(arg: &str) -> bool {
+    let numbers = arg.trim_end_matches("/tcp").trim_end_matches("/udp");
+    numbers.chars().all(|it| it.is_ascii_digit() || ".:-[]".contains(it))
 }
 
 fn note_arg(flag: &str, arg: &str) {
@@ -113,8 +127,16 @@ fn embedded_json(arg: &str) -> Option<serde_json::Value> {
 fn note_json(name: &str, json: &serde_json::Value) {
     match json {
         serde_json::Value::String(value) => note(name, value),
-        serde_json::Value::Array(items) => items.iter().for_each(|item| note_json(name, item)),
-        serde_json::Value::Object(members) => members.iter().for_each(|(name, value)| note_json(name, value)),
+        serde_json::Value::Array(items) => {
+            for item in items {
+                note_json(name, item);
+            }
+        }
+        serde_json::Value::Object(members) => {
+            for (name, value) in members {
+                note_json(name, value);
+            }
+        }
         _ => {}
     }
 }

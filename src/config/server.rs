@@ -4,14 +4,15 @@ use std::{fs, path::Path};
 
 use super::{
     ConfigFile, Dialect, Host, Launch, Origin, ServerConfig, ServerOptions, Target, Written,
-    dialects::{GENERIC, PLAIN},
-    entry::{Entry, Findings},
+    clients::{GENERIC, PLAIN},
+    entry::Entry,
+    fields::Findings,
     invocation::Invocation,
     locate::Slot,
     options, secrets,
     switches::Switches,
-    target::{Problem, Resolver},
-    tree::Node,
+    target::{self, Problem, Resolved},
+    tree::{Flaw, Node},
     variables::Scope,
 };
 use crate::report::{
@@ -47,45 +48,22 @@ impl ServerConfig {
         let host = Host::current();
         secrets::note_inherited(&host);
         entry.note_secrets();
-        let mut server = Self::unusable(name, Origin::default(), Cause::ConfigInvalid, "", "");
-        server.written = entry.written();
-        server.resolve(
-            entry,
-            &PLAIN,
-            &Scope { host: &host, folder: &host.cwd, workspace: &host.cwd, inputs: &[] },
-        );
-        server.cleaned()
+        let scope = Scope { host: &host, folder: &host.cwd, workspace: &host.cwd, inputs: &[] };
+        let origin = Origin::default();
+        let resolved = resolve(entry, &PLAIN, &scope, &origin);
+        Self { written: entry.written(), ..Self::new(name, origin, resolved) }.cleaned()
     }
 
-    /// A server that fails at stage `config`. Its text is not [`cleaned`](Self::cleaned) yet.
-    pub(super) fn unusable(name: String, origin: Origin, cause: Cause, message: &str, hint: &str) -> Self {
-        Self {
-            name,
-            origin,
-            target: Err(failure(cause, message.to_owned(), hint.to_owned())),
-            enabled: true,
-            options: ServerOptions::default(),
-            warnings: Vec::new(),
-            unset_variables: Vec::new(),
-            written: Written::default(),
-        }
-    }
-
-    fn resolve(&mut self, entry: &Entry, dialect: &Dialect, scope: &Scope) {
-        let mut resolver = Resolver::new(entry, dialect, scope);
-        let origin = &self.origin;
-        self.target = resolver.target().map_err(|problem| match problem {
-            Problem::Invalid(message) => invalid(message, origin),
-            Problem::Unset { variable, message } => {
-                let hint =
-                    format!("set {variable} in the environment, or write the value in its place ({origin})");
-                failure(Cause::VariableUnset, message, hint)
+    /// An enabled server with no options. Its text is not [`cleaned`](Self::cleaned) yet.
+    pub(super) fn new(name: String, origin: Origin, resolved: Result<Resolved, Failure>) -> Self {
+        let (target, warnings, unset_variables) = match resolved {
+            Ok(Resolved { target, warnings, unset }) => {
+                (Ok(target), Vec::from_iter(warnings), Vec::from_iter(unset))
             }
-        });
-        if self.enabled && self.target.is_ok() {
-            self.warnings.extend(resolver.warnings);
-            self.unset_variables.extend(resolver.unset);
-        }
+            Err(failure) => (Err(failure), Vec::new(), Vec::new()),
+        };
+        let (options, written) = (ServerOptions::default(), Written::default());
+        Self { name, origin, target, enabled: true, options, warnings, unset_variables, written }
     }
 
     /// Masks the secrets in what will be shown. It is the last step, for by then all are known.
@@ -112,7 +90,19 @@ impl Written {
     }
 }
 
-fn failure(cause: Cause, message: String, hint: String) -> Failure {
+fn resolve(entry: &Entry, dialect: &Dialect, scope: &Scope, origin: &Origin) -> Result<Resolved, Failure> {
+    target::resolve(entry, dialect, scope).map_err(|problem| match problem {
+        Problem::Invalid(message) => invalid(message, origin),
+        Problem::Unset { variable, message } => {
+            let hint =
+                format!("set {variable} in the environment, or write the value in its place ({origin})");
+            failure(Cause::VariableUnset, message, hint)
+        }
+    })
+}
+
+/// A failure at stage `config`.
+pub fn failure(cause: Cause, message: String, hint: String) -> Failure {
     Failure { stage: Stage::Config, cause, message, hint, evidence: Box::default() }
 }
 
@@ -132,52 +122,69 @@ pub struct EntryReader<'a> {
 
 impl EntryReader<'_> {
     pub fn read(&self, slot: &Slot) -> ServerConfig {
-        let Self { file, host, .. } = *self;
+        let dialect = self.file.dialect;
         let mut findings = Findings::default();
-        let entry = Entry::read(slot.node, file.dialect, &mut findings);
+        let entry = Entry::read(slot.node, dialect, &mut findings);
         entry.note_secrets();
-        let options =
-            options::read(slot.node, file.dialect, self.switches.tools_off(&slot.name), &mut findings);
-        let enabled = is_enabled(slot.node, &mut findings);
+        let mut options =
+            options::read(slot.node, dialect, self.switches.tools_off(&slot.name), &mut findings);
+        options::read_wrapper_flags(&entry.wrapper_flags, &mut options);
         let off = self.switches.off(&slot.name);
+        let enabled = is_enabled(slot.node, &mut findings) && off.is_none();
         if slot.name.trim().is_empty() {
             findings.fail(slot.node.flaw("the server's name is empty"));
         }
 
         let origin = self.origin(slot.node.at);
-        let message = format!("{} was found in the project, and has not been confirmed", file.path.display());
-        let hint = format!(
-            "read it, then run `rollcall open` at a terminal, or name the file in the command ({origin})"
-        );
+        let resolved = self.resolve(slot, &entry, findings.fault, &origin);
         let mut server = ServerConfig {
-            enabled: enabled && off.is_none(),
-            warnings: findings.warnings.into_iter().chain(off).collect(),
+            enabled,
             written: entry.written(),
-            ..ServerConfig::unusable(slot.name.clone(), origin, Cause::NotTrusted, &message, &hint)
+            ..ServerConfig::new(slot.name.clone(), origin, resolved)
         };
-        if !self.trusted {
-            return server;
+        if !enabled {
+            // Nobody needs to hear of the variables of a server that is off.
+            server.warnings.clear();
+            server.unset_variables.clear();
         }
-        server.options = options;
-        options::read_wrapper_flags(&entry.wrapper_flags, &mut server.options);
-        if let Some(unseen) = &slot.unseen {
-            let hint = format!("move this server to where {} reads it ({})", file.dialect, server.origin);
-            server.target = Err(failure(Cause::ConfigInvalid, unseen.clone(), hint));
-        } else if let Some(flaw) = findings.fault {
-            server.target = Err(invalid(flaw.message, &self.origin(flaw.at)));
-        } else {
-            let workspace = slot.project.map_or_else(|| file.workspace(host), Path::to_owned);
-            let inputs =
-                [&["inputs"][..], &["mcp", "inputs"]].iter().find_map(|it| file.root.descend(it)?.list());
-            let inputs = inputs.unwrap_or_default();
-            server.resolve(
-                &entry,
-                file.dialect,
-                &Scope { host, folder: file.folder(), workspace: &workspace, inputs },
-            );
-            self.end_loop(&mut server);
+        server.warnings = findings.warnings.into_iter().chain(off).chain(server.warnings).collect();
+        if self.trusted {
+            server.options = options;
         }
+        self.end_loop(&mut server);
         server
+    }
+
+    /// No variable or file is read for an entry that is untrusted, misplaced or faulty.
+    fn resolve(
+        &self,
+        slot: &Slot,
+        entry: &Entry,
+        fault: Option<Flaw>,
+        origin: &Origin,
+    ) -> Result<Resolved, Failure> {
+        let Self { file, host, .. } = *self;
+        if !self.trusted {
+            let message =
+                format!("{} was found in the project, and has not been confirmed", file.path.display());
+            let hint = format!(
+                "read it, then run `rollcall open` at a terminal, or name the file in the command ({origin})"
+            );
+            return Err(failure(Cause::NotTrusted, message, hint));
+        }
+        if let Some(unseen) = &slot.unseen {
+            let hint = format!("move this server to where {} reads it ({origin})", file.dialect);
+            return Err(failure(Cause::ConfigInvalid, unseen.clone(), hint));
+        }
+        if let Some(flaw) = fault {
+            return Err(invalid(flaw.message, &self.origin(flaw.at)));
+        }
+        let workspace = slot.project.map_or_else(|| file.workspace(host), Path::to_owned);
+        let inputs =
+            [&["inputs"][..], &["mcp", "inputs"]].iter().find_map(|it| file.root.descend(it)?.list());
+        let scope =
+            Scope { host, folder: file.folder(), workspace: &workspace, inputs: inputs.unwrap_or_default() };
+        resolve(entry, file.dialect, &scope, origin)
     }
 
     fn origin(&self, at: usize) -> Origin {

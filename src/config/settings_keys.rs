@@ -3,6 +3,7 @@
 use super::{
     GuardSettings, Limits, Settings,
     keys::{self, Key, count, globs, period, wait},
+    spelling::nearest,
     tree::{Flaw, Node},
 };
 
@@ -78,7 +79,7 @@ fn read<T>(node: &Node, path: &str, keys: &[Key<T>], into: &mut T) -> Result<Vec
             Some((_, read)) => {
                 read(into, value).map_err(|it| value.flaw(keys::complaint(&full, &it, value)))?
             }
-            None => unknown.push(value.flaw(match keys::nearest(key, keys.iter().map(|(name, _)| *name)) {
+            None => unknown.push(value.flaw(match nearest(key, keys.iter().map(|(name, _)| *name)) {
                 Some(near) => format!("\"{full}\" is no setting; did you mean \"{near}\"?"),
                 None => format!("\"{full}\" is no setting, and is ignored"),
             })),

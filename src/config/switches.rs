@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     ConfigError, ConfigFile, Host,
-    dialects::{CLAUDE_CODE, CLAUDE_HOME, GEMINI, GEMINI_HOME, OPENCODE},
+    clients::{CLAUDE_CODE, CLAUDE_HOME, GEMINI, GEMINI_HOME, OPENCODE},
     locate::{current_project, projects},
     read_text,
     tree::Node,
@@ -103,8 +103,10 @@ impl Switches {
             Ok(text) => ConfigFile::parse(&path, text, host),
             Err(error) => Err(ConfigError::new(&path, None, format!("cannot be read: {error}"))),
         };
-        file.map_err(|error| self.warnings.push(format!("{error}; servers that it switches off stay on")))
-            .ok()
+        if let Err(error) = &file {
+            self.warnings.push(format!("{error}; servers that it switches off stay on"));
+        }
+        file.ok()
     }
 }
 

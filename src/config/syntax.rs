@@ -54,8 +54,8 @@ fn pasted(line: &str) -> &'static str {
     }
 }
 
-/// Where JSON that has parsed first uses a comment or a trailing comma.
-pub fn first_liberty(text: &str) -> Option<usize> {
+/// The offset of the first one in JSON that has parsed.
+pub fn first_comment_or_trailing_comma(text: &str) -> Option<usize> {
     let error = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &PLAIN_JSON).err()?;
     Some(error.range().start)
 }
@@ -191,7 +191,11 @@ fn from_yaml(yaml: &MarkedYaml, lines: &Lines) -> Value {
 fn merge(source: Node, members: &mut Vec<(String, Node)>) {
     match source.value {
         Value::Map(pairs) => members.extend(pairs),
-        Value::List(sources) => sources.into_iter().rev().for_each(|source| merge(source, members)),
+        Value::List(sources) => {
+            for source in sources.into_iter().rev() {
+                merge(source, members);
+            }
+        }
         _ => {}
     }
 }

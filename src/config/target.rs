@@ -4,7 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     env,
     ffi::OsString,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -15,7 +15,7 @@ use url::Url;
 use super::{
     Dialect, Launch, OAuth, Remote, Target,
     entry::Entry,
-    environment::assignments,
+    env_file::assignments,
     file::read_text,
     host::env_name,
     secrets,
@@ -35,28 +35,33 @@ pub fn parse_header(text: &str) -> Result<(String, String), String> {
     Ok((name.trim().to_owned(), value.trim().to_owned()))
 }
 
-/// Resolves one entry as its client would.
-pub struct Resolver<'a> {
-    entry: &'a Entry,
-    dialect: &'a Dialect,
-    scope: &'a Scope<'a>,
+/// A target, and what was odd on the way to it.
+pub struct Resolved {
+    pub target: Target,
     pub warnings: BTreeSet<String>,
     /// The unset variables that did not stop the entry.
     pub unset: BTreeSet<String>,
 }
 
-impl<'a> Resolver<'a> {
-    pub fn new(entry: &'a Entry, dialect: &'a Dialect, scope: &'a Scope<'a>) -> Self {
-        Self { entry, dialect, scope, warnings: BTreeSet::new(), unset: BTreeSet::new() }
-    }
+/// Resolves one entry as its client would.
+pub fn resolve(entry: &Entry, dialect: &Dialect, scope: &Scope) -> Result<Resolved, Problem> {
+    let mut resolver = Resolver { entry, dialect, scope, warnings: BTreeSet::new(), unset: BTreeSet::new() };
+    let target = match (&entry.command, &entry.url) {
+        (Some(command), _) => Target::Process(resolver.launch(command)?),
+        (None, url) => Target::Remote(resolver.remote(url.as_deref().unwrap_or_default())?),
+    };
+    Ok(Resolved { target, warnings: resolver.warnings, unset: resolver.unset })
+}
 
-    pub fn target(&mut self) -> Result<Target, Problem> {
-        match (&self.entry.command, &self.entry.url) {
-            (Some(command), _) => self.launch(command).map(Target::Process),
-            (None, url) => self.remote(url.as_deref().unwrap_or_default()).map(Target::Remote),
-        }
-    }
+struct Resolver<'a> {
+    entry: &'a Entry,
+    dialect: &'a Dialect,
+    scope: &'a Scope<'a>,
+    warnings: BTreeSet<String>,
+    unset: BTreeSet<String>,
+}
 
+impl Resolver<'_> {
     fn launch(&mut self, command: &str) -> Result<Launch, Problem> {
         // No stand-in for an unset variable makes a program's name.
         let mut command = self.word(command, "command", Unset::Missing)?;
@@ -85,7 +90,7 @@ impl<'a> Resolver<'a> {
         Ok(if self.dialect.tilde { self.scope.host.expand_tilde(&word) } else { word })
     }
 
-    fn path(&mut self, base: &Path, text: &str, key: &str) -> Result<std::path::PathBuf, Problem> {
+    fn path(&mut self, base: &Path, text: &str, key: &str) -> Result<PathBuf, Problem> {
         let path = self.fill(text, key, self.dialect.unset)?;
         Ok(base.join(self.scope.host.expand_tilde(&path)))
     }
@@ -93,7 +98,7 @@ impl<'a> Resolver<'a> {
     /// The process's whole environment, and the names in it that the entry sets.
     fn environment(&mut self, base: &Path) -> Result<(BTreeMap<OsString, OsString>, Vec<String>), Problem> {
         let host = self.scope.host;
-        let mut env = self.dialect.inherit.from(host);
+        let mut env = self.dialect.inherit.variables(host);
         let mut own = Vec::new();
         for name in &self.entry.passed {
             match host.var(name) {
@@ -147,7 +152,8 @@ impl<'a> Resolver<'a> {
             register_secret(&basic);
             add_header(&mut headers, AUTHORIZATION.as_str(), &basic)?;
             // These fail only for a URL without a host.
-            _ = (url.set_username(""), url.set_password(None));
+            let _ = url.set_username("");
+            let _ = url.set_password(None);
         }
         for (name, value) in &self.entry.headers {
             let value = self.fill(value, &format!("headers.{name}"), self.dialect.unset_in_maps)?;
@@ -228,10 +234,10 @@ impl<'a> Resolver<'a> {
         }
         self.warn_of_foreign(rest, key);
         filled.push_str(rest);
-        match filled.contains('\0') {
-            true => Err(Problem::Invalid(format!("\"{key}\" holds a NUL character"))),
-            false => Ok(filled),
+        if filled.contains('\0') {
+            return Err(Problem::Invalid(format!("\"{key}\" holds a NUL character")));
         }
+        Ok(filled)
     }
 
     /// Shells and `mcp-remote` fill in their own arguments, from what the entry's `env` gives them.

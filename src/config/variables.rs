@@ -161,10 +161,8 @@ impl Reference<'_> {
             (Form::PluginRoot, name) => {
                 let manifest_parent =
                     scope.folder.parent().filter(|_| scope.folder.ends_with(".claude-plugin"));
-                return Ok(scope
-                    .host
-                    .var(name)
-                    .or_else(|| Some(text(manifest_parent.unwrap_or(scope.folder)))));
+                let root = manifest_parent.unwrap_or(scope.folder);
+                return Ok(Some(scope.host.var(name).unwrap_or_else(|| text(root))));
             }
             (Form::File | Form::CurlyFile, name) => {
                 let path = scope.folder.join(scope.host.expand_tilde(name));

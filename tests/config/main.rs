@@ -1,7 +1,9 @@
-//! Configs through the binary: named, found, and installed into.
+//! The command line through the binary: configs that are named, found and installed into, and what is printed.
 
+mod asking;
 mod finding;
 mod install;
+mod printing;
 mod reading;
 #[path = "../support/mod.rs"]
 mod support;
@@ -10,7 +12,5 @@ use support::{Output, Value};
 
 /// The server called `name` in a report or a listing.
 fn server(output: &Output, name: &str) -> Value {
-    let report = output.json();
-    let found = report["servers"].as_array().unwrap().iter().find(|server| server["name"] == name);
-    found.unwrap_or_else(|| panic!("no server {name} in {report:#}")).clone()
+    support::server_in(&output.json(), name)
 }

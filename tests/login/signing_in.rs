@@ -98,7 +98,7 @@ fn a_server_that_takes_no_login_says_so() {
     error: open: the server asks for no login, and names no authorization server
     error: keyed has an Authorization header, which a login would not replace; remove it first
     error: local is a launched process, and takes its credentials from "env"
-    error: no server is named other; those with a URL are keyed, open
+    error: no server is named "other"; there are: keyed, local, open
     "#);
 }
 

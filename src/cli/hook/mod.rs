@@ -1,6 +1,6 @@
 //! `rollcall hook`.
 
-mod dialect;
+mod agent;
 
 use std::{
     fmt::Display,
@@ -10,12 +10,12 @@ use std::{
 };
 
 use clap::ValueEnum;
-pub use dialect::Client;
-use dialect::Input;
 use futures_util::future::join_all;
 use serde_json::json;
 use tokio::{task::spawn_blocking, time::timeout};
 
+pub use self::agent::Agent;
+use self::agent::Input;
 use super::Error;
 use crate::{
     guard::{self, Briefing},
@@ -51,17 +51,17 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
 }
 
 async fn answer(args: Args) -> Result<(), Box<dyn std::error::Error>> {
-    let client = Client::from_str(args.client.as_deref().unwrap_or_default(), true)
+    let agent = Agent::from_str(args.client.as_deref().unwrap_or_default(), true)
         .map_err(|_| "name the client: claude-code, codex, gemini, vscode or cursor")?;
     if !args.unknown.is_empty() {
         complain(format_args!("ignoring {}", args.unknown.join(" ")));
     }
     let reading = async { timeout(INPUT_PATIENCE, spawn_blocking(read_input)).await?? };
     let input = reading.await.map_err(|error| format!("no event could be read on stdin: {error}"))?;
-    let Some(moment) = input.moment(client) else { return Ok(()) };
+    let Some(moment) = input.moment(agent) else { return Ok(()) };
     let (session, subagent) = input.session().ok_or("the event has no session_id")?;
     let report = api::HookReport {
-        client: <&str>::from(client).into(),
+        client: <&str>::from(agent).into(),
         session: session.into(),
         moment: <&str>::from(moment).into(),
         agents: guard::agents_above(),
@@ -73,7 +73,9 @@ async fn answer(args: Args) -> Result<(), Box<dyn std::error::Error>> {
     let (gateways, replies): (Vec<_>, Vec<_>) = tell_gateways(&state, &report).await?.into_iter().unzip();
 
     let briefing = Briefing::new(&state, &report, moment, &replies);
-    briefing.errors.iter().for_each(complain);
+    for error in &briefing.errors {
+        complain(error);
+    }
     if let Some(context) = briefing.text() {
         let output = json!({"hookEventName": input.hook_event_name, "additionalContext": context});
         writeln!(io::stdout(), "{}", json!({"hookSpecificOutput": output}))?;
@@ -121,6 +123,5 @@ async fn tell_gateways(
 }
 
 fn complain(problem: impl Display) {
-    // With stderr closed there is no one to tell, and `eprintln!` would fail the hook.
-    writeln!(io::stderr(), "rollcall hook: {}", clean(&problem.to_string())).ok();
+    errln!("rollcall hook: {}", clean(&problem.to_string()));
 }

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use crate::{
-    cli::hook,
-    config::{Dialect, Host, dialects},
+    cli::hook::Agent,
+    config::{Dialect, Host, clients},
 };
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -23,7 +23,7 @@ pub enum Client {
 /// Where and how a client's hooks are registered.
 pub struct HookFile {
     pub path: PathBuf,
-    pub client: hook::Client,
+    pub agent: Agent,
     /// Five seconds, in the client's unit.
     pub timeout: u32,
 }
@@ -31,22 +31,22 @@ pub struct HookFile {
 impl Client {
     pub fn dialect(self) -> &'static Dialect {
         match self {
-            Self::ClaudeCode => &dialects::CLAUDE_CODE,
-            Self::ClaudeDesktop => &dialects::CLAUDE_DESKTOP,
-            Self::Codex => &dialects::CODEX,
-            Self::Cursor => &dialects::CURSOR,
-            Self::VsCode => &dialects::VS_CODE,
-            Self::Gemini => &dialects::GEMINI,
+            Self::ClaudeCode => &clients::CLAUDE_CODE,
+            Self::ClaudeDesktop => &clients::CLAUDE_DESKTOP,
+            Self::Codex => &clients::CODEX,
+            Self::Cursor => &clients::CURSOR,
+            Self::VsCode => &clients::VS_CODE,
+            Self::Gemini => &clients::GEMINI,
         }
     }
 
     pub fn hook_file(self, host: &Host) -> Option<HookFile> {
-        let (base, name, client, timeout) = match self {
-            Self::ClaudeCode => (dialects::CLAUDE_FOLDER, "settings.json", hook::Client::ClaudeCode, 5),
-            Self::Codex => (dialects::CODEX_FOLDER, "hooks.json", hook::Client::Codex, 5),
-            Self::Gemini => (dialects::GEMINI_HOME, ".gemini/settings.json", hook::Client::Gemini, 5000),
+        let (base, name, agent, timeout) = match self {
+            Self::ClaudeCode => (clients::CLAUDE_FOLDER, "settings.json", Agent::ClaudeCode, 5),
+            Self::Codex => (clients::CODEX_FOLDER, "hooks.json", Agent::Codex, 5),
+            Self::Gemini => (clients::GEMINI_HOME, ".gemini/settings.json", Agent::Gemini, 5000),
             Self::ClaudeDesktop | Self::Cursor | Self::VsCode => return None,
         };
-        Some(HookFile { path: base.folder(host)?.join(name), client, timeout })
+        Some(HookFile { path: base.folder(host)?.join(name), agent, timeout })
     }
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use jsonc_parser::cst::{CstArray, CstInputValue, CstObject};
 
-use super::{client::HookFile, document::Fields, json, memory::Memory, plan::Change};
+use super::{client::HookFile, fields::Fields, json, memory::Memory, plan::Change};
 use crate::config::invocation::is_rollcall;
 
 /// Adds the hook to each event that lacks it. An error names a key that holds something unexpected.
@@ -14,7 +14,7 @@ pub fn register(
     program: &str,
     memory: &mut Memory,
 ) -> Result<Option<Change>, String> {
-    let command = format!("{} hook {}", for_shell(program), <&str>::from(file.client));
+    let command = format!("{} hook {}", for_shell(program), <&str>::from(file.agent));
     if root.properties().is_empty() && file.path.exists() {
         memory.were_empty.insert("/".into());
     }
@@ -23,7 +23,7 @@ pub fn register(
     }
     let events = root.object_value_or_create("hooks").ok_or("\"hooks\" is no object")?;
     let mut added = Vec::new();
-    for &(event, matcher) in file.client.registrations() {
+    for &(event, matcher) in file.agent.registrations() {
         if events.list(event).is_some_and(|groups| groups.is_empty()) {
             memory.were_empty.insert(format!("/hooks/{event}"));
         }
@@ -31,7 +31,9 @@ pub fn register(
         match ours(&groups).pop() {
             Some((_, _, old)) if !Path::new(&old).is_absolute() || Path::new(&old).exists() => continue,
             Some((_, mut hook, _)) => hook.set_text("command", &command),
-            None => _ = groups.append(group(matcher, &command, file.timeout)),
+            None => {
+                groups.append(group(matcher, &command, file.timeout));
+            }
         }
         added.push(event);
     }
@@ -51,9 +53,9 @@ pub fn remove(root: &CstObject, memory: &mut Memory) -> Option<Change> {
         for (group, hook, _) in found {
             command = hook.text("command");
             if group.list("hooks").is_some_and(|hooks| hooks.len() == 1) {
-                group.remove()
+                group.remove();
             } else {
-                hook.remove()
+                hook.remove();
             }
         }
         if !memory.were_empty.remove(&format!("/hooks/{event}")) && groups.elements().is_empty() {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use jsonc_parser::cst::{CstInputValue, CstNode, CstObject, CstObjectProp};
 
-use super::document::{Fields, Visit};
+use super::fields::{Fields, Visit};
 
 /// Of repeated keys the last is the one that clients read.
 pub fn property(object: &CstObject, key: &str) -> Option<CstObjectProp> {
@@ -42,9 +42,10 @@ fn spelled(node: &CstNode) -> String {
 }
 
 fn set(object: &CstObject, key: &str, value: CstInputValue) {
-    match property(object, key) {
-        Some(property) => property.set_value(value),
-        None => _ = object.append(key, value),
+    if let Some(property) = property(object, key) {
+        property.set_value(value);
+    } else {
+        object.append(key, value);
     }
 }
 
@@ -98,7 +99,9 @@ impl Fields for CstObject {
         let Some(list) = value(self, key).and_then(|list| list.as_array()) else { return };
         let padding = || list.child_at_index(1).and_then(|child| child.as_whitespace());
         let was_padded = padding().is_some();
-        list.elements().into_iter().take(count).for_each(CstNode::remove);
+        for item in list.elements().into_iter().take(count) {
+            item.remove();
+        }
         // The space after the last removed comma would be left behind the bracket.
         if let Some(space) = padding().filter(|_| !was_padded) {
             space.remove();

@@ -1,15 +1,12 @@
 //! Working out each file's new text. Every file is planned before any is written.
 
-use std::{
-    env, fs, io,
-    path::{Path, PathBuf},
-};
+use std::{env, fs, io, path::PathBuf};
 
 use jsonc_parser::cst::CstRootNode;
 
 use super::{
     client::{Client, HookFile},
-    document::{Fields, Visit},
+    fields::{Fields, Visit},
     hooks, json,
     memory::Memory,
     toml,
@@ -172,8 +169,7 @@ impl Job<'_> {
         plan: &mut Plan,
         each: impl FnOnce(Visit),
     ) {
-        let state_dir =
-            env::var_os("XDG_STATE_HOME").and(StateDir::of_user().ok()).map(|it| display(&it.join("")));
+        let state_dir = moved_state_dir();
         let (program, state_dir) = (self.program, state_dir.as_deref());
         let mut wrapper = Wrapper { program, state_dir, headers_key, memory: &mut plan.memory };
         each(&mut |name: &str, entry: &mut dyn Fields| {
@@ -186,8 +182,11 @@ impl Job<'_> {
     }
 }
 
-fn display(path: &Path) -> String {
-    path.components().as_path().to_string_lossy().into_owned()
+/// The state folder, if a variable has moved it from where a wrapper would look.
+fn moved_state_dir() -> Option<String> {
+    env::var_os("XDG_STATE_HOME")?;
+    let with_slash = StateDir::of_user().ok()?.join("");
+    Some(with_slash.components().as_path().to_string_lossy().into_owned())
 }
 
 impl Plan {
@@ -209,6 +208,9 @@ impl Plan {
         let Some(text) = &self.text else { return fs::remove_file(&target).map_err(naming(&target)) };
         let before = fs::metadata(&target);
         state::write_atomically(&target, text.as_bytes())?;
-        before.map_or(Ok(()), |it| fs::set_permissions(&target, it.permissions()).map_err(naming(&target)))
+        if let Ok(before) = before {
+            fs::set_permissions(&target, before.permissions()).map_err(naming(&target))?;
+        }
+        Ok(())
     }
 }

@@ -2,7 +2,7 @@
 
 use toml_edit::{Array, DocumentMut, InlineTable, Item, TableLike, Value};
 
-use super::document::{Fields, Visit};
+use super::fields::{Fields, Visit};
 
 /// Visits the entries of the table at `path`.
 pub fn visit(document: &mut DocumentMut, path: &[&str], visit: Visit) {
@@ -51,13 +51,12 @@ impl Fields for Entry<'_> {
     }
 
     fn set_text(&mut self, key: &str, text: &str) {
-        match self.0.get_mut(key).and_then(Item::as_value_mut) {
-            Some(value) => {
-                let decor = value.decor().clone();
-                *value = text.into();
-                *value.decor_mut() = decor;
-            }
-            None => _ = self.0.insert(key, toml_edit::value(text)),
+        if let Some(value) = self.0.get_mut(key).and_then(Item::as_value_mut) {
+            let decor = value.decor().clone();
+            *value = text.into();
+            *value.decor_mut() = decor;
+        } else {
+            self.0.insert(key, toml_edit::value(text));
         }
     }
 

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::{
-    document::Fields,
+    fields::Fields,
     memory::{Memory, RemoteShape},
     plan::Change,
 };
@@ -144,13 +144,14 @@ impl Wrapper<'_> {
 
     fn put_in_front(&self, name: &str, target: Vec<String>, entry: &mut dyn Fields) {
         let mut args = vec!["wrap".to_owned()];
-        match name.starts_with('-') {
-            true => args.push(format!("--name={name}")),
-            false => args.extend(["--name".to_owned(), name.to_owned()]),
+        if name.starts_with('-') {
+            args.push(format!("--name={name}"));
+        } else {
+            args.extend(["--name".to_owned(), name.to_owned()]);
         }
-        args.extend(
-            self.state_dir.into_iter().flat_map(|folder| ["--state-dir".to_owned(), folder.to_owned()]),
-        );
+        if let Some(folder) = self.state_dir {
+            args.extend(["--state-dir".to_owned(), folder.to_owned()]);
+        }
         args.extend(target);
         entry.set_text("command", self.program);
         entry.prepend("args", &args);

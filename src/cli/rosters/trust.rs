@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use sha2::{Digest, Sha256};
 
 use crate::{
-    cli::dry_run,
+    cli::{dry_run, terminal::confirm},
     config::{ConfigError, ConfigFile, Host, Loader, Standing},
     report::redact::clean,
     state::{self, StateDir},
@@ -26,35 +26,28 @@ pub fn standing(file: &ConfigFile, host: &Host, interactive: bool) -> Result<Sta
         return Ok(Standing::Untrusted);
     }
     let name = clean(&file.path.to_string_lossy());
-    eprintln!("{name} came with this project. Opening it runs or contacts:");
+    errln!("{name} came with this project. Opening it runs or contacts:");
     for server in preview.finish().servers {
-        eprintln!(
+        errln!(
             "  {}  {}",
             console::style(clean(&server.name)).for_stderr().bold(),
             dry_run::summary(&server.written)
         );
     }
-    eprintln!(
+    errln!(
         "They get your files and your environment. *** hides what looks like a secret; the file has it all."
     );
     if file.settings().is_some() {
-        eprintln!("It also changes rollcall's own settings.");
+        errln!("It also changes rollcall's own settings.");
     }
     if !confirm(&format!("Trust {name}?")) {
         return Ok(Standing::Untrusted);
     }
     let contents = serde_json::json!({"version": 1, "file": file.absolute.to_string_lossy()}).to_string();
     if let Err(error) = record.and_then(|record| state::write_atomically(&record, contents.as_bytes())) {
-        eprintln!("Trusted for this once, since the answer cannot be kept: {error}");
+        errln!("Trusted for this once, since the answer cannot be kept: {error}");
     }
     Ok(Standing::Project)
-}
-
-/// Asks at the terminal. Anything but a yes is a no.
-pub fn confirm(question: &str) -> bool {
-    eprint!("{question} [y/N] ");
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer).is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
 }
 
 /// The file whose presence is the user's yes. The place counts too: `./server.sh` is another program elsewhere.

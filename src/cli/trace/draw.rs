@@ -5,7 +5,10 @@ use std::collections::HashSet;
 use console::{Alignment, Style, measure_text_width, pad_str, style};
 use jiff::{Timestamp, tz::TimeZone};
 
-use crate::report::api::{SpanGroup, SpanNote, SpanRow, Waterfall};
+use crate::{
+    cli::draw::labelled,
+    report::api::{SpanGroup, SpanNote, SpanRow, Waterfall},
+};
 
 /// Deeper spans are indented no further.
 const DEEPEST: usize = 12;
@@ -59,13 +62,8 @@ fn block<'a>(group: &'a SpanGroup, sheet: &mut Sheet<'a>) -> String {
         if row.reason.as_ref().is_some_and(|reason| !sheet.explained.insert((reason, &row.notes))) {
             continue;
         }
-        let mut previous = "";
-        for note in &row.notes {
-            let label =
-                if std::mem::replace(&mut previous, &note.label) == note.label { "" } else { &note.label };
-            let colour = if note.label == "fix" { Style::new().cyan() } else { Style::new().dim() };
-            lines.push(format!("{trunk}{} {}", colour.apply_to(format!("{label:7}")), note.text));
-        }
+        let notes = labelled(row.notes.iter().map(|note| (note.label.as_str(), &note.text)));
+        lines.extend(notes.map(|note| format!("{trunk}{note}")));
     }
     lines.join("\n")
 }

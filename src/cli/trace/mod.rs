@@ -8,13 +8,15 @@ use std::{
     process::ExitCode,
 };
 
-use futures_util::future::join_all;
 use jiff::tz::TimeZone;
 use serde_json::value::RawValue;
 
-use super::{Error, control::Pick};
+use super::{
+    Error,
+    gateways::{Pick, ask},
+    terminal::warn,
+};
 use crate::{
-    report::redact::clean,
     serve::control::Client,
     state::{self, StateDir},
     telemetry::{
@@ -69,16 +71,18 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     }
     let waterfall = waterfall::lay_out(&traces, args.calls);
     let columns = console::Term::stdout().size_checked().map_or(COLUMNS, |(_, columns)| columns.into());
-    match draw::waterfall(&waterfall, columns, &TimeZone::system()) {
-        nothing if nothing.is_empty() => eprintln!("no spans match"),
-        drawn => outln!("{drawn}"),
+    let drawn = draw::waterfall(&waterfall, columns, &TimeZone::system());
+    if drawn.is_empty() {
+        errln!("no spans match");
+    } else {
+        outln!("{drawn}");
     }
     Ok(ExitCode::SUCCESS)
 }
 
 async fn latest(pick: &Pick) -> Result<TracesData, Error> {
     let none_running = match pick.running().await {
-        Ok(gateways) => return ask(&gateways).await,
+        Ok(gateways) => return gather(gateways).await,
         Err(error) => error,
     };
     let state = StateDir::of_user()?;
@@ -87,23 +91,15 @@ async fn latest(pick: &Pick) -> Result<TracesData, Error> {
     if !last.exists() || !Client::all(&state).await?.is_empty() {
         return Err(none_running);
     }
-    eprintln!("{}", console::style("no gateway is running, so this is the last run").for_stderr().dim());
+    errln!("{}", console::style("no gateway is running, so this is the last run").for_stderr().dim());
     read(&last)
 }
 
-async fn ask(gateways: &[Client]) -> Result<TracesData, Error> {
-    let (mut traces, mut silent) = (TracesData::default(), Vec::new());
-    for answer in join_all(gateways.iter().map(|gateway| gateway.get::<Box<RawValue>>("/v1/trace"))).await {
-        match answer {
-            Ok(json) => otlp_json::read_into(&mut traces, json.get().as_bytes())?,
-            Err(error) => silent.push(error.to_string()),
-        }
-    }
-    if silent.len() == gateways.len() {
-        return Err(Error::new(silent.join("\n")));
-    }
-    for error in silent {
-        eprintln!("warning: {error}");
+async fn gather(gateways: Vec<Client>) -> Result<TracesData, Error> {
+    let answers = ask(gateways, async |gateway| gateway.get::<Box<RawValue>>("/v1/trace").await).await;
+    let mut traces = TracesData::default();
+    for (_, json) in answers.at_least_one()? {
+        otlp_json::read_into(&mut traces, json.get().as_bytes())?;
     }
     Ok(traces)
 }
@@ -111,12 +107,12 @@ async fn ask(gateways: &[Client]) -> Result<TracesData, Error> {
 fn read(file: &Path) -> Result<TracesData, Error> {
     let json = fs::read(file).map_err(state::naming(file)).map_err(Error::usage)?;
     let (mut traces, name) = (TracesData::default(), file.display());
-    let fault = otlp_json::read_into(&mut traces, &json).err().map(|error| clean(&error.to_string()));
+    let fault = otlp_json::read_into(&mut traces, &json).err();
     match (fault, traces.resource_spans.is_empty()) {
         (None, true) => return Err(Error::usage(format!("{name} holds no spans"))),
         (Some(fault), true) => return Err(Error::usage(format!("{name} is not OTLP JSON: {fault}"))),
         // A collector may be in the middle of a line.
-        (Some(fault), false) => eprintln!("warning: the rest of {name} cannot be read: {fault}"),
+        (Some(fault), false) => warn([format!("the rest of {name} cannot be read: {fault}")]),
         (None, false) => {}
     }
     Ok(traces)

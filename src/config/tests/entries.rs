@@ -177,3 +177,14 @@ fn an_entry_that_serves_its_own_file_is_off() {
     assert!(!enabled(".mcp.json", json!(["serve"])));
     assert!(enabled(".mcp.json", json!(["serve", "mcp.json"])));
 }
+
+#[test]
+fn a_short_p_is_a_password_only_after_a_user() {
+    let last_shown = |args: &[&str]| {
+        Site::with(&[]).server("mcp.json", json!({"command": "x", "args": args})).written.args.pop().unwrap()
+    };
+    assert_eq!(last_shown(&["-u", "ann", "-p", "opensesame"]), "***");
+    assert_eq!(last_shown(&["-p", "some-package"]), "some-package");
+    assert_eq!(last_shown(&["-u", "1000", "-p", "8080:80"]), "8080:80");
+    assert_eq!(last_shown(&["-u", "server.py", "-p", "staging"]), "staging");
+}

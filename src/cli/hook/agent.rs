@@ -11,7 +11,7 @@ const GEMINI_OUTPUT_BYTES: usize = 55_000;
 /// An agent whose hooks rollcall speaks.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
-pub enum Client {
+pub enum Agent {
     /// Claude Code.
     #[value(alias = "claude")]
     ClaudeCode,
@@ -26,7 +26,7 @@ pub enum Client {
     Cursor,
 }
 
-impl Client {
+impl Agent {
     /// The events to register `rollcall hook` for, each with its matcher if it has one.
     pub fn registrations(self) -> &'static [(&'static str, Option<&'static str>)] {
         match self {
@@ -82,11 +82,11 @@ impl Input {
     }
 
     /// None for an event that tells the guard nothing.
-    pub fn moment(&self, client: Client) -> Option<Moment> {
+    pub fn moment(&self, agent: Agent) -> Option<Moment> {
         let output_bytes = self.tool_response.as_ref().map_or(0, |output| output.get().len());
-        Some(match (client, &*self.hook_event_name) {
-            (Client::Vscode, "PreCompact") | (Client::Cursor, "preCompact") => Moment::Compacting,
-            (Client::Vscode | Client::Cursor, _) => return None,
+        Some(match (agent, &*self.hook_event_name) {
+            (Agent::Vscode, "PreCompact") | (Agent::Cursor, "preCompact") => Moment::Compacting,
+            (Agent::Vscode | Agent::Cursor, _) => return None,
             // With `auto` it runs before the size is checked, whether or not anything is compressed.
             (_, "PreCompress") if self.trigger.as_deref() == Some("manual") => Moment::Compacting,
             (_, "SessionStart") if self.source.as_deref() == Some("compact") => Moment::Compacted,

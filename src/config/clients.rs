@@ -109,7 +109,7 @@ pub const CLAUDE_CODE: Dialect = Dialect {
 };
 
 /// Where people often put servers, and Claude Code never looks for them.
-pub const CLAUDE_CODE_SETTINGS: Dialect = Dialect {
+const CLAUDE_CODE_SETTINGS: Dialect = Dialect {
     user: &[(Home, ".claude/settings.json")],
     project: &[".claude/settings.json", ".claude/settings.local.json"],
     elsewhere: &[],

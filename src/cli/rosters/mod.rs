@@ -2,8 +2,6 @@
 
 mod trust;
 
-pub(super) use trust::confirm;
-
 use std::path::{Path, PathBuf};
 
 use crate::{
@@ -25,13 +23,11 @@ pub fn resolve(paths: &[PathBuf], interactive: bool) -> Result<Roster, ConfigErr
             return Err(errors.remove(0));
         }
         if errors.is_empty() {
-            eprintln!(
-                "No client's config for this user or this folder has a server; name a file to read it."
-            );
+            errln!("No client's config for this user or this folder has a server; name a file to read it.");
         }
     }
     for line in read {
-        eprintln!("{}", console::style(clean(&line)).for_stderr().dim());
+        errln!("{}", console::style(clean(&line)).for_stderr().dim());
     }
     Ok(roster)
 }

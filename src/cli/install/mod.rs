@@ -1,7 +1,7 @@
 //! `rollcall install` and `uninstall`: putting rollcall into a client's own files, and taking it out.
 
 mod client;
-mod document;
+mod fields;
 mod hooks;
 mod json;
 mod memory;
@@ -17,7 +17,7 @@ use self::{
     client::Client,
     plan::{Change, Direction, Plan},
 };
-use super::{Error, dry_run, rosters::confirm};
+use super::{Error, dry_run, terminal::confirm};
 use crate::{config::Host, report::redact::clean};
 
 /// Wrap a client's servers where they stand, and register its hooks
@@ -53,21 +53,21 @@ pub struct UninstallArgs {
     yes: bool,
 }
 
-/// Runs `rollcall install`.
-pub fn run(args: Args) -> Result<ExitCode, Error> {
+pub fn run(args: &Args) -> Result<ExitCode, Error> {
     carry_out(&args.common, Direction::Install { remote: args.remote, hooks: !args.no_hooks })
 }
 
-/// Runs `rollcall uninstall`.
-pub fn uninstall(args: UninstallArgs) -> Result<ExitCode, Error> {
-    carry_out(&args, Direction::Uninstall)
+pub fn uninstall(args: &UninstallArgs) -> Result<ExitCode, Error> {
+    carry_out(args, Direction::Uninstall)
 }
 
 fn carry_out(args: &UninstallArgs, direction: Direction) -> Result<ExitCode, Error> {
     let host = Host::current();
     let make_plans = || plan::for_client(args.client, direction, args.project, &host);
     let mut plans = make_plans()?;
-    plans.iter().for_each(show);
+    for plan in &plans {
+        show(plan);
+    }
     let name = args.client.dialect().name;
     if !plans.iter().any(Plan::changes_file) {
         outln!("Nothing to change for {name}.");
@@ -85,7 +85,9 @@ fn carry_out(args: &UninstallArgs, direction: Direction) -> Result<ExitCode, Err
         // A running client may have saved its file while the question stood.
         plans = make_plans()?;
     }
-    plans.iter().filter(|plan| plan.changes_file()).try_for_each(|plan| plan.write(direction))?;
+    for plan in plans.iter().filter(|plan| plan.changes_file()) {
+        plan.write(direction)?;
+    }
     outln!("Done. Restart {name} for this to take effect.");
     if matches!(direction, Direction::Install { hooks: true, .. }) && args.client == Client::Codex {
         outln!("Codex runs new hooks only after you have trusted them in /hooks.");
