@@ -10,10 +10,10 @@ use crate::{
 
 pub fn no_progress(session: &SessionId, streak: &Streak, trace: &mut telemetry::Call) {
     let (message, called) = (wording::repetition(streak), &streak.called);
-    tracing::warn!(session = &*session.name, server = &*called.server, "no progress: {message}");
+    tracing::warn!(session = &*session.name, server = called.server(), "no progress: {message}");
     trace.emit(Event {
-        server: Some(called.server.to_string()),
-        tool: Some(called.tool.to_string()),
+        server: Some(called.server()),
+        tool: Some(called.tool()),
         count: Some(streak.count),
         message: Some(message),
         ..about(session, EventKind::NoProgress)
@@ -37,11 +37,8 @@ impl Guard {
     }
 
     pub(super) fn announce_acceptance(&self, steer: &Steer) {
-        self.0.telemetry.emit(about_steer(
-            steer,
-            EventKind::SteerAccepted,
-            format!("steer {} was accepted", steer.id),
-        ));
+        let message = format!("steer {} was accepted", steer.id);
+        self.0.telemetry.emit(about_steer(steer, EventKind::SteerAccepted, message));
     }
 
     /// Announces a steer that has been written by a result or a hook, and forgets it.
@@ -52,9 +49,8 @@ impl Guard {
             steer.warn_late("it has now been delivered");
         }
         let message = format!("steer {} was delivered by a {by}, after {} ms", steer.id, steer.age_ms());
-        self.0
-            .telemetry
-            .emit(Event { late: Some(late), ..about_steer(steer, EventKind::SteerDelivered, message) });
+        let event = about_steer(steer, EventKind::SteerDelivered, message);
+        self.0.telemetry.emit(Event { late: Some(late), ..event });
     }
 }
 

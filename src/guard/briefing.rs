@@ -1,3 +1,5 @@
+//! What a hook adds to its agent's context, from the gateways' replies and the state folder.
+
 use std::io;
 
 use super::{
@@ -53,12 +55,14 @@ impl Briefing {
 
     /// The text, if there is anything to say.
     pub fn text(&self) -> Option<&str> {
-        Some(&*self.notes.text).filter(|text| !text.is_empty())
+        (!self.notes.text.is_empty()).then_some(&self.notes.text)
     }
 
     /// The text has been written to the agent. Gives the steers that it delivered.
     pub fn confirm(self) -> Vec<api::Steer> {
-        self.last_words.into_iter().for_each(LastWords::forget);
+        for words in self.last_words {
+            words.forget();
+        }
         self.claims.into_iter().map(|claim| self.journal.settle(claim).report(false)).collect()
     }
 
@@ -86,10 +90,13 @@ impl Briefing {
         let names: Vec<_> = names.map(|name| SessionId::new(name, None)).collect();
         let (stored, errors) = self.journal.read();
         self.errors.extend(errors);
-        let claims =
-            self.journal.claim_in_order(stored.iter().filter(|steer| names.contains(&steer.session)), |_| {});
-        let fits = |claim: &Claim| self.notes.add_if_it_fits(&wording::steer(&claim.steer));
-        self.claims = claims.into_iter().take_while(fits).collect();
+        let addressed = stored.iter().filter(|steer| names.contains(&steer.session));
+        for claim in self.journal.claim_in_order(addressed, |_| {}) {
+            if !self.notes.add_if_it_fits(&wording::steer(&claim.steer)) {
+                break;
+            }
+            self.claims.push(claim);
+        }
     }
 
     /// Two gateways can serve the same config, and so have the same to say.

@@ -1,9 +1,6 @@
 //! A tool call's way through the guard.
 
-use std::{
-    sync::{Arc, atomic::Ordering},
-    time::Instant,
-};
+use std::{sync::Arc, time::Instant};
 
 use super::{
     ConnectionKey, Delivery, Guard, announce,
@@ -16,7 +13,7 @@ use super::{
     reader::Reader,
     session::{Notice, RunId, Session},
     waiting::NO_ROOM,
-    wording,
+    wording::{self, HANDOVER_BYTES},
 };
 use crate::{
     report::api::Event,
@@ -67,9 +64,11 @@ pub struct Ticket {
     /// The compaction that the call revealed, for its span.
     compaction: Option<Arc<Event>>,
     /// It reported a drop in the count of messages.
-    dropped: bool,
+    reported_drop: bool,
     /// The session's compactions when the call began.
     epoch: u32,
+    /// Its tool never makes a streak.
+    exempt: bool,
     refused: bool,
     finished: bool,
 }
@@ -82,17 +81,12 @@ impl Guard {
 
     pub(super) fn begin_at(&self, call: &Call<'_>, now: Instant) -> Admission {
         let sender = Sender::of(call);
-        if sender.named.is_none() && sender.tool_use.is_none() && sender.connection.is_none() {
+        if sender.is_anonymous() {
             return Admission::Unguarded;
         }
-        if !self.0.replayed.load(Ordering::Acquire) {
-            for problem in self.reload_steers() {
-                tracing::warn!("{problem}");
-            }
-            self.0.replayed.store(true, Ordering::Release);
-        }
+        self.replay_steers_once();
         let called = Arc::new(Called::of(call));
-        let refusable = !self.0.refusable.is_empty() && self.0.refusable.is_match(call.tool);
+        let refusable = self.0.refusable.has(call.tool);
         // An id that follows from the turn's is the same in each of an agent's gateways.
         let mint = || RunId(sender.turn.map_or_else(rand::random, |turn| turn as u32));
         let arrived = self.locked(|state| {
@@ -102,7 +96,7 @@ impl Guard {
                 session.work(sender.turn, mint, now);
                 session.in_flight += 1;
                 let streak =
-                    refusable.then(|| session.ring.foreseen(&called, now, &self.0.settings)).flatten();
+                    if refusable { session.ring.foreseen(&called, now, &self.0.settings) } else { None };
                 (session.observe(sender.signals), session.compactions.epoch(), streak)
             });
             Some((id, keyed_by, seen))
@@ -110,17 +104,18 @@ impl Guard {
         let Some((session, keyed_by, (observed, epoch, streak))) = arrived else {
             return Admission::Unguarded;
         };
+        let compaction =
+            observed.compaction.map(|(epoch, signal)| self.announce_compaction(&session, epoch, signal));
         let ticket = Ticket {
             guard: self.clone(),
-            compaction: observed
-                .compaction
-                .map(|(epoch, signal)| self.announce_compaction(&session, epoch, signal)),
             session,
             keyed_by,
             called,
             reader: Reader::of(call.client),
-            dropped: observed.dropped,
+            compaction,
+            reported_drop: observed.dropped,
             epoch,
+            exempt: self.0.exempt.has(call.tool),
             refused: streak.is_some(),
             finished: false,
         };
@@ -132,9 +127,8 @@ impl Guard {
 }
 
 fn refusal(streak: &Streak) -> Object {
-    let block =
-        Object::default().with("type", r#""text""#).with("text", json::string(&wording::refusal(streak)));
-    Object::default().with("content", json::array([block.to_bytes()])).with("isError", "true")
+    let block = placement::text_block(&wording::refusal(streak));
+    Object::default().with("content", json::array([block])).with("isError", "true")
 }
 
 impl Ticket {
@@ -163,7 +157,7 @@ impl Ticket {
     ) -> Option<Delivery> {
         let ending = ending_of(outcome);
         let room = ending.and_then(|_| Room::in_outcome(outcome, shape, self.reader));
-        let (streak, mut pending) = self.record(outcome, ending.filter(|_| !self.refused), room, now);
+        let (streak, pending) = self.record(outcome, ending.filter(|_| !self.refused), room, now);
 
         if let Some(compaction) = self.compaction.take() {
             trace.attach(compaction);
@@ -175,10 +169,9 @@ impl Ticket {
             announce::no_progress(&self.session, &streak, trace);
         }
         let room = room.filter(|_| !pending.is_empty())?;
-        let steers = std::mem::take(&mut pending.steers);
         let delivery = Delivery::new(self.guard.clone(), self.session.clone(), pending);
         // Boxed, so that this rare path does not swell the future of every call.
-        Box::pin(delivery.attach(steers, room, outcome, trace, now)).await
+        Box::pin(delivery.attach(room, outcome, trace, now)).await
     }
 
     /// Records and decides in one critical section, and takes what `room` can carry.
@@ -191,8 +184,7 @@ impl Ticket {
     ) -> (Option<Streak>, Pending) {
         self.finished = true;
         let shared = &self.guard.0;
-        let counts =
-            ending.is_some() && (shared.exempt.is_empty() || !shared.exempt.is_match(&*self.called.tool));
+        let counts = ending.is_some() && !self.exempt;
         let fingerprint = counts.then(|| fingerprint::of_outcome(self.called.hash, outcome));
         self.guard.locked(|state| {
             let mut pending = Pending::default();
@@ -210,11 +202,15 @@ impl Ticket {
                 if let Some(streak) = &streak {
                     session.keep(Notice { text: wording::no_progress(streak).into(), server: None });
                 }
-                if room.is_some() {
-                    pending.notices = session.take_notices(Some(self.called.server_hash));
+                if let Some(room) = room {
+                    let spare = room.bytes - if pending.handover.is_some() { HANDOVER_BYTES } else { 0 };
+                    pending.notices = session.take_notices(Some(self.called.server_hash), spare);
                 }
                 streak
             });
+            if state.waiting().is_empty() {
+                return (streak, pending);
+            }
             let id = state.current_name(&self.session);
             if room.is_some_and(Room::takes_steers) {
                 pending.steers = state.steers_for(&id);
@@ -229,7 +225,7 @@ impl Ticket {
         // The session may have been evicted, and made anew, while the call was in flight.
         session.in_flight = session.in_flight.saturating_sub(1);
         session.active = session.active.max(now);
-        if self.dropped {
+        if self.reported_drop {
             session.compactions.drop_answered();
         }
     }
@@ -242,7 +238,7 @@ impl Drop for Ticket {
         }
         let now = Instant::now();
         self.guard.locked(|state| {
-            state.known(&self.session, now, |session| {
+            state.if_known(&self.session, now, |session| {
                 self.leave(session, now);
                 if !self.refused {
                     session.ledger.record(&self.called, Ending::Cancelled, now);

@@ -122,10 +122,11 @@ impl Compactions {
     }
 
     fn raise_to(&mut self, count: u32) -> Option<u32> {
-        (count > self.epoch).then(|| {
-            self.epoch = count;
-            count
-        })
+        if count <= self.epoch {
+            return None;
+        }
+        self.epoch = count;
+        Some(count)
     }
 }
 

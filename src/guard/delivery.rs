@@ -34,20 +34,18 @@ impl Pending {
 pub struct Delivery {
     guard: Guard,
     session: SessionId,
-    handover: Option<Box<(Handover, Account)>>,
-    notices: Vec<Notice>,
+    pending: Pending,
     claims: Vec<Claim>,
 }
 
 impl Delivery {
     pub(super) fn new(guard: Guard, session: SessionId, pending: Pending) -> Self {
-        Self { guard, session, handover: pending.handover, notices: pending.notices, claims: Vec::new() }
+        Self { guard, session, pending, claims: Vec::new() }
     }
 
-    /// Claims what it can of `steers`, and writes the note into `outcome`. None if there is nothing to say.
+    /// Claims what it can of the steers, and writes the note into `outcome`. None if there is nothing to say.
     pub(super) async fn attach(
         mut self,
-        steers: Vec<Arc<Steer>>,
         room: Room,
         outcome: &mut Outcome,
         trace: &mut telemetry::Call,
@@ -59,24 +57,25 @@ impl Delivery {
                 notes.add(&handover);
                 trace.decision("handover");
             }
-            None => self.handover = None,
+            None => self.pending.handover = None,
         }
-        for notice in &self.notices {
+        for notice in &self.pending.notices {
             notes.add(&notice.text);
         }
         let forget = |gone: &Steer| {
             self.guard.locked(|state| state.waiting().remove(&gone.session, gone.id));
         };
-        let mut claims = self.guard.0.journal.claim_in_order(&steers, forget);
-        let carried =
-            claims.iter().take_while(|claim| notes.add_if_it_fits(&wording::steer(&claim.steer))).count();
-        for left in claims.drain(carried..) {
-            self.guard.locked(|state| state.waiting().make_late(&left.steer, NO_ROOM));
+        let mut has_room = true;
+        for claim in self.guard.0.journal.claim_in_order(&self.pending.steers, forget) {
+            // A short steer must not overtake one that did not fit.
+            has_room = has_room && notes.add_if_it_fits(&wording::steer(&claim.steer));
+            if has_room {
+                trace.attach(announce::carrying(&claim.steer));
+                self.claims.push(claim);
+            } else {
+                self.guard.locked(|state| state.waiting().make_late(&claim.steer, NO_ROOM));
+            }
         }
-        for claim in &claims {
-            trace.attach(announce::carrying(&claim.steer));
-        }
-        self.claims = claims;
         if notes.text.is_empty() {
             return None;
         }
@@ -85,7 +84,7 @@ impl Delivery {
     }
 
     async fn compose_handover(&self, now: Instant) -> Option<String> {
-        let (_, account) = self.handover.as_deref()?;
+        let (_, account) = self.pending.handover.as_deref()?;
         let mut ledgers = vec![account.report(now)];
         if let Some(ask) = self.guard.0.siblings.get() {
             let request = api::HandoverRequest {
@@ -102,8 +101,7 @@ impl Delivery {
 
     /// The result has been written to the client.
     pub fn confirm(mut self) {
-        self.handover = None;
-        self.notices.clear();
+        self.pending = Pending::default();
         #[cfg(test)]
         super::tests::let_others_run();
         for claim in self.claims.drain(..) {
@@ -114,13 +112,14 @@ impl Delivery {
 
 impl Drop for Delivery {
     fn drop(&mut self) {
-        if self.handover.is_none() && self.notices.is_empty() {
+        let Pending { handover, notices, .. } = std::mem::take(&mut self.pending);
+        if handover.is_none() && notices.is_empty() {
             return;
         }
         self.guard.locked(|state| {
-            state.known(&self.session, Instant::now(), |session| {
-                session.handover = session.handover.or(self.handover.take().map(|handover| handover.0));
-                for notice in self.notices.drain(..) {
+            state.if_known(&self.session, Instant::now(), |session| {
+                session.handover = session.handover.or(handover.map(|handover| handover.0));
+                for notice in notices {
                     session.keep(notice);
                 }
             })

@@ -47,7 +47,10 @@ fn value(scanner: &mut Scanner<'_>, text: &[u8], depth: usize) -> Result<u64, Js
             Ok(pair(OBJECT, hash))
         }
         Some(b'[') if depth < MAX_DEPTH => {
-            scanner.array(|scanner| value(scanner, text, depth + 1).map(|next| hash = pair(hash, next)))?;
+            scanner.array(|scanner| {
+                hash = pair(hash, value(scanner, text, depth + 1)?);
+                Ok(())
+            })?;
             Ok(pair(ARRAY, hash))
         }
         _ => Ok(scalar(&text[scanner.value()?])),

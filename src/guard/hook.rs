@@ -66,14 +66,14 @@ impl Guard {
             servers.iter().filter_map(|server| Some((failure_of(server)?, server))).collect();
         let mut reply = api::HookReply::default();
         let account = self.locked(|state| {
-            reply.joined = join(state, &id, moment, report, now);
+            reply.joined = join(state, &id, moment, report);
             if !reply.joined {
                 return None;
             }
             reply.former_name = state.former_name(&id).map(|former| former.name.to_string());
             state.session(&id, KeyedBy::Hook, now, |session| {
                 if session.client.is_empty() {
-                    session.client = bounded(&report.client);
+                    session.client = bounded(&report.client).into();
                 }
                 reply.compaction = advance(session, moment, RunId(report.run), now);
                 reply.calls = session.ledger.total();
@@ -86,8 +86,8 @@ impl Guard {
                 let fresh_context = matches!(moment, Moment::Start | Moment::Compacted);
                 let news = failed.iter().filter(|(hash, _)| fresh_context || !told.contains(hash));
                 reply.missing = news.map(|&(_, server)| server.clone()).collect();
-                reply.notices =
-                    session.take_notices(None).iter().map(|notice| notice.text.to_string()).collect();
+                let notices = session.take_notices(None, usize::MAX);
+                reply.notices = notices.iter().map(|notice| notice.text.to_string()).collect();
                 session.handover.take().map(|_| session.account(now, &self.0.settings))
             })
         });
@@ -107,13 +107,7 @@ impl Guard {
 }
 
 /// Ties the hook to this gateway's calls where it can. False if its session is none of this gateway's.
-fn join(
-    state: &mut Locked<'_>,
-    id: &SessionId,
-    moment: Moment,
-    report: &api::HookReport,
-    now: Instant,
-) -> bool {
+fn join(state: &mut Locked<'_>, id: &SessionId, moment: Moment, report: &api::HookReport) -> bool {
     if let (Moment::BeforeTool, Some(tool_use)) = (moment, &report.tool_use_id) {
         state.tie(fingerprint::of_text(tool_use), id);
     }
@@ -122,7 +116,7 @@ fn join(
     if own_agent == Some(true) && !report.subagent && moment != Moment::Stop {
         state.name_agent(id);
     }
-    (own_agent != Some(false) && moment != Moment::Stop) || state.known(id, now, |_| ()).is_some()
+    (own_agent != Some(false) && moment != Moment::Stop) || state.knows(id)
 }
 
 /// Gives the session's new epoch, if the moment is a compaction not yet counted.

@@ -18,7 +18,7 @@ pub struct ConnectionKey(pub(super) Arc<str>);
 impl ConnectionKey {
     /// The key of an HTTP session, from its `Mcp-Session-Id`.
     pub fn new(id: &str) -> Self {
-        Self(bounded(id))
+        Self(bounded(id).into())
     }
 
     /// The key of this process's stdio: the agent that started it. Every wrapper that the agent
@@ -37,7 +37,7 @@ pub struct SessionId {
 
 impl SessionId {
     pub fn new(name: &str, principal: Option<&str>) -> Self {
-        Self { name: bounded(name), principal: principal.map(Arc::from) }
+        Self { name: bounded(name).into(), principal: principal.map(Arc::from) }
     }
 
     /// The owner's session on `connection`.
@@ -71,27 +71,33 @@ pub struct Sender {
 impl Sender {
     pub fn of(call: &Call<'_>) -> Self {
         let text = |key| name_in(call.meta?, key);
-        let id = |name: Cow<'_, str>, keyed_by| (SessionId::new(&name, call.principal), keyed_by);
-        let header = || call.session_header.filter(|name| !name.is_empty()).map(Cow::Borrowed);
-        let named = (text("rollcall/session").or_else(header).map(|name| id(name, KeyedBy::Name)))
-            .or_else(|| VENDOR_KEYS.into_iter().find_map(text).map(|name| id(name, KeyedBy::Vendor)));
+        let hash = |key| text(key).map(|id| fingerprint::of_text(&id));
+        let header = call.session_header.filter(|name| !name.is_empty()).map(Cow::Borrowed);
+        let named = match text("rollcall/session").or(header) {
+            Some(name) => Some((name, KeyedBy::Name)),
+            None => VENDOR_KEYS.into_iter().find_map(text).map(|name| (name, KeyedBy::Vendor)),
+        };
         let connection = call.connection.filter(|_| named.is_none());
         let codex_turn =
             || Some(fingerprint::of_text(&call.meta?.object("x-codex-turn-metadata")?.str("turn_id")?));
         Self {
-            named,
+            named: named.map(|(name, keyed_by)| (SessionId::new(&name, call.principal), keyed_by)),
             // Hooks speak for the owner alone.
-            tool_use: (text("claudecode/toolUseId").filter(|_| call.principal.is_none()))
-                .map(|id| fingerprint::of_text(&id)),
+            tool_use: hash("claudecode/toolUseId").filter(|_| call.principal.is_none()),
             connection: connection
                 .map(|key| SessionId { name: key.0.clone(), principal: call.principal.map(Arc::from) }),
-            turn: text("vscode.requestId").map(|id| fingerprint::of_text(&id)).or_else(codex_turn),
+            turn: hash("vscode.requestId").or_else(codex_turn),
             signals: Signals {
                 messages: call.meta.and_then(|meta| meta.read("rollcall/messages")),
                 counter: call.meta.and_then(|meta| meta.read("rollcall/compactions")),
                 window: text("windowId").and_then(|id| id.rsplit_once(':')?.1.parse().ok()),
             },
         }
+    }
+
+    /// Nothing could tie it to a session.
+    pub fn is_anonymous(&self) -> bool {
+        self.named.is_none() && self.tool_use.is_none() && self.connection.is_none()
     }
 }
 
@@ -104,10 +110,10 @@ fn name_in<'a>(meta: &'a Object, key: &str) -> Option<Cow<'a, str>> {
 }
 
 /// `name`, or its start and a hash of the whole if it is too long.
-pub fn bounded<T: for<'a> From<&'a str>>(name: &str) -> T {
+pub fn bounded(name: &str) -> Cow<'_, str> {
     if name.len() <= MAX_NAME_BYTES {
         return name.into();
     }
     let start = &name[..name.floor_char_boundary(MAX_NAME_BYTES - 17)];
-    format!("{start}~{:016x}", fingerprint::of_text(name)).as_str().into()
+    format!("{start}~{:016x}", fingerprint::of_text(name)).into()
 }

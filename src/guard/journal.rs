@@ -107,7 +107,7 @@ impl Journal {
 
     /// Whether a steer still waits. In doubt, it does.
     pub fn holds(&self, id: u32) -> bool {
-        !self.spent.lock().contains(&id) && self.path(&file_name(id)).and_then(fs::exists).unwrap_or(true)
+        !self.spent.lock().contains(&id) && self.file_of(id).and_then(fs::exists).unwrap_or(true)
     }
 
     /// Blocks until no other process is adding a steer.
@@ -126,19 +126,24 @@ impl Journal {
         });
         let last = self.ids()?.last().map_or(counted, |&waiting| waiting.max(counted));
         let id = last.checked_add(1).ok_or_else(|| io::Error::other("steer ids have run out"))?;
-        stored::save(&counter, id).map(|()| id)
+        stored::save(&counter, id)?;
+        Ok(id)
     }
 
     /// Returns once the steer would survive a power cut.
     pub fn add(&self, steer: &Steer) -> io::Result<()> {
-        let path = self.path(&file_name(steer.id))?;
-        // The sync can fail after the file is in place, and a refused steer must not be delivered.
-        stored::save(&path, steer.report(false)).inspect_err(|_| drop(fs::remove_file(&path)))
+        let path = self.file_of(steer.id)?;
+        let saved = stored::save(&path, steer.report(false));
+        if saved.is_err() {
+            // The sync can fail after the file is in place, and a refused steer must not be delivered.
+            fs::remove_file(&path).ok();
+        }
+        saved
     }
 
     /// Never blocks.
     pub fn claim(&self, steer: &Arc<Steer>) -> io::Result<Attempt> {
-        let path = self.path(&file_name(steer.id))?;
+        let path = self.file_of(steer.id)?;
         let file = match File::open(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Attempt::Gone),
             opened => opened.map_err(naming(&path))?,
@@ -185,7 +190,7 @@ impl Journal {
 
     /// Takes a claimed steer out of the journal for good.
     pub fn remove(&self, claim: &Claim) -> io::Result<()> {
-        let path = self.path(&file_name(claim.steer.id))?;
+        let path = self.file_of(claim.steer.id)?;
         fs::remove_file(&path).map_err(naming(&path))
     }
 
@@ -206,7 +211,7 @@ impl Journal {
     }
 
     fn load(&self, id: u32) -> io::Result<Steer> {
-        let path = self.path(&file_name(id))?;
+        let path = self.file_of(id)?;
         let steer = Steer::from_report(stored::load(&path)?)
             .map_err(|error| naming(&path)(io::Error::other(error)))?;
         Ok(Steer { id, ..steer })
@@ -217,8 +222,8 @@ impl Journal {
             self.folder.as_ref().ok_or_else(|| io::Error::other("this gateway has no state folder"))?;
         Ok(folder.join(name))
     }
-}
 
-fn file_name(id: u32) -> String {
-    format!("{id}.json")
+    fn file_of(&self, id: u32) -> io::Result<PathBuf> {
+        self.path(&format!("{id}.json"))
+    }
 }

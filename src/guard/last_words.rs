@@ -32,9 +32,9 @@ impl LastWords {
 impl Guard {
     /// For a gateway on stdio that is ending: leaves word of the failed servers that its agent has not been told of.
     pub fn leave_last_words(&self, state: &StateDir, servers: &[ServerReport]) -> io::Result<()> {
-        let Some((agent, told)) = self.locked(|state| state.agent_and_told()) else { return Ok(()) };
-        for server in servers.iter().filter(|server| failure_of(server).is_some_and(|it| !told.contains(&it)))
-        {
+        let Some((agent, told)) = self.locked(|store| store.agent_and_told()) else { return Ok(()) };
+        let is_untold = |server: &&ServerReport| failure_of(server).is_some_and(|it| !told.contains(&it));
+        for server in servers.iter().filter(is_untold) {
             let path = folder(state).join(format!("{agent}.{}.json", server_part(&server.name)));
             stored::save(&path, wording::missing(server))?;
         }

@@ -2,45 +2,59 @@
 //!
 //! It holds nothing that a server answered, so that no server's words can reach a hook's output.
 
-use std::{collections::VecDeque, sync::Arc, time::Instant};
+use std::{cmp::Reverse, collections::VecDeque, sync::Arc, time::Instant};
 
 use bytes::Bytes;
+use smallvec::SmallVec;
 
-use super::{Call, fingerprint, identity::bounded};
-use crate::{
-    report::{api, redact},
-    wire::{
-        Object,
-        json::{self, Scanner},
-    },
-};
+use super::{Call, arguments, fingerprint, identity::bounded};
+use crate::report::{api, redact::clean};
 
 const ENTRIES: usize = 32;
-const ARGUMENT_BYTES: usize = 200;
-const VALUE_BYTES: usize = 120;
 
 /// A tool and its arguments.
 pub struct Called {
     pub hash: u64,
     pub server_hash: u64,
-    pub server: Box<str>,
-    pub tool: Box<str>,
-    /// Not yet redacted, which would cost every call what few ever need.
-    arguments: Vec<u8>,
+    /// The server, the tool and the arguments, end to end. Not yet redacted, which would cost every call
+    /// what few ever need.
+    text: SmallVec<[u8; 96]>,
+    tool_at: u16,
+    arguments_at: u16,
     read_only: bool,
 }
 
 impl Called {
     pub fn of(call: &Call<'_>) -> Self {
+        let (server, tool) = (bounded(call.server), bounded(call.tool));
+        let arguments = arguments::excerpt(call.arguments.unwrap_or(b"{}"));
+        let mut text = SmallVec::with_capacity(server.len() + tool.len() + arguments.len());
+        for part in [server.as_bytes(), tool.as_bytes(), &arguments] {
+            text.extend_from_slice(part);
+        }
         let server_hash = fingerprint::of_text(call.server);
         Self {
             hash: fingerprint::of_call(server_hash, call.tool, call.arguments),
             server_hash,
-            server: bounded(call.server),
-            tool: bounded(call.tool),
-            arguments: excerpt(call.arguments.unwrap_or(b"{}")),
+            text,
+            tool_at: server.len() as u16,
+            arguments_at: (server.len() + tool.len()) as u16,
             read_only: call.read_only,
         }
+    }
+
+    /// The server's name, fit to be shown.
+    pub fn server(&self) -> String {
+        clean(&String::from_utf8_lossy(&self.text[..self.tool_at.into()]))
+    }
+
+    /// The tool's name, likewise.
+    pub fn tool(&self) -> String {
+        clean(&String::from_utf8_lossy(&self.text[self.tool_at.into()..self.arguments_at.into()]))
+    }
+
+    fn arguments(&self) -> String {
+        arguments::redacted(&Bytes::copy_from_slice(&self.text[self.arguments_at.into()..]))
     }
 }
 
@@ -58,15 +72,17 @@ pub struct Entry {
     called: Arc<Called>,
     ending: Ending,
     times: u32,
+    /// Which of the session's calls the last of them was.
+    number: u32,
     at: Instant,
 }
 
 impl Entry {
     pub fn report(&self, now: Instant) -> api::SessionCall {
         api::SessionCall {
-            server: redact::clean(&self.called.server),
-            tool: redact::clean(&self.called.tool),
-            arguments: redacted(&Bytes::copy_from_slice(&self.called.arguments)),
+            server: self.called.server(),
+            tool: self.called.tool(),
+            arguments: self.called.arguments(),
             outcome: <&str>::from(self.ending).into(),
             read_only: self.called.read_only,
             times: self.times,
@@ -77,7 +93,8 @@ impl Entry {
 
 #[derive(Clone, Default)]
 pub struct Ledger {
-    entries: VecDeque<Entry>,
+    reads: VecDeque<Entry>,
+    writes: VecDeque<Entry>,
     total: u32,
 }
 
@@ -85,18 +102,15 @@ impl Ledger {
     /// Repeats share an entry. When it is full, old reads make room before any write does.
     pub fn record(&mut self, called: &Arc<Called>, ending: Ending, now: Instant) {
         self.total = self.total.saturating_add(1);
+        let entries = self.entries_like(called);
         let same =
-            self.entries.iter().rposition(|entry| entry.called.hash == called.hash && entry.ending == ending);
-        let earlier = same.and_then(|index| self.entries.remove(index)).map_or(0, |entry| entry.times);
-        if self.entries.len() == ENTRIES {
-            self.entries.remove(self.entries.iter().position(|entry| entry.called.read_only).unwrap_or(0));
+            entries.iter().rposition(|entry| entry.called.hash == called.hash && entry.ending == ending);
+        let earlier = same.and_then(|index| entries.remove(index)).map_or(0, |entry| entry.times);
+        if self.reads.len() + self.writes.len() == ENTRIES && self.reads.pop_front().is_none() {
+            self.writes.pop_front();
         }
-        self.entries.push_back(Entry {
-            called: called.clone(),
-            ending,
-            times: earlier.saturating_add(1),
-            at: now,
-        });
+        let (times, number) = (earlier.saturating_add(1), self.total);
+        self.entries_like(called).push_back(Entry { called: called.clone(), ending, times, number, at: now });
     }
 
     pub fn total(&self) -> u32 {
@@ -105,83 +119,12 @@ impl Ledger {
 
     /// The newest `count` entries, newest first.
     pub fn latest(&self, count: usize) -> Vec<Entry> {
-        self.entries.iter().rev().take(count).cloned().collect()
-    }
-}
-
-/// The members that fit. A value is kept whole or left out, as half a secret would escape redaction.
-fn excerpt(arguments: &[u8]) -> Vec<u8> {
-    if arguments.len() <= ARGUMENT_BYTES {
-        return arguments.to_vec();
-    }
-    const LEFT_OUT: &[u8] = "\"…\"".as_bytes();
-    let mut kept = Vec::with_capacity(ARGUMENT_BYTES + 16);
-    let mut complete = true;
-    let scanned = Scanner::new(arguments).and_then(|mut scanner| {
-        scanner.object(|scanner, key| {
-            let value = Some(&arguments[scanner.value()?]).filter(|value| value.len() <= VALUE_BYTES);
-            let member =
-                [if kept.is_empty() { b"{" } else { b"," }, &arguments[key], b":", value.unwrap_or(LEFT_OUT)];
-            if kept.len() + member.iter().map(|part| part.len()).sum::<usize>() <= ARGUMENT_BYTES {
-                member.iter().for_each(|part| kept.extend_from_slice(part));
-            } else {
-                complete = false;
-            }
-            Ok(())
-        })
-    });
-    if scanned.is_err() || kept.is_empty() {
-        return LEFT_OUT.to_vec();
-    }
-    kept.extend_from_slice(if complete { "}" } else { r#","…":"…"}"# }.as_bytes());
-    kept
-}
-
-/// JSON on one line, with known secrets and the values of secret-sounding names as `***`.
-fn redacted(raw: &Bytes) -> String {
-    let quoted = |text: &str| serde_json::Value::from(redact::clean(text)).to_string();
-    if let Ok(object) = Object::parse(raw) {
-        let members = object.entries().map(|(name, value)| {
-            // By name alone: the ids and hashes that an agent needs back look as random as keys do.
-            let secret = redact::looks_secret(&name, redact::MASK);
-            format!("{}:{}", quoted(&name), if secret { quoted(redact::MASK) } else { redacted(&value) })
-        });
-        format!("{{{}}}", members.collect::<Vec<_>>().join(","))
-    } else if let Ok(elements) = json::elements(raw) {
-        format!("[{}]", elements.iter().map(redacted).collect::<Vec<_>>().join(","))
-    } else {
-        json::text(raw).map_or_else(|| redact::clean(&String::from_utf8_lossy(raw)), |text| quoted(&text))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn shown(arguments: &str) -> String {
-        redacted(&excerpt(arguments.as_bytes()).into())
+        let mut entries: Vec<_> = self.reads.iter().chain(&self.writes).collect();
+        entries.sort_by_key(|entry| Reverse(entry.number));
+        entries.into_iter().take(count).cloned().collect()
     }
 
-    #[test]
-    fn a_long_value_gives_way_to_the_members_after_it() {
-        let arguments = format!(r#"{{"content":"{}","path":"a.txt"}}"#, "x".repeat(100_000));
-        assert_eq!(shown(&arguments), r#"{"content":"…","path":"a.txt"}"#);
-    }
-
-    #[test]
-    fn members_that_do_not_fit_leave_a_mark() {
-        let members: Vec<_> = (0..1000).map(|n| format!(r#""k{n}":{n}"#)).collect();
-        let shown = shown(&format!("{{{}}}", members.join(",")));
-        assert!(
-            shown.starts_with(r#"{"k0":0,"#) && shown.ends_with(r#","…":"…"}"#) && shown.len() < 220,
-            "{shown}"
-        );
-    }
-
-    #[test]
-    fn secrets_are_masked_however_they_are_spelled() {
-        redact::register_secret("ledger-secret/42");
-        let arguments = r#"{"note":"is ledger-secret\/42", "to":[{"API_Key":7}], "n":1.10}"#;
-        assert_eq!(shown(arguments), r#"{"note":"is ***","to":[{"API_Key":"***"}],"n":1.10}"#);
+    fn entries_like(&mut self, called: &Called) -> &mut VecDeque<Entry> {
+        if called.read_only { &mut self.reads } else { &mut self.writes }
     }
 }

@@ -3,7 +3,7 @@
 use std::iter;
 
 /// An agent runs its hooks through one of these.
-const LAUNCHERS: [&str; 13] =
+const SHELLS: [&str; 13] =
     ["sh", "ash", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish", "nu", "cmd", "powershell", "pwsh"];
 
 struct Process {
@@ -32,7 +32,7 @@ pub fn agents_above() -> Vec<String> {
     let mut keys = Vec::new();
     for process in ancestors().take(8) {
         keys.push(process.key());
-        if !LAUNCHERS.contains(&process.program.to_lowercase().trim_end_matches(".exe")) {
+        if !SHELLS.contains(&process.program.to_lowercase().trim_end_matches(".exe")) {
             break;
         }
     }

@@ -8,6 +8,7 @@
 //! Steers live on disk (`journal`), where all of a user's gateways and hooks can claim them.
 
 mod announce;
+mod arguments;
 mod briefing;
 mod call;
 mod compaction;
@@ -19,6 +20,7 @@ mod journal;
 mod last_words;
 mod ledger;
 mod lineage;
+mod merging;
 mod overview;
 mod placement;
 mod progress;
@@ -29,13 +31,13 @@ mod store;
 mod stored;
 #[cfg(test)]
 mod tests;
+mod tool_list;
 mod waiting;
 mod wording;
 
 use std::sync::{Arc, OnceLock, atomic::AtomicBool};
 
 use futures_util::future::BoxFuture;
-use globset::{Glob, GlobSet};
 use tokio::sync::Notify;
 
 pub use briefing::Briefing;
@@ -45,12 +47,12 @@ pub use hook::Moment;
 pub use identity::ConnectionKey;
 pub use last_words::retract_last_words;
 pub use lineage::{agents_above, is_suspended};
-pub use overview::merge;
+pub use merging::merge;
 pub use placement::declare_note;
 pub use reader::drops_text;
 pub use steering::Refusal;
 
-use self::{journal::Journal, store::Store};
+use self::{journal::Journal, store::Store, tool_list::ToolList};
 use crate::{config::GuardSettings, report::api, state::StateDir, telemetry::Telemetry};
 
 /// Watches over every session of one gateway. Clones share their state.
@@ -59,8 +61,8 @@ pub struct Guard(Arc<Shared>);
 
 struct Shared {
     settings: GuardSettings,
-    exempt: GlobSet,
-    refusable: GlobSet,
+    exempt: ToolList,
+    refusable: ToolList,
     store: Store,
     journal: Journal,
     telemetry: Telemetry,
@@ -79,8 +81,8 @@ impl Guard {
     pub fn new(settings: &GuardSettings, state: Option<StateDir>, telemetry: Telemetry) -> Self {
         let settings = GuardSettings { ring: settings.ring.max(settings.threshold), ..settings.clone() };
         Self(Arc::new(Shared {
-            exempt: glob_set(&settings.exempt_tools),
-            refusable: glob_set(&settings.refuse_tools),
+            exempt: ToolList::new(&settings.exempt_tools),
+            refusable: ToolList::new(&settings.refuse_tools),
             store: Store::new(&settings),
             journal: Journal::new(state.as_ref()),
             settings,
@@ -116,7 +118,9 @@ impl Guard {
     pub fn tell(&self, server: &str, connection: Option<&ConnectionKey>, notice: &str) {
         let (server, notice) = (fingerprint::of_text(server), wording::labelled(notice).into());
         self.locked(|state| {
-            state.sessions_mut().for_each(|session| session.tell(server, connection, &notice))
+            for session in state.sessions_mut() {
+                session.tell(server, connection, &notice);
+            }
         });
     }
 
@@ -134,13 +138,4 @@ impl Guard {
         }
         result
     }
-}
-
-fn glob_set(patterns: &[String]) -> GlobSet {
-    let compile =
-        || GlobSet::new(patterns.iter().map(|pattern| Glob::new(pattern)).collect::<Result<Vec<_>, _>>()?);
-    compile().unwrap_or_else(|error| {
-        tracing::warn!(%error, "a list of tools in the guard's settings is ignored");
-        GlobSet::empty()
-    })
 }

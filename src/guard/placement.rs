@@ -1,8 +1,10 @@
 //! Puts a note where the client's model will read it, and keeps the result valid.
 
+use bytes::Bytes;
+
 use super::{
     reader::Reader,
-    wording::{HANDOVER_BYTES, NOTICE_BYTES},
+    wording::{HANDOVER_BYTES, NOTICE_BYTES, SEPARATOR},
 };
 use crate::wire::{NOTE_MEMBER, Object, Outcome, OutputShape, json};
 
@@ -46,7 +48,8 @@ impl Room {
             _ if reader.reads_structure(result) => return None,
             _ => Place::Text,
         };
-        Some(Self { place, bytes: reader.spare_bytes(result) }).filter(|room| room.bytes >= NOTICE_BYTES)
+        let bytes = reader.spare_bytes(result);
+        (bytes >= NOTICE_BYTES).then_some(Self { place, bytes })
     }
 
     pub fn takes_steers(self) -> bool {
@@ -62,8 +65,9 @@ impl Room {
         let (Ok(object) | Err(object)) = outcome;
         match self.place {
             Place::Message => {
-                let (message, added) =
-                    (object.get("message").unwrap_or(b"\"\""), json::string(&format!("\n\n{note}")));
+                let message = object.get("message").unwrap_or(b"\"\"");
+                let added = json::string(&format!("{SEPARATOR}{note}"));
+                // The two strings become one, less the quotes where they meet.
                 object.set("message", [&message[..message.len() - 1], &added[1..]].concat());
             }
             Place::Text => append_block(object, note),
@@ -79,9 +83,13 @@ pub fn is_error(result: &Object) -> bool {
     result.get("isError") == Some(b"true")
 }
 
+pub fn text_block(text: &str) -> Bytes {
+    Object::default().with("type", r#""text""#).with("text", json::string(text)).to_bytes()
+}
+
 /// The block goes last, because some clients parse the first as JSON.
 fn append_block(result: &mut Object, note: &str) {
-    let block = Object::default().with("type", r#""text""#).with("text", json::string(note)).to_bytes();
+    let block = text_block(note);
     let open = result.get("content").and_then(|content| content.strip_suffix(b"]")).unwrap_or(b"[");
     let comma: &[u8] = if open.trim_ascii_end() == b"[" { b"" } else { b"," };
     result.set("content", [open, comma, &block, b"]"].concat());

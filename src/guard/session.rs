@@ -14,6 +14,7 @@ use super::{
     identity::{KeyedBy, bounded},
     ledger::Ledger,
     progress::Ring,
+    wording::SEPARATOR,
 };
 
 /// Notices that may wait for a result that can carry them.
@@ -99,7 +100,7 @@ impl Session {
     /// Notes who is calling what.
     pub fn meet(&mut self, client: &str, server: u64, connection: Option<&ConnectionKey>) {
         if !client.is_empty() && *self.client != *client {
-            self.client = bounded(client);
+            self.client = bounded(client).into();
         }
         if !self.servers.contains(&server) {
             self.servers.push(server);
@@ -168,10 +169,17 @@ impl Session {
         self.notices.push(notice);
     }
 
-    /// The notices that a result from `server` carries. With none, all of them, as a hook does.
-    pub fn take_notices(&mut self, server: Option<u64>) -> Vec<Notice> {
-        let carried =
-            |notice: &mut Notice| notice.server.zip(server).is_none_or(|(about, from)| about == from);
+    /// The notices that a result from `server` can carry in `bytes`. With none, all of them, as a hook does.
+    pub fn take_notices(&mut self, server: Option<u64>, mut bytes: usize) -> Vec<Notice> {
+        let carried = |notice: &mut Notice| {
+            let size = SEPARATOR.len() + notice.text.len();
+            let is_carried =
+                size <= bytes && notice.server.zip(server).is_none_or(|(about, from)| about == from);
+            if is_carried {
+                bytes -= size;
+            }
+            is_carried
+        };
         self.notices.extract_if(.., carried).collect()
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
 
@@ -90,7 +90,9 @@ impl Guard {
         let late = self.locked(|state| enqueue(state, &steer));
         self.0.steer_accepted.notify_one();
 
-        if let Some(Err(error)) = forwarded.map(|claim| self.withdraw(&claim)) {
+        if let Some(claim) = forwarded
+            && let Err(error) = self.withdraw(&claim)
+        {
             warnings.push(format!("the original steer still waits too: {error}"));
         }
         if keyed_by == KeyedBy::Connection {
@@ -111,7 +113,7 @@ impl Guard {
     ) -> Result<(SessionId, String, KeyedBy), Refusal> {
         let id = state.current_name(&SessionId::new(&request.session, request.principal.as_deref()));
         let (run, keyed_by) = state
-            .known(&id, Instant::now(), |session| (session.run(), session.keyed_by))
+            .if_known(&id, Instant::now(), |session| (session.run(), session.keyed_by))
             .ok_or_else(|| Refusal::UnknownSession(request.session.clone()))?;
         let open = run.ok_or_else(|| Refusal::NotRunning(request.session.clone()))?.id.to_string();
         if let Some(expected) = request.run.clone().filter(|expected| *expected != open) {
@@ -133,7 +135,7 @@ impl Guard {
     /// Every steer that waits in the state folder, in order.
     pub fn steers(&self) -> api::SteerList {
         let warnings = self.reload_steers();
-        self.next_expiry(Instant::now());
+        self.expire_runs(Instant::now());
         let steers: Vec<_> = self.locked(|state| {
             let waiting = state.waiting();
             waiting.all().into_iter().map(|steer| (waiting.is_late(&steer), steer)).collect()
@@ -161,25 +163,37 @@ impl Guard {
         errors.iter().map(|error| format!("a stored steer cannot be read: {error}")).collect()
     }
 
+    pub(super) fn replay_steers_once(&self) {
+        if !self.0.replayed.load(Ordering::Acquire) {
+            for problem in self.reload_steers() {
+                tracing::warn!("{problem}");
+            }
+            self.0.replayed.store(true, Ordering::Release);
+        }
+    }
+
     /// Logs a steer as late when its run times out. Never returns, and sleeps while no steer is on time.
     pub async fn watch_steers(&self) {
         loop {
             let accepted = self.0.steer_accepted.notified();
-            match self.next_expiry(Instant::now()) {
-                Some(wait) => drop(tokio::time::timeout(wait, accepted).await),
+            match self.expire_runs(Instant::now()) {
+                Some(wait) => _ = tokio::time::timeout(wait, accepted).await,
                 None => accepted.await,
             }
         }
     }
 
     /// Closes the runs whose time is up, of those that steers wait for, and says when the next one's is.
-    pub(super) fn next_expiry(&self, now: Instant) -> Option<Duration> {
+    pub(super) fn expire_runs(&self, now: Instant) -> Option<Duration> {
         let left =
             |session: &mut Session| session.run().map(|_| session.time_to_live(self.0.settings.ttl, now));
         self.locked(|state| {
             let steers = state.waiting().all();
             let on_time = |steer: &Arc<Steer>| {
-                state.known(&steer.session, now, left).flatten().filter(|_| !state.waiting().is_late(steer))
+                state
+                    .if_known(&steer.session, now, left)
+                    .flatten()
+                    .filter(|_| !state.waiting().is_late(steer))
             };
             steers.iter().filter_map(on_time).min()
         })
@@ -207,7 +221,7 @@ impl Guard {
 
 /// Queues a steer that is on disk. Its run may have closed while it was written, which makes it late.
 fn enqueue(state: &mut Locked<'_>, steer: &Arc<Steer>) -> bool {
-    let run = state.known(&steer.session, Instant::now(), |session| session.run()).flatten();
+    let run = state.if_known(&steer.session, Instant::now(), |session| session.run()).flatten();
     let late = run.is_none_or(|run| run.id.to_string() != steer.run);
     #[cfg(split_lock)]
     state.split();

@@ -65,9 +65,13 @@ impl Locked<'_> {
     pub fn identify(&self, sender: &Sender) -> Option<(SessionId, KeyedBy)> {
         let announced = || self.0.ties.peek(&sender.tool_use?);
         let hooked = || self.hook_session_of(sender.connection.as_ref()?);
-        (sender.named.clone())
-            .or_else(|| announced().or_else(hooked).map(|id| (id.clone(), KeyedBy::Hook)))
-            .or_else(|| Some((sender.connection.clone()?, KeyedBy::Connection)))
+        if sender.named.is_some() {
+            return sender.named.clone();
+        }
+        match announced().or_else(hooked) {
+            Some(id) => Some((id.clone(), KeyedBy::Hook)),
+            None => Some((sender.connection.clone()?, KeyedBy::Connection)),
+        }
     }
 
     /// Finds or creates a session and works on it, with no chance for another thread to come between.
@@ -99,7 +103,7 @@ impl Locked<'_> {
     }
 
     /// Works on a session if it is known. This does not count as a use of it.
-    pub fn known<R>(
+    pub fn if_known<R>(
         &mut self,
         id: &SessionId,
         now: Instant,
@@ -113,6 +117,10 @@ impl Locked<'_> {
             self.make_late(id, RUN_CLOSED);
         }
         Some(result)
+    }
+
+    pub fn knows(&self, id: &SessionId) -> bool {
+        self.0.sessions.contains(&self.current_name(id))
     }
 
     /// Every session, the most recently used first.
@@ -186,7 +194,7 @@ impl Locked<'_> {
     }
 
     pub fn connection_ended(&mut self, connection: &ConnectionKey) {
-        self.known(&SessionId::of(connection), Instant::now(), Session::close_run);
+        self.if_known(&SessionId::of(connection), Instant::now(), Session::close_run);
     }
 
     /// The fault that the race tests must catch: the lock is released between a read and its write.

@@ -31,10 +31,11 @@ pub fn save(path: &Path, value: impl Serialize) -> io::Result<()> {
 
 /// The names in a folder, which need not exist.
 pub fn names_in(folder: &Path) -> io::Result<Vec<String>> {
-    let list =
-        || fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect();
-    match list() {
-        Err::<_, io::Error>(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        names => names.map_err(naming(folder)),
-    }
+    let entries = match fs::read_dir(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.map_err(naming(folder))?,
+    };
+    entries
+        .map(|entry| Ok(entry.map_err(naming(folder))?.file_name().to_string_lossy().into_owned()))
+        .collect()
 }

@@ -41,12 +41,16 @@ impl Waiting {
         self.late.remove(&id)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.queues.is_empty()
+    }
+
     pub fn all(&self) -> Vec<Arc<Steer>> {
         in_order(self.queues.values())
     }
 
-    pub fn addressed_to(&self, name: &SessionId, or: Option<&SessionId>) -> Vec<Arc<Steer>> {
-        in_order([Some(name), or].into_iter().flatten().filter_map(|name| self.queues.get(name)))
+    pub fn addressed_to(&self, name: &SessionId, former: Option<&SessionId>) -> Vec<Arc<Steer>> {
+        in_order([Some(name), former].into_iter().flatten().filter_map(|name| self.queues.get(name)))
     }
 
     pub fn is_late(&self, steer: &Steer) -> bool {

@@ -10,6 +10,9 @@ pub const HANDOVER_BYTES: usize = 4000;
 /// Enough for any one notice.
 pub const NOTICE_BYTES: usize = 500;
 
+/// What stands between two notes.
+pub const SEPARATOR: &str = "\n\n";
+
 /// Room kept for a handover's last line.
 const FOOTER_BYTES: usize = 80;
 
@@ -30,13 +33,13 @@ impl Notes {
 
     pub fn add(&mut self, note: &str) {
         if !self.text.is_empty() {
-            self.text += "\n\n";
+            self.text += SEPARATOR;
         }
         self.text += note;
     }
 
     pub fn add_if_it_fits(&mut self, note: &str) -> bool {
-        let fits = self.text.len() + note.len() + 2 <= self.limit;
+        let fits = self.text.len() + SEPARATOR.len() + note.len() <= self.limit;
         if fits {
             self.add(note);
         }
@@ -61,7 +64,7 @@ pub fn refusal(streak: &Streak) -> String {
 }
 
 pub fn repetition(Streak { called, count, span }: &Streak) -> String {
-    let (tool, seconds) = (clean(&called.tool), span.as_secs_f64().ceil().max(1.0));
+    let (tool, seconds) = (called.tool(), span.as_secs_f64().ceil().max(1.0));
     format!(
         "{tool} was called {count} times in {seconds} s with the same arguments, and gave the same result each time"
     )
@@ -85,7 +88,9 @@ pub fn missing(server: &api::ServerReport) -> Option<String> {
 pub fn handover(ledgers: &[api::SessionLedger]) -> Option<String> {
     let mut calls: Vec<_> = ledgers.iter().flat_map(|ledger| &ledger.calls).collect();
     calls.sort_by(|a, b| a.read_only.cmp(&b.read_only).then(a.age_seconds.total_cmp(&b.age_seconds)));
-    calls.first()?;
+    if calls.is_empty() {
+        return None;
+    }
 
     let mut text = labelled(
         "Handover: your context was compacted. These are the tool calls that you had already made, newest first. \
@@ -104,11 +109,12 @@ pub fn handover(ledgers: &[api::SessionLedger]) -> Option<String> {
     let mut unlisted = ledgers.iter().map(|ledger| u64::from(ledger.total)).sum::<u64>();
     let mut section = None;
     for call in calls {
-        let heading = match (section.replace(call.read_only) == Some(call.read_only), call.read_only) {
-            (true, _) => "",
-            (false, false) => "\nCalls that may have changed something:",
-            (false, true) => "\nCalls that only read:",
+        let heading = match call.read_only {
+            same if section == Some(same) => "",
+            false => "\nCalls that may have changed something:",
+            true => "\nCalls that only read:",
         };
+        section = Some(call.read_only);
         if !add(format!("{heading}\n- {}", entry(call))) {
             break;
         }

@@ -148,7 +148,9 @@ impl Answer {
 
     fn written(self) -> String {
         let note = self.note();
-        self.delivery.into_iter().for_each(Delivery::confirm);
+        if let Some(delivery) = self.delivery {
+            delivery.confirm();
+        }
         note
     }
 }

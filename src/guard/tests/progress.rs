@@ -156,3 +156,17 @@ fn news_of_a_server_goes_once_to_its_callers_on_its_results() {
     assert_eq!(rig.call(&named("s"), tool("a")), "[rollcall] files restarted");
     assert_eq!(rig.call(&named("s"), tool("a")), "");
 }
+
+#[test]
+fn a_notice_that_would_stand_past_the_clients_cut_waits_for_the_next_result() {
+    let rig = Rig::new();
+    let call = Call { client: "codex", ..tool("a") };
+    let long = "x".repeat(10_400);
+    for _ in 0..4 {
+        rig.answer(rig.begin(&named("s"), call), &long).written();
+    }
+    rig.guard.tell("files", None, &"restarted ".repeat(40));
+    let first = rig.answer(rig.begin(&named("s"), call), &long).written();
+    assert!(first.contains("restarted") && !first.contains("No progress"), "{first}");
+    assert!(rig.call(&named("s"), call).contains("No progress"));
+}

@@ -103,7 +103,9 @@ fn a_steer_that_meets_the_end_of_its_run_is_refused_or_late() {
             0 => rig.steer("s", "turn left").map(|steer| steer.text).unwrap_or_default(),
             _ => {
                 // As many chances to switch as the steer has, so that the run can close at any of them.
-                (0..4).for_each(|_| let_others_run());
+                for _ in 0..4 {
+                    let_others_run();
+                }
                 rig.hook("s", Moment::Stop)
             }
         });

@@ -25,7 +25,9 @@ fn lateness(rig: &Rig) -> Vec<bool> {
 fn they_arrive_once_and_in_order() {
     let rig = running(GuardSettings::default());
     let texts: Vec<_> = (1..=12).map(|n| n.to_string()).collect();
-    texts.iter().for_each(|text| drop(rig.steer("s", text).unwrap()));
+    for text in &texts {
+        rig.steer("s", text).unwrap();
+    }
     assert_eq!(rig.call(&named("other"), tool("a")), "");
     assert_eq!(steers_in(&rig.call(&named("s"), tool("a"))), texts);
     assert_eq!(rig.call(&named("s"), tool("a")), "");
@@ -120,10 +122,10 @@ fn none_goes_past_the_point_where_the_client_cuts_a_result() {
 #[test]
 fn the_clock_is_watched_only_while_a_steer_is_on_time() {
     let rig = running(GuardSettings::default());
-    assert_eq!(rig.guard.next_expiry(rig.now), None);
+    assert_eq!(rig.guard.expire_runs(rig.now), None);
     rig.steer("s", "x").unwrap();
-    assert_eq!(rig.guard.next_expiry(rig.now + Duration::from_mins(2)), Some(Duration::from_mins(3)));
-    assert_eq!(rig.guard.next_expiry(rig.now + Duration::from_mins(5)), None);
+    assert_eq!(rig.guard.expire_runs(rig.now + Duration::from_mins(2)), Some(Duration::from_mins(3)));
+    assert_eq!(rig.guard.expire_runs(rig.now + Duration::from_mins(5)), None);
     assert!(rig.guard.steers().steers[0].late);
 }
 
@@ -159,7 +161,9 @@ fn one_left_behind_stays_listed_and_can_be_cancelled_or_sent_on() {
 #[test]
 fn a_damaged_file_is_reported_and_costs_no_other_steer() {
     let rig = running(GuardSettings::default());
-    ["one", "two", "three"].iter().for_each(|text| drop(rig.steer("s", text).unwrap()));
+    for text in ["one", "two", "three"] {
+        rig.steer("s", text).unwrap();
+    }
     fs::write(rig.folder.path().join("steers/1.json"), "{").unwrap();
     fs::write(rig.folder.path().join("steers/2.json"), r#"{"version":2,"value":0}"#).unwrap();
     let rig = rig.sibling();
