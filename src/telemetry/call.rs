@@ -8,6 +8,9 @@ use super::{
 };
 use crate::report::{Failure, api::Event};
 
+/// W3C asks that this much be passed on.
+const LONGEST_TRACESTATE: usize = 512;
+
 /// How messages travel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Transport {
@@ -72,13 +75,10 @@ impl Call {
     ) -> Self {
         let [in_meta, in_header] = [meta, header].map(|carrier| carrier.traceparent.and_then(SpanRef::parse));
         let parent = in_meta.or(in_header);
-        let mut span = SpanRef::under(parent);
-        if let Some(spans) = telemetry.tracing() {
-            span.sampled = spans.samples(span, parent);
-        }
-        let mut record = Box::new(CallRecord {
+
+        let mut record = telemetry.0.recorder.allocate(CallRecord {
             method,
-            span,
+            span: telemetry.entry_span(parent),
             parent,
             links: in_header.filter(|_| in_header != parent).into_iter().collect(),
             clock: Clock::start(),
@@ -94,15 +94,10 @@ impl Call {
             decisions: Vec::new(),
         });
         let state = if in_meta.is_some() { meta.tracestate } else { in_header.and(header.tracestate) };
-        if let Some(state) = state.filter(|state| state.len() <= 512) {
+        if let Some(state) = state.filter(|state| state.len() <= LONGEST_TRACESTATE) {
             record.texts.set(Text::TraceState, state);
         }
         Self { telemetry, record: Some(record), parent_in_header: in_meta.is_none() && in_header.is_some() }
-    }
-
-    /// The call's SERVER span.
-    pub fn span(&self) -> SpanRef {
-        self.record.as_ref().expect("a call has its record until it ends").span
     }
 
     /// How the client is connected, the revision that it speaks, and its address if it has one.
@@ -168,7 +163,8 @@ impl Call {
 
     /// Publishes a guard event, as [`Telemetry::emit`] does, and shows it on this call's span.
     pub fn emit(&mut self, event: Event) {
-        let event = self.telemetry.emit(Event { trace_id: Some(self.span().trace.to_string()), ..event });
+        let trace_id = Some(self.record().span.trace.to_string());
+        let event = self.telemetry.emit(Event { trace_id, ..event });
         self.attach(event);
     }
 
@@ -188,7 +184,7 @@ impl Call {
     /// `None`, whatever the client put there passes untouched.
     pub fn upstream_start(&mut self, peer: Peer<'_>) -> Option<TraceParent> {
         self.upstream_end(Outcome::Ok);
-        let (tracing, parent_in_header) = (self.telemetry.tracing().is_some(), self.parent_in_header);
+        let (exports, parent_in_header) = (self.telemetry.span_export().is_some(), self.parent_in_header);
         let record = self.record();
         record.upstream = Some(Side { transport: peer.transport, protocol: peer.protocol });
         if let Some((host, port)) = peer.address {
@@ -197,7 +193,8 @@ impl Call {
         }
         let span = SpanRef::under(Some(record.span));
         record.rounds.push(Round { span, start: record.clock.elapsed(), end: None, ending: Ending::Ok });
-        if tracing { Some(span) } else { record.parent.filter(|_| parent_in_header) }.map(TraceParent::from)
+        let parent = if exports { Some(span) } else { record.parent.filter(|_| parent_in_header) };
+        parent.map(TraceParent::from)
     }
 
     /// The `tracestate` to write beside the `traceparent`, when it came in a header and not in `_meta`.
@@ -240,9 +237,8 @@ impl Drop for Call {
             round.ending = record.ending.clone();
         }
         log(&record);
-        let record = Arc::<CallRecord>::from(record);
         self.telemetry.0.metrics.call(&record);
-        self.telemetry.export(record.span, || Record::Call(record.clone()));
+        self.telemetry.export(record.span, || Record::of_call(&record));
         self.telemetry.0.recorder.keep_call(record);
         self.telemetry.0.bus.call_ended();
     }

@@ -1,6 +1,6 @@
 //! Span identities, and the W3C `traceparent` that carries one between processes.
 
-use std::{fmt, str};
+use std::str;
 
 use opentelemetry::trace::{SpanContext, SpanId, TraceFlags, TraceId, TraceState};
 
@@ -22,11 +22,6 @@ pub struct SpanRef {
 }
 
 impl SpanRef {
-    /// The trace's id, for a log line's `trace_id` field.
-    pub fn trace_id(&self) -> impl fmt::Display + use<> {
-        self.trace
-    }
-
     /// A new span under `parent`, or the root of a new trace.
     pub(super) fn under(parent: Option<Self>) -> Self {
         let span = SpanId::from(rand::random::<u64>().max(1));

@@ -1,6 +1,6 @@
 //! The record of opening servers: a root, an attempt for each try at a server, and its stages.
 
-use std::{env, sync::Arc};
+use std::{env, sync::Arc, time::Duration};
 
 use opentelemetry::trace::TraceContextExt;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
@@ -25,11 +25,9 @@ impl Discovery {
     pub(super) fn begin(telemetry: Telemetry) -> Self {
         let parent = SpanRef::of(tracing::Span::current().context().span().span_context())
             .or_else(|| SpanRef::parse(&env::var("TRACEPARENT").ok()?));
-        let mut record = begin(names::DISCOVERY, parent, "");
-        if let Some(spans) = telemetry.tracing() {
-            record.span.sampled = spans.samples(record.span, parent);
-        }
-        telemetry.0.recorder.keep_discovery(Arc::new(record.clone()));
+        let record =
+            DiscoveryRecord { span: telemetry.entry_span(parent), ..begin(names::DISCOVERY, parent, "") };
+        telemetry.0.recorder.keep_discovery(&Arc::new(record.clone()));
         Self(Arc::new(Root { telemetry, span: record.span, open: Some(record).into() }))
     }
 
@@ -80,11 +78,6 @@ pub struct Attempt {
 }
 
 impl Attempt {
-    /// The attempt's span.
-    pub fn span(&self) -> SpanRef {
-        self.record.span
-    }
-
     /// Begins `stage`, unless it is under way. The lists may overlap; any other stage ends here, and
     /// counts as given up if this is a step back.
     pub fn enter(&mut self, stage: Stage) {
@@ -96,9 +89,7 @@ impl Attempt {
             open.end = Some(now);
             open.cancelled = open.stage > stage;
         }
-        let span = SpanRef::under(Some(self.record.span));
-        let entered = StageRecord { stage, span, start: now, end: None, cancelled: false, failure: None };
-        self.record.stages.push(entered);
+        self.push(stage, now);
         self.show();
     }
 
@@ -116,21 +107,11 @@ impl Attempt {
     /// or degraded; the span of its stage gets it too, whether or not that stage was entered or left.
     pub fn finish(mut self, failure: Option<&Failure>) -> SpanRef {
         if let Some(failure) = failure.cloned().map(Arc::new) {
-            let now = self.record.clock.elapsed();
-            let stages = &mut self.record.stages;
-            let at = stages.iter().rposition(|past| past.stage == failure.stage).unwrap_or_else(|| {
-                let (stage, span) = (failure.stage, SpanRef::under(Some(self.record.span)));
-                stages.push(StageRecord {
-                    stage,
-                    span,
-                    start: now,
-                    end: None,
-                    cancelled: false,
-                    failure: None,
-                });
-                stages.len() - 1
-            });
-            stages[at].failure = Some(failure.clone());
+            let failed = match self.record.stages.iter_mut().rfind(|past| past.stage == failure.stage) {
+                Some(entered) => entered,
+                None => self.push(failure.stage, self.record.clock.elapsed()),
+            };
+            failed.failure = Some(failure.clone());
             self.record.failure = Some(failure);
         }
         self.end()
@@ -147,13 +128,25 @@ impl Attempt {
         conclude(&self.telemetry, self.record.clone())
     }
 
+    fn push(&mut self, stage: Stage, start: Duration) -> &mut StageRecord {
+        let span = SpanRef::under(Some(self.record.span));
+        self.record.stages.push_mut(StageRecord {
+            stage,
+            span,
+            start,
+            end: None,
+            cancelled: false,
+            failure: None,
+        })
+    }
+
     fn under_way(&mut self) -> impl Iterator<Item = &mut StageRecord> {
         self.record.stages.iter_mut().filter(|stage| stage.end.is_none())
     }
 
     /// Lets `rollcall trace` see the attempt while it runs, so that a hang shows where it hangs.
     fn show(&self) {
-        self.telemetry.0.recorder.keep_discovery(Arc::new(self.record.clone()));
+        self.telemetry.0.recorder.keep_discovery(&Arc::new(self.record.clone()));
     }
 }
 
@@ -190,7 +183,7 @@ fn begin(name: &'static str, parent: Option<SpanRef>, server: &str) -> Discovery
 fn conclude(telemetry: &Telemetry, mut record: DiscoveryRecord) -> SpanRef {
     record.end.get_or_insert(record.clock.elapsed());
     let record = Arc::new(record);
-    let is_repeat = telemetry.0.recorder.keep_discovery(record.clone());
+    let is_repeat = telemetry.0.recorder.keep_discovery(&record);
     if record.name != names::DISCOVERY && !record.cancelled {
         telemetry.0.metrics.discovery(&record);
         log(&record, is_repeat);

@@ -189,7 +189,9 @@ mod tests {
         let (mut page, mut plain) = (bus.subscribe_with_calls(), bus.subscribe());
         let start = Instant::now();
         for waited in [Duration::ZERO, CALLS_PACE] {
-            (0..100).for_each(|_| bus.call_ended());
+            for _ in 0..100 {
+                bus.call_ended();
+            }
             assert_eq!(page.next().await.unwrap().kind, "calls");
             assert_eq!(start.elapsed(), waited);
         }

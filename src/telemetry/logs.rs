@@ -59,11 +59,7 @@ pub fn init(format: Format, level: LevelFilter) -> Flush {
     // A program that embeds the commands may have a subscriber of its own, which then stays.
     tracing_subscriber::registry().with(Lines(format)).with(filter).try_init().ok();
     if let Some(error) = mistake {
-        send(line(
-            format,
-            Level::WARN,
-            vec![("message", format!("ROLLCALL_LOG is ignored: {error}").into())],
-        ));
+        send(warning(format, format!("ROLLCALL_LOG is ignored: {error}")));
     }
     Flush(())
 }
@@ -75,13 +71,13 @@ impl<S: Subscriber> Layer<S> for Lines {
         let lost = LOST.swap(0, Ordering::Relaxed);
         if lost > 0 {
             let message = format!("{lost} lines of the log were lost, because stderr was not being read");
-            if !send(line(self.0, Level::WARN, vec![("message", message.into())])) {
+            if !send(warning(self.0, message)) {
                 LOST.fetch_add(lost, Ordering::Relaxed);
             }
         }
         let mut fields = Fields::default();
         event.record(&mut fields);
-        if !send(line(self.0, *event.metadata().level(), fields.0)) {
+        if !send(line(self.0, *event.metadata().level(), &fields.0)) {
             LOST.fetch_add(1, Ordering::Relaxed);
         }
     }
@@ -115,7 +111,11 @@ impl Visit for Fields {
     }
 }
 
-fn line(format: Format, level: Level, fields: Vec<(&'static str, Value)>) -> String {
+fn warning(format: Format, message: String) -> String {
+    line(format, Level::WARN, &[("message", message.into())])
+}
+
+fn line(format: Format, level: Level, fields: &[(&'static str, Value)]) -> String {
     let fields = fields.iter().map(|(name, value)| match (format, value.as_str()) {
         (Format::Json, _) => format!(",{}:{value}", Value::from(*name)),
         (Format::Text, Some(text)) if *name == "message" => format!(" {text}"),

@@ -34,7 +34,13 @@ pub use events::{EventKind, Subscription};
 pub use metrics::CONTENT_TYPE as METRICS_CONTENT_TYPE;
 use opentelemetry_sdk::trace::SpanData;
 
-use self::{events::Bus, export::Export, metrics::Metrics, record::Record, recorder::Recorder};
+use self::{
+    events::Bus,
+    export::Export,
+    metrics::Metrics,
+    record::{Record, Side},
+    recorder::Recorder,
+};
 use crate::{
     report::{Cause, api::Event},
     state::{self, StateDir},
@@ -68,7 +74,7 @@ impl Telemetry {
     }
 
     /// Begins the `mcp.discovery` span, under the caller's current `tracing` span or `TRACEPARENT`.
-    pub fn discovery(&self) -> Discovery {
+    pub(crate) fn discovery(&self) -> Discovery {
         Discovery::begin(self.clone())
     }
 
@@ -90,33 +96,33 @@ impl Telemetry {
     }
 
     /// As [`Self::subscribe`], with an event of kind `calls` at most twice a second while calls end.
-    pub fn subscribe_with_calls(&self) -> Subscription {
+    pub(crate) fn subscribe_with_calls(&self) -> Subscription {
         self.0.bus.subscribe_with_calls()
     }
 
     /// Takes a server that has left the config out of the gauges.
-    pub fn forget(&self, server: &str) {
+    pub(crate) fn forget(&self, server: &str) {
         self.0.metrics.forget(server);
     }
 
     /// Records the end of a client's session, which began at `since`.
-    pub fn session_ended(&self, transport: Transport, protocol: &str, since: Instant) {
-        self.0.metrics.session(transport, protocol, since.elapsed());
+    pub(crate) fn session_ended(&self, transport: Transport, protocol: &'static str, since: Instant) {
+        self.0.metrics.session(Side { transport, protocol }, since.elapsed());
     }
 
     /// Records the end of a connection to `server`; `cause` is given if a failure ended it.
-    pub fn upstream_session_ended(
+    pub(crate) fn upstream_session_ended(
         &self,
         server: &str,
         transport: Transport,
-        protocol: &str,
+        protocol: &'static str,
         lasted: Duration,
         cause: Option<Cause>,
     ) {
-        self.0.metrics.upstream_session(server, transport, protocol, lasted, cause);
+        self.0.metrics.upstream_session(server, Side { transport, protocol }, lasted, cause);
     }
 
-    /// The metrics in Prometheus's text format, of type [`METRICS_CONTENT_TYPE`].
+    /// The metrics in Prometheus's text format.
     pub fn metrics_text(&self) -> String {
         self.0.metrics.prometheus_text()
     }
@@ -127,7 +133,7 @@ impl Telemetry {
     }
 
     /// Keeps the recorder's spans for `rollcall trace` to show when no gateway runs.
-    pub fn save_last(&self, state: &StateDir) -> io::Result<()> {
+    pub(crate) fn save_last(&self, state: &StateDir) -> io::Result<()> {
         state::write_atomically(&last_trace(state), self.trace_json().as_bytes())
     }
 
@@ -144,12 +150,21 @@ impl Telemetry {
     }
 
     /// The export, if spans are part of it.
-    fn tracing(&self) -> Option<&export::Spans> {
+    fn span_export(&self) -> Option<&export::Spans> {
         self.0.export.as_ref()?.spans.as_ref()
     }
 
+    /// The first of our spans under a caller's `parent`. The sampler's verdict holds for all below it.
+    fn entry_span(&self, parent: Option<SpanRef>) -> SpanRef {
+        let span = SpanRef::under(parent);
+        SpanRef {
+            sampled: self.span_export().map_or(span.sampled, |export| export.samples(span, parent)),
+            ..span
+        }
+    }
+
     fn export(&self, span: SpanRef, record: impl FnOnce() -> Record) {
-        if let Some(spans) = self.tracing().filter(|_| span.sampled) {
+        if let Some(spans) = self.span_export().filter(|_| span.sampled) {
             spans.push(record());
         }
     }

@@ -42,7 +42,11 @@ pub fn read_into(traces: &mut TracesData, json: &[u8]) -> serde_json::Result<()>
 /// out, an enum by its name, and a number that is not finite.
 fn normalize(json: &mut Value) {
     match json {
-        Value::Array(items) => items.iter_mut().for_each(normalize),
+        Value::Array(items) => {
+            for item in items {
+                normalize(item);
+            }
+        }
         Value::Object(members) => {
             members.retain(|_, value| !value.is_null());
             for (key, value) in members {

@@ -19,6 +19,10 @@ pub enum Record {
 }
 
 impl Record {
+    pub fn of_call(call: &CallRecord) -> Self {
+        Self::Call(Arc::new(call.clone()))
+    }
+
     /// How many spans it stands for.
     pub fn spans(&self) -> usize {
         match self {
@@ -73,6 +77,7 @@ pub struct StageRecord {
     pub failure: Option<Arc<Failure>>,
 }
 
+#[derive(Clone)]
 pub struct CallRecord {
     pub method: &'static str,
     pub span: SpanRef,
@@ -109,6 +114,7 @@ pub struct Side {
 }
 
 /// One request to the server.
+#[derive(Clone)]
 pub struct Round {
     pub span: SpanRef,
     pub start: Duration,
@@ -117,6 +123,7 @@ pub struct Round {
 }
 
 /// Something that the guard did during a call.
+#[derive(Clone)]
 pub struct Decision {
     pub at: Duration,
     pub event: Arc<Event>,
@@ -193,18 +200,22 @@ pub enum Text {
 }
 
 /// A call's texts, end to end in one allocation. Secrets are masked on the way out, if ever.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Texts {
     buffer: String,
     ranges: [(u32, u32); Text::COUNT],
 }
 
 impl Texts {
+    /// Takes the allocation, for another call's texts.
+    pub fn recycle(&mut self) -> Self {
+        self.buffer.clear();
+        Self { buffer: std::mem::take(&mut self.buffer), ..Self::default() }
+    }
+
     pub fn set(&mut self, text: Text, value: &str) {
         let limit = if matches!(text, Text::Arguments | Text::Result) { 4096 } else { 512 };
-        if self.buffer.is_empty() {
-            self.buffer.reserve(128);
-        } else if self.get(text) == value {
+        if self.ranges[text as usize].1 > 0 && self.get(text) == value {
             return;
         }
         let start = self.buffer.len() as u32;

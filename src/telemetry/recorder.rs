@@ -1,7 +1,7 @@
 //! The bounded memory of what happened. Each kind of record has its own room, so that a flood of
 //! calls pushes out no failure, and a server that keeps failing pushes out no other's history.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{collections::VecDeque, num::NonZeroUsize, sync::Arc};
 
 use lru::LruCache;
 use parking_lot::Mutex;
@@ -10,8 +10,9 @@ use super::record::{CallRecord, DiscoveryRecord, Ending, Record};
 
 const LATEST_CALLS: usize = 128;
 const NOTABLE_CALLS: usize = 128;
+const SPARE_CALLS: usize = 32;
 const RECORDS_PER_SERVER: usize = 16;
-const SERVERS: usize = 4096;
+const SERVERS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
 pub struct Recorder {
     /// By server; the roots are under the empty name.
@@ -27,32 +28,41 @@ struct History {
 
 #[derive(Default)]
 struct Calls {
-    latest: VecDeque<Arc<CallRecord>>,
+    latest: VecDeque<Box<CallRecord>>,
     /// Those that the gateway could not get answered.
-    failed: VecDeque<Arc<CallRecord>>,
+    failed: VecDeque<Box<CallRecord>>,
     /// Those answered with an error, cancelled, or remarked on by the guard.
-    notable: VecDeque<Arc<CallRecord>>,
+    notable: VecDeque<Box<CallRecord>>,
+    /// Those that were pushed out, whose memory new calls take over.
+    spare: VecDeque<Box<CallRecord>>,
 }
 
 impl Default for Recorder {
     fn default() -> Self {
-        // Unbounded only so that it starts empty: `with_history` keeps the limit.
-        Self { histories: Mutex::new(LruCache::unbounded()), calls: Mutex::default() }
+        Self { histories: Mutex::new(LruCache::sparse(SERVERS)), calls: Mutex::default() }
     }
 }
 
 impl Recorder {
-    pub fn keep_call(&self, call: Arc<CallRecord>) {
+    pub fn keep_call(&self, call: Box<CallRecord>) {
         let mut calls = self.calls.lock();
         let (ring, room) = match call.ending {
             Ending::Ok if call.decisions.is_empty() => (&mut calls.latest, LATEST_CALLS),
             Ending::Failed(_) => (&mut calls.failed, NOTABLE_CALLS),
             _ => (&mut calls.notable, NOTABLE_CALLS),
         };
-        if ring.len() == room {
-            ring.pop_front();
-        }
+        let oldest = if ring.len() == room { ring.pop_front() } else { None };
         ring.push_back(call);
+        if calls.spare.len() < SPARE_CALLS {
+            calls.spare.extend(oldest);
+        }
+    }
+
+    /// Puts a new call's record on the heap. It has no texts yet. Once the rings are full, this allocates nothing.
+    pub fn allocate(&self, call: CallRecord) -> Box<CallRecord> {
+        let Some(mut spare) = self.calls.lock().spare.pop_back() else { return Box::new(call) };
+        *spare = CallRecord { texts: spare.texts.recycle(), ..call };
+        spare
     }
 
     /// The number of the attempt at `server` that begins now.
@@ -64,16 +74,16 @@ impl Recorder {
     }
 
     /// Adds `record` or replaces its earlier self, and says whether it ended as the one before it did.
-    pub fn keep_discovery(&self, record: Arc<DiscoveryRecord>) -> bool {
-        self.with_history(&record.server.clone(), |History { records, .. }| {
+    pub fn keep_discovery(&self, record: &Arc<DiscoveryRecord>) -> bool {
+        self.with_history(&record.server, |History { records, .. }| {
             records.retain(|kept| kept.span.span != record.span.span);
-            let is_repeat = records.last().is_some_and(|last| alike(last, &record));
+            let is_repeat = records.last().is_some_and(|last| alike(last, record));
             if records.len() == RECORDS_PER_SERVER {
                 // Repeats go first: the moments at which something changed explain the most.
                 let repeat = records.windows(2).position(|pair| alike(&pair[0], &pair[1]));
                 records.remove(repeat.map_or(0, |at| at + 1));
             }
-            records.push(record);
+            records.push(record.clone());
             is_repeat
         })
     }
@@ -82,7 +92,9 @@ impl Recorder {
     pub fn discard(&self, record: &DiscoveryRecord) {
         self.with_history(&record.server, |history| {
             history.records.retain(|kept| kept.span.span != record.span.span);
-            history.attempts -= u32::from(record.number == Some(history.attempts));
+            if record.number == Some(history.attempts) {
+                history.attempts -= 1;
+            }
         });
     }
 
@@ -90,15 +102,11 @@ impl Recorder {
         let (histories, calls) = (self.histories.lock(), self.calls.lock());
         let discovery = histories.iter().flat_map(|(_, history)| &history.records);
         let calls = calls.failed.iter().chain(&calls.notable).chain(&calls.latest);
-        discovery.cloned().map(Record::Discovery).chain(calls.cloned().map(Record::Call)).collect()
+        discovery.cloned().map(Record::Discovery).chain(calls.map(|call| Record::of_call(call))).collect()
     }
 
     fn with_history<T>(&self, server: &str, change: impl FnOnce(&mut History) -> T) -> T {
-        let mut histories = self.histories.lock();
-        if histories.len() > SERVERS {
-            histories.pop_lru();
-        }
-        change(histories.get_or_insert_mut_ref(server, History::default))
+        change(self.histories.lock().get_or_insert_mut_ref(server, History::default))
     }
 }
 

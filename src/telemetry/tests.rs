@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use opentelemetry::trace::{SpanKind, Status};
 use opentelemetry_sdk::trace::SpanData;
+use strum::IntoEnumIterator;
 
 use super::*;
 use crate::report::{Cause, Evidence, Failure, ServerReport, Stage, redact::register_secret};
@@ -139,7 +140,9 @@ fn made_up_names_make_no_new_span_names_and_series_are_bounded() {
     let series = || telemetry.metrics_text().matches("mcp_server_operation_duration_seconds_count").count();
     assert_eq!(series(), 1);
 
-    (0..3000).for_each(|code| call(&telemetry, "ping", "").finish(Outcome::Rpc(code, "")));
+    for code in 0..3000 {
+        call(&telemetry, "ping", "").finish(Outcome::Rpc(code, ""));
+    }
     assert_eq!(series(), 2000);
     assert!(telemetry.metrics_text().contains(r#"_count{otel_metric_overflow="true"} 1002"#));
 }
@@ -178,9 +181,9 @@ fn everything() -> Telemetry {
     let down = failure(Stage::Config, Cause::ProcessExited).with_hint("mend it").with_evidence(evidence);
     let discovery = telemetry.discovery();
     let mut attempt = discovery.attempt("a");
-    <Stage as strum::IntoEnumIterator>::iter()
-        .filter(|stage| *stage != Stage::Ready)
-        .for_each(|s| attempt.enter(s));
+    for stage in Stage::iter().filter(|stage| *stage != Stage::Ready) {
+        attempt.enter(stage);
+    }
     attempt.finish(Some(&down));
     discovery.incident("a", &down);
 
@@ -188,9 +191,9 @@ fn everything() -> Telemetry {
         for outcome in [Outcome::Rpc(-32602, "no"), Outcome::Failed(&down), Outcome::Cancelled] {
             let mut call = call(&telemetry, method, "NAME");
             call.client(Transport::Http, "2026-07-28", Some(([127, 0, 0, 1], 1).into()));
-            [Call::request_id, Call::session, Call::mcp_session, Call::uri, Call::server]
-                .into_iter()
-                .for_each(|set| set(&mut call, "a"));
+            for set in [Call::request_id, Call::session, Call::mcp_session, Call::uri, Call::server] {
+                set(&mut call, "a");
+            }
             call.arguments(b"{}");
             call.result(b"{}");
             call.emit(Event { count: Some(5), ..Event::of(EventKind::NoProgress) });

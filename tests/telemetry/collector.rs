@@ -115,11 +115,15 @@ async fn receive(
         if protocol == "http/json" { serde_json::from_slice(body).unwrap() } else { T::decode(body).unwrap() }
     }
     if head.uri.path().contains("trace") {
-        spans_of(decode(protocol, &body)).into_iter().for_each(|span| received.spans.push(span));
+        for span in spans_of(decode(protocol, &body)) {
+            received.spans.push(span);
+        }
     } else {
         let resources = decode::<MetricsData>(protocol, &body).resource_metrics.into_iter();
         let scopes = resources.flat_map(|resource| resource.scope_metrics);
-        scopes.flat_map(|scope| scope.metrics).for_each(|metric| received.metrics.push(metric));
+        for metric in scopes.flat_map(|scope| scope.metrics) {
+            received.metrics.push(metric);
+        }
     }
     received.headers.push(head.headers);
 

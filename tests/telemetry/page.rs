@@ -100,7 +100,9 @@ fn the_page_follows_gateways_and_works_with_the_keyboard() {
     // What is half typed survives the updates that follow.
     page.ask(json!(["tabTo", ".session input"]));
     page.ask(json!(["type", "try the "]));
-    [40, 40, 40, 5].into_iter().for_each(|messages| drop(call(messages)));
+    for messages in [40, 40, 40, 5] {
+        call(messages);
+    }
     page.sees(".session .loop", "5 times");
     page.sees(".session", "1 compaction");
     page.ask(json!(["type", "other file\n"]));

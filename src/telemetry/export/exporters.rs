@@ -56,9 +56,7 @@ fn route(signal: Signal, trouble: &Arc<Trouble>) -> Result<Route, Error> {
     let authority = signal.file("CERTIFICATE")?;
     let identity = signal.file("CLIENT_CERTIFICATE")?.zip(signal.file("CLIENT_KEY")?);
     // Reading the system's roots takes tens of milliseconds, and a bare container has none.
-    let is_plain = signal.setting("ENDPOINT").is_none_or(|endpoint| endpoint.starts_with("http://"))
-        || signal.setting("INSECURE").is_some_and(|value| value.eq_ignore_ascii_case("true"))
-            && signal.setting("ENDPOINT").is_some_and(|endpoint| !endpoint.contains("://"));
+    let is_plain = signal.is_plain_text();
 
     match signal.setting("PROTOCOL").unwrap_or_default().to_lowercase().as_str() {
         name @ ("" | "http/protobuf" | "http/json") => {

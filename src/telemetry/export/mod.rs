@@ -44,7 +44,13 @@ impl Export {
         if !Signal::Traces.is_wanted() && !Signal::Metrics.is_wanted() {
             return None;
         }
-        Self::start(metrics).inspect_err(|error| tracing::warn!("nothing is exported: {error}")).ok()
+        match Self::start(metrics) {
+            Ok(export) => Some(export),
+            Err(error) => {
+                tracing::warn!("nothing is exported: {error}");
+                None
+            }
+        }
     }
 
     fn start(metrics: &Arc<Metrics>) -> Result<Self, Error> {

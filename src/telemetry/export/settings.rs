@@ -14,13 +14,21 @@ pub enum Signal {
 impl Signal {
     /// Whether to export. Unlike an SDK's default, silence means no: most users have no collector.
     pub fn is_wanted(self) -> bool {
-        if variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
+        if is_true(variable("OTEL_SDK_DISABLED")) {
             return false;
         }
         match variable(&format!("OTEL_{self}_EXPORTER")) {
             Some(exporters) => exporters.split(',').any(|name| name.trim().eq_ignore_ascii_case("otlp")),
             None => self.setting("ENDPOINT").is_some(),
         }
+    }
+
+    /// Whether the collector is reached without TLS.
+    pub fn is_plain_text(self) -> bool {
+        self.setting("ENDPOINT").is_none_or(|endpoint| match endpoint.split_once("://") {
+            Some((scheme, _)) => scheme == "http",
+            None => is_true(self.setting("INSECURE")),
+        })
     }
 
     /// `OTEL_EXPORTER_OTLP_name`, unless the signal has its own.
@@ -37,9 +45,15 @@ impl Signal {
 
 /// A whole number, or `default` with a warning if `name` holds anything else.
 pub fn number(name: &str, default: usize) -> usize {
-    variable(name).map_or(default, |text| {
-        text.parse().inspect_err(|error| tracing::warn!("{name} is ignored: {error}")).unwrap_or(default)
+    let Some(text) = variable(name) else { return default };
+    text.parse().unwrap_or_else(|error| {
+        tracing::warn!("{name} is ignored: {error}");
+        default
     })
+}
+
+fn is_true(value: Option<String>) -> bool {
+    value.is_some_and(|value| value.eq_ignore_ascii_case("true"))
 }
 
 fn variable(name: &str) -> Option<String> {

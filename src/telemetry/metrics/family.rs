@@ -1,6 +1,6 @@
 //! One metric and its series, of which there is a bounded number.
 
-use std::{collections::HashMap, sync::OnceLock};
+use std::{collections::BTreeMap, sync::OnceLock};
 
 use opentelemetry::{KeyValue, metrics::Histogram};
 use parking_lot::Mutex;
@@ -30,7 +30,7 @@ pub struct Family {
     pub help: &'static str,
     pub kind: Kind,
     /// By the hash of their labels, so that finding one allocates nothing.
-    series: Mutex<HashMap<u64, Series>>,
+    series: Mutex<BTreeMap<u64, Series>>,
     /// The SDK can read counters and gauges when it exports, but must be told a histogram's every value.
     pub mirror: OnceLock<Histogram<f64>>,
 }

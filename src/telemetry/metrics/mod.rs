@@ -11,7 +11,7 @@ use strum::IntoEnumIterator;
 use tokio::runtime::Handle;
 
 use super::{
-    EventKind, Transport, names,
+    EventKind, names,
     record::{CallRecord, DiscoveryRecord, Side, Text},
 };
 use crate::report::{Cause, State, api::Event};
@@ -144,7 +144,9 @@ impl Metrics {
     pub fn forget(&self, server: &str) {
         let server = (names::SERVER, server);
         self.tools.remove(&[server]);
-        State::iter().for_each(|state| self.states.remove(&[server, (names::STATE, state.into())]));
+        for state in State::iter() {
+            self.states.remove(&[server, (names::STATE, state.into())]);
+        }
     }
 
     pub fn guard(&self, kind: &str) {
@@ -155,23 +157,16 @@ impl Metrics {
         self.dropped.record(&[], spans as f64);
     }
 
-    pub fn session(&self, transport: Transport, protocol: &str, lasted: Duration) {
-        let labels = [(names::PROTOCOL, protocol), (names::TRANSPORT, transport.network())];
+    pub fn session(&self, side: Side, lasted: Duration) {
+        let labels = [(names::PROTOCOL, side.protocol), (names::TRANSPORT, side.transport.network())];
         self.sessions.record(&labels, lasted.as_secs_f64());
     }
 
-    pub fn upstream_session(
-        &self,
-        server: &str,
-        transport: Transport,
-        protocol: &str,
-        lasted: Duration,
-        cause: Option<Cause>,
-    ) {
+    pub fn upstream_session(&self, server: &str, side: Side, lasted: Duration, cause: Option<Cause>) {
         let labels = [
             (names::SERVER, server),
-            (names::PROTOCOL, protocol),
-            (names::TRANSPORT, transport.network()),
+            (names::PROTOCOL, side.protocol),
+            (names::TRANSPORT, side.transport.network()),
             (names::ERROR_TYPE, cause.map_or("", Into::into)),
         ];
         self.upstream_sessions.record(&labels, lasted.as_secs_f64());

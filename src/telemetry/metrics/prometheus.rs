@@ -9,7 +9,9 @@ pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 pub fn text(families: &[&Family]) -> String {
     let mut text = String::new();
-    families.iter().try_for_each(|family| write_family(&mut text, family)).expect("a string takes any text");
+    for family in families {
+        write_family(&mut text, family).expect("a string takes any text");
+    }
     text
 }
 

@@ -69,12 +69,13 @@ pub fn lay_out(traces: &TracesData, calls: usize) -> Waterfall {
                 .all(|span| !row::has_failed(span) && span.events.is_empty() && span.name != names::ATTEMPT)
     };
     let omitted = groups.iter().filter(|members| is_plain_call(members)).count().saturating_sub(calls);
-    let mut seen = 0;
+    let mut to_omit = omitted;
     groups.retain(|members| {
-        !is_plain_call(members) || {
-            seen += 1;
-            seen > omitted
+        let is_omitted = to_omit > 0 && is_plain_call(members);
+        if is_omitted {
+            to_omit -= 1;
         }
+        !is_omitted
     });
     Waterfall {
         groups: groups.iter().map(|members| group(&tree, members)).collect(),
