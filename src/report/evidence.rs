@@ -48,7 +48,7 @@ impl Evidence {
             ("to", self.location.clone()),
             ("auth", self.challenge.clone()),
             ("body", self.body.clone()),
-            ("names", Some(self.certificate_names.join(", "))),
+            ("names", Some(self.certificate_names.join(", ")).filter(|names| !names.is_empty())),
             ("issuer", self.certificate_issuer.clone()),
             ("valid", validity.map(|(from, to)| format!("{from} to {to}"))),
             ("limit", self.limit.clone()),

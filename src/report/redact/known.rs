@@ -179,9 +179,6 @@ fn json_escaped(text: &str) -> String {
 }
 
 fn unicode_escaped(text: &str, escapes: fn(char) -> bool) -> String {
-    let spell = |c: char| match escapes(c) {
-        true => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
-        false => c.to_string(),
-    };
-    text.chars().map(spell).collect()
+    let escaped = |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
+    text.chars().map(|c| if escapes(c) { escaped(c) } else { c.to_string() }).collect()
 }

@@ -103,7 +103,9 @@ pub(super) fn find(text: &str) -> Vec<Range<usize>> {
 pub(super) fn in_urls(text: &str) -> Vec<Range<usize>> {
     let words = text.split(|c: char| c.is_whitespace() || matches!(c, '"' | '<' | '>' | '`' | '\\'));
     let mut secrets = Vec::new();
-    for (_, url) in words.filter_map(|word| word.split_once("://")) {
+    // A URL runs to the end of its word, and may have others in its path or query.
+    let urls = words.flat_map(|word| word.splitn(2, "://").skip(1).chain(word.split("://").skip(2)));
+    for url in urls {
         let url = url.trim_end_matches(['.', ',', ';', ':', ')', ']', '\'']);
         // A password may hold a `/` or a `#` that nobody escaped. What follows a host's colon is a port.
         if let Some((_, rest)) =
@@ -118,7 +120,9 @@ pub(super) fn in_urls(text: &str) -> Vec<Range<usize>> {
         if let Some((user_info, _)) = authority.rsplit_once('@') {
             let (user, password) = user_info.split_once(':').unwrap_or((user_info, ""));
             secrets.push(password);
-            secrets.extend((looks_random(user) || password.is_empty() && user != "git").then_some(user));
+            if looks_random(user) || password.is_empty() && user != "git" {
+                secrets.push(user);
+            }
         }
         // A `file:` URL has no authority, and no keys among its folders.
         secrets.extend(path.split('/').filter(|segment| !authority.is_empty() && looks_random(segment)));

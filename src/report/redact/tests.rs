@@ -66,6 +66,10 @@ fn masks_what_looks_secret_without_being_registered() {
         ("https://u:hunter@h.test/mcp", "https://u:***@h.test/mcp"),
         ("at http://h.test/?apiKey=abc&page=2.", "at http://h.test/?apiKey=***&page=2."),
         ("https://h.test/s/a81f3c90d2e47b6a55c0e1/mcp", "https://h.test/s/***/mcp"),
+        (
+            "https://h.test/mcp?db=postgres://app:hunter@db/app",
+            "https://h.test/mcp?db=postgres://app:***@db/app",
+        ),
         ("token ghp_abcdefghijklmnopqrstuv.", "token ***."),
         ("Authorization: Bearer a81f3c90d2e47b6a55c0e1", "Authorization: Bearer ***"),
     ] {
