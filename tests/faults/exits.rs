@@ -8,6 +8,8 @@ const EXITED: &str = "failed handshake process_exited";
 fn an_exit_is_reported_with_its_code_and_its_reason() {
     let buried =
         "seq 2000 >&2; echo 'Error: the vault is sealed' >&2; seq 300 | sed 's/^/    at frame /' >&2; exit 3";
+    let dumps_a_response =
+        r#"printf '%s\n' 'Error: status 401' "  'content-length': '25'," "  'Content-Length'," >&2; exit 1"#;
     let wants_a_key = shell("echo 'ORRERY_TOKEN must be set' >&2; exit 1");
     let import = json!({"command": fixture(".venv/bin/python"), "args": ["-S", "-c", "import astrolabe"]});
     expect(
@@ -29,6 +31,8 @@ fn an_exit_is_reported_with_its_code_and_its_reason() {
                 &["Usage: orrery", r#"correct "args""#],
             ),
             ("last_words", shell("printf 'no line end' >&2; exit 1"), EXITED, &["no line end"]),
+            ("http_dump", shell(dumps_a_response), EXITED, &["status 401"]),
+            ("http_header", shell("echo 'Error: missing header X-Team' >&2; exit 1"), EXITED, &["X-Team"]),
             ("content", shell("exit 0"), EXITED, &["\"exit_code\":0", "without serving"]),
             ("own_127", shell("echo 'quota used up' >&2; exit 127"), EXITED, &["quota used up"]),
             (

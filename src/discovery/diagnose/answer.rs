@@ -15,6 +15,9 @@ use crate::{
 };
 
 const BODY_CHARS: usize = 400;
+const SIGN_IN: &[&str] =
+    &["login", "log in", "signin", "sign in", "sign-in", "sign_in", "/sso", "/authorize", "/saml"];
+const BEHIND_A_SIGN_IN: &str = "a sign-in page stands before the server: join its network, or put the token that it accepts in \"headers\"";
 
 pub(super) fn status(answer: &HttpAnswer, scene: &Scene) -> Failure {
     let body = String::from_utf8_lossy(&answer.body);
@@ -79,15 +82,9 @@ pub(super) fn not_mcp(answer: &HttpAnswer, scene: &Scene) -> Failure {
     let failure = scene
         .failure(Cause::NotMcp, format!("{} {} answered with {what}", answer.method, answer.url))
         .with_evidence(evidence(answer));
-    match mentions(&what, SIGN_IN) || is_page && body.contains("type=\"password\"") {
-        true => failure.with_hint(BEHIND_A_SIGN_IN),
-        false => failure,
-    }
+    let is_sign_in = mentions(&what, SIGN_IN) || is_page && body.contains("type=\"password\"");
+    if is_sign_in { failure.with_hint(BEHIND_A_SIGN_IN) } else { failure }
 }
-
-const SIGN_IN: &[&str] =
-    &["login", "log in", "signin", "sign in", "sign-in", "sign_in", "/sso", "/authorize", "/saml"];
-const BEHIND_A_SIGN_IN: &str = "a sign-in page stands before the server: join its network, or put the token that it accepts in \"headers\"";
 
 pub(super) fn redirect(answer: &HttpAnswer, scene: &Scene) -> Failure {
     let status = answer.status.as_u16();
@@ -114,9 +111,10 @@ pub(super) fn redirect(answer: &HttpAnswer, scene: &Scene) -> Failure {
 }
 
 pub(super) fn login(why: &str, scene: &Scene) -> Failure {
-    let hint = match scene.remote().is_some_and(|remote| remote.oauth.client_credentials) {
-        true => "check the client's id and secret in \"oauth\"",
-        false => "run `rollcall login SERVER` again",
+    let hint = if scene.remote().is_some_and(|remote| remote.oauth.client_credentials) {
+        "check the client's id and secret in \"oauth\""
+    } else {
+        "run `rollcall login SERVER` again"
     };
     scene.failure(Cause::AuthRejected, excerpt(why, BODY_CHARS)).with_hint(hint)
 }
@@ -215,7 +213,7 @@ fn readable(body: &str) -> String {
     let is_code =
         |tag: &str| ["script", "style"].iter().any(|code| tag.to_ascii_lowercase().starts_with(code));
     let words: Vec<_> = elements.filter(|(tag, _)| !is_code(tag)).map(|(_, text)| text).collect();
-    Some(words.join(" ")).filter(|words| !words.trim().is_empty()).unwrap_or_else(|| body.to_owned())
+    if words.iter().all(|text| text.trim().is_empty()) { body.to_owned() } else { words.join(" ") }
 }
 
 fn title(page: &str) -> Option<String> {

@@ -106,7 +106,9 @@ pub(super) fn advice(command: &str, launch: &Launch) -> String {
     let meant =
         [unwrapped.to_owned(), format!("{name}3")].into_iter().find(|meant| is_on_path(meant, launch));
     let package = LAUNCHERS.iter().find(|(launcher, _)| *launcher == name);
-    match (meant.or_else(|| package.is_none().then(|| nearest(name, on_path(launch)))?), package) {
+    // A launcher's name is no slip, however like another it is.
+    let meant = if package.is_some() { meant } else { meant.or_else(|| nearest(name, on_path(launch))) };
+    match (meant, package) {
         (Some(meant), _) => format!("did you mean {meant}?"),
         (None, Some((_, package))) => format!("install {package}, which brings {name}"),
         (None, None) if name == "cmd" => "drop \"cmd /c\", which only Windows has".into(),

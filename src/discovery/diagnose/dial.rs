@@ -78,7 +78,8 @@ pub(super) fn use_scheme(scheme: &str, url: &Url) -> String {
 pub(super) fn with_scheme(scheme: &str, url: &Url) -> Url {
     let mut other = url.clone();
     // Neither can fail between `http` and `https`.
-    let _ = other.set_scheme(scheme).and(other.set_port(url.port_or_known_default()));
+    other.set_scheme(scheme).ok();
+    other.set_port(url.port_or_known_default()).ok();
     other
 }
 
@@ -96,11 +97,10 @@ fn not_accepted(error: &io::Error, peer: &str, scene: &Scene) -> Failure {
         _ if system::is_exhaustion(error) => unreachable(Cause::LimitReached).with_hint(system::RAISE_LIMITS),
         ErrorKind::ConnectionRefused => {
             let failure = scene.failure(Cause::ConnectionRefused, format!("{peer} refused the connection"));
-            match scene.remote().is_some_and(|remote| is_loopback(&remote.url)) {
-                true => {
-                    failure.with_hint("nothing listens on that port: start the server, or correct \"url\"")
-                }
-                false => failure,
+            if scene.remote().is_some_and(|remote| is_loopback(&remote.url)) {
+                failure.with_hint("nothing listens on that port: start the server, or correct \"url\"")
+            } else {
+                failure
             }
         }
         kind => {

@@ -16,13 +16,8 @@ pub(super) fn from_status(status: ExitStatus, scene: &Scene, said: &Said) -> Fai
     let code = status.code().unwrap_or_default();
     let exited = format!("the process exited with code {code}");
     if let Some(signal) = system::signal_behind(code) {
-        return killed(
-            format!("{exited}, which stands for {signal}"),
-            signal.into(),
-            Some(code),
-            scene,
-            said,
-        );
+        let message = format!("{exited}, which stands for {signal}");
+        return killed(message, signal.into(), Some(code), scene, said);
     }
     let failure = scene
         .failure(Cause::ProcessExited, exited)
@@ -32,9 +27,10 @@ pub(super) fn from_status(status: ExitStatus, scene: &Scene, said: &Said) -> Fai
     {
         return other;
     }
-    let hint = scene.launch().and_then(|launch| advice(code, launch, scene, said));
-    let hint = hint.unwrap_or_else(|| failure.hint.clone());
-    failure.with_hint(hint)
+    match scene.launch().and_then(|launch| advice(code, launch, scene, said)) {
+        Some(hint) => failure.with_hint(hint),
+        None => failure,
+    }
 }
 
 /// Looks for what a wrapper, or the `env` of a `#!` line, did not find.
@@ -126,10 +122,8 @@ fn advice(code: i32, launch: &Launch, scene: &Scene, said: &Said) -> Option<Stri
             "it ended without serving: see whether \"args\" lacks a subcommand or flag such as stdio".into(),
         );
     }
-    said.lines()
-        .next()
-        .is_none()
-        .then(|| "it wrote nothing; run the command in a terminal to see more".into())
+    let is_silent = said.lines().next().is_none();
+    is_silent.then(|| "it wrote nothing; run the command in a terminal to see more".into())
 }
 
 fn is_container_without_input(launch: &Launch) -> bool {

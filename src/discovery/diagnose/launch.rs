@@ -48,11 +48,8 @@ pub(super) fn inspect(error: &io::Error, failure: Failure, launch: &Launch) -> O
             ErrorKind::NotADirectory => "is not a folder",
             _ => "cannot be entered",
         };
-        return Some(recast(
-            &failure,
-            Cause::CwdNotFound,
-            format!("the working directory {} {trouble}", cwd.display()),
-        ));
+        let message = format!("the working directory {} {trouble}", cwd.display());
+        return Some(recast(&failure, Cause::CwdNotFound, message));
     }
     let file = process::resolve(launch).ok().filter(|file| file.exists());
     match (failure.cause, file) {
@@ -162,9 +159,12 @@ fn run_with_interpreter(file: &Path) -> Option<String> {
 }
 
 fn start_of(file: &Path) -> Option<Vec<u8>> {
-    let mut start = Vec::new();
     // Opening a pipe or a device could block.
-    File::open(file.is_file().then_some(file)?).ok()?.take(START_BYTES).read_to_end(&mut start).ok()?;
+    if !file.is_file() {
+        return None;
+    }
+    let mut start = Vec::new();
+    File::open(file).ok()?.take(START_BYTES).read_to_end(&mut start).ok()?;
     Some(start)
 }
 

@@ -30,7 +30,6 @@ pub(super) fn rpc(method: &str, code: i64, text: &str, data: Option<&str>, scene
         (Cause::RpcError, METHOD_NOT_FOUND) => {
             failure.with_hint(format!("the server declares a capability and lacks its {method}; update it"))
         }
-
         _ => failure,
     }
 }
@@ -71,8 +70,11 @@ pub(super) fn cursor_repeats(cursor: &str, scene: &Scene) -> Failure {
 
 pub(super) fn limit(setting: &str, limit: usize, scene: &Scene) -> Failure {
     // A list with ever new cursors is as endless as one that repeats them.
-    let cause = if setting.ends_with("listPages") { Cause::PaginationLoop } else { Cause::LimitReached };
-    let what = if cause == Cause::PaginationLoop { "each page gave a new cursor until " } else { "" };
+    let (cause, what) = if setting.ends_with("listPages") {
+        (Cause::PaginationLoop, "each page gave a new cursor until ")
+    } else {
+        (Cause::LimitReached, "")
+    };
     scene
         .failure(cause, format!("{what}{setting} ({limit}) was reached"))
         .with_hint(format!("if that much is to be expected, raise {setting} in the \"rollcall\" object"))

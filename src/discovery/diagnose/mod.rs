@@ -26,8 +26,8 @@ use crate::{
     upstream::{Fault, dial::Dialer, output::Output},
 };
 
-/// How long [`investigate`] may look around. It takes milliseconds unless something hangs.
-const PATIENCE: Duration = Duration::from_millis(1500);
+/// How long [`investigate`] may ask a server's origin. It takes milliseconds unless something hangs.
+const REMOTE_PATIENCE: Duration = Duration::from_millis(1500);
 /// A look at this machine takes milliseconds, unless the machine is overloaded or a mount hangs.
 const LOCAL_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -56,7 +56,7 @@ pub fn explain(fault: &Fault, scene: &Scene) -> Failure {
 pub async fn investigate(fault: &Fault, scene: &Scene<'_>) -> Failure {
     let said = Said::by(scene.output);
     let failure = classify(fault, scene, &said);
-    let patience = if scene.remote().is_some() { PATIENCE } else { LOCAL_PATIENCE };
+    let patience = if scene.remote().is_some() { REMOTE_PATIENCE } else { LOCAL_PATIENCE };
     let found = tokio::time::timeout(patience, look(fault, &failure, scene, &said)).await;
     complete(found.ok().flatten().unwrap_or(failure), scene, said)
 }

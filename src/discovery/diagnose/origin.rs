@@ -31,14 +31,11 @@ pub(super) async fn ask(
     let is_plain = url.scheme() == "http";
     match (fault, failure.cause) {
         (Fault::Closed(_) | Fault::NotHttp(_), _) if is_plain => {
-            speaks_tls(url, scene.dialer).await.then(|| {
-                recast(
-                    failure,
-                    Cause::WrongTransport,
-                    format!("{peer} speaks TLS, and closed the plain connection"),
-                )
-                .with_hint(dial::use_scheme("https", url))
-            })
+            if !speaks_tls(url, scene.dialer).await {
+                return None;
+            }
+            let message = format!("{peer} speaks TLS, and closed the plain connection");
+            Some(recast(failure, Cause::WrongTransport, message).with_hint(dial::use_scheme("https", url)))
         }
         (_, Cause::ConnectionClosed | Cause::Timeout) if !is_plain && scene.stage == Stage::Connect => {
             speaks_plain_http(url, scene.dialer).await.then(|| dial::speaks_plain_text(peer, scene))
@@ -80,11 +77,12 @@ async fn endpoint_nearby(remote: &Remote, dialer: &Dialer) -> Option<Url> {
     let ask = async |path: String| {
         let mut url = remote.url.clone();
         url.set_path(&path);
-        let answers = match path.ends_with("/sse") {
-            true => opens_a_stream(&url, remote, dialer).await,
-            false => answers_a_handshake(&url, remote, dialer).await,
+        let answers = if path.ends_with("/sse") {
+            opens_a_stream(&url, remote, dialer).await
+        } else {
+            answers_a_handshake(&url, remote, dialer).await
         };
-        answers?.then_some(url)
+        answers.then_some(url)
     };
     let mut asked: FuturesOrdered<_> = paths.into_iter().skip(1).map(ask).collect();
     loop {
@@ -94,7 +92,7 @@ async fn endpoint_nearby(remote: &Remote, dialer: &Dialer) -> Option<Url> {
     }
 }
 
-async fn answers_a_handshake(url: &Url, remote: &Remote, dialer: &Dialer) -> Option<bool> {
+async fn answers_a_handshake(url: &Url, remote: &Remote, dialer: &Dialer) -> bool {
     let params = json!({
         "protocolVersion": Revision::LATEST_HANDSHAKE.as_str(),
         "capabilities": {},
@@ -103,7 +101,9 @@ async fn answers_a_handshake(url: &Url, remote: &Remote, dialer: &Dialer) -> Opt
     let request = json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": params});
     let mut headers = accepting("application/json, text/event-stream", remote);
     headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-    let mut reply = dialer.send(Method::POST, url, headers, request.to_string().into()).await.ok()?;
+    let Ok(mut reply) = dialer.send(Method::POST, url, headers, request.to_string().into()).await else {
+        return false;
+    };
     let is_mcp = shows(&mut reply, b"\"jsonrpc\"").await;
     if let Some(session) = reply.head.headers.get("mcp-session-id") {
         let mut headers = remote.headers.clone();
@@ -111,18 +111,15 @@ async fn answers_a_handshake(url: &Url, remote: &Remote, dialer: &Dialer) -> Opt
         // A courtesy: a server that does not end the session now lets it expire.
         let _ = dialer.send(Method::DELETE, url, headers, Bytes::new()).await;
     }
-    Some(is_mcp)
+    is_mcp
 }
 
-async fn opens_a_stream(url: &Url, remote: &Remote, dialer: &Dialer) -> Option<bool> {
+async fn opens_a_stream(url: &Url, remote: &Remote, dialer: &Dialer) -> bool {
     let headers = accepting("text/event-stream", remote);
-    let mut reply = dialer.send(Method::GET, url, headers, Bytes::new()).await.ok()?;
-    let is_page = reply
-        .head
-        .headers
-        .get(header::CONTENT_TYPE)
-        .is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
-    Some(!is_page && shows(&mut reply, b"endpoint").await)
+    let Ok(mut reply) = dialer.send(Method::GET, url, headers, Bytes::new()).await else { return false };
+    let kind = reply.head.headers.get(header::CONTENT_TYPE);
+    let is_page = kind.is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
+    !is_page && shows(&mut reply, b"endpoint").await
 }
 
 /// Whether `reply` asks for a login, or has `sign` near its start.

@@ -86,26 +86,19 @@ impl Said {
         }
         let objects = || self.stdout.lines.iter().filter(|line| line.starts_with('{'));
         if objects().any(|line| line.contains(r#""method":"initialize""#)) {
-            return Some(
-                recast(failure, Cause::NotMcp, "the process repeats its input, and gives no answer")
-                    .with_hint(
-                        "check that the command is an MCP server, and runs without a terminal (no \"-t\")",
-                    ),
-            );
+            let message = "the process repeats its input, and gives no answer";
+            let hint = "check that the command is an MCP server, and runs without a terminal (no \"-t\")";
+            return Some(recast(failure, Cause::NotMcp, message).with_hint(hint));
         }
-        let Some((message, hint)) = self.misframing() else {
-            return objects()
-                .any(|line| mentions(line, &["protocolversion"]) && mentions(line, &["result"]))
-                .then(|| {
-                    recast(
-                        failure,
-                        Cause::InvalidResponse,
-                        "the process answers in something other than JSON-RPC 2.0",
-                    )
-                    .with_hint("make the server write valid JSON, with \"jsonrpc\": \"2.0\" in each message")
-                });
-        };
-        Some(recast(failure, Cause::WrongFraming, message).with_hint(hint))
+        if let Some((message, hint)) = self.misframing() {
+            return Some(recast(failure, Cause::WrongFraming, message).with_hint(hint));
+        }
+        if objects().any(|line| mentions(line, &["protocolversion"]) && mentions(line, &["result"])) {
+            let message = "the process answers in something other than JSON-RPC 2.0";
+            let hint = "make the server write valid JSON, with \"jsonrpc\": \"2.0\" in each message";
+            return Some(recast(failure, Cause::InvalidResponse, message).with_hint(hint));
+        }
+        None
     }
 
     /// A prompt that was not followed by a line end, whatever its words.
@@ -158,7 +151,9 @@ impl Said {
         let is_answer =
             |line: &str| line.contains("\"jsonrpc\"") && mentions(line, &["\"result\"", "\"error\""]);
         let stdout = &self.stdout.lines;
-        if self.lines().any(|line| mentions(line, &["content-length", "missing header"])) {
+        let writes_a_header =
+            stdout.iter().any(|line| line.to_ascii_lowercase().starts_with("content-length:"));
+        if writes_a_header || self.lines().any(misses_a_length) {
             Some(("the process expects messages framed with Content-Length headers", LINES_NOT_HEADERS))
         } else if stdout.iter().any(|line| line.trim_start().starts_with("\"jsonrpc\"")) {
             Some((
@@ -185,12 +180,25 @@ impl Said {
     }
 }
 
+/// Whether `line` speaks of a `Content-Length` that did not come. A server whose own HTTP request has
+/// failed prints that header too, but with its value, or as an item of a list.
+fn misses_a_length(line: &str) -> bool {
+    let line = line.to_ascii_lowercase();
+    let Some((_, after)) = line.split_once("content-length") else {
+        return line.trim_end_matches('.').ends_with("missing header");
+    };
+    let value = after.trim_start_matches(['\\', '"', '\'', ':', '=', ',', ' ', '[']);
+    let is_item = value.is_empty() && after.ends_with(',');
+    !is_item && !value.starts_with(|c: char| c.is_ascii_digit())
+}
+
 /// A recast of `failure` for a process that asks `question`.
 pub(super) fn asks(failure: &Failure, question: &str) -> Failure {
     let message = format!("the process asks \"{}\"", shorten(question.to_owned(), 80));
     let failure = recast(failure, Cause::WaitingForInput, message);
-    match mentions(question, &["ok to proceed"]) {
-        true => failure.with_hint("put \"-y\" first in npx's \"args\""),
-        false => failure,
+    if mentions(question, &["ok to proceed"]) {
+        failure.with_hint("put \"-y\" first in npx's \"args\"")
+    } else {
+        failure
     }
 }

@@ -45,15 +45,10 @@ pub(super) fn inspect(failure: Failure, pid: u32, said: &Said) -> Option<Failure
     }
     let noting = |fact: &str| recast(&failure, Cause::Timeout, format!("{}; {fact}", failure.message));
     if process::is_stopped(pid) {
-        return Some(match system::has_terminal() {
-            true => recast(
-                &failure,
-                Cause::WaitingForInput,
-                "the process was stopped for reading from the terminal",
-            ),
-            false => {
-                noting("the process is stopped").with_hint(format!("let it go on with `kill -CONT {pid}`"))
-            }
+        return Some(if system::has_terminal() {
+            recast(&failure, Cause::WaitingForInput, "the process was stopped for reading from the terminal")
+        } else {
+            noting("the process is stopped").with_hint(format!("let it go on with `kill -CONT {pid}`"))
         });
     }
     if failure.stage > Stage::Handshake {
@@ -74,14 +69,15 @@ pub(super) fn inspect(failure: Failure, pid: u32, said: &Said) -> Option<Failure
             "pass its flag for stdio in \"args\", or run it yourself and use \"url\": \"http://localhost:{port}/mcp\""
         )));
     }
-    Some(match has_read? {
-        true => noting("the process has read the request").with_hint(
+    Some(if has_read? {
+        noting("the process has read the request").with_hint(
             "make sure that it is an MCP server, flushes its output, and reads a message a line with no \
              headers; if it is only slow, raise \"connectTimeout\"",
-        ),
-        false => noting("the process has not read the request yet").with_hint(
+        )
+    } else {
+        noting("the process has not read the request yet").with_hint(
             "run the command in a terminal to see what it waits for; if it is only slow, as a first \
              download is, raise \"connectTimeout\"",
-        ),
+        )
     })
 }

@@ -23,12 +23,15 @@ const SIGNALS: [(i32, &str); 10] = [
 ];
 
 /// The name of the signal that ended a process.
+#[cfg(unix)]
 pub(super) fn signal_of(status: ExitStatus) -> Option<String> {
-    #[cfg(unix)]
-    let number = std::os::unix::process::ExitStatusExt::signal(&status);
-    #[cfg(windows)]
-    let number = status.code().and(None::<i32>);
-    number.map(|number| name_of(number).map_or_else(|| format!("signal {number}"), str::to_owned))
+    let number = std::os::unix::process::ExitStatusExt::signal(&status)?;
+    Some(name_of(number).map_or_else(|| format!("signal {number}"), str::to_owned))
+}
+
+#[cfg(windows)]
+pub(super) fn signal_of(_status: ExitStatus) -> Option<String> {
+    None
 }
 
 /// The signal that a wrapper reports by exiting with `code`.
@@ -88,7 +91,6 @@ mod linux {
     };
 
     use parking_lot::Mutex;
-
     use rustix::fs::{Mode, OFlags};
 
     const READING_LASTS: Duration = Duration::from_millis(500);
