@@ -45,14 +45,6 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
     builder.recursive(true).create(path).map_err(naming(path))
 }
 
-/// Opens `path` with `options`, creating it and its folder for the owner only.
-pub fn open_private(path: &Path, options: &mut OpenOptions) -> io::Result<File> {
-    create_private_dir(folder_of(path))?;
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(options, 0o600);
-    options.create(true).open(path).map_err(naming(path))
-}
-
 /// Replaces `path` with `contents`, for the owner only. A crash leaves the old file or the new one.
 pub fn write_atomically(path: &Path, contents: &[u8]) -> io::Result<()> {
     let folder = folder_of(path);
@@ -72,7 +64,11 @@ pub fn write_atomically(path: &Path, contents: &[u8]) -> io::Result<()> {
 
 /// Blocks until this process holds the lock at `path`. Dropping the file, or dying, releases it.
 pub fn lock(path: &Path) -> io::Result<File> {
-    let file = open_private(path, OpenOptions::new().write(true))?;
+    create_private_dir(folder_of(path))?;
+    let mut options = OpenOptions::new();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    let file = options.write(true).create(true).truncate(false).open(path).map_err(naming(path))?;
     file.lock().map_err(naming(path))?;
     Ok(file)
 }

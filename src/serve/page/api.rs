@@ -98,10 +98,9 @@ fn with_facts(status: Status) -> Value {
 
 async fn laid_out(state: &StateDir, filter: Filter) -> Result<Answer> {
     let mut traces = TracesData::default();
-    // The page hears of a gateway that does not answer from /v1/status.
-    for json in
-        get_all::<Box<RawValue>>(state, "/v1/trace").await?.into_iter().filter_map(|(_, json)| json.ok())
-    {
+    for (_, answer) in get_all::<Box<RawValue>>(state, "/v1/trace").await? {
+        // The page hears of a gateway that does not answer from /v1/status.
+        let Ok(json) = answer else { continue };
         otlp_json::read_into(&mut traces, json.get().as_bytes())?;
     }
     filter.apply(&mut traces);
@@ -115,6 +114,7 @@ async fn events(state: &StateDir) -> Result<Answer> {
     let follow =
         |gateway: Client| async move { Ok(gateway.lines("/v1/events?follow=true&calls=true").await?) };
     let streams = ask_all(state, follow).await?.into_iter().filter_map(|(_, lines)| lines.ok());
+    // `None` marks the end of one gateway's events, and so of them all.
     let frames = stream::select_all(streams.map(|lines| lines.map(Some).chain(stream::iter([None])).boxed()))
         .chain(stream::pending())
         .take_until(async move { arrivals.next().await })

@@ -106,10 +106,19 @@ impl Door {
     }
 
     fn has_token(&self, request: &Request<Incoming>) -> bool {
-        let given = match request.headers().get(header::AUTHORIZATION) {
-            _ if request.uri().path() == "/" => parameter(request, "token"),
-            value => value.and_then(|value| Some(value.to_str().ok()?.strip_prefix("Bearer ")?.to_owned())),
+        let bearer = || {
+            Some(
+                request
+                    .headers()
+                    .get(header::AUTHORIZATION)?
+                    .to_str()
+                    .ok()?
+                    .strip_prefix("Bearer ")?
+                    .to_owned(),
+            )
         };
+        // A browser opens the page by its address alone. The page's own requests have the header.
+        let given = if request.uri().path() == "/" { parameter(request, "token") } else { bearer() };
         given.is_some_and(|given| given.as_bytes().ct_eq(self.token.as_bytes()).into())
     }
 }
