@@ -84,7 +84,9 @@ async fn after_shutdown_no_task_or_process_is_alive() {
     assert!(tasks() > 0);
     gateway.shutdown(Duration::ZERO).await;
     assert_eq!(tasks(), 0);
-    launched.iter().for_each(Mock::wait_all_exited);
+    for mock in &launched {
+        mock.wait_all_exited();
+    }
 }
 
 #[tokio::test]

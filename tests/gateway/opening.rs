@@ -9,10 +9,16 @@ fn twenty_servers_open_at_once() {
     world.servers(mocks.iter().enumerate().map(|(n, mock)| (format!("s{n}"), mock.entry())).collect());
     let open = world.spawn(&["open", CONFIG, "--json"]);
     // None may finish its handshake before all have begun theirs.
-    mocks.iter().for_each(|mock| drop(mock.wait_for("initialize")));
-    mocks.iter().for_each(|mock| mock.set(json!({"hold": []})));
+    for mock in &mocks {
+        mock.wait_for("initialize");
+    }
+    for mock in &mocks {
+        mock.set(json!({"hold": []}));
+    }
     assert_eq!(open.finish().ok().json()["servers"].as_array().unwrap().len(), 20);
-    mocks.iter().for_each(Mock::wait_all_exited);
+    for mock in &mocks {
+        mock.wait_all_exited();
+    }
 }
 
 #[test]

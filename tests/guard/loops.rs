@@ -66,6 +66,20 @@ fn a_refused_repeat_never_reaches_the_server() {
 }
 
 #[test]
+fn a_tool_has_the_name_that_its_endpoint_lists_however_it_is_called() {
+    for (path, listed) in [("/mcp", "notes__echo"), ("/mcp/notes", "echo")] {
+        let (world, notes) = with_notes(json!({"refuseTools": [listed]}));
+        let gateway = world.serve();
+        let client = Client::http(&gateway.url(path), Era::Old).open();
+        assert!(client.tools().contains(&listed.into()));
+        let [.., sixth] = [listed, "echo", listed, "echo", listed, "echo"]
+            .map(|tool| text_of(&client.call(tool, json!({}))));
+        assert_mentions(&sixth, &[&format!("This call was not made: {listed} was called 5 times")]);
+        assert_eq!(notes.received("tools/call").len(), 5);
+    }
+}
+
+#[test]
 fn fifty_reports_of_a_drop_are_one_event_and_one_handover() {
     let (world, notes) = with_notes(json!({}));
     let gateway = world.serve();

@@ -31,7 +31,7 @@ fn a_lost_session_is_opened_again_with_its_subscriptions_and_the_refused_call_go
 }
 
 #[test]
-fn a_stream_that_closes_after_an_event_id_is_resumed() {
+fn a_stream_that_closes_after_an_event_id_is_resumed_until_it_brings_the_answer() {
     let server = Server::start(Era::Old, Transport::Http);
     server.leave_to_test("GET");
     let gateway = Rig::of(&server);
@@ -41,10 +41,33 @@ fn a_stream_that_closes_after_an_event_id_is_resumed() {
     call.write(&format!("{STREAM}id: e7\nretry: 10\ndata:\n\n"));
     call.hang_up();
 
-    let resumed = server.next_where("GET", |get| get.header("last-event-id") == Some("e7"));
-    resumed.send(json!({"jsonrpc": "2.0", "id": call["id"], "result": text("done")}));
+    let resumed = || server.next_where("GET", |get| get.header("last-event-id") == Some("e7"));
+    let empty = resumed();
+    empty.write(&format!("{STREAM}: nothing yet\n\n"));
+    empty.hang_up();
+    resumed().send(json!({"jsonrpc": "2.0", "id": call["id"], "result": text("done")}));
     assert_eq!(pending.answer().said(), "done");
     assert!(server.all("tools/call").is_empty());
+}
+
+#[test]
+fn a_servers_own_stream_is_opened_again_where_it_ended_or_else_anew() {
+    let server = Server::start(Era::Old, Transport::Http);
+    server.leave_to_test("GET");
+    let gateway = Rig::of(&server);
+    let client = gateway.client(OLD);
+    client.list("tools", "name");
+    let first = server.next("GET");
+    first.write(&format!("{STREAM}id: e7\ndata:\n\n"));
+    first.hang_up();
+
+    let resumed = server.next("GET");
+    assert_eq!(resumed.header("last-event-id"), Some("e7"));
+    resumed.respond(500, "", "");
+    let fresh = server.next("GET");
+    assert_eq!(fresh.header("last-event-id"), None);
+    fresh.notify("notifications/tools/list_changed", json!({}));
+    client.next("notifications/tools/list_changed");
 }
 
 #[test]
@@ -131,23 +154,4 @@ fn an_error_that_a_handler_may_have_given_never_has_the_call_sent_again() {
         assert_eq!(pending.answer().code(), code);
     }
     assert!(server.all("tools/call").is_empty());
-}
-
-#[test]
-fn a_resumed_stream_that_brings_nothing_is_resumed_again() {
-    let server = Server::start(Era::Old, Transport::Http);
-    server.leave_to_test("GET");
-    let gateway = Rig::of(&server);
-    let client = gateway.client(OLD);
-    let pending = client.call("a__work");
-    let call = server.call();
-    call.write(&format!("{STREAM}id: e7\nretry: 10\ndata:\n\n"));
-    call.hang_up();
-
-    let resumed = || server.next_where("GET", |get| get.header("last-event-id") == Some("e7"));
-    let empty = resumed();
-    empty.write(&format!("{STREAM}: nothing yet\n\n"));
-    empty.hang_up();
-    resumed().send(json!({"jsonrpc": "2.0", "id": call["id"], "result": text("done")}));
-    assert_eq!(pending.answer().said(), "done");
 }

@@ -145,7 +145,9 @@ fn each_client_has_its_own_log_level() {
             if era == Era::New {
                 assert_eq!(call["params"]["_meta"][LOG_LEVEL].as_str(), expected.first().copied());
             }
-            ["debug", "info", "error"].iter().for_each(|level| call.log(level, level));
+            for level in ["debug", "info", "error"] {
+                call.log(level, level);
+            }
             call.say("done");
             pending.answer();
             let heard: Vec<_> = client.unread().iter().map(|line| line["params"]["data"].clone()).collect();

@@ -120,6 +120,42 @@ fn a_result_that_came_while_the_call_was_parked_goes_to_the_retry() {
 }
 
 #[test]
+fn a_question_behind_a_flood_of_unread_progress_is_still_asked() {
+    let server = Server::start(Era::Old, Transport::Stdio);
+    let gateway = Rig::of(&server);
+    let client = gateway.capable_client(NEW);
+    let (call, interim) = park(&server, &client);
+    let (token, message) = (&call["params"]["_meta"]["progressToken"], "x".repeat(1 << 20));
+    for progress in 0..5 {
+        call.notify(
+            "notifications/progress",
+            json!({"progressToken": token, "progress": progress, "message": message}),
+        );
+    }
+    call.ask("q2", form("Sure?"));
+    call.ask("behind the question", json!({"method": "ping"}));
+    server.answer_to("behind the question");
+
+    let next = client.call_with("a__work", answering(&interim, &filled("ann"))).answer().result();
+    assert_eq!(questions(&next), [form("Sure?")]);
+}
+
+#[test]
+fn a_parked_call_outlives_a_reload_that_replaces_its_server() {
+    let (server, gateway, client) = rig(json!({}));
+    let (call, interim) = park(&server, &client);
+    gateway.reload(json!({"a": server.entry_with(json!({"headers": {"x-edition": "2"}}))}));
+    server.next_where("tools/list", |list| list.header("x-edition").is_some());
+
+    let pending = client.call_with("a__work", answering(&interim, &filled("ann")));
+    let answer = server.answer_to("q");
+    assert_eq!((answer.result(), answer.connection), (filled("ann"), call.connection));
+    call.say("done");
+    assert_eq!(pending.answer().said(), "done");
+    assert!(server.all("tools/call").is_empty());
+}
+
+#[test]
 fn a_call_that_nobody_comes_back_for_is_cancelled() {
     let (server, _gateway, client) = rig(json!({"parkTimeout": "200ms"}));
     let (call, interim) = park(&server, &client);

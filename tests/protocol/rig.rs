@@ -31,6 +31,13 @@ impl Rig {
         Self::new(json!({"a": server.entry()}), json!({}))
     }
 
+    /// Replaces the servers, and waits until the gateway has taken them in.
+    pub fn reload(&self, servers: Value) {
+        let events = self.world.events();
+        self.world.config(json!({"mcpServers": servers, "rollcall": {"startupWait": "30s"}}));
+        events.stdout.wait_for(r#""kind":"reload""#);
+    }
+
     pub fn url(&self, path: &str) -> String {
         self.http.get_or_init(|| self.world.serve_with(&["--no-auth"])).url(path)
     }

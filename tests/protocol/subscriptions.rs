@@ -113,6 +113,16 @@ fn a_listen_that_the_server_ends_is_opened_again() {
 }
 
 #[test]
+fn a_listen_that_could_not_be_opened_is_tried_again() {
+    let server = Server::start(Era::New, Transport::Http);
+    server.leave_to_test("subscriptions/listen");
+    let gateway = Rig::of(&server);
+    let _client = gateway.client(OLD);
+    server.next("subscriptions/listen").respond(503, "", "");
+    assert_eq!(server.next("subscriptions/listen")["params"]["notifications"]["toolsListChanged"], true);
+}
+
+#[test]
 fn a_list_change_reaches_those_who_asked_and_the_next_list_is_fresh() {
     for (era, transport) in SERVERS {
         let server = Server::start(era, transport);

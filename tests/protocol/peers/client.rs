@@ -52,7 +52,9 @@ impl Client {
                     (closed || n < lines.len()).then(|| lines.get(n).cloned())
                 })
             };
-            (0..).map_while(line).for_each(|line| shared.push(Message::new(line, HeaderMap::new())));
+            for line in (0..).map_while(line) {
+                shared.push(Message::new(line, HeaderMap::new()));
+            }
         });
         Self::open(Link::Stdio(gateway), inbox, revision, capabilities)
     }
