@@ -14,6 +14,8 @@ const MAX_SERVERS: usize = 10_000;
 
 /// Top-level keys that may stand in a file with no servers, or beside unwrapped ones.
 const META: &[&str] = &["$schema", "rollcall", "inputs"];
+/// Keys that hold MCP servers in any file, however broken those are.
+const UNMISTAKABLE: &[&str] = &["mcpServers", "mcp_servers", "context_servers"];
 /// Goose's types of extension that are no MCP server.
 const BUILT_IN: &[&str] = &["builtin", "platform", "frontend", "inline_python"];
 
@@ -141,7 +143,7 @@ type Table<'a> = (&'static [&'static str], &'a Node);
 /// The tables that the file's client reads.
 fn own_tables(file: &ConfigFile) -> Result<Vec<Table<'_>>, Flaw> {
     let mut tables = Vec::new();
-    for (index, &path) in file.dialect.tables.iter().enumerate() {
+    for &path in file.dialect.tables {
         let Some(table) = file.root.descend(path) else { continue };
         let is_container = table.is_map() || table.list().is_some();
         let counts = match path {
@@ -151,7 +153,7 @@ fn own_tables(file: &ConfigFile) -> Result<Vec<Table<'_>>, Flaw> {
                 tables.is_empty() && holds_servers(table) && are_objects()
             }
             // Many files have a `servers` or an `mcp` that means something else.
-            _ if index > 0 && is_generic(file.dialect) => {
+            _ if is_generic(file.dialect) && !UNMISTAKABLE.contains(&path[0]) => {
                 holds_servers(table) || table.is_map() && table.members().is_empty()
             }
             _ if !is_container => return Err(table.must_be(&path.join("."), "an object of servers by name")),

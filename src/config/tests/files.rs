@@ -179,3 +179,16 @@ proptest! {
         prop_assert!(roster.servers[0].target.is_ok());
     }
 }
+
+#[test]
+fn a_broken_entry_is_not_blamed_on_the_key_that_it_stands_under() {
+    for (path, text) in [
+        ("servers.toml", "[mcp_servers.a]\ncomand = 'x'"),
+        ("servers.yaml", "mcp_servers: {a: {comand: x}}"),
+        ("servers.json", r#"{"context_servers": {"a": {"comand": "x"}}}"#),
+    ] {
+        let server = Site::with(&[]).only(path, text);
+        assert_eq!(server.failure().cause, Cause::ConfigInvalid);
+        assert_eq!(server.warnings, [r#""comand" is ignored; did you mean "command"?"#]);
+    }
+}
