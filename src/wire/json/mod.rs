@@ -3,17 +3,15 @@
 //! Numbers are checked for form alone and escapes are not decoded, so `1e400` and lone surrogates
 //! pass as they came.
 
+mod string;
+
 use std::{borrow::Cow, ops::Range};
 
 use bytes::Bytes;
 use smallvec::SmallVec;
-use wide::u8x32;
 
 /// The deepest nesting that is accepted.
 pub const MAX_DEPTH: usize = 1000;
-
-/// Strings are searched this many bytes at a time.
-const BLOCK: usize = 32;
 
 /// Where and how a text stops being JSON.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -207,30 +205,13 @@ impl<'a> Scanner<'a> {
 
     #[inline]
     fn string(&mut self) -> Result<(), JsonError> {
-        let mut block = self.at + 1;
-        loop {
-            let mut special = special_bytes(&self.text[block..]);
-            let mut next_block = block + BLOCK;
-            while special != 0 {
-                let at = block + special.trailing_zeros() as usize;
-                let length = match self.text[at..] {
-                    [b'"', ..] => {
-                        self.at = at + 1;
-                        return Ok(());
-                    }
-                    [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
-                    [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(u8::is_ascii_hexdigit) => 6,
-                    [b'\\', ..] => return Err(JsonError { problem: "invalid escape", at }),
-                    [] => return Err(JsonError { problem: "unfinished string", at }),
-                    _ => return Err(JsonError { problem: "control character in a string", at }),
-                };
-                self.escaped = true;
-                // The byte after the backslash may be a quote or a backslash too.
-                special &= !(0b11 << (at - block));
-                next_block = next_block.max(at + length);
-            }
-            block = next_block;
+        let mut end = self.at + 1 + string::plain_run(&self.text[self.at + 1..]);
+        if self.text.get(end) != Some(&b'"') {
+            self.escaped = true;
+            end = string::closing_quote(self.text, end)?;
         }
+        self.at = end + 1;
+        Ok(())
     }
 
     fn number(&mut self) -> Result<(), JsonError> {
@@ -289,18 +270,6 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// A bit for each quote, backslash and control character in the first block of `text`, and for what lies past its end.
-#[inline]
-fn special_bytes(text: &[u8]) -> u64 {
-    let block = u8x32::from_array(text.first_chunk().copied().unwrap_or_else(|| {
-        let mut padded = [0; BLOCK];
-        padded[..text.len()].copy_from_slice(text);
-        padded
-    }));
-    let control = block.min(u8x32::splat(0x1f)).simd_eq(block);
-    (control | block.simd_eq(u8x32::splat(b'"')) | block.simd_eq(u8x32::splat(b'\\'))).to_bitmask().into()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -337,14 +306,6 @@ mod tests {
             &long_with_tab,
         ] {
             assert!(check(text).is_err(), "{text}");
-        }
-    }
-
-    #[test]
-    fn an_escape_may_straddle_two_blocks() {
-        for padding in (0..2 * BLOCK).map(|length| "x".repeat(length)) {
-            assert_eq!(check(&format!(r#""{padding}\"\\\u00e9\\""#)), Ok(()));
-            assert!(check(&format!(r#""{padding}\""#)).is_err());
         }
     }
 
