@@ -23,6 +23,7 @@ use crate::{
     tasks::until,
     telemetry::{Subscription, Telemetry},
     upstream::dial::Dialer,
+    wire,
 };
 
 /// How a gateway runs. The default retries failed servers, exports nothing and keeps nothing on disk.
@@ -91,6 +92,7 @@ impl Gateway {
     /// Starts opening all of `roster` in the background of the current Tokio runtime.
     pub fn start(roster: Roster, options: Options) -> Self {
         let Options { mode, telemetry, state, dialer, single_client } = options;
+        wire::buffer::prime_allocator();
         let guard = Guard::new(&roster.settings.guard, state.clone(), telemetry.clone());
         let context = Arc::new(Context::new(mode, roster.settings, telemetry, state, dialer));
         let relay = Relay::new(context.clone(), guard.clone());

@@ -55,7 +55,7 @@ impl<T> Queue<T> {
         }
         state.bytes += size + OVERHEAD;
         state.items.push_back((item, size + OVERHEAD));
-        state.consumer.take().into_iter().for_each(Waker::wake);
+        state.wake_consumer();
         Ok(())
     }
 
@@ -73,7 +73,7 @@ impl<T> Queue<T> {
     pub fn close(&self) {
         let mut state = self.state.lock();
         state.closed = true;
-        state.consumer.take().into_iter().for_each(Waker::wake);
+        state.wake_consumer();
     }
 
     /// The next item, if there is one now.
@@ -105,6 +105,12 @@ impl<T> Queue<T> {
 }
 
 impl<T> State<T> {
+    fn wake_consumer(&mut self) {
+        if let Some(consumer) = self.consumer.take() {
+            consumer.wake();
+        }
+    }
+
     fn pop(&mut self) -> Option<T> {
         let (item, size) = self.items.pop_front()?;
         self.bytes -= size;

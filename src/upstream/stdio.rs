@@ -14,7 +14,7 @@ use tokio::{
 use super::{
     Fault,
     output::Output,
-    process::{Pipes, Process},
+    process::{self, Pipes, Process},
     switchboard::Switchboard,
 };
 use crate::{
@@ -30,6 +30,8 @@ const EXIT_AFTER_PIPE: Duration = Duration::from_secs(1);
 /// How far past the size limit a line may run before it counts as endless.
 const ENDLESS: usize = 64 << 20;
 const WRITE_BATCH: usize = 64 * 1024;
+/// What a pipe holds unless it is widened.
+const USUAL_PIPE: usize = 64 * 1024;
 
 /// A running process and the tasks that tend its pipes.
 pub(super) struct Stdio {
@@ -156,12 +158,15 @@ async fn read(
 ) {
     let mut lines = Lines::new(limit);
     let mut since_line = 0;
-    let (mut spoke, mut is_rejected) = (false, false);
+    let (mut spoke, mut is_widened) = (false, false);
     while let Ok(count @ 1..) = stdout.read_buf(lines.buffer()).await {
         if !spoke && lines.unfinished().starts_with(BYTE_ORDER_MARK) {
             board.warn("starts its output with a byte order mark".into());
         }
         since_line += count;
+        if since_line >= USUAL_PIPE && !std::mem::replace(&mut is_widened, true) {
+            process::widen(&stdout);
+        }
         while let Some(line) = lines.next_line() {
             since_line = 0;
             match line {
@@ -169,9 +174,9 @@ async fn read(
                     let remains = Remains::of(&start, end.as_deref());
                     // Where it matters whose the line is, its end may still tell.
                     let can_tell = remains.id.is_some() || end.is_some() || !board.has_several_calls();
-                    is_rejected =
-                        is_rejected || (can_tell && board.reject(&remains, Fault::TooLarge { limit }));
-                    is_rejected &= end.is_none();
+                    if can_tell && board.reject(&remains, Fault::TooLarge { limit }) {
+                        lines.dismiss();
+                    }
                 }
                 Line::Whole(line) if line.trim_ascii().is_empty() => {}
                 Line::Whole(line) => match board.receive(line) {

@@ -15,7 +15,8 @@ pub const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 pub enum Line {
     /// All of it.
     Whole(Bytes),
-    /// One past the limit, whose middle is skipped. If its end has yet to come, it is given again then.
+    /// One past the limit, whose middle is skipped. If its end has yet to come, it is given again then,
+    /// unless [`Lines::dismiss`] is called.
     TooLong { start: Bytes, end: Option<Bytes> },
 }
 
@@ -30,6 +31,7 @@ pub struct Lines {
     last_length: usize,
     /// The start of the line that is being skipped.
     skipping: Option<Bytes>,
+    is_dismissed: bool,
     /// Event streams may end a line with a carriage return alone.
     lone_returns: bool,
     after_return: bool,
@@ -44,6 +46,7 @@ impl Lines {
             limit,
             last_length: 0,
             skipping: None,
+            is_dismissed: false,
             lone_returns: false,
             after_return: false,
         }
@@ -74,6 +77,11 @@ impl Lines {
         &self.buffer
     }
 
+    /// Says that the overlong line just given has been dealt with, so its end is of no interest.
+    pub fn dismiss(&mut self) {
+        self.is_dismissed = self.skipping.is_some();
+    }
+
     /// The next line, if the buffer holds one.
     pub fn next_line(&mut self) -> Option<Line> {
         if !self.buffer.is_empty() && std::mem::take(&mut self.after_return) && self.buffer[0] == b'\n' {
@@ -93,6 +101,9 @@ impl Lines {
             self.buffer = BytesMut::from(&self.buffer[..]);
         }
         let start = self.skipping.take().or_else(|| (end > self.limit).then(|| head(&line)));
+        if std::mem::take(&mut self.is_dismissed) {
+            return self.next_line();
+        }
         Some(match start {
             Some(start) => Line::TooLong { start, end: Some(Bytes::copy_from_slice(tail(&line))) },
             None => Line::Whole(trim(line)),
@@ -145,6 +156,16 @@ mod tests {
         assert!(
             matches!(lines.next_line(), Some(Line::TooLong { end: Some(end), .. }) if end.ends_with(b"xz\n"))
         );
+        assert_eq!(lines.next_line(), Some(Line::Whole("ok".into())));
+    }
+
+    #[test]
+    fn a_dismissed_line_is_not_given_again() {
+        let mut lines = Lines::new(4);
+        lines.push(b"abcde");
+        assert!(matches!(lines.next_line(), Some(Line::TooLong { end: None, .. })));
+        lines.dismiss();
+        lines.push(b"f\nok\n");
         assert_eq!(lines.next_line(), Some(Line::Whole("ok".into())));
     }
 }

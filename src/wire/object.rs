@@ -307,7 +307,11 @@ mod tests {
         assert_eq!(edited(text, |o| o.set("d", "4")), r#"{ "a" : 1.10 , "b":2,  "c":[ ],"d":4 }"#);
         assert_eq!(edited(text, |o| drop(o.remove("a"))), r#"{"b":2,  "c":[ ] }"#);
         assert_eq!(edited(text, |o| drop(o.remove("c"))), r#"{ "a" : 1.10 , "b":2 }"#);
-        assert_eq!(edited(r#"{"a":1}"#, |o| drop((o.remove("a"), o.set("b", "2")))), r#"{"b":2}"#);
+        let replace = |o: &mut Object| {
+            o.remove("a");
+            o.set("b", "2");
+        };
+        assert_eq!(edited(r#"{"a":1}"#, replace), r#"{"b":2}"#);
     }
 
     #[test]

@@ -21,7 +21,9 @@ fn a_cause_between_a_long_log_and_a_long_trace_is_kept() {
 #[test]
 fn chunks_may_end_anywhere() {
     let output = Output::default();
-    "größe\r\nPassword: ".as_bytes().chunks(1).for_each(|byte| output.stderr(byte));
+    for byte in "größe\r\nPassword: ".as_bytes().chunks(1) {
+        output.stderr(byte);
+    }
     assert_eq!(
         output.on_stderr(),
         Written { lines: vec!["größe".into(), "Password:".into()], unfinished: true }
@@ -31,7 +33,9 @@ fn chunks_may_end_anywhere() {
 #[test]
 fn an_endless_line_is_cut() {
     let output = Output::default();
-    (0..1000).for_each(|_| output.stderr(&[b'x'; 8192]));
+    for _ in 0..1000 {
+        output.stderr(&[b'x'; 8192]);
+    }
     assert_eq!(output.0.lock().stderr.open_line().unwrap().len(), LINE_BYTES);
 }
 

@@ -24,11 +24,11 @@ use tokio::{
 };
 
 #[cfg(windows)]
-pub use self::windows::{is_stopped, raise_descriptor_limit, resolve, run_as_init};
+pub use self::windows::{is_stopped, raise_descriptor_limit, resolve, run_as_init, widen};
 #[cfg(unix)]
 pub use self::{
     init::run_as_init,
-    unix::{is_stopped, raise_descriptor_limit, resolve},
+    unix::{is_stopped, raise_descriptor_limit, resolve, widen},
 };
 use crate::config::Launch;
 #[cfg(unix)]

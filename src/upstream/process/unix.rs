@@ -15,7 +15,7 @@ use rustix::{
     io::Errno,
     process::{self, Pid, Resource, Rlimit, Signal, WaitId, WaitIdOptions},
 };
-use tokio::process::{Child, Command};
+use tokio::process::{Child, ChildStdout, Command};
 
 use super::{Pipes, watchdog};
 use crate::config::Launch;
@@ -136,6 +136,15 @@ pub fn raise_descriptor_limit() {
             tracing::warn!(%error, "the limit on open files could not be raised to {wanted}");
         }
     });
+}
+
+/// Lets a server write long messages without waiting for each part to be read. Pipes count against a
+/// budget of the user's, so this is only for those that have been filled.
+pub fn widen(_stdout: &ChildStdout) {
+    #[cfg(target_os = "linux")]
+    if let Err(error) = rustix::pipe::fcntl_setpipe_size(_stdout, 256 << 10) {
+        tracing::debug!(%error, "a pipe was not widened");
+    }
 }
 
 fn pid(id: u32) -> Option<Pid> {

@@ -7,7 +7,7 @@ use std::{
 };
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, JobObject, KillOnDrop};
-use tokio::process::Command;
+use tokio::process::{ChildStdout, Command};
 
 use super::Pipes;
 use crate::config::Launch;
@@ -69,6 +69,9 @@ pub fn is_stopped(_id: u32) -> bool {
 
 /// Windows has no such limit on handles.
 pub fn raise_descriptor_limit() {}
+
+/// A pipe's size is fixed when it is made.
+pub fn widen(_stdout: &ChildStdout) {}
 
 /// Windows has no orphans to reap.
 pub fn run_as_init() -> Option<io::Result<ExitCode>> {
