@@ -74,7 +74,9 @@ impl Catalog {
         let missing: Vec<_> = self.members.iter().filter(|member| member.is_missing()).collect();
         if !missing.is_empty() {
             text.push_str("These MCP servers are unavailable, so their tools are missing:\n");
-            missing.iter().for_each(|member| text.push_str(&member.reason(REASONS_BUDGET / missing.len())));
+            for member in &missing {
+                text.push_str(&member.reason(REASONS_BUDGET / missing.len()));
+            }
             if self.is_merged {
                 text.push_str(&format!(
                     "{STATUS_TOOL} gives their current state, the evidence and the fix.\n"

@@ -1,10 +1,9 @@
 //! The tables from names and URIs to servers. They cost as much to make as the lists are long, so they
 //! outlive a catalog whose servers have changed in state alone.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, OnceLock},
-};
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
 
 use super::{Member, names, uris::Uris};
 use crate::{
@@ -90,7 +89,7 @@ impl Index {
     pub(super) fn find_by_own_name(&self, name: &str) -> Option<&Route> {
         let tools = &self.routes[List::Tools as usize];
         let table = self.by_own_name.get_or_init(|| {
-            let mut table = HashMap::new();
+            let mut table = HashMap::default();
             for (index, route) in tools.iter().enumerate() {
                 table.entry(route.entry.key.clone()).and_modify(|only| *only = None).or_insert(Some(index));
             }

@@ -33,7 +33,9 @@ impl Uris {
 
             let mut claim = |uri: &str| _ = uris.owners.entry(uri.into()).or_insert(index);
             let templates = &status.offer[List::Templates].entries;
-            status.offer[List::Resources].entries.iter().chain(templates).for_each(|entry| claim(&entry.key));
+            for entry in status.offer[List::Resources].entries.iter().chain(templates) {
+                claim(&entry.key);
+            }
             for tool in status.offer[List::Tools].entries.iter().filter(|tool| tool.definition.has(META)) {
                 map_app_uri(&mut tool.definition.clone(), |uri| {
                     claim(uri);

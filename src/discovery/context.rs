@@ -2,7 +2,7 @@
 
 use std::{
     sync::{Arc, OnceLock, Weak},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use parking_lot::RwLock;
@@ -95,6 +95,14 @@ impl Context {
     /// Puts reloaded settings in force.
     pub fn replace_settings(&self, settings: Settings) {
         *self.settings.write() = Arc::new(settings);
+    }
+
+    /// The next whole multiple of `interval` since the start. What recurs does so on the beat, so that an
+    /// idle gateway wakes once for all its servers and streams.
+    pub fn next_beat(&self, interval: Duration) -> Instant {
+        let now = Instant::now();
+        now + interval
+            - Duration::from_nanos_u128((now - self.started).as_nanos() % interval.as_nanos().max(1))
     }
 
     /// Names the one observer.

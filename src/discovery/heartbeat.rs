@@ -2,7 +2,7 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use tokio::time::{sleep, timeout};
+use tokio::time::{sleep, sleep_until, timeout};
 
 use super::{Declared, Server, readiness::Input};
 use crate::{
@@ -14,7 +14,7 @@ use crate::{
 pub(super) async fn beat(server: &Server, connection: &Arc<Connection>, declared: &Declared) -> Fault {
     loop {
         let settings = server.context.settings();
-        sleep(settings.heartbeat_interval).await;
+        sleep_until(server.context.next_beat(settings.heartbeat_interval).into()).await;
         if !connection.take_heard()
             && let Err(fault) = check(server, connection, declared, settings.heartbeat_timeout).await
         {

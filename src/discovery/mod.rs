@@ -3,6 +3,7 @@
 //! The rest of the gateway holds a [`Server`]. Whatever it asks becomes an input to the `readiness`
 //! machine, whose actions the `driver` carries out; what comes of them is the next input.
 
+mod agreement;
 mod cache;
 mod context;
 pub mod diagnose;
@@ -21,8 +22,8 @@ mod staleness;
 mod status;
 mod teller;
 
+pub use agreement::{Agreement, Declared};
 pub use context::{Context, Mode, Observer};
-pub use handshake::{Agreement, Declared};
 pub use interests::{Interest, Level, Topic};
 pub use lease::{Lease, Unavailable};
 pub use offer::{Entry, List, Listing, Offer};

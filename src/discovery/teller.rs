@@ -8,7 +8,7 @@ use std::{
 
 use tokio::time::{sleep, timeout};
 
-use super::{Agreement, Declared, Server, Topic};
+use super::{Agreement, Declared, List, Server, Topic};
 use crate::{
     tasks::if_any,
     upstream::{Ask, Connection, Exchange, Fault},
@@ -113,14 +113,9 @@ impl Teller {
     /// Opens a stream, and waits for its acknowledgement. None if there is nothing to listen for.
     async fn listen(&self, topics: &BTreeSet<Topic>) -> Result<Option<Exchange>, Fault> {
         let mut filter = Object::default();
-        for (capability, key) in [
-            ("tools", "toolsListChanged"),
-            ("resources", "resourcesListChanged"),
-            ("prompts", "promptsListChanged"),
-        ] {
-            if self.agreement.can(capability, "listChanged") {
-                filter.set(key, "true");
-            }
+        for list in List::ALL.into_iter().filter(|list| self.agreement.can(list.capability(), "listChanged"))
+        {
+            filter.set(list.listen_key(), "true");
         }
         let (mut uris, mut tasks) = (Vec::new(), Vec::new());
         for topic in topics {

@@ -1,7 +1,6 @@
 //! One client: a stdio connection, an HTTP session, or a lone stateless request.
 
 use std::{
-    collections::HashMap,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicU64, Ordering},
@@ -10,6 +9,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use foldhash::HashMap;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
@@ -112,7 +112,9 @@ impl Client {
         let outbox = Arc::<Outbox>::default();
         if let Some(lasting) = &self.lasting {
             let mut standalone = lasting.standalone.lock();
-            std::iter::from_fn(|| standalone.try_pop()).for_each(|waiting| waiting.push(&outbox));
+            while let Some(waiting) = standalone.try_pop() {
+                waiting.push(&outbox);
+            }
             std::mem::replace(&mut *standalone, outbox.clone()).close();
         }
         outbox

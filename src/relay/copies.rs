@@ -43,7 +43,9 @@ pub(super) struct OwnCopies {
 
 impl Drop for OwnCopies {
     fn drop(&mut self) {
-        self.servers.iter().for_each(|server| server.abandon());
+        for server in &self.servers {
+            server.abandon();
+        }
     }
 }
 

@@ -19,11 +19,6 @@ use crate::{
 };
 
 const MAX_SUBSCRIPTIONS: usize = 4096;
-const LIST_FILTERS: [(&str, List); 3] = [
-    ("toolsListChanged", List::Tools),
-    ("resourcesListChanged", List::Resources),
-    ("promptsListChanged", List::Prompts),
-];
 
 /// Gives up a listen's seat when the listen ends.
 struct Seated<'a>(&'a Hub, Seat);
@@ -50,8 +45,8 @@ impl Relay {
         }
 
         let (mut honoured, mut lists, mut topics) = (Object::default(), Vec::new(), HashMap::new());
-        for (key, list) in LIST_FILTERS.into_iter().filter(|(key, _)| filter.read(key) == Some(true)) {
-            honoured.set(key, "true");
+        for list in List::ALL.into_iter().filter(|list| filter.read(list.listen_key()) == Some(true)) {
+            honoured.set(list.listen_key(), "true");
             lists.push(list);
         }
         // All at once, so that a stateless server is told of them in one listen.
@@ -63,13 +58,12 @@ impl Relay {
             }
         }
         for (id, task) in tasks.iter().filter_map(|id| Some((id, self.tasks.get(caller, id)?))) {
-            topics.extend(
-                task.server
-                    .subscribe(Topic::Task(task.own_id))
-                    .await
-                    .ok()
-                    .map(|interest| (id.clone(), interest)),
-            );
+            match task.server.subscribe(Topic::Task(task.own_id)).await {
+                Ok(interest) => drop(topics.insert(id.clone(), interest)),
+                Err(refusal) => {
+                    tracing::info!("a listen goes without task {id}: {}", NoResult::from(refusal))
+                }
+            }
         }
         for (key, mut names) in [("resourceSubscriptions", uris), ("taskIds", tasks)] {
             names.retain(|name| topics.contains_key(name));
@@ -117,7 +111,9 @@ impl Relay {
         if let Some(lasting) = &caller.client.lasting {
             *lasting.level.lock() = Some(level);
         }
-        self.catalog_of(&caller.client).members.iter().for_each(|member| member.server.want_logs(level));
+        for member in self.catalog_of(&caller.client).members.iter() {
+            member.server.want_logs(level);
+        }
         Ok(Object::default())
     }
 

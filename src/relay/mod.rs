@@ -15,6 +15,7 @@ mod dispatch;
 mod flight;
 mod greeting;
 mod hub;
+mod introduction;
 mod listen;
 mod lists;
 mod observer;
@@ -25,12 +26,13 @@ mod questions;
 mod requests;
 mod rounds;
 mod routing;
+mod selection;
+mod settling;
 mod tasks;
 mod tools;
 mod translate;
 
 use std::{
-    collections::HashMap,
     num::NonZero,
     sync::{
         Arc, OnceLock, Weak,
@@ -41,10 +43,11 @@ use std::{
 pub use caller::Arrival;
 pub use client::Client;
 pub use dispatch::{Reply, Standing};
+use foldhash::HashMap;
 use lru::LruCache;
 pub use outbox::{Outbox, Outgoing};
-pub use own_tools::NoSuchServer;
 use parking_lot::{Mutex, RwLock};
+pub use selection::NoSuchServer;
 
 use self::{copies::Copies, hub::Hub, parking::Parking, tasks::TaskTable};
 use crate::{

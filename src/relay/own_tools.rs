@@ -1,6 +1,6 @@
 //! The gateway's own tools.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
 use bytes::Bytes;
 use rmcp::model::{Tool, ToolAnnotations, object};
@@ -9,7 +9,6 @@ use serde_json::json;
 use super::{Relay, answer::text_result};
 use crate::{
     catalog::{REFRESH_TOOL, STATUS_TOOL, Scope},
-    discovery::Server,
     wire::{Object, json},
 };
 
@@ -40,36 +39,7 @@ pub(super) fn is_own(name: &str) -> bool {
     name == STATUS_TOOL || name == REFRESH_TOOL
 }
 
-/// A name that is not in the config.
-#[derive(Debug, thiserror::Error)]
-#[error("no server is named \"{name}\"; there are: {known}")]
-pub struct NoSuchServer {
-    name: String,
-    known: String,
-}
-
-impl NoSuchServer {
-    pub(crate) fn among<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Self {
-        Self { name: name.into(), known: known.collect::<Vec<_>>().join(", ") }
-    }
-}
-
 impl Relay {
-    /// The servers of these names, or all if there is no name, and their clients' copies of them.
-    pub fn select(&self, names: &[String]) -> Result<Vec<Arc<Server>>, NoSuchServer> {
-        let servers = self.servers();
-        if let Some(name) = names.iter().find(|name| !servers.iter().any(|server| server.name() == *name)) {
-            return Err(self.no_such_server(name));
-        }
-        let all = servers.iter().cloned().chain(self.copies.all());
-        Ok(all.filter(|server| names.is_empty() || names.iter().any(|name| name == server.name())).collect())
-    }
-
-    /// The error for a name that is not in the config.
-    pub fn no_such_server(&self, name: &str) -> NoSuchServer {
-        NoSuchServer::among(name, self.servers().iter().map(|server| server.name()))
-    }
-
     pub(super) fn call_own_tool(&self, name: &str, arguments: &Object) -> Object {
         if name == STATUS_TOOL {
             let report = json::encode(&self.report(&Scope::All));
@@ -81,7 +51,9 @@ impl Relay {
             .and_then(|names| self.select(&names.unwrap_or_default()).map_err(|error| error.to_string()))
         {
             Ok(servers) => {
-                servers.iter().for_each(|server| server.refresh());
+                for server in &servers {
+                    server.refresh();
+                }
                 text_result(&format!(
                     "The lists are marked stale, and failed servers are retried. {STATUS_TOOL} shows the outcome."
                 ))

@@ -42,7 +42,9 @@ struct Parked {
 impl Parking {
     pub fn clear(&self) {
         let parked = std::mem::take(&mut *self.0.lock());
-        parked.into_values().for_each(|parked| parked.give_up("the gateway is shutting down"));
+        for parked in parked.into_values() {
+            parked.give_up("the gateway is shutting down");
+        }
     }
 }
 
@@ -157,7 +159,9 @@ impl Relay {
         let listed = refusal.object("data").and_then(|data| data.array("elicitations")).unwrap_or_default();
         let visits: Vec<_> = listed.iter().filter_map(|visit| Object::parse(visit).ok()).collect();
         if !caller.is_stateless() {
-            visits.iter().for_each(|visit| self.note_elicitation(&caller.client, &errand.server, visit));
+            for visit in &visits {
+                self.note_elicitation(&caller.client, &errand.server, visit);
+            }
             return Err(refusal.into());
         }
         if let Some(needed) =

@@ -256,7 +256,9 @@ impl Relay {
         let Some((lasting, stream)) = client.lasting.as_ref().zip(client.standalone()) else { return };
         let mut questions = lasting.questions.lock();
         questions.is_initialized = true;
-        questions.held.drain(..).for_each(|(_, question)| question.push(&stream));
+        for (_, question) in questions.held.drain(..) {
+            question.push(&stream);
+        }
     }
 
     /// Fails all that a client was asked, now that it can answer no more.

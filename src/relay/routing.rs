@@ -11,7 +11,7 @@ use crate::{
     config::ServerConfig,
     discovery::{Entry, List, Server},
     report::State,
-    wire::{Object, OutputShape, json},
+    wire::{Object, OutputShape},
 };
 
 /// A tool or a prompt, and its server.
@@ -37,7 +37,7 @@ impl Named {
     /// Puts the server's own name in the place of the client's.
     pub fn rename(&self, holder: &mut Object, name: &str) {
         if let Some(entry) = self.entry.as_ref().filter(|entry| entry.key != name) {
-            holder.set("name", json::string(&entry.key));
+            holder.set_or_remove("name", entry.definition.bytes("name"));
         }
     }
 }

@@ -55,6 +55,12 @@ impl List {
         Self::ALL.into_iter().filter(move |list| list.changed() == *notification)
     }
 
+    /// The flag by which a listen asks for that notification.
+    pub fn listen_key(self) -> &'static str {
+        ["toolsListChanged", "resourcesListChanged", "resourcesListChanged", "promptsListChanged"]
+            [self as usize]
+    }
+
     /// The server capability that announces it.
     pub fn capability(self) -> &'static str {
         ["tools", "resources", "resources", "prompts"][self as usize]

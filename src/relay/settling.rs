@@ -1,0 +1,50 @@
+//! How long clients wait for servers that are still starting.
+
+use std::{
+    sync::atomic::Ordering,
+    time::{Duration, Instant},
+};
+
+use tokio::time::timeout_at;
+
+use super::Relay;
+use crate::{catalog::Scope, discovery::Server, tasks::until};
+
+const RELOAD_WAIT: Duration = Duration::from_secs(1);
+
+impl Relay {
+    /// Waits for the servers in `scope` that are still starting, for `startupWait` from the gateway's start.
+    /// One that a reload has added holds clients up only for a moment.
+    pub(super) async fn settled(&self, scope: &Scope, is_excused: impl Fn(&Server) -> bool) {
+        let edition = self.edition.load(Ordering::Acquire);
+        if self.settled_in.load(Ordering::Relaxed) == edition {
+            return;
+        }
+        if self.servers().iter().all(|server| server.is_settled()) {
+            return self.settled_in.store(edition, Ordering::Relaxed);
+        }
+        let (started, patience) = (self.context.started, self.context.settings().startup_wait);
+        let deadline_of =
+            |server: &Server| (started + patience).max(server.since + patience.min(RELOAD_WAIT));
+        self.settled_by(deadline_of, |server| !scope.includes(server.name()) || is_excused(server)).await;
+    }
+
+    /// Waits for the servers that are still starting, each until its deadline.
+    pub async fn settled_by(
+        &self,
+        deadline_of: impl Fn(&Server) -> Instant,
+        is_excused: impl Fn(&Server) -> bool,
+    ) {
+        let last_deadline = || {
+            let (servers, now) = (self.servers(), Instant::now());
+            let awaited = servers
+                .iter()
+                .filter(|server| deadline_of(server) > now && !server.is_settled() && !is_excused(server));
+            awaited.map(|server| deadline_of(server)).max()
+        };
+        if let Some(deadline) = last_deadline() {
+            let all_settled = until(&self.context.changed, || last_deadline().is_none().then_some(()));
+            drop(timeout_at(deadline.into(), all_settled).await);
+        }
+    }
+}
