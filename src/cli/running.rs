@@ -104,9 +104,9 @@ impl Running {
     }
 
     pub async fn serve_stdio(&self, scope: Scope) -> Result<(), Error> {
-        let mut stop = Stop::new()?;
+        let stop = Stop::new()?;
         let _control = self.control("stdio".into());
-        Ok(stdio::serve(&self.gateway, scope, stop.next()).await?)
+        Ok(stdio::serve(&self.gateway, scope, stop.then_interrupt()).await?)
     }
 
     /// Ends the servers, keeps the trace for `rollcall trace`, and flushes the export.

@@ -64,10 +64,10 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
         if listener.is_some() { Running::for_http(roster, state) } else { Running::for_stdio(roster, state) };
     let serve = async {
         let Some(listener) = listener else { return running.serve_stdio(Scope::All).await };
-        let (mut stop, url) = (Stop::new()?, listener.url()?);
+        let (stop, url) = (Stop::new()?, listener.url()?);
         let _control = running.control(url.clone());
         tracing::info!("listening on {url}");
-        listener.serve(running.gateway.clone(), stop.next()).await;
+        listener.serve(running.gateway.clone(), stop.then_interrupt()).await;
         Ok(())
     };
     let served = tokio::select! {

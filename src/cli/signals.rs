@@ -45,6 +45,15 @@ impl Stop {
     }
 }
 
+impl Stop {
+    /// Waits for a signal, and gives the wait for a Ctrl-C after it. A second SIGTERM is no sign of
+    /// impatience: a wrapper may pass on one that the whole group has had.
+    pub async fn then_interrupt(mut self) -> impl Future {
+        self.next().await;
+        async move { self.interrupt.recv().await }
+    }
+}
+
 impl Hangups {
     pub fn new() -> io::Result<Self> {
         Ok(Self(

@@ -3,13 +3,15 @@
 use std::{io, pin::pin, sync::Arc, time::Duration};
 
 use bytes::{Buf, Bytes};
+use futures_util::FutureExt;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     sync::Notify,
-    time::{sleep, timeout},
+    time::timeout,
 };
 
 use super::{
+    drain::{LAST_WRITES, drain},
     parcel::{Parcel, Sender, too_large},
     platform,
 };
@@ -25,8 +27,6 @@ use crate::{
 /// With this much unread by the client, none of its requests is read either.
 const MAX_UNREAD: usize = 64 << 20;
 const WRITE_BATCH: usize = 64 * 1024;
-/// How long the last replies may take to be written.
-const LAST_WRITES: Duration = Duration::from_secs(2);
 
 struct Front {
     relay: Arc<Relay>,
@@ -36,8 +36,9 @@ struct Front {
     written: Notify,
 }
 
-/// Serves until the input ends or `stop` does, lets the requests in flight finish, and shuts the gateway down.
-pub async fn serve(gateway: &Gateway, scope: Scope, stop: impl Future<Output = ()>) -> io::Result<()> {
+/// Serves until the input ends or `stop` does, lets the requests in flight finish unless the future that
+/// `stop` gives ends first, and shuts the gateway down.
+pub async fn serve(gateway: &Gateway, scope: Scope, stop: impl Future<Output: Future>) -> io::Result<()> {
     let (relay, outbox) = (gateway.relay().clone(), Arc::<Outbox>::default());
     let client = relay.only_client(scope, ConnectionKey::of_parent_process(), outbox.clone());
     let front = Front { relay, client, outbox, requests: Tasks::default(), written: Notify::new() };
@@ -62,29 +63,17 @@ impl Front {
         &self,
         gateway: &Gateway,
         input: impl AsyncRead + Unpin,
-        stop: impl Future<Output = ()>,
+        stop: impl Future<Output: Future>,
     ) -> io::Result<()> {
         let mut stop = pin!(stop);
-        let (read, was_stopped) = tokio::select! {
-            read = self.read(input) => (read, false),
-            () = &mut stop => (Ok(()), true),
+        let (read, hurry) = tokio::select! {
+            // A client that closes our input and then signals has run out of patience.
+            read = self.read(input) => (read, stop.map(drop).left_future()),
+            hurry = &mut stop => (Ok(()), hurry.map(drop).right_future()),
             never = self.open_without_the_client() => match never {},
         };
-        tracing::info!("shutting down; calls in flight may finish first");
         self.relay.abandon_questions(&self.client);
-        self.relay.close();
-        let mut finished = pin!(self.requests.join());
-        let all_finished = tokio::select! {
-            () = &mut finished => true,
-            () = sleep(self.relay.context.settings().drain_timeout) => false,
-            // A client that closed our input and then signals has run out of patience.
-            () = stop, if !was_stopped => false,
-        };
-        // Calls that are still open fail with this, and their client is told so.
-        gateway.shutdown(Duration::ZERO).await;
-        if !all_finished {
-            drop(timeout(LAST_WRITES, finished).await);
-        }
+        drain(gateway, self.requests.join(), hurry).await;
         read
     }
 
@@ -100,21 +89,19 @@ impl Front {
 
     async fn read(&self, mut input: impl AsyncRead + Unpin) -> io::Result<()> {
         let limit = self.relay.context.settings().limits.message_bytes;
-        let (mut lines, mut is_refused) = (Lines::new(limit), false);
+        let mut lines = Lines::new(limit);
         while input.read_buf(lines.buffer()).await? > 0 {
             while let Some(line) = lines.next_line() {
                 match line {
                     Line::Whole(line) => self.take(&line),
                     Line::TooLong { start, end } => {
                         let remains = Remains::of(&start, end.as_deref());
-                        let can_tell = remains.id.is_some() || end.is_some();
-                        if can_tell && !is_refused {
-                            self.deliver(Parcel::of_unusable(
-                                Malformed { id: remains.id.clone(), ..too_large(limit) },
-                                remains,
-                            ));
+                        // With no id so far, the line's end may still have one.
+                        if remains.id.is_some() || end.is_some() {
+                            let refusal = Malformed { id: remains.id.clone(), ..too_large(limit) };
+                            self.deliver(Parcel::of_unusable(refusal, remains));
+                            lines.dismiss();
                         }
-                        is_refused = can_tell && end.is_none();
                     }
                 }
             }

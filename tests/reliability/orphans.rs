@@ -80,6 +80,24 @@ fn a_call_that_outlasts_the_drain_gets_a_reason() {
 }
 
 #[test]
+fn ctrl_c_cuts_the_drain_short() {
+    let mock = Mock::stdio(json!({}));
+    let world = world_with(&mock, json!({"drainTimeout": "1h"}));
+    let hurries = |gateway: &Running, client: &Client| {
+        let held = hold(client, &mock);
+        gateway.signal("TERM");
+        gateway.stderr.wait_for("shutting down");
+        gateway.signal("INT");
+        assert_mentions(&text_of(&client.response(held)), &["may have run"]);
+        assert!(gateway.wait().success());
+    };
+    let gateway = world.serve();
+    hurries(&gateway, &gateway.client(Era::Old));
+    let (gateway, client) = world.serve_stdio(Era::New);
+    hurries(&gateway, &client);
+}
+
+#[test]
 fn an_http_session_is_ended_at_exit() {
     let mock = Mock::http(json!({}));
     world_with(&mock, json!({})).run(&["open", CONFIG]).ok();

@@ -13,6 +13,7 @@ use tokio::time::timeout;
 
 use super::{EXTENSION, folder};
 use crate::{
+    guard,
     report::api,
     serve::platform,
     state::{self, StateDir},
@@ -21,6 +22,9 @@ use crate::{
 
 /// A gateway that takes longer than this to begin an answer is frozen.
 const PATIENCE: Duration = Duration::from_secs(10);
+
+/// An agent waits while its hook, or one of its gateways, asks the others.
+const BRIEF_PATIENCE: Duration = Duration::from_secs(1);
 
 /// One running gateway.
 #[derive(Clone, Debug)]
@@ -80,6 +84,22 @@ impl Client {
         message: &impl Serialize,
     ) -> Result<T, ControlError> {
         self.exchange(Method::POST, target, json::encode(message)).await
+    }
+
+    /// Whether its process is stopped, as an agent's are after Ctrl-Z. Waiting for it would slow every other agent.
+    pub fn is_suspended(&self) -> bool {
+        self.id.split('-').next().and_then(|pid| pid.parse().ok()).is_some_and(guard::is_suspended)
+    }
+
+    /// [`post`](Self::post), for when an agent is waiting.
+    pub async fn post_briefly<T: DeserializeOwned>(
+        &self,
+        target: &str,
+        message: &impl Serialize,
+    ) -> Result<T, ControlError> {
+        timeout(BRIEF_PATIENCE, self.post(target, message))
+            .await
+            .map_err(|late| self.unreachable(late.into()))?
     }
 
     /// Sends any request and gets one message.

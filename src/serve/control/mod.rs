@@ -100,7 +100,8 @@ async fn accept(mut listener: Listener, controlled: Arc<Controlled>) {
                 Ok::<_, Infallible>(routes::answer(&controlled, request).await)
             });
             // A command that leaves in the middle of a stream is no fault of ours.
-            drop((http1::Builder::new().serve_connection(TokioIo::new(stream), service).await, permit));
+            drop(http1::Builder::new().serve_connection(TokioIo::new(stream), service).await);
+            drop(permit);
         });
     }
 }

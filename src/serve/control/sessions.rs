@@ -1,12 +1,12 @@
 //! The control API's routes about sessions, steers and hooks, and what gateways ask of each other.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use futures_util::{FutureExt, future::join_all};
 use http::{Method, StatusCode, request::Parts};
 use hyper::body::Incoming;
-use serde::{Serialize, de::DeserializeOwned};
-use tokio::{task::spawn_blocking, time::timeout};
+use serde::Serialize;
+use tokio::task::spawn_blocking;
 
 use super::{
     Client, ControlError, Controlled,
@@ -17,9 +17,6 @@ use crate::{
     report::api,
     state::StateDir,
 };
-
-/// An agent waits while its hook, or one of its gateways, asks the others.
-const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Whether `path` is one of these routes.
 pub(super) fn serves(path: &str) -> bool {
@@ -125,26 +122,6 @@ async fn siblings(state: &StateDir, own_id: &str) -> (Vec<Client>, Vec<Client>) 
         Vec::new()
     });
     all.into_iter().filter(|client| client.id != own_id).partition(|client| !client.is_suspended())
-}
-
-impl Client {
-    /// Whether its process is stopped, as an agent's are after Ctrl-Z. Waiting for it would slow every other agent.
-    pub fn is_suspended(&self) -> bool {
-        self.id.split('-').next().and_then(|pid| pid.parse().ok()).is_some_and(guard::is_suspended)
-    }
-
-    /// [`post`](Self::post), for when an agent is waiting.
-    pub async fn post_briefly<T: DeserializeOwned>(
-        &self,
-        target: &str,
-        message: &impl Serialize,
-    ) -> Result<T, ControlError> {
-        let silent = |elapsed: tokio::time::error::Elapsed| ControlError::Unreachable {
-            id: self.id.clone(),
-            source: elapsed.into(),
-        };
-        timeout(PATIENCE, self.post(target, message)).await.map_err(silent)?
-    }
 }
 
 fn verdict(outcome: Result<impl Serialize, guard::Refusal>) -> Reply {

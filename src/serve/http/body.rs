@@ -12,7 +12,7 @@ use bytes::Buf;
 use http::{HeaderMap, HeaderValue, Response, StatusCode, header};
 use hyper::body::{Frame, SizeHint};
 
-use super::{Front, connection::Answering, sessions::InUse};
+use super::{Front, pulse::Answering, sessions::InUse};
 use crate::{
     relay::{Outbox, Outgoing, Reply},
     serve::parcel::Pending,
@@ -44,11 +44,14 @@ impl Exchange {
 
     /// Ends the stream after `reply`.
     pub fn conclude(&self, reply: Option<Reply>) {
-        reply.into_iter().for_each(|reply| reply.message.push(&self.stream));
+        if let Some(reply) = reply {
+            reply.message.push(&self.stream);
+        }
         self.stream.close();
     }
 
     pub fn into_response(self, mut headers: HeaderMap) -> Response<Body> {
+        self.answering.begin_stream();
         headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
         headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
         Body::Events(Box::new(self)).into_response(StatusCode::OK, wire::header::EVENT_STREAM, headers)

@@ -1,67 +1,12 @@
-//! Who may come in: the token, and the checks that keep web pages out.
+//! Who may come in: those with the token, and no web page that the config does not name.
 
-use std::{env, fs, io, net::SocketAddr, path::PathBuf};
+use std::{io, net::SocketAddr};
 
 use http::{HeaderMap, HeaderValue, StatusCode, header};
-use subtle::ConstantTimeEq;
 use url::Url;
 
-use crate::{
-    config::Settings,
-    report::redact::register_secret,
-    state::{self, StateDir},
-    upstream::dial::is_loopback,
-};
-
-const VARIABLE: &str = "ROLLCALL_TOKEN";
-/// The file is the bare token, so that `cat` gives it; the token's start is the format's version.
-const STORED_PREFIX: &str = "rc1_";
-
-/// The bearer token that clients must send.
-pub struct Token {
-    value: String,
-    /// Where it is stored, unless it came from the environment.
-    pub file: Option<PathBuf>,
-}
-
-impl Token {
-    /// `ROLLCALL_TOKEN`, else the one in the state folder, which is made at the first need.
-    pub fn obtain(state: Option<&StateDir>) -> io::Result<Self> {
-        let token = match (env::var(VARIABLE), state) {
-            (Ok(value), _) if value.trim().is_empty() => {
-                return Err(io::Error::other(format!("{VARIABLE} is set and empty")));
-            }
-            (Ok(value), _) => Self { value: value.trim().into(), file: None },
-            (Err(env::VarError::NotPresent), Some(state)) => Self::stored(state).map_err(|error| {
-                io::Error::other(format!("no token can be stored ({error}); set {VARIABLE}"))
-            })?,
-            (Err(error), _) => return Err(io::Error::other(format!("{VARIABLE}: {error}"))),
-        };
-        register_secret(&token.value);
-        Ok(token)
-    }
-
-    /// One that nobody knows, for a gateway that has no use for a token and nowhere to keep one.
-    pub fn unknown() -> Self {
-        Self {
-            value: format!("{STORED_PREFIX}{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>()),
-            file: None,
-        }
-    }
-
-    fn stored(state: &StateDir) -> io::Result<Self> {
-        let file = state.join("token");
-        let read =
-            || fs::read_to_string(&file).map(|text| text.trim().to_owned()).map_err(state::naming(&file));
-        if !read().is_ok_and(|value| !value.is_empty()) {
-            let _only_maker = state::lock(&state.join("token.lock"))?;
-            if !read().is_ok_and(|value| !value.is_empty()) {
-                state::write_atomically(&file, Self::unknown().value.as_bytes())?;
-            }
-        }
-        Ok(Self { value: read()?, file: Some(file.clone()) })
-    }
-}
+use super::Token;
+use crate::{config::Settings, upstream::dial::is_loopback};
 
 pub(super) struct Door {
     token: Token,
@@ -116,8 +61,7 @@ impl Door {
             .get(header::AUTHORIZATION)
             .and_then(|value| value.as_bytes().split_at_checked("Bearer ".len()));
         let is_right = credentials.is_some_and(|(scheme, token)| {
-            scheme.eq_ignore_ascii_case(b"Bearer ")
-                && token.trim_ascii().ct_eq(self.token.value.as_bytes()).into()
+            scheme.eq_ignore_ascii_case(b"Bearer ") && self.token.is(token.trim_ascii())
         });
         match is_right || (is_mcp && self.mcp_is_open) {
             true => Ok(()),

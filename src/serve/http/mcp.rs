@@ -10,7 +10,7 @@ use hyper::body::{Body as _, Incoming};
 use super::{
     Front,
     body::{Body, Exchange},
-    connection::Pulse,
+    pulse::Pulse,
     routes::{empty, whole},
     sessions::InUse,
 };

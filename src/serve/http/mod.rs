@@ -4,25 +4,27 @@ mod body;
 mod connection;
 mod door;
 mod mcp;
+mod pulse;
 mod routes;
 mod sessions;
+mod token;
 
-use std::{io, net::SocketAddr, pin::pin, sync::Arc, time::Duration};
+use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
 
-pub use door::Token;
+use futures_util::{FutureExt, future::join};
+pub use token::Token;
 use tokio::{
     net::{TcpListener, TcpSocket},
     sync::Semaphore,
-    time::{sleep, timeout},
+    time::sleep,
 };
 use tokio_util::sync::CancellationToken;
 
 use self::{door::Door, sessions::Sessions};
+use super::drain::drain;
 use crate::{gateway::Gateway, tasks::Tasks};
 
 const BACKLOG: u32 = 4096;
-/// How long the last replies may take to be written.
-const LAST_WRITES: Duration = Duration::from_secs(2);
 /// With no descriptor to spare, nothing says when one is free again.
 pub(super) const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -59,8 +61,9 @@ impl Listener {
         Ok(format!("http://{}/mcp", self.socket.local_addr()?))
     }
 
-    /// Serves until `stop` ends, lets the requests in flight finish, and shuts the gateway down.
-    pub async fn serve(self, gateway: Arc<Gateway>, stop: impl Future<Output = ()>) {
+    /// Serves until `stop` ends, lets the requests in flight finish unless the future that `stop` gives
+    /// ends first, and shuts the gateway down.
+    pub async fn serve(self, gateway: Arc<Gateway>, stop: impl Future<Output: Future>) {
         let Self { socket, door } = self;
         let front = Arc::new(Front {
             gateway,
@@ -70,27 +73,19 @@ impl Listener {
             stopping: CancellationToken::new(),
         });
         let (relay, connections) = (front.gateway.relay(), Tasks::default());
-        tokio::select! {
-            () = accept(socket, &front, &connections) => {}
-            () = front.sessions.expire(relay) => {}
-            () = stop => {}
-        }
-        tracing::info!("shutting down; calls in flight may finish first");
+        let hurry = tokio::select! {
+            never = accept(socket, &front, &connections) => match never {},
+            never = front.sessions.expire(relay) => match never {},
+            hurry = stop => hurry,
+        };
         front.stopping.cancel();
-        relay.close();
         front.sessions.close_streams();
-        let mut finished = pin!(async { tokio::join!(connections.join(), front.orphans.join()) });
-        let all_finished = timeout(relay.context.settings().drain_timeout, &mut finished).await.is_ok();
-        // Calls that are still open fail with this, and their clients are told so.
-        front.gateway.shutdown(Duration::ZERO).await;
-        if !all_finished {
-            drop(timeout(LAST_WRITES, finished).await);
-        }
+        drain(&front.gateway, join(connections.join(), front.orphans.join()), hurry).await;
         front.sessions.end_all(relay);
     }
 }
 
-async fn accept(socket: TcpListener, front: &Arc<Front>, connections: &Tasks) {
+async fn accept(socket: TcpListener, front: &Arc<Front>, connections: &Tasks) -> Infallible {
     let limit = front.gateway.relay().context.settings().limits.connections;
     let room = Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS)));
     let turned_away = Arc::new(Semaphore::new(BACKLOG as usize));
@@ -104,10 +99,9 @@ async fn accept(socket: TcpListener, front: &Arc<Front>, connections: &Tasks) {
             }
         };
         if let Ok(permit) = room.clone().try_acquire_owned() {
-            let front = front.clone();
-            connections.spawn(async move { (connection::serve(front, stream, peer).await, drop(permit)).0 });
+            connections.spawn(connection::serve(front.clone(), stream, peer).map(|()| drop(permit)));
         } else if let Ok(permit) = turned_away.clone().try_acquire_owned() {
-            connections.spawn(async move { (connection::turn_away(stream, limit).await, drop(permit)).0 });
+            connections.spawn(connection::turn_away(stream, limit).map(|()| drop(permit)));
         }
     }
 }

@@ -11,9 +11,9 @@ use serde_json::json;
 use super::{
     Front,
     body::Body,
-    connection::Pulse,
     door::{self, Refusal},
     mcp,
+    pulse::Pulse,
 };
 use crate::{
     catalog::Scope,

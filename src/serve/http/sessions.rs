@@ -1,7 +1,8 @@
 //! The sessions of handshake-era clients, which end when they are deleted or abandoned.
 
-use std::{collections::HashMap, sync::Arc, time::Instant};
+use std::{convert::Infallible, sync::Arc, time::Instant};
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::sleep_until};
 
@@ -56,21 +57,27 @@ impl Sessions {
 
     pub fn end(&self, session: &Session, relay: &Relay) {
         let ended = self.table.lock().remove(&session.id);
-        ended.inspect(|session| relay.end_client(&session.client));
+        if let Some(session) = ended {
+            relay.end_client(&session.client);
+        }
     }
 
     pub fn end_all(&self, relay: &Relay) {
         let all = std::mem::take(&mut *self.table.lock());
-        all.values().for_each(|session| relay.end_client(&session.client));
+        for session in all.values() {
+            relay.end_client(&session.client);
+        }
     }
 
     /// Ends the GET streams, which would otherwise keep their connections open.
     pub fn close_streams(&self) {
-        self.table.lock().values().for_each(|session| session.client.open_standalone().close());
+        for session in self.table.lock().values() {
+            session.client.open_standalone().close();
+        }
     }
 
-    /// Ends each session that has not been used for `sessionTimeout`. Never returns.
-    pub async fn expire(&self, relay: &Relay) {
+    /// Ends each session that has not been used for `sessionTimeout`.
+    pub async fn expire(&self, relay: &Relay) -> Infallible {
         loop {
             let unused_since = |session: &Arc<Session>| {
                 if Arc::strong_count(session) > 1 { Instant::now() } else { *session.last_used.lock() }
@@ -84,7 +91,9 @@ impl Sessions {
                 .lock()
                 .extract_if(|_, session| unused_since(session).elapsed() >= timeout)
                 .collect();
-            expired.iter().for_each(|(_, session)| relay.end_client(&session.client));
+            for (_, session) in &expired {
+                relay.end_client(&session.client);
+            }
         }
     }
 }

@@ -1,0 +1,141 @@
+//! The one timer that serves all of a connection's requests.
+//!
+//! A timer for each request would cost a small call a tenth of its time. This one ticks only while the
+//! connection is busy; requests, which run in the connection's task, look at the count when it wakes.
+
+use std::{
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll, ready},
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use tokio::time::{Sleep, sleep};
+
+use crate::discovery;
+
+const TICK: Duration = Duration::from_secs(10);
+/// A stream ticks with the default heartbeat, well within the minute that proxies let one be quiet.
+const STREAM_TICK: Duration = Duration::from_secs(30);
+/// A connection with no request for this long is closed.
+const IDLE: Duration = Duration::from_secs(600);
+
+/// What a connection and its current request know of each other.
+#[derive(Default)]
+pub(super) struct Pulse(Mutex<State>);
+
+#[derive(Clone, Copy, Default)]
+struct State {
+    ticks: u32,
+    /// How many requests have been read to their end.
+    received: u32,
+    is_between_requests: bool,
+    response: Option<Response>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Response {
+    Awaited,
+    Streaming,
+}
+
+/// Held from the end of a request to the end of its response.
+pub(super) struct Answering {
+    pulse: Arc<Pulse>,
+    seen: u32,
+}
+
+impl Pulse {
+    /// Notes that some of a request has come.
+    pub fn receiving(&self) {
+        self.0.lock().is_between_requests = false;
+    }
+
+    /// Notes that all of it has.
+    pub fn received(self: Arc<Self>) -> Answering {
+        let mut state = self.0.lock();
+        state.received = state.received.wrapping_add(1);
+        state.is_between_requests = true;
+        state.response = Some(Response::Awaited);
+        let seen = state.ticks;
+        drop(state);
+        Answering { seen, pulse: self }
+    }
+
+    pub fn is_answering(&self) -> bool {
+        self.0.lock().response.is_some()
+    }
+}
+
+impl Answering {
+    pub fn begin_stream(&self) {
+        self.pulse.0.lock().response = Some(Response::Streaming);
+    }
+
+    /// Whether the timer has ticked `count` times since this last said so.
+    pub fn has_ticked(&mut self, count: u32) -> bool {
+        let now = self.pulse.0.lock().ticks;
+        let has_ticked = now.wrapping_sub(self.seen) >= count;
+        if has_ticked {
+            self.seen = now;
+        }
+        has_ticked
+    }
+}
+
+impl Drop for Answering {
+    fn drop(&mut self) {
+        self.pulse.0.lock().response = None;
+    }
+}
+
+/// What the timer is set for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Alarm {
+    Tick,
+    StreamTick,
+    Idle,
+    /// The request that follows this many must be in.
+    Request(u32),
+}
+
+pub(super) struct Timer<'a> {
+    pulse: &'a Pulse,
+    context: &'a discovery::Context,
+    request_timeout: Duration,
+    sleep: Pin<Box<Sleep>>,
+    set_for: Option<Alarm>,
+    received_at_tick: u32,
+}
+
+impl<'a> Timer<'a> {
+    pub fn new(pulse: &'a Pulse, context: &'a discovery::Context, request_timeout: Duration) -> Self {
+        let sleep = Box::pin(sleep(IDLE));
+        Self { pulse, context, request_timeout, sleep, set_for: None, received_at_tick: 0 }
+    }
+
+    /// Sets the timer for what the connection is doing now, and says what for when it rings.
+    pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Alarm> {
+        let State { received, is_between_requests, response, .. } = *self.pulse.0.lock();
+        let alarm = match response {
+            Some(Response::Streaming) => Alarm::StreamTick,
+            None if !is_between_requests => Alarm::Request(received),
+            None if received == self.received_at_tick => Alarm::Idle,
+            _ => Alarm::Tick,
+        };
+        if self.set_for.replace(alarm) != Some(alarm) {
+            let due = match alarm {
+                Alarm::Tick => Instant::now() + TICK,
+                Alarm::StreamTick => self.context.next_beat(STREAM_TICK),
+                Alarm::Idle => Instant::now() + IDLE,
+                Alarm::Request(_) => Instant::now() + self.request_timeout,
+            };
+            self.sleep.as_mut().reset(due.into());
+        }
+        ready!(self.sleep.as_mut().poll(cx));
+        (self.set_for, self.received_at_tick) = (None, received);
+        self.pulse.0.lock().ticks += 1;
+        Poll::Ready(alarm)
+    }
+}
