@@ -1,13 +1,15 @@
 //! The secrets that this process has been given, in every spelling that a server may echo.
 
 use std::{
-    collections::{BTreeSet, HashSet, VecDeque},
+    cell::LazyCell,
+    collections::{BTreeSet, VecDeque},
     ops::Range,
     sync::Arc,
 };
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD, Engine};
+use foldhash::HashSet;
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
@@ -99,14 +101,14 @@ struct Index {
 impl Index {
     fn of<'a>(secrets: impl Iterator<Item = &'a String>) -> Self {
         let mut patterns = BTreeSet::new();
-        let mut fragments = HashSet::new();
+        let mut fragments = HashSet::default();
         for secret in secrets {
             let is_one_token = secret.chars().all(shape::is_token_char);
             let tokens = secret.split(|c| !shape::is_token_char(c));
             for token in tokens.filter(|token| is_one_token || shape::looks_random(token)) {
                 fragments.extend(token.as_bytes().array_windows::<FRAGMENT>());
             }
-            patterns.extend(spellings(secret).iter().map(|spelling| squeeze(&printable(spelling)).0));
+            patterns.extend(spellings(secret).iter().map(|spelling| squeeze(&printable(spelling))));
         }
         let spellings = AhoCorasick::builder()
             .kind(Some(AhoCorasickKind::NoncontiguousNFA))
@@ -117,8 +119,8 @@ impl Index {
     }
 
     fn find(&self, text: &str) -> Vec<Range<usize>> {
-        let (squeezed, origins) = squeeze(text);
-        let in_text = |found: Range<usize>| origins[found.start]..origins[found.end - 1] + 1;
+        let (squeezed, origins) = (squeeze(text), LazyCell::new(|| Origins::of(text)));
+        let in_text = |found: Range<usize>| origins.of_byte(found.start)..origins.of_byte(found.end - 1) + 1;
         let stands_alone = |found: &Range<usize>| {
             !text[..found.start].ends_with(char::is_alphanumeric)
                 && !text[found.end..].starts_with(char::is_alphanumeric)
@@ -137,9 +139,35 @@ impl Index {
     }
 }
 
-/// The bytes of `text` that are not white space, and where each stood.
-fn squeeze(text: &str) -> (Vec<u8>, Vec<usize>) {
-    text.bytes().zip(0..).filter(|(byte, _)| !byte.is_ascii_whitespace()).unzip()
+/// The bytes of `text` that are not white space.
+fn squeeze(text: &str) -> Vec<u8> {
+    let mut bytes = text.as_bytes().to_vec();
+    bytes.retain(|byte| !byte.is_ascii_whitespace());
+    bytes
+}
+
+/// Where the bytes of a squeezed text stood. To hold every offset would take eight times the text's memory.
+struct Origins<'a> {
+    text: &'a str,
+    /// The offset of every [`STRIDE`](Self::STRIDE)th byte.
+    marks: Vec<usize>,
+}
+
+impl<'a> Origins<'a> {
+    const STRIDE: usize = 32;
+
+    fn of(text: &'a str) -> Self {
+        Self { text, marks: Self::offsets(text, 0).step_by(Self::STRIDE).collect() }
+    }
+
+    fn of_byte(&self, at: usize) -> usize {
+        let mut offsets = Self::offsets(self.text, self.marks[at / Self::STRIDE]);
+        offsets.nth(at % Self::STRIDE).expect("the byte came from this text")
+    }
+
+    fn offsets(text: &str, from: usize) -> impl Iterator<Item = usize> {
+        (from..text.len()).filter(|at| !text.as_bytes()[*at].is_ascii_whitespace())
+    }
 }
 
 /// `secret` as it is, and as JSON, HTML, URLs and Basic authentication spell it.

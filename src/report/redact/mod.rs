@@ -17,17 +17,16 @@ pub const MASK: &str = "***";
 
 /// `text` on one line, with every secret as `***` and nothing that a terminal would obey.
 pub fn clean(text: &str) -> String {
-    mask(&printable(text)).replace('\n', " ")
+    on_one_line(mask(printable(text)))
 }
 
 /// [`clean`] for consecutive lines, across which a secret may have been wrapped.
 pub fn clean_lines<S: AsRef<str>>(lines: impl IntoIterator<Item = S>) -> Vec<String> {
-    let lines: Vec<String> =
-        lines.into_iter().map(|line| printable(line.as_ref()).replace('\n', " ")).collect();
+    let lines: Vec<String> = lines.into_iter().map(|line| on_one_line(printable(line.as_ref()))).collect();
     if lines.is_empty() {
         return lines;
     }
-    mask(&lines.join("\n")).split('\n').map(str::to_owned).collect()
+    mask(lines.join("\n")).split('\n').map(str::to_owned).collect()
 }
 
 /// Where registered secrets stand in `text`, in any spelling, in order.
@@ -51,6 +50,9 @@ pub fn shorten(mut text: String, chars: usize) -> String {
 
 /// `text` without escape sequences, and with no control character but the line feed.
 pub fn printable(text: &str) -> String {
+    if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return text.to_owned();
+    }
     let mut kept = String::with_capacity(text.len());
     // Line by line, so that an escape sequence that never ends swallows one line at most.
     for line in text.split_inclusive('\n') {
@@ -67,6 +69,10 @@ pub fn printable(text: &str) -> String {
     kept
 }
 
+fn on_one_line(text: String) -> String {
+    if text.contains('\n') { text.replace('\n', " ") } else { text }
+}
+
 fn merged(mut secrets: Vec<Range<usize>>) -> Vec<Range<usize>> {
     secrets.sort_by_key(|secret| secret.start);
     let mut merged: Vec<Range<usize>> = Vec::new();
@@ -80,10 +86,14 @@ fn merged(mut secrets: Vec<Range<usize>>) -> Vec<Range<usize>> {
 }
 
 /// Replaces each secret with [`MASK`], once on every line that it touches.
-fn mask(text: &str) -> String {
+fn mask(text: String) -> String {
+    let secrets = merged([known::find(&text), shape::find(&text)].concat());
+    if secrets.is_empty() {
+        return text;
+    }
     let mut masked = String::with_capacity(text.len());
     let mut done = 0;
-    for secret in merged([known::find(text), shape::find(text)].concat()) {
+    for secret in secrets {
         masked.push_str(&text[done..secret.start]);
         done = secret.end;
         masked.push_str(&text[secret].split('\n').map(|_| MASK).collect::<Vec<_>>().join("\n"));

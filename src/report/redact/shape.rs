@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use super::MASK;
 
+/// Nothing shorter can be told for a key by its looks.
+const SHORTEST_KEY: usize = 20;
+
 /// Words that mark a name as a secret's.
 const SECRET_WORDS: &[&str] = &[
     "auth",
@@ -87,6 +90,9 @@ pub fn looks_secret(name: &str, value: &str) -> bool {
 /// Where `text` has secrets that nobody registered.
 pub(super) fn find(text: &str) -> Vec<Range<usize>> {
     let mut found = in_urls(text);
+    if text.len() < SHORTEST_KEY {
+        return found;
+    }
     let mut previous = "";
     for word in text.split(|c| !is_key_char(c) && c != '.').filter(|word| !word.is_empty()) {
         let word = word.trim_end_matches('.');
@@ -101,6 +107,9 @@ pub(super) fn find(text: &str) -> Vec<Range<usize>> {
 
 /// Where the URLs in `text` have passwords, secret parameters and keys in their paths.
 pub(super) fn in_urls(text: &str) -> Vec<Range<usize>> {
+    if !text.contains(':') {
+        return Vec::new();
+    }
     let words = text.split(|c: char| c.is_whitespace() || matches!(c, '"' | '<' | '>' | '`' | '\\'));
     let mut secrets = Vec::new();
     // A URL runs to the end of its word, and may have others in its path or query.
@@ -162,7 +171,7 @@ pub(super) fn looks_random(word: &str) -> bool {
     };
     let is_uuid = word.split('-').map(str::len).eq([8, 4, 4, 4, 12])
         && word.chars().all(|c| c == '-' || c.is_ascii_hexdigit());
-    word.len() >= 20
+    word.len() >= SHORTEST_KEY
         && word.chars().all(is_token_char)
         && (is_uuid || word.split(|c: char| !c.is_ascii_alphanumeric()).any(is_mixed))
 }
@@ -178,7 +187,7 @@ fn is_key_char(c: char) -> bool {
 
 fn is_issued(word: &str) -> bool {
     let is_jwt = word.starts_with("eyJ") && word.matches('.').count() >= 2;
-    word.len() >= 20 && (is_jwt || ISSUER_PREFIXES.iter().any(|prefix| word.starts_with(prefix)))
+    word.len() >= SHORTEST_KEY && (is_jwt || ISSUER_PREFIXES.iter().any(|prefix| word.starts_with(prefix)))
 }
 
 fn is_file(value: &str) -> bool {

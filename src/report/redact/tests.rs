@@ -54,6 +54,15 @@ fn masks_a_secret_that_was_wrapped_or_cut() {
 }
 
 #[test]
+fn finds_a_wrapped_secret_wherever_it_stands_in_a_long_text() {
+    register_secret("vexing-quartz-jackdaw");
+    for words in 0..70 {
+        let before = "é  ".repeat(words);
+        assert_eq!(clean(&format!("{before}vexing-qua\n rtz-jackdaw!")), format!("{before}*** ***!"));
+    }
+}
+
+#[test]
 fn a_short_secret_is_masked_only_as_a_word() {
     register_secret("zork");
     register_secret("1");
