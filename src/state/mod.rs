@@ -8,6 +8,7 @@ use std::{
 };
 
 use etcetera::BaseStrategy;
+use tempfile::NamedTempFile;
 
 /// The folder that holds what rollcall keeps for one user. Nothing is created until it is written.
 #[derive(Clone, Debug)]
@@ -47,19 +48,30 @@ pub fn create_private_dir(path: &Path) -> io::Result<()> {
 
 /// Replaces `path` with `contents`, for the owner only. A crash leaves the old file or the new one.
 pub fn write_atomically(path: &Path, contents: &[u8]) -> io::Result<()> {
-    let folder = folder_of(path);
-    create_private_dir(folder)?;
+    let draft = draft_of(path, contents)?;
     let replace = || {
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(contents)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
+        draft.as_file().sync_all()?;
+        draft.persist(path)?;
         // The rename is durable only once the folder is synced.
         #[cfg(unix)]
-        File::open(folder)?.sync_all()?;
+        File::open(folder_of(path))?.sync_all()?;
         Ok(())
     };
     replace().map_err(naming(path))
+}
+
+/// [`write_atomically`] without the wait for the disk, for a file that a power cut may as well take.
+pub fn write_unsynced(path: &Path, contents: &[u8]) -> io::Result<()> {
+    draft_of(path, contents)?.persist(path).map_err(|failed| naming(path)(failed.error))?;
+    Ok(())
+}
+
+/// A file beside `path`, ready to take its place.
+fn draft_of(path: &Path, contents: &[u8]) -> io::Result<NamedTempFile> {
+    create_private_dir(folder_of(path))?;
+    let mut draft = NamedTempFile::new_in(folder_of(path)).map_err(naming(path))?;
+    draft.write_all(contents).map_err(naming(path))?;
+    Ok(draft)
 }
 
 /// Blocks until this process holds the lock at `path`. Dropping the file, or dying, releases it.

@@ -134,7 +134,7 @@ impl Telemetry {
 
     /// Keeps the recorder's spans for `rollcall trace` to show when no gateway runs.
     pub(crate) fn save_last(&self, state: &StateDir) -> io::Result<()> {
-        state::write_atomically(&last_trace(state), self.trace_json().as_bytes())
+        state::write_unsynced(&last_trace(state), self.trace_json().as_bytes())
     }
 
     /// Ends the event subscriptions and sends what is not exported yet. Takes less than 2 s.

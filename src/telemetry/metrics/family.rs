@@ -1,10 +1,13 @@
 //! One metric and its series, of which there is a bounded number.
 
-use std::{collections::BTreeMap, sync::OnceLock};
+use std::{
+    hash::{BuildHasher, Hash, Hasher},
+    sync::OnceLock,
+};
 
+use foldhash::{HashMap, quality::FixedState};
 use opentelemetry::{KeyValue, metrics::Histogram};
 use parking_lot::Mutex;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::{report::redact::clean, telemetry::names};
 
@@ -30,18 +33,18 @@ pub struct Family {
     pub help: &'static str,
     pub kind: Kind,
     /// By the hash of their labels, so that finding one allocates nothing.
-    series: Mutex<BTreeMap<u64, Series>>,
+    series: Mutex<HashMap<u64, Series>>,
     /// The SDK can read counters and gauges when it exports, but must be told a histogram's every value.
     pub mirror: OnceLock<Histogram<f64>>,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Series {
     pub labels: Vec<KeyValue>,
     /// A counter's total, a gauge's value, or the sum of a histogram's values.
     pub value: f64,
-    /// How many values fell in each bucket alone; the last has no upper bound.
-    pub buckets: [u64; BOUNDS.len() + 1],
+    /// How many of a histogram's values fell in each bucket alone; the last has no upper bound.
+    pub buckets: Vec<u64>,
 }
 
 impl Family {
@@ -62,7 +65,8 @@ impl Family {
             let given = labels.iter().filter(|(_, value)| !value.is_empty());
             Series {
                 labels: given.map(|(key, value)| KeyValue::new(*key, clean(value))).collect(),
-                ..Series::default()
+                value: 0.,
+                buckets: vec![0; if self.kind == Kind::Histogram { BOUNDS.len() + 1 } else { 0 }],
             }
         });
         series.value = if self.kind == Kind::Gauge { value } else { series.value + value };
@@ -85,5 +89,9 @@ impl Family {
 
 /// A family's labels always come in the same order, so their values alone tell its series apart.
 fn hash(labels: &Labels<'_>) -> u64 {
-    labels.iter().fold(0, |hash, (_, value)| xxh3_64_with_seed(value.as_bytes(), hash))
+    let mut hasher = FixedState::default().build_hasher();
+    for (_, value) in labels {
+        value.hash(&mut hasher);
+    }
+    hasher.finish()
 }
