@@ -21,9 +21,9 @@ fn world_after_handshake(script: &str) -> World {
 
 #[test]
 fn an_endless_flood_of_notifications_does_not_keep_a_server_from_opening() {
-    let params = json!({"level": "info", "data": "x".repeat(1000)});
+    let params = json!({"level": "info", "data": "x".repeat(200)});
     let log = json!({"jsonrpc": "2.0", "method": "notifications/message", "params": params});
-    let world = world_after_handshake(&format!("yes '{log}' | head -n 2000; list; exec yes '{log}'"));
+    let world = world_after_handshake(&format!("yes '{log}' | head -n 5000; list; exec yes '{log}'"));
     let report = server_in(&world.run(&["open", CONFIG, "--json"]).ok().json(), "a");
     assert_eq!((&report["state"], &report["tools"]), (&json!("ready"), &json!(1)));
 }

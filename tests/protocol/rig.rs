@@ -31,7 +31,7 @@ impl Rig {
         Self::new(json!({"a": server.entry()}), json!({}))
     }
 
-    /// Replaces the servers, and waits until the gateway has taken them in.
+    /// Replaces the config with one of only these servers, and waits until the gateway has read it.
     pub fn reload(&self, servers: Value) {
         let events = self.world.events();
         self.world.config(json!({"mcpServers": servers, "rollcall": {"startupWait": "30s"}}));
