@@ -1,10 +1,30 @@
-//! Generates the types in `proto/` and their JSON form, with no `protoc`.
+//! Generates the types in `proto/`, and lays out the binary.
 
 use std::{env, error::Error, fs, path::PathBuf};
 
 use protox::prost::Message;
 
+const EVIDENCE: &str = ".rollcall.Evidence";
+const LAYOUT: &str = "src/rare-code.ld";
+
 fn main() -> Result<(), Box<dyn Error>> {
+    set_rare_code_apart()?;
+    generate_messages()
+}
+
+/// Only with the toolchain's own linker, since mold and gold refuse such a script.
+fn set_rare_code_apart() -> Result<(), Box<dyn Error>> {
+    println!("cargo:rerun-if-changed={LAYOUT}");
+    let flags = env::var("CARGO_ENCODED_RUSTFLAGS")?;
+    let has_other_linker = env::var_os("RUSTC_LINKER").is_some() || flags.contains("link");
+    if env::var("CARGO_CFG_TARGET_OS")? == "linux" && env::var("PROFILE")? == "release" && !has_other_linker {
+        println!("cargo:rustc-link-arg-bins=-T{}", std::path::absolute(LAYOUT)?.display());
+    }
+    Ok(())
+}
+
+/// The types and their JSON form, with no `protoc`.
+fn generate_messages() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-changed=proto");
     let mut files = fs::read_dir("proto/rollcall")?
         .map(|entry| Ok(entry?.path()))
@@ -30,5 +50,3 @@ fn main() -> Result<(), Box<dyn Error>> {
     json()?.out_dir(sparse).build(&[EVIDENCE])?;
     Ok(())
 }
-
-const EVIDENCE: &str = ".rollcall.Evidence";
