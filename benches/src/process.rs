@@ -93,16 +93,24 @@ impl Process {
     /// The CPU time of all its threads, in user and kernel mode, without that of its children.
     pub fn cpu(&self) -> Duration {
         // The threads' own counts are exact, but leave with them; the process's comes in 10 ms ticks.
-        let living = self.sum_over_threads("schedstat", |text| text.split(' ').next()?.parse().ok());
+        let living = sum_over_threads(&self.proc, "schedstat", nanoseconds_run);
         let stat = fs::read_to_string(self.proc.join("stat")).unwrap_or_default();
         let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
         let ticks: u64 = fields.skip(11).take(2).filter_map(|field| field.parse::<u64>().ok()).sum();
         Duration::from_nanos(living).max(Duration::from_millis(ticks * 10))
     }
 
+    /// The CPU time of the processes that it has launched and that still run.
+    pub fn children_cpu(&self) -> Duration {
+        let of_child =
+            |pid: &str| sum_over_threads(&Path::new("/proc").join(pid), "schedstat", nanoseconds_run);
+        let of_children = |pids: &str| Some(pids.split_whitespace().map(of_child).sum());
+        Duration::from_nanos(sum_over_threads(&self.proc, "children", of_children))
+    }
+
     /// How often its threads have gone to sleep, and so how often they have woken.
     pub fn wake_ups(&self) -> u64 {
-        self.sum_over_threads("status", |text| number_after("voluntary_ctxt_switches:", text))
+        sum_over_threads(&self.proc, "status", |text| number_after("voluntary_ctxt_switches:", text))
     }
 
     /// Resident bytes, shared pages of the program included.
@@ -118,11 +126,15 @@ impl Process {
         let status = fs::read_to_string(self.proc.join("status")).unwrap_or_default();
         number_after(key, &status).unwrap_or(0) * 1024
     }
+}
 
-    fn sum_over_threads(&self, file: &str, read: impl Fn(&str) -> Option<u64>) -> u64 {
-        let threads = fs::read_dir(self.proc.join("task")).into_iter().flatten().flatten();
-        threads.filter_map(|thread| read(&fs::read_to_string(thread.path().join(file)).ok()?)).sum()
-    }
+fn sum_over_threads(proc: &Path, file: &str, read: impl Fn(&str) -> Option<u64>) -> u64 {
+    let threads = fs::read_dir(proc.join("task")).into_iter().flatten().flatten();
+    threads.filter_map(|thread| read(&fs::read_to_string(thread.path().join(file)).ok()?)).sum()
+}
+
+fn nanoseconds_run(schedstat: &str) -> Option<u64> {
+    schedstat.split(' ').next()?.parse().ok()
 }
 
 fn number_after(key: &str, text: &str) -> Option<u64> {

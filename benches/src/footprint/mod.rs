@@ -1,5 +1,7 @@
 //! What rollcall costs apart from requests: memory, start-up, idling and scale.
 
+mod scale;
+
 use std::{
     path::Path,
     time::{Duration, Instant},
@@ -21,7 +23,7 @@ use crate::{
     verdict,
 };
 
-pub const MEASURES: [&str; 13] = [
+pub const MEASURES: [&str; 14] = [
     "memory/idle",
     "memory/256-connections",
     "memory/10MB-from-http",
@@ -35,6 +37,7 @@ pub const MEASURES: [&str; 13] = [
     "idle/wake-ups",
     "scale/first-start",
     "scale/second-start",
+    "scale/all-calling",
 ];
 
 /// A figure, and its target with the verdict.
@@ -81,7 +84,8 @@ impl Bench<'_> {
             "open/200-slow-servers" => self.open(1000).await,
             "idle/wake-ups" => self.wake_ups().await,
             "scale/first-start" => self.scale(false).await,
-            _ => self.scale(true).await,
+            "scale/second-start" => self.scale(true).await,
+            _ => self.busy_crowd().await,
         }
     }
 
@@ -197,50 +201,6 @@ impl Bench<'_> {
             format!("{count} in {seconds} s, with ten servers and a listening client"),
             format!("none {}", verdict(count as f64, 0.0)),
         ))
-    }
-
-    /// At a second start the catalogue is known, so clients call while the servers are still starting.
-    async fn scale(&self, known: bool) -> Result<Finding> {
-        let mut rounds = Vec::new();
-        for _ in 0..if self.quick { 3 } else { 7 } {
-            rounds.push((self.crowd(20, 100, known).await?, self.crowd(200, 1000, known).await?));
-        }
-        rounds.sort_by(|a, b| (a.1.0 / a.0.0).total_cmp(&(b.1.0 / b.0.0)));
-        let (tenth, whole) = rounds[rounds.len() / 2];
-        let (cpu, memory) = (whole.0 / tenth.0, whole.1 / tenth.1);
-        let figure = format!(
-            "200 servers, 10,000 tools, 1,000 clients: {:.2} s of CPU, {:.0} MB; {cpu:.1}× and {memory:.1}× a tenth of that",
-            whole.0, whole.1
-        );
-        Ok((figure, format!("≤ 10× {}", verdict(cpu.max(memory), 10.0))))
-    }
-
-    /// The CPU seconds and peak megabytes to start, list ten times, and serve ten calls to each listening client.
-    async fn crowd(&self, servers: usize, clients: usize, known: bool) -> Result<(f64, f64)> {
-        // It is absent in the first round.
-        let _ = std::fs::remove_dir_all(self.scratch.path().join("rollcall"));
-        if known {
-            self.serve(servers, 50).await?.0.end().await;
-        }
-        let (gateway, endpoint) = self.serve(servers, 50).await?;
-        let mut clients = endpoint.clients(Era::Old, clients).await?;
-        let mut streams = Vec::new();
-        for client in &clients {
-            streams.push(client.listen().await?);
-        }
-        for client in &mut clients[..10] {
-            client.perform(Work::List(servers * 50), "").await?;
-        }
-        for turn in 0..10 {
-            let calls = clients.iter_mut().enumerate();
-            try_join_all(calls.map(async |(n, client)| {
-                client.perform(SMALL, &format!("s{}__blob", (n + turn) % servers)).await
-            }))
-            .await?;
-        }
-        let cost = (gateway.cpu().as_secs_f64(), megabytes(gateway.peak_memory()));
-        gateway.end().await;
-        Ok(cost)
     }
 
     /// rollcall on HTTP, once it lists the tools of all its launched servers.
