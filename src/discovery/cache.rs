@@ -131,7 +131,7 @@ impl Cache {
         }
         static PRUNED: Once = Once::new();
         PRUNED.call_once(|| prune(&self.file.with_file_name("")));
-        state::write_atomically(&self.file, &stored)
+        state::write_unsynced(&self.file, &stored)
     }
 
     /// None if the content holds a secret that the next start could not put back.

@@ -6,7 +6,10 @@ use std::{
 };
 
 use parking_lot::RwLock;
-use tokio::sync::{Mutex, Notify};
+use tokio::{
+    sync::{Mutex, Notify},
+    time,
+};
 
 use super::{Declared, List, Server};
 use crate::{
@@ -54,8 +57,6 @@ pub struct Context {
     pub tasks: Tasks,
     /// Wakes its waiters whenever any server's status changes.
     pub changed: Notify,
-    /// Launches take turns, since each holds up the runtime's thread.
-    pub(super) launching: Mutex<()>,
     /// Writes to the cache take turns, so that they land in order and need one thread.
     pub(super) disk: Mutex<()>,
     settings: RwLock<Arc<Settings>>,
@@ -80,7 +81,6 @@ impl Context {
             dialer,
             tasks: Tasks::default(),
             changed: Notify::new(),
-            launching: Mutex::default(),
             disk: Mutex::default(),
             settings: RwLock::new(Arc::new(settings)),
             observer: OnceLock::new(),
@@ -99,10 +99,12 @@ impl Context {
 
     /// The next whole multiple of `interval` since the start. What recurs does so on the beat, so that an
     /// idle gateway wakes once for all its servers and streams.
-    pub fn next_beat(&self, interval: Duration) -> Instant {
-        let now = Instant::now();
+    pub fn next_beat(&self, interval: Duration) -> time::Instant {
+        let now = time::Instant::now();
         now + interval
-            - Duration::from_nanos_u128((now - self.started).as_nanos() % interval.as_nanos().max(1))
+            - Duration::from_nanos_u128(
+                now.into_std().duration_since(self.started).as_nanos() % interval.as_nanos().max(1),
+            )
     }
 
     /// Names the one observer.

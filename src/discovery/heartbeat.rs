@@ -14,7 +14,7 @@ use crate::{
 pub(super) async fn beat(server: &Server, connection: &Arc<Connection>, declared: &Declared) -> Fault {
     loop {
         let settings = server.context.settings();
-        sleep_until(server.context.next_beat(settings.heartbeat_interval).into()).await;
+        sleep_until(server.context.next_beat(settings.heartbeat_interval)).await;
         if !connection.take_heard()
             && let Err(fault) = check(server, connection, declared, settings.heartbeat_timeout).await
         {

@@ -30,6 +30,11 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// For the connect stage alone. A launch may have to wait behind hundreds of others.
+    pub(super) fn connect_limit(&self) -> Duration {
+        if self.launched { self.connect_timeout.max(LAUNCH_TIMEOUT) } else { self.connect_timeout }
+    }
+
     pub(super) fn of(config: &ServerConfig, audience: &Audience, mode: Mode) -> Self {
         let options = &config.options;
         let launched = matches!(config.target, Ok(Target::Process(_)));

@@ -22,7 +22,7 @@ use crate::{
     state::StateDir,
     tasks::until,
     telemetry::{Subscription, Telemetry},
-    upstream::dial::Dialer,
+    upstream::{dial::Dialer, process},
     wire,
 };
 
@@ -160,6 +160,7 @@ impl Gateway {
         servers.append(&mut self.retiring.lock());
         join_all(servers.iter().map(|server| server.stop(drain))).await;
         self.relay.context.tasks.end().await;
+        process::launches_finished().await;
         self.relay.context.discovery.finish();
     }
 

@@ -56,19 +56,15 @@ fn ancestors() -> impl Iterator<Item = Process> {
     iter::successors(inspect(std::process::id()), |process| inspect(process.parent)).skip(1)
 }
 
-/// Linux counts a start in ticks since boot, which no change of the clock can move.
 #[cfg(target_os = "linux")]
 fn inspect(pid: u32) -> Option<Process> {
-    let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    let (program, fields) = stat.split_once('(')?.1.rsplit_once(')')?;
-    let field = |number: usize| fields.split_whitespace().nth(number - 3);
+    let stat = crate::upstream::process::Stat::of(pid)?;
     Some(Process {
         pid,
-        parent: field(4)?.parse().ok()?,
-        started: field(22)?.parse().ok()?,
-        program: program.into(),
-        suspended: field(3)? == "T",
+        parent: stat.parent,
+        started: stat.started,
+        program: stat.program,
+        suspended: stat.is_stopped,
     })
 }
 

@@ -41,7 +41,7 @@ impl Upstream {
         let board = Arc::new(Switchboard::default());
         let transport = match &self.target {
             Target::Process(launch) => {
-                Transport::Stdio(Stdio::launch(launch, &board, &self.output, self.message_limit)?)
+                Transport::Stdio(Stdio::launch(launch, &board, &self.output, self.message_limit).await?)
             }
             Target::Remote(remote) => {
                 let login = self.login.get_or_init(|| Arc::new(Login::new(remote, self.state.as_ref())));

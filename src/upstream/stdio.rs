@@ -8,6 +8,7 @@ use tokio::{
     io::{AsyncReadExt, AsyncWriteExt},
     process::{ChildStderr, ChildStdin, ChildStdout},
     sync::oneshot,
+    task::yield_now,
     time::timeout,
 };
 
@@ -43,7 +44,7 @@ pub(super) struct Stdio {
 }
 
 impl Stdio {
-    pub fn launch(
+    pub async fn launch(
         launch: &Launch,
         board: &Arc<Switchboard>,
         output: &Arc<Output>,
@@ -51,7 +52,7 @@ impl Stdio {
     ) -> Result<Self, Fault> {
         output.begin();
         let (process, Pipes { stdin, stdout, stderr }) =
-            Process::launch(launch).map_err(|error| Fault::Launch(Arc::new(error)))?;
+            Process::launch(launch).await.map_err(|error| Fault::Launch(Arc::new(error)))?;
         let (stop, stopped) = oneshot::channel();
         let outgoing = Arc::new(Queue::new(limit.max(ENDLESS)));
         let stdio = Self {
@@ -191,6 +192,10 @@ async fn read(
         // A prompt has no line end, and may be all that explains a timeout.
         if !spoke {
             output.unfinished(lines.unfinished());
+        }
+        // A long answer is cheapest to pass on while it is in the processor's cache.
+        if count >= USUAL_PIPE {
+            yield_now().await;
         }
     }
     // A line that the exit cut short is evidence; the exit is the reason.

@@ -13,6 +13,7 @@ pub(super) fn timeout(setting: &str, limit: Duration, scene: &Scene, said: &Said
         (Stage::Connect, Some(_)) => {
             ("connection", "check the host and port, and any firewall or VPN on the way")
         }
+        (Stage::Connect, None) => ("process", "check that the disk or share that holds the command answers"),
         _ => ("answer", "look in the server's log for what holds it up"),
     };
     let failure = silent(Cause::Timeout, &format!("no {awaited} came"), limit, scene)

@@ -93,6 +93,8 @@ mod linux {
     use parking_lot::Mutex;
     use rustix::fs::{Mode, OFlags};
 
+    use crate::upstream::process::Stat;
+
     const READING_LASTS: Duration = Duration::from_millis(500);
 
     /// Whether the pipe on the process's stdin is empty. Nothing is taken from it.
@@ -107,7 +109,7 @@ mod linux {
     /// The TCP ports on which the process or any of its descendants listens, in order.
     pub fn listening_ports(pid: u32) -> Option<Vec<u16>> {
         const LISTENING: &str = "0A";
-        let descriptors = family(pid)?.into_iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")));
+        let descriptors = family(pid).into_iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")));
         let sockets: HashSet<String> = descriptors
             .flatten()
             .filter_map(|descriptor| {
@@ -135,35 +137,26 @@ mod linux {
         Some(ports)
     }
 
-    /// Each process's id, parent and group. Servers that time out together share one reading.
-    fn processes() -> Option<Vec<(u32, u32, u32)>> {
-        type Reading = (Instant, Vec<(u32, u32, u32)>);
-        static LAST: Mutex<Option<Reading>> = Mutex::new(None);
+    /// Every process. Servers that time out together share one reading.
+    fn processes() -> Vec<Stat> {
+        static LAST: Mutex<Option<(Instant, Vec<Stat>)>> = Mutex::new(None);
         let mut last = LAST.lock();
-        if let Some((_, processes)) = last.as_ref().filter(|(read, _)| read.elapsed() < READING_LASTS) {
-            return Some(processes.clone());
-        }
-        let lineage = |entry: fs::DirEntry| {
-            let pid: u32 = entry.file_name().to_str()?.parse().ok()?;
-            let stat = fs::read_to_string(entry.path().join("stat")).ok()?;
-            // The command's name, in parentheses, may hold anything. The state follows it.
-            let mut fields = stat.rsplit_once(") ")?.1.split(' ').skip(1).map(str::parse::<u32>);
-            Some((pid, fields.next()?.ok()?, fields.next()?.ok()?))
-        };
-        let processes: Vec<_> = fs::read_dir("/proc").ok()?.flatten().filter_map(lineage).collect();
-        *last = Some((Instant::now(), processes.clone()));
-        Some(processes)
+        last.take_if(|(read, _)| read.elapsed() >= READING_LASTS);
+        let (_, processes) = last.get_or_insert_with(|| {
+            let processes = Stat::all().collect();
+            (Instant::now(), processes)
+        });
+        processes.clone()
     }
 
     /// `leader`, the members of its group, and their descendants.
-    fn family(leader: u32) -> Option<Vec<u32>> {
-        let mut others = processes()?;
-        let mut family = vec![leader];
+    fn family(leader: u32) -> Vec<u32> {
+        let (mut others, mut family) = (processes(), vec![leader]);
         while let Some(kin) =
-            others.iter().position(|(_, parent, group)| *group == leader || family.contains(parent))
+            others.iter().position(|other| other.group == leader || family.contains(&other.parent))
         {
-            family.push(others.swap_remove(kin).0);
+            family.push(others.swap_remove(kin).pid);
         }
-        Some(family)
+        family
     }
 }

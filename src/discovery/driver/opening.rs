@@ -28,11 +28,6 @@ impl Driver {
         let server = self.server.clone();
         self.spawn(async move {
             let upstream = server.upstream.as_ref().expect("a server without one has no driver");
-            if server.policy.launched && server.policy.persistent {
-                // Clients are served between one launch and the next.
-                let _turn = server.context.launching.lock().await;
-                tokio::task::yield_now().await;
-            }
             match upstream.connect().await {
                 Ok(connection) => Step::Connected(connection),
                 Err(fault) => Step::Faulted(Stage::Connect, fault),

@@ -115,12 +115,11 @@ impl Readiness {
             (Input::Stop, _) => self.close(Stopped),
             (Input::Start, Idle) => self.attempt(now),
             (Input::Connected, Connecting) if self.held => (self.phase, self.deadline) = (Held, None),
-            (Input::Connected, Connecting) => self.handshake(),
+            (Input::Connected, Connecting) => self.handshake(now),
             (Input::Released, phase) => {
                 self.held = false;
                 if phase == Held {
-                    self.deadline = Some(now + self.policy.connect_timeout);
-                    self.handshake();
+                    self.handshake(now);
                 }
             }
             (Input::Relaunch, Handshaking | Overdue) => {
@@ -201,7 +200,7 @@ impl Readiness {
             }
             Phase::Overdue => Action::Expire { stage: Stage::Handshake, limit: PATIENCE },
             Phase::Handshaking => Action::Expire { stage: Stage::Handshake, limit },
-            _ => Action::Expire { stage: Stage::Connect, limit },
+            _ => Action::Expire { stage: Stage::Connect, limit: self.policy.connect_limit() },
         });
     }
 
@@ -213,11 +212,15 @@ impl Readiness {
     }
 
     fn connect(&mut self, now: Instant) {
-        (self.phase, self.deadline) = (Phase::Connecting, Some(now + self.policy.connect_timeout));
+        (self.phase, self.deadline) = (Phase::Connecting, Some(now + self.policy.connect_limit()));
         self.actions.push(Action::Connect);
     }
 
-    fn handshake(&mut self) {
+    fn handshake(&mut self, now: Instant) {
+        // The wait for the client, or for a turn to be launched, is not the server's doing.
+        if self.phase == Phase::Held || self.policy.launched {
+            self.deadline = Some(now + self.policy.connect_timeout);
+        }
         self.phase = Phase::Handshaking;
         self.actions.push(Action::Handshake);
     }

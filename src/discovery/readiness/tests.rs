@@ -52,6 +52,15 @@ fn failure(stage: Stage, cause: Cause) -> Arc<Failure> {
 }
 
 #[test]
+fn the_wait_for_a_launch_does_not_count_against_the_server() {
+    let mut run = Run::started(Policy { connect_timeout: SECOND, ..SERVED });
+    run.now += 2 * SECOND;
+    assert_eq!(run.tell(Input::Tick), []);
+    assert_eq!(run.tell(Input::Connected), [Action::Handshake]);
+    assert_eq!(run.wait(), (SECOND, vec![Action::Investigate { limit: SECOND }]));
+}
+
+#[test]
 fn every_stage_is_bounded() {
     let once = Policy { persistent: false, ..SERVED };
     let expired = |stage, limit| (limit, vec![Action::Expire { stage, limit }]);

@@ -5,6 +5,8 @@
 
 #[cfg(unix)]
 mod init;
+#[cfg(target_os = "linux")]
+mod stat;
 #[cfg(unix)]
 mod unix;
 #[cfg(unix)]
@@ -20,9 +22,13 @@ use std::{
 
 use tokio::{
     process::{ChildStderr, ChildStdin, ChildStdout, Command},
+    sync::Mutex,
+    task::spawn_blocking,
     time::timeout,
 };
 
+#[cfg(target_os = "linux")]
+pub use self::stat::Stat;
 #[cfg(windows)]
 pub use self::windows::{is_stopped, raise_descriptor_limit, resolve, run_as_init, widen};
 #[cfg(unix)]
@@ -38,6 +44,9 @@ use windows::Group;
 
 /// How long a group has between being told to end and being killed, and again to be gone.
 const LAST_CHANCE: Duration = Duration::from_secs(1);
+
+/// Launches take turns, so that they need one thread, and no child can inherit another's pipes.
+static LAUNCHING: Mutex<()> = Mutex::const_new(());
 
 /// A running server. Dropping it kills the server and its descendants.
 #[derive(Debug)]
@@ -58,7 +67,17 @@ pub struct Pipes {
 
 impl Process {
     /// Starts the process. An error is the operating system's own, with its number.
-    pub fn launch(launch: &Launch) -> io::Result<(Self, Pipes)> {
+    pub async fn launch(launch: &Launch) -> io::Result<(Self, Pipes)> {
+        let (turn, launch) = (LAUNCHING.lock().await, launch.clone());
+        // The launching thread stands still until the program is loaded, which a slow disk can drag out.
+        let launched = spawn_blocking(move || {
+            let _turn = turn;
+            Self::spawn(&launch)
+        });
+        launched.await?
+    }
+
+    fn spawn(launch: &Launch) -> io::Result<(Self, Pipes)> {
         let mut command = Command::new(resolve(launch)?);
         command.args(&launch.args).env_clear().envs(&launch.env);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -91,6 +110,13 @@ impl Process {
                 tracing::warn!(pid = self.id(), "a killed process has not exited yet");
             }
         }
+    }
+}
+
+/// Waits for a launch that was given up halfway, so that an exit does not leave its process unwatched.
+pub async fn launches_finished() {
+    if timeout(LAST_CHANCE, LAUNCHING.lock()).await.is_err() {
+        tracing::warn!("a process is still being launched, and may outlive rollcall");
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{
     env,
     ffi::{OsStr, OsString},
-    fs, io,
+    io,
     path::{self, Path, PathBuf},
     process::ExitStatus,
     sync::Once,
@@ -112,14 +112,14 @@ pub fn is_stopped(id: u32) -> bool {
     leader.is_some_and(|state| state.stopped()) || has_stopped_member(id)
 }
 
+#[cfg(target_os = "linux")]
 fn has_stopped_member(group: u32) -> bool {
-    let group = group.to_string();
-    let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
-    processes.filter_map(|process| fs::read_to_string(process.path().join("stat")).ok()).any(|stat| {
-        // State, parent and group follow the command's name, which is in parentheses and may hold anything.
-        let mut fields = stat.rsplit(") ").next().unwrap_or_default().split(' ');
-        fields.next() == Some("T") && fields.nth(1) == Some(&group)
-    })
+    super::Stat::all().any(|process| process.group == group && process.is_stopped)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn has_stopped_member(_group: u32) -> bool {
+    false
 }
 
 /// Lifts the soft limit on open files, once. The usual 1,024 (256 on macOS) is soon reached, with

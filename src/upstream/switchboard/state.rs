@@ -138,7 +138,8 @@ impl State {
     }
 
     pub fn warn(&mut self, warning: String) {
-        if self.warnings.len() < MAX_WARNINGS {
+        // A flood repeats one warning, which need not be redacted each time.
+        if self.warnings.len() < MAX_WARNINGS && !self.warnings.contains(&warning) {
             let warning = excerpt(&warning, 300);
             if !self.warnings.contains(&warning) {
                 self.warnings.push(warning);
