@@ -7,11 +7,11 @@ use std::{
     pin::Pin,
     sync::Arc,
     task::{Context, Poll, ready},
-    time::{Duration, Instant},
+    time::Duration,
 };
 
 use parking_lot::Mutex;
-use tokio::time::{Sleep, sleep};
+use tokio::time::{Instant, Sleep, sleep};
 
 use crate::discovery;
 
@@ -131,11 +131,45 @@ impl<'a> Timer<'a> {
                 Alarm::Idle => Instant::now() + IDLE,
                 Alarm::Request(_) => Instant::now() + self.request_timeout,
             };
-            self.sleep.as_mut().reset(due.into());
+            self.sleep.as_mut().reset(due);
         }
         ready!(self.sleep.as_mut().poll(cx));
         (self.set_for, self.received_at_tick) = (None, received);
         self.pulse.0.lock().ticks += 1;
         Poll::Ready(alarm)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::poll_fn;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn the_timer_follows_what_the_connection_does() {
+        let context = discovery::Context::new(
+            Default::default(),
+            Default::default(),
+            Default::default(),
+            None,
+            Default::default(),
+        );
+        let (pulse, start) = (Arc::<Pulse>::default(), Instant::now());
+        let mut timer = Timer::new(&pulse, &context, Duration::from_secs(3));
+        let mut next = async || (poll_fn(|cx| timer.poll(cx)).await, start.elapsed().as_secs_f64().round());
+        assert_eq!(next().await, (Alarm::Request(0), 3.0));
+
+        let mut answering = pulse.clone().received();
+        assert_eq!((next().await, answering.has_ticked(2)), ((Alarm::Tick, 13.0), false));
+        assert_eq!((next().await, answering.has_ticked(2)), ((Alarm::Tick, 23.0), true));
+
+        answering.begin_stream();
+        let (alarm, on_the_beat) = next().await;
+        assert_eq!((alarm, answering.has_ticked(1)), (Alarm::StreamTick, true));
+        assert_eq!(Instant::now().into_std().duration_since(context.started).as_secs(), 30);
+
+        drop(answering);
+        assert_eq!(next().await, (Alarm::Idle, on_the_beat + 600.0));
     }
 }
