@@ -27,6 +27,12 @@ pub struct Agreement {
     pub capabilities: Object,
 }
 
+impl PartialEq for Agreement {
+    fn eq(&self, other: &Self) -> bool {
+        self.revision == other.revision && self.result.original() == other.result.original()
+    }
+}
+
 impl Agreement {
     pub(super) fn new(revision: Revision, result: Object) -> Self {
         Self { revision, capabilities: result.object("capabilities").unwrap_or_default(), result }

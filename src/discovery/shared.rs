@@ -91,6 +91,12 @@ impl Shared {
         self.state_lost || (self.used && holds_state)
     }
 
+    /// What the server has said of itself, if it has lists to serve and no failure to tell of.
+    fn served_as(&self) -> Option<Arc<Agreement>> {
+        let last = self.offer.agreement.as_ref().filter(|_| self.machine.failure().is_none())?;
+        Some(self.agreement.as_ref().unwrap_or(last).clone())
+    }
+
     fn standing(&self) -> Standing {
         let machine = &self.machine;
         Standing {
@@ -109,7 +115,8 @@ impl Server {
     /// Makes a change, and tells all whom it concerns.
     pub(super) fn update<T>(&self, change: impl FnOnce(&mut Shared) -> T) -> T {
         let mut shared = self.shared.lock();
-        let (before, offer_before) = (shared.standing(), shared.offer.clone());
+        let (before, offer_before, served_before) =
+            (shared.standing(), shared.offer.clone(), shared.served_as());
         let value = change(&mut shared);
         let (after, mut news) = (shared.standing(), std::mem::take(&mut shared.news));
         let failed_or_recovered = (before.state == State::Failed) != (after.state == State::Failed);
@@ -119,6 +126,8 @@ impl Server {
         news.retain(|&list| !shared.offer[list].entries.is_empty() || !offer_before[list].entries.is_empty());
         let offer_changed =
             List::ALL.into_iter().any(|list| !Arc::ptr_eq(&shared.offer[list], &offer_before[list]));
+        // A server that starts, rests or comes back with what it offered the last time makes no catalog outdated.
+        let looks_the_same = !offer_changed && served_before.is_some() && served_before == shared.served_as();
         let is_past = shared.is_retired || shared.machine.is_stopped();
         drop(shared);
 
@@ -131,9 +140,7 @@ impl Server {
             if offer_changed || !news.is_empty() {
                 self.emit_catalog();
             }
-            // While its lists are served from the last time, a server's stages make no catalog outdated.
-            let is_served = offer_before.agreement.is_some() && after.state == State::Starting;
-            if is_served && before.state == after.state && !offer_changed {
+            if looks_the_same {
                 self.context.changed.notify_waiters();
             } else {
                 self.publish(&news);
