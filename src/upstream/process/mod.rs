@@ -30,11 +30,13 @@ use tokio::{
 #[cfg(target_os = "linux")]
 pub use self::stat::Stat;
 #[cfg(windows)]
-pub use self::windows::{is_stopped, raise_descriptor_limit, resolve, run_as_init, widen};
+pub use self::windows::{
+    is_stopped, raise_descriptor_limit, reserve_descriptors, resolve, run_as_init, widen,
+};
 #[cfg(unix)]
 pub use self::{
     init::run_as_init,
-    unix::{is_stopped, raise_descriptor_limit, resolve, widen},
+    unix::{is_stopped, raise_descriptor_limit, reserve_descriptors, resolve, widen},
 };
 use crate::config::Launch;
 #[cfg(unix)]
