@@ -89,7 +89,7 @@ impl Relay {
             meta.remove(meta::SERVER_INFO);
             put_meta(&mut result, meta);
         }
-        if content::may_hold_uris(&result) {
+        if self.servers.read().len() > 1 && content::may_hold_uris(&result) {
             let catalog = self.catalog_of(&caller.client);
             if catalog.members.len() > 1 {
                 content::map_uris(&mut result, |uri| self.hand_out(&catalog, &errand.server, uri));

@@ -238,8 +238,11 @@ impl Id {
 
     /// The number, if this could be an id of ours. Some peers give it back as a string or a float.
     pub fn minted(&self) -> Option<u64> {
-        let text = str::from_utf8(&self.0).ok()?.trim_matches('"');
-        text.strip_suffix(".0").unwrap_or(text).parse().ok()
+        let ([b'"', text @ .., b'"'] | text) = &self.0[..];
+        let digits = Some(text.strip_suffix(b".0").unwrap_or(text)).filter(|digits| !digits.is_empty())?;
+        digits.iter().try_fold(0u64, |number, &digit| {
+            number.checked_mul(10)?.checked_add(char::from(digit).to_digit(10)?.into())
+        })
     }
 }
 

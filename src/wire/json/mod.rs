@@ -73,7 +73,8 @@ pub struct Scanner<'a> {
 impl<'a> Scanner<'a> {
     /// A scanner at the start of `text`, which must be UTF-8.
     pub fn new(text: &'a [u8]) -> Result<Self, JsonError> {
-        match simdutf8::compat::from_utf8(text) {
+        // Only the slower check can say where the fault is.
+        match simdutf8::basic::from_utf8(text).or_else(|_| str::from_utf8(text)) {
             Ok(_) => Ok(Self::of_checked(text)),
             Err(error) => Err(JsonError { problem: "invalid UTF-8", at: error.valid_up_to() }),
         }
@@ -99,6 +100,7 @@ impl<'a> Scanner<'a> {
     pub fn peek(&mut self) -> Option<u8> {
         loop {
             match *self.text.get(self.at)? {
+                byte @ b'!'.. => return Some(byte),
                 b' ' | b'\t' | b'\n' | b'\r' => self.at += 1,
                 byte => return Some(byte),
             }
@@ -140,14 +142,22 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    /// Consumes any value, without recursion, and says where it stood.
+    /// Consumes any value, and says where it stood.
+    #[inline]
     pub fn value(&mut self) -> Result<Range<usize>, JsonError> {
-        self.peek();
-        let start = self.at;
+        let (first, start) = (self.peek(), self.at);
+        match first {
+            Some(b'{' | b'[') => self.nested()?,
+            _ => self.scalar(first)?,
+        }
+        Ok(start..self.at)
+    }
+
+    /// Consumes an object or an array, without recursion.
+    fn nested(&mut self) -> Result<(), JsonError> {
         let mut closers = SmallVec::<[u8; 32]>::new();
         loop {
             match self.peek() {
-                Some(b'"') => self.string()?,
                 Some(opener @ (b'{' | b'[')) => {
                     if closers.len() == MAX_DEPTH {
                         return Err(self.error("more than 1000 levels of nesting"));
@@ -162,14 +172,10 @@ impl<'a> Scanner<'a> {
                         continue;
                     }
                 }
-                Some(b't') => self.literal(b"true")?,
-                Some(b'f') => self.literal(b"false")?,
-                Some(b'n') => self.literal(b"null")?,
-                Some(b'-' | b'0'..=b'9') => self.number()?,
-                _ => return Err(self.error("expected a value")),
+                first => self.scalar(first)?,
             }
             loop {
-                let Some(&closer) = closers.last() else { return Ok(start..self.at) };
+                let Some(&closer) = closers.last() else { return Ok(()) };
                 if self.separator(closer)? {
                     if closer == b'}' {
                         self.key()?;
@@ -181,7 +187,18 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
+    fn scalar(&mut self, first: Option<u8>) -> Result<(), JsonError> {
+        match first {
+            Some(b'"') => self.string(),
+            Some(b'-' | b'0'..=b'9') => self.number(),
+            Some(b't') => self.literal(b"true"),
+            Some(b'f') => self.literal(b"false"),
+            _ => self.literal(b"null"),
+        }
+    }
+
+    #[inline(always)]
     fn key(&mut self) -> Result<Range<usize>, JsonError> {
         if self.peek() != Some(b'"') {
             return Err(self.error("expected a key"));
@@ -203,7 +220,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(&mut self) -> Result<(), JsonError> {
         let mut end = self.at + 1 + string::plain_run(&self.text[self.at + 1..]);
         if self.text.get(end) != Some(&b'"') {

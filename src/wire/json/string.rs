@@ -9,7 +9,7 @@ const BLOCK: usize = u64::BITS as usize;
 const EVEN_BITS: u64 = 0x5555_5555_5555_5555;
 
 /// How many bytes `text` has before its first quote, backslash or control character.
-#[inline]
+#[inline(always)]
 pub(super) fn plain_run(text: &[u8]) -> usize {
     let (chunks, rest) = text.as_chunks();
     for (index, chunk) in chunks.iter().enumerate() {
@@ -26,20 +26,21 @@ pub(super) fn plain_run(text: &[u8]) -> usize {
 /// Where the string ends that goes on at `start`, which must not be inside an escape.
 ///
 /// The common escapes are passed over with masks. In source code a branch for each would be mispredicted.
+#[inline(never)]
 pub(super) fn closing_quote(text: &[u8], mut start: usize) -> Result<usize, JsonError> {
     // Set if the last block ended in the middle of an escape.
     let mut carried = 0;
     loop {
         let bytes = block_at(&text[start..]);
         let is = |byte| bytes.simd_eq(u8x64::splat(byte));
-        let (quotes, backslashes) = (is(b'"').to_bitmask(), is(b'\\').to_bitmask());
-        let controls = bytes.min(u8x64::splat(0x1f)).simd_eq(bytes).to_bitmask();
-        let (mut escaped, mut to_check) = (0, quotes | controls);
-        if backslashes | carried != 0 {
-            let escaping = escaping(backslashes & !carried);
+        let (quotes, backslashes) = (is(b'"'), is(b'\\'));
+        let mut to_check = (quotes | bytes.min(u8x64::splat(0x1f)).simd_eq(bytes)).to_bitmask();
+        let mut escaped = 0;
+        if backslashes.to_bitmask() | carried != 0 {
+            let escaping = escaping(backslashes.to_bitmask() & !carried);
             escaped = escaping << 1 | carried;
             carried = escaping >> (BLOCK - 1);
-            let common = quotes | backslashes | (is(b'n') | is(b't')).to_bitmask();
+            let common = (quotes | backslashes | is(b'n') | is(b't')).to_bitmask();
             to_check = (to_check & !escaped) | (escaped & !common);
         }
         while to_check != 0 {
