@@ -96,7 +96,7 @@ impl Telemetry {
     }
 
     /// As [`Self::subscribe`], with an event of kind `calls` at most twice a second while calls end.
-    pub(crate) fn subscribe_with_calls(&self) -> Subscription {
+    pub fn subscribe_with_calls(&self) -> Subscription {
         self.0.bus.subscribe_with_calls()
     }
 
@@ -133,7 +133,7 @@ impl Telemetry {
     }
 
     /// Keeps the recorder's spans for `rollcall trace` to show when no gateway runs.
-    pub(crate) fn save_last(&self, state: &StateDir) -> io::Result<()> {
+    pub fn save_last(&self, state: &StateDir) -> io::Result<()> {
         state::write_unsynced(&last_trace(state), self.trace_json().as_bytes())
     }
 

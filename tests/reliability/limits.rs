@@ -85,6 +85,19 @@ fn calls_in_flight_are_limited_for_each_server() {
 }
 
 #[test]
+fn long_calls_to_a_url_do_not_wait_for_each_others_connections() {
+    let mock = Mock::http(json!({}));
+    let world = world_with(&mock, json!({}));
+    let (_gateway, client) = world.serve_stdio(Era::New);
+    let held: Vec<_> = (0..80).map(|n| client.start_call("a__hold", json!({"held": n}))).collect();
+    mock.wait_for_nth(held.len(), "tools/call");
+    mock.release();
+    for id in held {
+        assert_answered(&client.response(id));
+    }
+}
+
+#[test]
 fn sessions_are_limited() {
     let mock = Mock::stdio(json!({}));
     let world = world_with(&mock, json!({"limits": {"sessions": 2}}));
