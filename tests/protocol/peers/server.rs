@@ -19,6 +19,7 @@ use super::{
     message::Inbox,
     received::{Framing, Outlet},
 };
+use crate::support::mock_binary;
 
 /// A scripted server on a loopback port. On stdio, a small process joins the gateway to that port.
 pub struct Server {
@@ -108,9 +109,8 @@ impl Server {
     /// The server's entry in a config, with rollcall's `options`.
     pub fn entry_with(&self, mut options: Value) -> Value {
         if self.shared.transport == Transport::Stdio {
-            let pipe = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/protocol/peers/pipe.mjs");
-            options["command"] = "node".into();
-            options["args"] = json!([pipe, self.address.port().to_string()]);
+            options["command"] = json!(mock_binary());
+            options["args"] = json!([format!("bridge={}", self.address)]);
         } else {
             options["url"] = self.url().into();
         }
