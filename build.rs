@@ -1,6 +1,12 @@
 //! Generates the types in `proto/`, and lays out the binary.
 
-use std::{env, error::Error, fs, path::PathBuf};
+use std::{
+    env,
+    error::Error,
+    fs,
+    path::{self, PathBuf},
+    process::Command,
+};
 
 use protox::prost::Message;
 
@@ -12,15 +18,27 @@ fn main() -> Result<(), Box<dyn Error>> {
     generate_messages()
 }
 
-/// Only with the toolchain's own linker, since mold and gold refuse such a script.
 fn set_rare_code_apart() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-changed={LAYOUT}");
-    let flags = env::var("CARGO_ENCODED_RUSTFLAGS")?;
-    let has_other_linker = env::var_os("RUSTC_LINKER").is_some() || flags.contains("link");
-    if env::var("CARGO_CFG_TARGET_OS")? == "linux" && env::var("PROFILE")? == "release" && !has_other_linker {
-        println!("cargo:rustc-link-arg-bins=-T{}", std::path::absolute(LAYOUT)?.display());
+    let script = format!("-T{}", path::absolute(LAYOUT)?.display());
+    if env::var("CARGO_CFG_TARGET_OS")? == "linux"
+        && env::var("PROFILE")? == "release"
+        && linker_takes(&script)?
+    {
+        println!("cargo:rustc-link-arg-bins={script}");
     }
     Ok(())
+}
+
+/// Links an empty program with `argument`. mold and gold refuse a script that inserts sections.
+fn linker_takes(argument: &str) -> Result<bool, Box<dyn Error>> {
+    let folder = PathBuf::from(env::var("OUT_DIR")?);
+    fs::write(folder.join("empty.rs"), "fn main() {}")?;
+    let mut rustc = Command::new(env::var("RUSTC")?);
+    rustc.arg(folder.join("empty.rs")).arg("--out-dir").arg(&folder).args(["--target", &env::var("TARGET")?]);
+    rustc.args(env::var("CARGO_ENCODED_RUSTFLAGS")?.split_terminator('\x1f'));
+    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    Ok(rustc.arg(format!("-Clink-arg={argument}")).status()?.success())
 }
 
 /// The types and their JSON form, with no `protoc`.
