@@ -70,7 +70,7 @@ impl Bench<'_> {
         cost: impl AsyncFn(usize) -> Result<(f64, f64)>,
     ) -> Result<((f64, f64), (f64, f64))> {
         let mut rounds = Vec::new();
-        for _ in 0..if self.quick { 5 } else { 15 } {
+        for _ in 0..if self.quick { 5 } else { 41 } {
             rounds.push((cost(20).await?, cost(200).await?));
         }
         rounds.sort_by(|a, b| (a.1.0 / a.0.0).total_cmp(&(b.1.0 / b.0.0)));
