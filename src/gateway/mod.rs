@@ -20,7 +20,6 @@ use crate::{
     relay::{Client, NoSuchServer, Relay},
     report::{Failure, Report, State},
     state::StateDir,
-    tasks::until,
     telemetry::{Subscription, Telemetry},
     upstream::{dial::Dialer, process},
     wire,
@@ -192,8 +191,5 @@ impl std::fmt::Debug for Opened {
 }
 
 async fn all_settled(relay: &Relay) {
-    until(&relay.context.changed, || {
-        relay.servers().iter().all(|server| server.state() != State::Starting).then_some(())
-    })
-    .await;
+    relay.until_none(|server| server.state() == State::Starting).await;
 }

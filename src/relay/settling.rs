@@ -29,22 +29,26 @@ impl Relay {
         self.settled_by(deadline_of, |server| !scope.includes(server.name()) || is_excused(server)).await;
     }
 
+    /// Waits until no server `is_awaited`.
+    pub async fn until_none(&self, is_awaited: impl Fn(&Server) -> bool) {
+        // Servers start in order, so from the back each look ends at once, until the last.
+        let is_over = || !self.servers().iter().rev().any(|server| is_awaited(server));
+        until(&self.context.changed, || is_over().then_some(())).await;
+    }
+
     /// Waits for the servers that are still starting, each until its deadline.
     pub async fn settled_by(
         &self,
         deadline_of: impl Fn(&Server) -> Instant,
         is_excused: impl Fn(&Server) -> bool,
     ) {
-        let last_deadline = || {
-            let (servers, now) = (self.servers(), Instant::now());
-            let awaited = servers
-                .iter()
-                .filter(|server| deadline_of(server) > now && !server.is_settled() && !is_excused(server));
-            awaited.map(|server| deadline_of(server)).max()
+        let is_awaited = |server: &Server| {
+            !server.is_settled() && !is_excused(server) && deadline_of(server) > Instant::now()
         };
-        if let Some(deadline) = last_deadline() {
-            let all_settled = until(&self.context.changed, || last_deadline().is_none().then_some(()));
-            drop(timeout_at(deadline.into(), all_settled).await);
+        let last_deadline =
+            self.servers().iter().filter(|server| is_awaited(server)).map(|server| deadline_of(server)).max();
+        if let Some(deadline) = last_deadline {
+            drop(timeout_at(deadline.into(), self.until_none(is_awaited)).await);
         }
     }
 }
