@@ -74,8 +74,7 @@ impl Index {
     /// Whether making it again for `members` would give the same.
     pub(super) fn fits(&self, members: &[Member], max_name_length: usize) -> bool {
         let is_same = |((config, offer), member): (&(Arc<ServerConfig>, Offer), &Member)| {
-            Arc::ptr_eq(config, &member.server.config)
-                && List::ALL.into_iter().all(|list| Arc::ptr_eq(&offer[list], &member.status.offer[list]))
+            Arc::ptr_eq(config, &member.server.config) && offer.shares_lists_with(&member.status.offer)
         };
         self.max_name_length == max_name_length
             && self.sources.len() == members.len()

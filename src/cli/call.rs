@@ -60,17 +60,17 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
         running.gateway.call_tool(&args.tool, &arguments).await
     };
     let code = tokio::select! {
-            outcome = call => match outcome {
-                Ok(result) => Ok(show(result.get(), args.json)),
-                Err(error) => {
-                    if args.json {
-    outln!("{{\"error\":{}}}", error.json);
-    }
-                    Err(error.into())
+        outcome = call => match outcome {
+            Ok(result) => Ok(show(result.get(), args.json)),
+            Err(error) => {
+                if args.json {
+                    outln!("{{\"error\":{}}}", error.json);
                 }
-            },
-            () = stop.next() => Err(Error::new("the call was interrupted, and may have run")),
-        };
+                Err(error.into())
+            }
+        },
+        () = stop.next() => Err(Error::new("the call was interrupted, and may have run")),
+    };
     running.finish().await;
     code
 }

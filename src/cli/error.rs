@@ -43,8 +43,5 @@ impl<E: std::error::Error + 'static> From<E> for Error {
 
 /// Refuses the first of `names` that is no `known` server's.
 pub fn all_known<'a>(names: &[String], known: impl Iterator<Item = &'a str> + Clone) -> Result<(), Error> {
-    match names.iter().find(|name| !known.clone().any(|known| known == *name)) {
-        Some(unknown) => Err(Error::usage(NoSuchServer::among(unknown, known))),
-        None => Ok(()),
-    }
+    NoSuchServer::check(names, known).map_err(Error::usage)
 }

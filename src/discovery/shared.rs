@@ -124,8 +124,7 @@ impl Server {
             news = List::ALL.to_vec();
         }
         news.retain(|&list| !shared.offer[list].entries.is_empty() || !offer_before[list].entries.is_empty());
-        let offer_changed =
-            List::ALL.into_iter().any(|list| !Arc::ptr_eq(&shared.offer[list], &offer_before[list]));
+        let offer_changed = !shared.offer.shares_lists_with(&offer_before);
         // A server that starts, rests or comes back with what it offered the last time makes no catalog outdated.
         let looks_the_same = !offer_changed && served_before.is_some() && served_before == shared.served_as();
         let is_past = shared.is_retired || shared.machine.is_stopped();

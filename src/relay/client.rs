@@ -10,7 +10,6 @@ use std::{
 
 use bytes::Bytes;
 use foldhash::HashMap;
-
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 

@@ -17,15 +17,24 @@ impl NoSuchServer {
     pub(crate) fn among<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Self {
         Self { name: name.into(), known: known.collect::<Vec<_>>().join(", ") }
     }
+
+    /// Fails for the first of `names` that is not `known`.
+    pub(crate) fn check<'a>(
+        names: &[String],
+        known: impl Iterator<Item = &'a str> + Clone,
+    ) -> Result<(), Self> {
+        match names.iter().find(|name| !known.clone().any(|known| known == *name)) {
+            Some(unknown) => Err(Self::among(unknown, known)),
+            None => Ok(()),
+        }
+    }
 }
 
 impl Relay {
     /// The servers of these names, or all if there is no name, and their clients' copies of them.
     pub fn select(&self, names: &[String]) -> Result<Vec<Arc<Server>>, NoSuchServer> {
         let servers = self.servers();
-        if let Some(name) = names.iter().find(|name| !servers.iter().any(|server| server.name() == *name)) {
-            return Err(self.no_such_server(name));
-        }
+        NoSuchServer::check(names, servers.iter().map(|server| server.name()))?;
         let all = servers.iter().cloned().chain(self.copies.all());
         Ok(all.filter(|server| names.is_empty() || names.iter().any(|name| name == server.name())).collect())
     }

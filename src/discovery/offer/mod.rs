@@ -89,6 +89,13 @@ pub struct Offer {
     lists: [Arc<Listing>; 4],
 }
 
+impl Offer {
+    /// Whether both hold the very same lists. No entry is compared.
+    pub(crate) fn shares_lists_with(&self, other: &Self) -> bool {
+        self.lists.iter().zip(&other.lists).all(|(ours, theirs)| Arc::ptr_eq(ours, theirs))
+    }
+}
+
 impl Index<List> for Offer {
     type Output = Arc<Listing>;
 
