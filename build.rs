@@ -1,48 +1,13 @@
-//! Generates the types in `proto/`, and lays out the binary.
+//! Generates the types in `proto/`.
 
-use std::{
-    env,
-    error::Error,
-    fs,
-    path::{self, PathBuf},
-    process::Command,
-};
+use std::{env, error::Error, fs, path::PathBuf};
 
 use protox::prost::Message;
 
 const EVIDENCE: &str = ".rollcall.Evidence";
-const LAYOUT: &str = "src/rare-code.ld";
-
-fn main() -> Result<(), Box<dyn Error>> {
-    set_rare_code_apart()?;
-    generate_messages()
-}
-
-fn set_rare_code_apart() -> Result<(), Box<dyn Error>> {
-    println!("cargo:rerun-if-changed={LAYOUT}");
-    let script = format!("-T{}", path::absolute(LAYOUT)?.display());
-    if env::var("CARGO_CFG_TARGET_OS")? == "linux"
-        && env::var("PROFILE")? == "release"
-        && linker_takes(&script)?
-    {
-        println!("cargo:rustc-link-arg-bins={script}");
-    }
-    Ok(())
-}
-
-/// Links an empty program with `argument`. mold and gold refuse a script that inserts sections.
-fn linker_takes(argument: &str) -> Result<bool, Box<dyn Error>> {
-    let folder = PathBuf::from(env::var("OUT_DIR")?);
-    fs::write(folder.join("empty.rs"), "fn main() {}")?;
-    let mut rustc = Command::new(env::var("RUSTC")?);
-    rustc.arg(folder.join("empty.rs")).arg("--out-dir").arg(&folder).args(["--target", &env::var("TARGET")?]);
-    rustc.args(env::var("CARGO_ENCODED_RUSTFLAGS")?.split_terminator('\x1f'));
-    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
-    Ok(rustc.arg(format!("-Clink-arg={argument}")).status()?.success())
-}
 
 /// The types and their JSON form, with no `protoc`.
-fn generate_messages() -> Result<(), Box<dyn Error>> {
+fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-changed=proto");
     let mut files = fs::read_dir("proto/rollcall")?
         .map(|entry| Ok(entry?.path()))

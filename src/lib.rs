@@ -18,12 +18,15 @@
 
 #![warn(missing_docs)]
 
+mod agents;
 mod catalog;
 mod cli;
 pub mod config;
+mod control;
 mod discovery;
 mod gateway;
 mod guard;
+mod os;
 mod relay;
 pub mod report;
 mod serve;
@@ -48,8 +51,8 @@ pub mod internal {
     pub use crate::{
         cli::main,
         guard::{Admission, Call, ConnectionKey, Guard},
+        os::process::raise_descriptor_limit,
         telemetry::{Call as Span, Carrier},
-        upstream::process::raise_descriptor_limit,
         wire::{Object, Outcome, OutputShape},
     };
 }

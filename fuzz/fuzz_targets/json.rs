@@ -4,14 +4,14 @@
 
 use bytes::Bytes;
 use rollcall_fuzz::wire::{
-    Message, Object, Remains, Response, Values, error,
+    Message, Object, PartialEnvelope, Response, Values, error,
     json::{MAX_DEPTH, Scanner},
 };
 use serde_json::{Map, Value, value::RawValue};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let text = Bytes::copy_from_slice(input);
-    Remains::of(input, Some(input));
+    PartialEnvelope::of(input, Some(input));
     if input.iter().filter(|byte| b"[{".contains(byte)).count() > MAX_DEPTH {
         return drop(Message::parse(&text));
     }

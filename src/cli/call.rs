@@ -8,12 +8,12 @@ use serde_json::value::RawValue;
 use super::{
     Error, rosters,
     running::{Running, Timeouts},
-    signals::Stop,
     terminal::warn,
 };
 use crate::{
     catalog::{STATUS_TOOL, has_prefix_of},
     config::Roster,
+    os::signals::Stop,
     report::redact::printable,
     telemetry::logs::{self, LevelFilter},
     wire::Object,

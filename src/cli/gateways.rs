@@ -11,8 +11,8 @@ use futures_util::{
 
 use super::{Error, error::all_known, terminal::warn};
 use crate::{
+    control::{Arrivals, Client, ControlError},
     report::api::Status,
-    serve::control::{Arrivals, Client, ControlError},
     state::StateDir,
 };
 

@@ -10,9 +10,11 @@ mod dry_run;
 mod error;
 mod events;
 mod explain;
+mod fix;
 mod gateways;
 mod hook;
 mod install;
+mod lock;
 mod login;
 mod logs;
 mod open;
@@ -22,9 +24,9 @@ mod rosters;
 mod running;
 mod serve;
 mod sessions;
-mod signals;
 mod status;
 mod steer;
+mod tools;
 mod trace;
 mod ui;
 mod wait;
@@ -35,7 +37,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use self::{error::Error, terminal::print_json};
-use crate::upstream::process;
+use crate::os::process;
 
 /// An MCP gateway where no server is ever missing without a reason.
 #[derive(Parser)]
@@ -54,7 +56,11 @@ Examples:
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(visible_alias = "doctor")]
     Open(open::Args),
+    Fix(fix::Args),
+    Tools(tools::Args),
+    Lock(lock::Args),
     Serve(serve::Args),
     Wrap(wrap::Args),
     Call(call::Args),
@@ -80,6 +86,9 @@ impl Command {
     async fn run(self) -> Result<ExitCode, Error> {
         match self {
             Self::Open(args) => open::run(args).await,
+            Self::Fix(args) => fix::run(args).await,
+            Self::Tools(args) => tools::run(args).await,
+            Self::Lock(args) => lock::run(args).await,
             Self::Serve(args) => serve::run(args).await,
             Self::Wrap(args) => wrap::run(args).await,
             Self::Call(args) => call::run(args).await,

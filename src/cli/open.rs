@@ -15,12 +15,12 @@ use super::{
     error::all_known,
     print_json, rosters,
     running::{Running, Timeouts},
-    signals::Stop,
     terminal::{can_ask, warn},
 };
 use crate::{
     catalog::NoneUsable,
     gateway::Gateway,
+    os::signals::Stop,
     report::{
         Report, State,
         redact::{clean, shorten},

@@ -2,13 +2,15 @@
 
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use super::{Error, signals::Stop};
+use super::Error;
 use crate::{
     catalog::Scope,
     config::{Roster, parse_duration},
+    control::Control,
     discovery::Mode,
     gateway::{Gateway, Options},
-    serve::{control::Control, stdio},
+    os::signals::Stop,
+    serve::stdio,
     state::StateDir,
     telemetry::{
         Telemetry,

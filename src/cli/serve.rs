@@ -12,16 +12,16 @@ use futures_util::{StreamExt, stream::FuturesUnordered};
 use super::{
     Error, rosters,
     running::{Logging, Running, Timeouts, state_dir},
-    signals::{Hangups, Stop},
 };
 use crate::{
     catalog::Scope,
     config::Roster,
     gateway::{Gateway, watch::ConfigWatch},
+    os::process,
+    os::signals::{Hangups, Stop},
     serve::http::{Listener, Token},
     state::StateDir,
     tasks::if_any,
-    upstream::process,
 };
 
 /// Serve all servers as one, on stdio or HTTP

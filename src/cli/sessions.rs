@@ -13,12 +13,12 @@ use super::{
 };
 use crate::{
     config::GuardSettings,
+    control::Client,
     guard::{self, Guard},
     report::{
         api::{SessionCall, SessionList, SessionReport, SessionStreak, Steer},
         redact::{clean, excerpt},
     },
-    serve::control::Client,
     state::StateDir,
     telemetry::Telemetry,
 };

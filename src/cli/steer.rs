@@ -13,12 +13,12 @@ use super::{
     terminal::warn,
 };
 use crate::{
+    control::Client,
     guard::Refusal,
     report::{
         api::{SessionList, SteerList, SteerReceipt, SteerRefused, SteerRequest},
         redact::clean,
     },
-    serve::control::Client,
     wire::json,
 };
 

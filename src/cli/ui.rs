@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use super::{Error, signals::Stop};
-use crate::{serve::page::Page, state::StateDir};
+use super::Error;
+use crate::{os::signals::Stop, serve::page::Page, state::StateDir};
 
 /// Show the running gateways on a live page: servers, tools, sessions and traces
 #[derive(clap::Args)]

@@ -1,11 +1,12 @@
 //! The servers to open, whichever file they came from.
 
-use std::{collections::BTreeMap, ffi::OsString, fmt, path::PathBuf, time::Duration};
+use std::{fmt, path::PathBuf, time::Duration};
 
 use http::HeaderMap;
 use url::Url;
 
 use super::{Settings, ToolFilter};
+pub use crate::os::process::Launch;
 use crate::{
     report::{Failure, redact::clean},
     wire::Revision,
@@ -85,29 +86,6 @@ pub enum Target {
     Process(Launch),
     /// Speak HTTP to it.
     Remote(Remote),
-}
-
-/// A process to launch.
-#[derive(Clone, PartialEq)]
-pub struct Launch {
-    /// The program, as a name or a path.
-    pub command: String,
-    /// Its arguments.
-    pub args: Vec<String>,
-    /// Its whole environment: what its client would pass on, then the entry's `env`.
-    pub env: BTreeMap<OsString, OsString>,
-    /// The names that the entry itself sets.
-    pub own_env: Vec<String>,
-    /// Its working directory; rollcall's own if none.
-    pub cwd: Option<PathBuf>,
-}
-
-/// Without the environment's values, which would put the user's secrets into a failed test's output.
-impl fmt::Debug for Launch {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { command, args, own_env, cwd, .. } = self;
-        f.write_str(&clean(&format!("Launch {{ {command:?} {args:?}, env: {own_env:?}, cwd: {cwd:?} }}")))
-    }
 }
 
 /// A server behind a URL.

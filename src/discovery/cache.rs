@@ -17,9 +17,10 @@ use tokio::task::spawn_blocking;
 use super::{Agreement, Audience, Declared, List, Listing, Mode, Offer, Server, offer::Rules};
 use crate::{
     config::Target,
+    os::process,
     report::redact::{known_secrets, looks_secret},
     state,
-    upstream::{auth::Login, process},
+    upstream::auth::Login,
     wire::{Object, json},
 };
 

@@ -6,7 +6,8 @@ use tokio::time::{sleep, sleep_until, timeout};
 
 use super::{Declared, Server, readiness::Input};
 use crate::{
-    upstream::{Connection, Fault, process},
+    os::process,
+    upstream::{Connection, Fault},
     wire::{Method, Revision},
 };
 

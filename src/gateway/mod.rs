@@ -17,11 +17,12 @@ use crate::{
     config::{Roster, ServerConfig},
     discovery::{Audience, Context, Mode, Server},
     guard::Guard,
+    os::process,
     relay::{Client, NoSuchServer, Relay},
     report::{Failure, Report, State},
     state::StateDir,
     telemetry::{Subscription, Telemetry},
-    upstream::{dial::Dialer, process},
+    upstream::dial::Dialer,
     wire,
 };
 

@@ -2,8 +2,11 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use super::{Call, compaction::Signals, fingerprint, lineage};
-use crate::wire::{Object, json};
+use super::{Call, compaction::Signals, fingerprint};
+use crate::{
+    os::lineage,
+    wire::{Object, json},
+};
 
 /// Where runtimes put their own id for a conversation: Codex, VS Code, opencode, ChatGPT.
 const VENDOR_KEYS: [&str; 5] =

@@ -4,8 +4,8 @@
 
 use std::{fs, io, path::PathBuf};
 
-use super::{ConnectionKey, Guard, fingerprint, hook::failure_of, lineage, stored, wording};
-use crate::{report::api::ServerReport, state::StateDir};
+use super::{ConnectionKey, Guard, fingerprint, hook::failure_of, stored, wording};
+use crate::{os::lineage, report::api::ServerReport, state::StateDir};
 
 /// One note, in a file named for its agent and its server.
 pub struct LastWords {

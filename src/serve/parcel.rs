@@ -9,7 +9,9 @@ use memchr::memmem;
 
 use crate::{
     relay::{Arrival, Client, Outbox, Outgoing, Relay, Reply, Standing},
-    wire::{Malformed, Message, Method, Remains, Response, Revision, Rope, error, header::Sent, json},
+    wire::{
+        Malformed, Message, Method, PartialEnvelope, Response, Revision, Rope, error, header::Sent, json,
+    },
 };
 
 const MAX_BATCH: usize = 1024;
@@ -42,7 +44,7 @@ impl Parcel {
                     .iter()
                     .any(|key| memmem::find(text, key.as_bytes()).is_some());
                 if answers {
-                    Self::of_unusable(malformed, Remains::of(text, Some(text)))
+                    Self::of_unusable(malformed, PartialEnvelope::of(text, Some(text)))
                 } else {
                     Err(malformed)
                 }
@@ -52,7 +54,7 @@ impl Parcel {
 
     /// An unusable answer to a question becomes an error for the server that asked. Its id is one of
     /// ours, so an error under it would be taken for the answer to some request of the client's.
-    pub fn of_unusable(malformed: Malformed, remains: Remains) -> Result<Self, Malformed> {
+    pub fn of_unusable(malformed: Malformed, remains: PartialEnvelope) -> Result<Self, Malformed> {
         if remains.has_method || remains.id.is_none() {
             return Err(malformed);
         }

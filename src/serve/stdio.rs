@@ -13,15 +13,15 @@ use tokio::{
 use super::{
     drain::{LAST_WRITES, drain},
     parcel::{Parcel, Sender, too_large},
-    platform,
 };
 use crate::{
     catalog::Scope,
     gateway::Gateway,
     guard::ConnectionKey,
+    os::streams,
     relay::{Client, Outbox, Outgoing, Relay},
     tasks::{Tasks, until},
-    wire::{Line, Lines, Malformed, Remains},
+    wire::{Line, Lines, Malformed, PartialEnvelope},
 };
 
 /// With this much unread by the client, none of its requests is read either.
@@ -42,7 +42,7 @@ pub async fn serve(gateway: &Gateway, scope: Scope, stop: impl Future<Output: Fu
     let (relay, outbox) = (gateway.relay().clone(), Arc::<Outbox>::default());
     let client = relay.only_client(scope, ConnectionKey::of_parent_process(), outbox.clone());
     let front = Front { relay, client, outbox, requests: Tasks::default(), written: Notify::new() };
-    let (input, output) = (platform::stdin()?, platform::stdout()?);
+    let (input, output) = (streams::stdin()?, streams::stdout()?);
     let mut writing = pin!(front.write(output));
     let served = tokio::select! {
         served = front.run(gateway, input, stop) => served,
@@ -95,7 +95,7 @@ impl Front {
                 match line {
                     Line::Whole(line) => self.take(&line),
                     Line::TooLong { start, end } => {
-                        let remains = Remains::of(&start, end.as_deref());
+                        let remains = PartialEnvelope::of(&start, end.as_deref());
                         // With no id so far, the line's end may still have one.
                         if remains.id.is_some() || end.is_some() {
                             let refusal = Malformed { id: remains.id.clone(), ..too_large(limit) };

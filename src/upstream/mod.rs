@@ -7,7 +7,6 @@ mod exchange;
 mod fault;
 mod http;
 pub mod output;
-pub mod process;
 mod stdio;
 mod switchboard;
 

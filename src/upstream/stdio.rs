@@ -12,16 +12,12 @@ use tokio::{
     time::timeout,
 };
 
-use super::{
-    Fault,
-    output::Output,
-    process::{self, Pipes, Process},
-    switchboard::Switchboard,
-};
+use super::{Fault, output::Output, switchboard::Switchboard};
 use crate::{
     config::Launch,
+    os::process::{self, Pipes, Process},
     tasks::{Queue, Tasks},
-    wire::{BYTE_ORDER_MARK, Id, Line, Lines, Message, Remains, Response, Rope},
+    wire::{BYTE_ORDER_MARK, Id, Line, Lines, Message, PartialEnvelope, Response, Rope},
 };
 
 /// How long the pipes may stay open after the exit, held by a grandchild, before the exit is reported.
@@ -172,7 +168,7 @@ async fn read(
             since_line = 0;
             match line {
                 Line::TooLong { start, end } => {
-                    let remains = Remains::of(&start, end.as_deref());
+                    let remains = PartialEnvelope::of(&start, end.as_deref());
                     // Where it matters whose the line is, its end may still tell.
                     let can_tell = remains.id.is_some() || end.is_some() || !board.has_several_calls();
                     if can_tell && board.reject(&remains, Fault::TooLarge { limit }) {

@@ -14,7 +14,7 @@ mod method;
 pub mod mirror;
 mod object;
 mod output_shape;
-mod remains;
+mod partial_envelope;
 mod revision;
 mod rope;
 pub mod sse;
@@ -25,7 +25,7 @@ pub use message::{Id, Malformed, Message, Notification, Outcome, Request, Respon
 pub use method::Method;
 pub use object::Object;
 pub use output_shape::{NOTE_MEMBER, OutputShape};
-pub use remains::Remains;
+pub use partial_envelope::PartialEnvelope;
 pub use revision::Revision;
 pub use rope::Rope;
 pub use values::Values;

@@ -18,9 +18,10 @@ pub use self::agent::Agent;
 use self::agent::Input;
 use super::Error;
 use crate::{
-    guard::{self, Briefing},
+    control,
+    guard::Briefing,
+    os::lineage,
     report::{api, redact::clean},
-    serve::control,
     state::StateDir,
 };
 
@@ -64,7 +65,7 @@ async fn answer(args: Args) -> Result<(), Box<dyn std::error::Error>> {
         client: <&str>::from(agent).into(),
         session: session.into(),
         moment: <&str>::from(moment).into(),
-        agents: guard::agents_above(),
+        agents: lineage::agents_above(),
         subagent,
         tool_use_id: input.tool_use_id.clone(),
         run: rand::random(),

@@ -17,7 +17,7 @@ use super::{
     terminal::warn,
 };
 use crate::{
-    serve::control::Client,
+    control::Client,
     state::{self, StateDir},
     telemetry::{
         last_trace,

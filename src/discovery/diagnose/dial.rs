@@ -6,8 +6,9 @@ use jiff::Timestamp;
 use rustls::{AlertDescription, CertificateError, Error};
 use url::Url;
 
-use super::{Scene, mentions, system};
+use super::{Scene, mentions};
 use crate::{
+    os::system,
     report::{Cause, Evidence, Failure},
     upstream::dial::{Certificate, DialError, Obstacle, is_loopback},
 };

@@ -2,11 +2,11 @@
 
 use std::{env, ffi::OsStr, process::ExitStatus};
 
-use super::{Said, Scene, command, launch, mentions, recast, system};
+use super::{Said, Scene, command, launch, mentions, recast};
 use crate::{
     config::Launch,
+    os::{process, system},
     report::{Cause, Evidence, Failure},
-    upstream::process,
 };
 
 pub(super) fn from_status(status: ExitStatus, scene: &Scene, said: &Said) -> Failure {

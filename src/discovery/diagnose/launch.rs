@@ -7,11 +7,11 @@ use std::{
     path::Path,
 };
 
-use super::{Scene, command, recast, system};
+use super::{Scene, command, recast};
 use crate::{
     config::Launch,
+    os::{process, system},
     report::{Cause, Evidence, Failure},
-    upstream::process,
 };
 
 /// Enough of a file for its `#!` line, or a binary's header and the name of its loader.

@@ -13,7 +13,6 @@ mod message;
 mod origin;
 mod said;
 mod silence;
-mod system;
 #[cfg(test)]
 mod tests;
 

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Said, Scene, recast, said, system};
+use super::{Said, Scene, recast, said};
 use crate::{
+    os::{process, system},
     report::{Cause, Evidence, Failure, Stage},
-    upstream::process,
 };
 
 pub(super) fn timeout(setting: &str, limit: Duration, scene: &Scene, said: &Said) -> Failure {

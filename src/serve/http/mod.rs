@@ -9,7 +9,7 @@ mod routes;
 mod sessions;
 mod token;
 
-use std::{convert::Infallible, io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{convert::Infallible, io, net::SocketAddr, sync::Arc};
 
 use futures_util::{FutureExt, future::join};
 pub use token::Token;
@@ -22,11 +22,9 @@ use tokio_util::sync::CancellationToken;
 
 use self::{door::Door, sessions::Sessions};
 use super::drain::drain;
-use crate::{gateway::Gateway, tasks::Tasks};
+use crate::{gateway::Gateway, os::streams::ACCEPT_PAUSE, tasks::Tasks};
 
 const BACKLOG: u32 = 4096;
-/// With no descriptor to spare, nothing says when one is free again.
-pub(super) const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// A bound address, and who may use it.
 pub struct Listener {

@@ -13,8 +13,8 @@ use tokio::time::timeout;
 
 use super::{Answer, parameter, refusal, whole};
 use crate::{
+    control::{Arrivals, Client},
     report::api::Status,
-    serve::control::{Arrivals, Client},
     state::StateDir,
     telemetry::{
         otlp_json::{self, TracesData},

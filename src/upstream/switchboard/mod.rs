@@ -17,7 +17,7 @@ use self::state::{Slot, State, cost};
 use super::{Fault, Purpose};
 use crate::{
     tasks::{Queue, until},
-    wire::{Id, Message, Method, Object, Remains, Request, error, json},
+    wire::{Id, Message, Method, Object, PartialEnvelope, Request, error, json},
 };
 
 const MAX_UNREAD_QUESTIONS: usize = 16;
@@ -92,13 +92,13 @@ impl Switchboard {
         if !text.trim_ascii_start().starts_with(b"{") {
             return Err(text);
         }
-        let remains = Remains::of(&text, Some(&text));
-        let remains = Remains { id: malformed.id.clone().or(remains.id), ..remains };
+        let remains = PartialEnvelope::of(&text, Some(&text));
+        let remains = PartialEnvelope { id: malformed.id.clone().or(remains.id), ..remains };
         if self.reject(&remains, Fault::invalid(&malformed, &text)) { Ok(()) } else { Err(text) }
     }
 
     /// Fails the request that an unusable message answers, or asks a question for. False if there is none.
-    pub fn reject(&self, remains: &Remains, fault: Fault) -> bool {
+    pub fn reject(&self, remains: &PartialEnvelope, fault: Fault) -> bool {
         let mut state = self.state.lock();
         let request = match (remains.has_method, &remains.id) {
             (true, question) => question.as_ref().and_then(|_| state.sole_caller()),

@@ -13,9 +13,9 @@ use tokio::time::timeout;
 
 use super::{EXTENSION, folder};
 use crate::{
-    guard,
+    os::lineage,
+    os::streams,
     report::api,
-    serve::platform,
     state::{self, StateDir},
     wire::{Line, Lines, json},
 };
@@ -59,7 +59,7 @@ impl Client {
             .filter(|path| path.extension() == Some(EXTENSION.as_ref()))
         {
             let client = Self { id: path.file_stem().unwrap_or_default().to_string_lossy().into(), path };
-            match platform::connect(&client.path).await.map_err(|error| error.kind()) {
+            match streams::connect(&client.path).await.map_err(|error| error.kind()) {
                 // macOS also refuses for a suspended process whose backlog is full.
                 Err(_) if client.is_suspended() => running.push(client),
                 Err(io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound) => {
@@ -88,7 +88,7 @@ impl Client {
 
     /// Whether its process is stopped, as an agent's are after Ctrl-Z. Waiting for it would slow every other agent.
     pub fn is_suspended(&self) -> bool {
-        self.id.split('-').next().and_then(|pid| pid.parse().ok()).is_some_and(guard::is_suspended)
+        self.id.split('-').next().and_then(|pid| pid.parse().ok()).is_some_and(lineage::is_suspended)
     }
 
     /// [`post`](Self::post), for when an agent is waiting.
@@ -137,7 +137,7 @@ impl Client {
             .header(header::HOST, "rollcall")
             .body(Full::new(body));
         let exchange = async {
-            let stream = TokioIo::new(platform::connect(&self.path).await?);
+            let stream = TokioIo::new(streams::connect(&self.path).await?);
             let (mut sender, connection) = http1::handshake(stream).await.map_err(io::Error::other)?;
             // The answer's body owns this task in effect: it ends when the body is read or dropped.
             tokio::spawn(connection);

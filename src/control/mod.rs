@@ -19,9 +19,9 @@ use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::sync::Semaphore;
 
-use super::platform::Listener;
 use crate::{
     gateway::Gateway,
+    os::streams::{ACCEPT_PAUSE, Listener},
     state::{self, StateDir},
     tasks::Tasks,
 };
@@ -90,7 +90,7 @@ async fn accept(mut listener: Listener, controlled: Arc<Controlled>) {
             Ok(stream) => stream,
             Err(error) => {
                 tracing::warn!("a control connection cannot be accepted: {error}");
-                tokio::time::sleep(super::http::ACCEPT_PAUSE).await;
+                tokio::time::sleep(ACCEPT_PAUSE).await;
                 continue;
             }
         };

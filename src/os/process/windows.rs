@@ -9,8 +9,7 @@ use std::{
 use process_wrap::tokio::{ChildWrapper, CommandWrap, JobObject, KillOnDrop};
 use tokio::process::{ChildStdout, Command};
 
-use super::Pipes;
-use crate::config::Launch;
+use super::{Launch, Pipes};
 
 /// A job, from its launch until it is dropped and killed.
 #[derive(Debug)]

@@ -17,8 +17,7 @@ use rustix::{
 };
 use tokio::process::{Child, ChildStdout, Command};
 
-use super::{Pipes, watchdog};
-use crate::config::Launch;
+use super::{Launch, Pipes, watchdog};
 
 /// Searched when the child's environment has no `PATH`.
 const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";

@@ -58,7 +58,7 @@ fn ancestors() -> impl Iterator<Item = Process> {
 
 #[cfg(target_os = "linux")]
 fn inspect(pid: u32) -> Option<Process> {
-    let stat = crate::upstream::process::Stat::of(pid)?;
+    let stat = super::process::Stat::of(pid)?;
     Some(Process {
         pid,
         parent: stat.parent,

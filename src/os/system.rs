@@ -3,10 +3,9 @@
 use std::{io, path::Path, process::ExitStatus};
 
 #[cfg(target_os = "linux")]
-pub(super) use self::linux::{has_read_its_input, listening_ports};
+pub use self::linux::{has_read_its_input, listening_ports};
 
-pub(super) const RAISE_LIMITS: &str =
-    "raise the system's limits on open files and processes, or free some memory";
+pub const RAISE_LIMITS: &str = "raise the system's limits on open files and processes, or free some memory";
 
 /// The signals that end servers and have the same number on every Unix.
 const SIGNALS: [(i32, &str); 10] = [
@@ -24,18 +23,18 @@ const SIGNALS: [(i32, &str); 10] = [
 
 /// The name of the signal that ended a process.
 #[cfg(unix)]
-pub(super) fn signal_of(status: ExitStatus) -> Option<String> {
+pub fn signal_of(status: ExitStatus) -> Option<String> {
     let number = std::os::unix::process::ExitStatusExt::signal(&status)?;
     Some(name_of(number).map_or_else(|| format!("signal {number}"), str::to_owned))
 }
 
 #[cfg(windows)]
-pub(super) fn signal_of(_status: ExitStatus) -> Option<String> {
+pub fn signal_of(_status: ExitStatus) -> Option<String> {
     None
 }
 
 /// The signal that a wrapper reports by exiting with `code`.
-pub(super) fn signal_behind(code: i32) -> Option<&'static str> {
+pub fn signal_behind(code: i32) -> Option<&'static str> {
     name_of(code.checked_sub(128)?)
 }
 
@@ -44,7 +43,7 @@ fn name_of(signal: i32) -> Option<&'static str> {
 }
 
 /// Whether the file was no program for this machine.
-pub(super) fn is_bad_format(error: &io::Error) -> bool {
+pub fn is_bad_format(error: &io::Error) -> bool {
     const NUMBERS: &[i32] = cfg_select! {
         windows => &[193, 216],               // ERROR_BAD_EXE_FORMAT, ERROR_EXE_MACHINE_TYPE_MISMATCH
         target_os = "macos" => &[8, 85, 86, 88], // ENOEXEC, EBADEXEC, EBADARCH, EBADMACHO
@@ -54,12 +53,12 @@ pub(super) fn is_bad_format(error: &io::Error) -> bool {
 }
 
 /// Whether the system ran out of descriptors, processes or memory.
-pub(super) fn is_exhaustion(error: &io::Error) -> bool {
+pub fn is_exhaustion(error: &io::Error) -> bool {
     let is_out_of_descriptors = cfg!(unix) && matches!(error.raw_os_error(), Some(23 | 24)); // ENFILE, EMFILE
     is_out_of_descriptors || matches!(error.kind(), io::ErrorKind::OutOfMemory | io::ErrorKind::WouldBlock)
 }
 
-pub(super) fn has_run_bit(file: &Path) -> bool {
+pub fn has_run_bit(file: &Path) -> bool {
     cfg_select! {
         unix => file.metadata().is_ok_and(|file| std::os::unix::fs::MetadataExt::mode(&file) & 0o111 != 0),
         _ => file.exists(),
@@ -67,17 +66,17 @@ pub(super) fn has_run_bit(file: &Path) -> bool {
 }
 
 /// Whether rollcall, and so its servers, have a controlling terminal.
-pub(super) fn has_terminal() -> bool {
+pub fn has_terminal() -> bool {
     std::fs::File::open("/dev/tty").is_ok()
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn has_read_its_input(_pid: u32) -> Option<bool> {
+pub fn has_read_its_input(_pid: u32) -> Option<bool> {
     None
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn listening_ports(_pid: u32) -> Option<Vec<u16>> {
+pub fn listening_ports(_pid: u32) -> Option<Vec<u16>> {
     None
 }
 
@@ -93,7 +92,7 @@ mod linux {
     use parking_lot::Mutex;
     use rustix::fs::{Mode, OFlags};
 
-    use crate::upstream::process::Stat;
+    use crate::os::process::Stat;
 
     const READING_LASTS: Duration = Duration::from_millis(500);
 

@@ -6,6 +6,9 @@ mod native;
 
 pub use native::{Listener, connect, stdin, stdout};
 
+/// With no descriptor to spare, nothing says when one is free again.
+pub const ACCEPT_PAUSE: std::time::Duration = std::time::Duration::from_millis(100);
+
 /// Standard input.
 pub type Input = Box<dyn tokio::io::AsyncRead + Send + Unpin>;
 /// Standard output.

@@ -9,14 +9,14 @@ const ID: &[u8] = b"\"id\"";
 
 /// The kind and the id of an unusable message, so that whoever waits on it can be told.
 #[derive(Debug, PartialEq)]
-pub struct Remains {
+pub struct PartialEnvelope {
     /// It is a request or a notification.
     pub has_method: bool,
     /// The envelope's id, where that stands before the payload or last of all.
     pub id: Option<Id>,
 }
 
-impl Remains {
+impl PartialEnvelope {
     /// From a text's start and, unless that has yet to come, its end.
     pub fn of(start: &[u8], end: Option<&[u8]>) -> Self {
         let before_payload = &start[..memchr::memchr2_iter(b'{', b'[', start).nth(1).unwrap_or(start.len())];
@@ -43,7 +43,7 @@ mod tests {
     use super::*;
 
     fn id(start: &str, end: Option<&str>) -> Option<u64> {
-        Remains::of(start.as_bytes(), end.map(str::as_bytes)).id?.minted()
+        PartialEnvelope::of(start.as_bytes(), end.map(str::as_bytes)).id?.minted()
     }
 
     #[test]

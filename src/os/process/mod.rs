@@ -5,6 +5,7 @@
 
 #[cfg(unix)]
 mod init;
+mod launch;
 #[cfg(target_os = "linux")]
 mod stat;
 #[cfg(unix)]
@@ -27,6 +28,7 @@ use tokio::{
     time::timeout,
 };
 
+pub use self::launch::Launch;
 #[cfg(target_os = "linux")]
 pub use self::stat::Stat;
 #[cfg(windows)]
@@ -38,7 +40,6 @@ pub use self::{
     init::run_as_init,
     unix::{is_stopped, raise_descriptor_limit, reserve_descriptors, resolve, widen},
 };
-use crate::config::Launch;
 #[cfg(unix)]
 use unix::Group;
 #[cfg(windows)]
