@@ -6,6 +6,7 @@ use std::{
     task::{Context, Poll, ready},
 };
 
+use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::{HeaderName, HeaderValue};
 
@@ -84,6 +85,8 @@ pub struct Exchange {
     revision: Option<Revision>,
     source: Source,
     cancellable: bool,
+    cancel_reason: Option<Bytes>,
+    was_guessed: bool,
 }
 
 /// Where messages come from, beside the streams that all requests share.
@@ -106,6 +109,8 @@ impl Exchange {
             revision,
             source: Source::Shared,
             cancellable: false,
+            cancel_reason: None,
+            was_guessed: false,
         };
         let text = Request::encode(id, &ask.method, &ask.params);
         match &connection.transport {
@@ -119,6 +124,17 @@ impl Exchange {
     /// The request's id on the connection.
     pub fn id(&self) -> u64 {
         self.id
+    }
+
+    /// Sets the `reason`, a JSON value, that the server is given if dropping this cancels the request.
+    pub fn set_cancel_reason(&mut self, reason: Bytes) {
+        self.cancel_reason = Some(reason);
+    }
+
+    /// Whether the last message named no request and came on a stream that all requests share.
+    /// It was given to this one for want of another candidate, and a background job may have sent it.
+    pub fn was_guessed(&self) -> bool {
+        self.was_guessed
     }
 
     /// The next message: progress, a log, a question, or at last the response. Cancel-safe.
@@ -145,6 +161,7 @@ impl Exchange {
 
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Result<Message, Broken>> {
         if let Poll::Ready(own) = self.poll_own_stream(cx) {
+            self.was_guessed = false;
             return Poll::Ready(own);
         }
         match self.connection.board.poll(self.id, cx) {
@@ -153,7 +170,11 @@ impl Exchange {
             {
                 Poll::Pending
             }
-            shared => shared.map_err(Broken::sent),
+            Poll::Ready(shared) => {
+                self.was_guessed = shared.as_ref().is_ok_and(|message| !names_its_request(message));
+                Poll::Ready(shared.map_err(Broken::sent))
+            }
+            Poll::Pending => Poll::Pending,
         }
     }
 
@@ -221,8 +242,17 @@ impl Drop for Exchange {
         let closing_cancels =
             self.connection.has_request_streams() && self.revision.is_some_and(Revision::is_stateless);
         if self.cancellable && !closing_cancels && self.connection.fault().is_none() {
-            let params = Object::default().with("requestId", json::encode(&self.id));
+            let mut params = Object::default().with("requestId", json::encode(&self.id));
+            params.set_or_remove("reason", self.cancel_reason.take());
             self.connection.send(Notification { method: Method::Cancelled, params }.encode());
         }
     }
+}
+
+fn names_its_request(message: &Message) -> bool {
+    matches!(
+        message,
+        Message::Response(_)
+            | Message::Notification(Notification { method: Method::Progress | Method::Acknowledged, .. })
+    )
 }

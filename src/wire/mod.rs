@@ -4,6 +4,7 @@
 //! arrived, and writes that text back with only the edited members changed.
 
 pub mod buffer;
+mod content;
 pub mod error;
 pub mod header;
 pub mod json;
@@ -20,6 +21,7 @@ mod rope;
 pub mod sse;
 mod values;
 
+pub use content::text_block;
 pub use lines::{BYTE_ORDER_MARK, Line, Lines};
 pub use message::{Id, Malformed, Message, Notification, Outcome, Request, Response};
 pub use method::Method;
