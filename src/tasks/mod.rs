@@ -1,9 +1,13 @@
-//! Owned background tasks, and the bounded queue that feeds them.
+//! Owned background tasks, and what bounds their work: the queue, the budget for bytes, and threads.
 
+mod budget;
 mod queue;
+mod threads;
 
+pub use budget::{Budget, Charge, OverBudget};
 use parking_lot::Mutex;
 pub use queue::Queue;
+pub use threads::blocking;
 use tokio::{sync::Notify, task::JoinSet};
 
 /// Tasks that end with their owner: at [`Tasks::end`], or when this is dropped.
