@@ -103,7 +103,7 @@ fn resolve(entry: &Entry, dialect: &Dialect, scope: &Scope, origin: &Origin) -> 
 
 /// A failure at stage `config`.
 pub fn failure(cause: Cause, message: String, hint: String) -> Failure {
-    Failure { stage: Stage::Config, cause, message, hint, evidence: Box::default() }
+    Failure { message, hint, ..Failure::new(Stage::Config, cause, "") }
 }
 
 fn invalid(message: String, origin: &Origin) -> Failure {

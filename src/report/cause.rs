@@ -45,6 +45,7 @@ pub enum Cause {
     InvalidResponse,
     MessageTooLarge,
     PaginationLoop,
+    NothingOffered,
     Timeout,
     BackingOff,
     Unresponsive,

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Cause, Evidence, Stage, api::FailureReport, redact::clean};
+use super::{Cause, Evidence, Finding, Remedy, Stage, api::FailureReport, redact::clean};
 
 /// Which stage failed, why, what shows it, and what to do next. Its text is free of secrets.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,12 +17,43 @@ pub struct Failure {
     pub hint: String,
     /// The facts that decided the cause.
     pub evidence: Box<Evidence>,
+    /// What lies behind the cause, if that is known.
+    pub finding: Option<Finding>,
+    /// The reasoning from the evidence to the finding, in one line, where the message does not give it.
+    pub why: Option<String>,
+    /// Changes to the entry that may mend it, the likeliest first.
+    pub remedies: Vec<Remedy>,
 }
 
 impl Failure {
     /// A failure with the cause's general hint and no evidence.
     pub fn new(stage: Stage, cause: Cause, message: impl AsRef<str>) -> Self {
-        Self { stage, cause, message: clean(message.as_ref()), hint: cause.hint(), evidence: Box::default() }
+        Self {
+            stage,
+            cause,
+            message: clean(message.as_ref()),
+            hint: cause.hint(),
+            evidence: Box::default(),
+            finding: None,
+            why: None,
+            remedies: Vec::new(),
+        }
+    }
+
+    /// Names what lies behind the cause.
+    pub fn with_finding(self, finding: Finding) -> Self {
+        Self { finding: Some(finding), ..self }
+    }
+
+    /// Says how the finding follows from the evidence.
+    pub fn with_why(self, why: impl AsRef<str>) -> Self {
+        Self { why: Some(clean(why.as_ref())), ..self }
+    }
+
+    /// Adds a change to try after those that are there.
+    pub fn with_remedy(mut self, remedy: impl Into<Remedy>) -> Self {
+        self.remedies.push(remedy.into());
+        self
     }
 
     /// Replaces the hint.
@@ -45,10 +76,11 @@ impl FailureReport {
     /// Plain text for an agent: the server, stage, cause and message on the first line, then the
     /// evidence and the fix on a line each.
     pub fn describe(&self, server: &str) -> String {
-        let Self { stage, cause, message, hint, evidence } = self;
+        let Self { stage, cause, message, hint, evidence, why, .. } = self;
         let mut lines = vec![format!("Server \"{}\" failed at {stage} ({cause}): {message}", clean(server))];
         let rows = evidence.iter().flat_map(|evidence| evidence.rows(message));
         lines.extend(rows.map(|(label, text)| format!("{label}: {text}")));
+        lines.extend(why.iter().map(|why| format!("why: {why}")));
         if !hint.is_empty() {
             lines.push(format!("fix: {hint}"));
         }
@@ -72,6 +104,9 @@ impl From<&Failure> for FailureReport {
             message: failure.message.clone(),
             hint: failure.hint.clone(),
             evidence: Some((*failure.evidence).clone()),
+            finding: failure.finding.map(|finding| finding.to_string()),
+            why: failure.why.clone(),
+            fixable: !failure.remedies.is_empty(),
         }
     }
 }

@@ -4,10 +4,14 @@ pub mod api;
 mod cause;
 mod evidence;
 mod failure;
+mod finding;
 pub(crate) mod redact;
+pub(crate) mod remedy;
 mod stage;
 
 pub use api::{Evidence, Report, ServerReport};
 pub use cause::{Cause, Explanation};
 pub use failure::Failure;
+pub use finding::Finding;
+pub use remedy::{Edit, Field, Remedy};
 pub use stage::{Stage, State};

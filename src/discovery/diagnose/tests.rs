@@ -14,17 +14,8 @@ async fn a_name_without_an_address_is_dns_failed() {
     let dialer = Dialer::with_resolver(|_| Err(io::Error::other("Name or service not known")));
     let url: url::Url = "https://mcp.example.test/mcp?token=abc".parse().unwrap();
     let fault = Fault::Dial(Arc::new(dialer.dial(&url).await.unwrap_err()));
-    let remote = Remote { url, headers: Default::default(), prefers_sse: false, oauth: Default::default() };
-    let config = ServerConfig {
-        name: "search".into(),
-        origin: Origin { place: Some(("mcp.json".into(), 3)), client: None },
-        target: Ok(Target::Remote(remote)),
-        enabled: true,
-        options: Default::default(),
-        warnings: Vec::new(),
-        unset_variables: Vec::new(),
-        written: Default::default(),
-    };
+    let mut config = ServerConfig::url("search", url.as_str(), [("", ""); 0]);
+    config.origin = Origin { place: Some(("mcp.json".into(), 3)), client: None };
     let output = Output::default();
     let scene = Scene { config: &config, stage: Stage::Connect, output: &output, pid: None, dialer: &dialer };
     insta::assert_snapshot!(investigate(&fault, &scene).await.describe("search"), @r#"

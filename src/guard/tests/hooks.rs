@@ -102,7 +102,7 @@ fn missing_servers_are_told_at_the_start_and_then_as_they_fail() {
             cause: "command_not_found".into(),
             message: "no command named npz".into(),
             hint: "did you mean npx?".into(),
-            evidence: None,
+            ..Default::default()
         }),
         ..Default::default()
     };
