@@ -26,6 +26,7 @@ mod control;
 mod discovery;
 mod gateway;
 mod guard;
+mod install;
 mod os;
 mod relay;
 pub mod report;

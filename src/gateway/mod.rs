@@ -1,6 +1,7 @@
 //! The library's entry: opens a roster, owns the parts below, reloads and shuts down.
 
 mod call;
+pub mod fix;
 mod goal;
 mod reload;
 pub mod watch;

@@ -1,6 +1,10 @@
 //! All that differs by platform.
 
+pub mod files;
+pub mod host;
 pub mod lineage;
+pub mod load;
+pub mod peer;
 pub mod process;
 pub mod signals;
 pub mod streams;

@@ -1,0 +1,1 @@
+//! Tries edits to a server's entry until it opens.

@@ -1,0 +1,1 @@
+//! Puts rollcall into a client's files, and takes it out again.

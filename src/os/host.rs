@@ -1,0 +1,1 @@
+//! The user, the folders and the variables of this machine.

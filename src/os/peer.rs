@@ -1,0 +1,1 @@
+//! The local process at the other end of a loopback connection.
