@@ -1,7 +1,7 @@
 //! One server's entry as it is written, in any client's spelling, with no variable filled in.
 
 use super::{
-    Dialect, OAuth, Written,
+    Dialect, OAuth, OAuthResource, Written,
     dialect::UntypedUrl,
     fields::{Findings, Reader, fields},
     invocation::{Invocation, values_of},
@@ -18,6 +18,8 @@ const ENV: &[&str] = &["env", "environment", "envs"];
 const PASSED: &[&str] = &["env_vars", "env_keys"];
 const HEADERS: &[&str] = &["headers", "http_headers"];
 
+const TLS: [&str; 3] = ["ca", "certificate", "key"];
+
 /// The values of `type`, without their case and separators.
 const LAUNCHED_TYPES: &[&str] = &["stdio", "local", "command"];
 const REMOTE_TYPES: &[&str] = &["http", "https", "streamablehttp", "streamable", "remote", "url", "sse"];
@@ -30,7 +32,18 @@ pub const KEYS: &[&[&str]] = &[
     ENV,
     PASSED,
     HEADERS,
-    &["args", "cwd", "envFile", "env_http_headers", "bearer_token_env_var", "oauth", "enabled", "disabled"],
+    &[
+        "args",
+        "cwd",
+        "envFile",
+        "env_http_headers",
+        "bearer_token_env_var",
+        "oauth",
+        "oauth_resource",
+        "tls",
+        "enabled",
+        "disabled",
+    ],
 ];
 
 /// How an entry says that its server is reached. After reading, it has a command or a URL and never both.
@@ -51,6 +64,9 @@ pub struct Entry {
     pub header_variables: Vec<(String, String)>,
     pub bearer_variable: Option<String>,
     pub oauth: OAuth,
+    pub oauth_metadata_url: Option<String>,
+    /// The paths under `tls`, in the order of [`TLS`].
+    pub tls: [Option<String>; 3],
     /// The flags of the `rollcall wrap` that was looked through.
     pub wrapper_flags: Vec<String>,
 }
@@ -88,7 +104,14 @@ impl Entry {
             header_variables: reader.filled_map(&["env_http_headers"]),
             bearer_variable: reader.text(&["bearer_token_env_var"]),
             oauth: node.get("oauth").map(|oauth| read_oauth(oauth, reader.findings)).unwrap_or_default(),
+            oauth_metadata_url: node
+                .get("oauth")
+                .and_then(|node| Reader { node, findings: reader.findings }.text(&["authServerMetadataUrl"])),
+            tls: node.get("tls").map(|tls| read_tls(tls, reader.findings)).unwrap_or_default(),
         };
+        if let Some(resource) = reader.text(&["oauth_resource"]) {
+            entry.oauth.resource = OAuthResource::Named(resource);
+        }
         let kind = reader.text(TYPE);
         if let Err(message) = entry.choose_transport(kind.as_deref(), dialect, &mut findings.warnings) {
             findings.fail(node.flaw(message));
@@ -211,7 +234,15 @@ fn read_oauth(node: &Node, findings: &mut Findings) -> OAuth {
         "authorization_code" => Some(false),
         _ => None,
     });
+    let resource = reader.first(&["resource"], "a URL, or false", |resource| match resource.bool() {
+        Some(true) => Some(OAuthResource::Server),
+        Some(false) => Some(OAuthResource::Omitted),
+        None => resource.text().map(|text| OAuthResource::Named(text.to_owned())),
+    });
     OAuth {
+        resource: resource.unwrap_or_default(),
+        assume_pkce: reader.first(&["assumePkce"], "true or false", Node::bool).unwrap_or(false),
+        metadata_url: None,
         client_id: reader.text(&["clientId", "client_id"]),
         client_secret: reader.text(&["clientSecret", "client_secret"]),
         client_metadata_url: reader.text(&["clientMetadataUrl"]),
@@ -219,4 +250,20 @@ fn read_oauth(node: &Node, findings: &mut Findings) -> OAuth {
         callback_port,
         client_credentials: client_credentials.unwrap_or(false),
     }
+}
+
+fn read_tls(node: &Node, findings: &mut Findings) -> [Option<String>; 3] {
+    if !node.is_map() {
+        findings.fail(node.must_be("tls", "an object"));
+    }
+    for (key, _) in node.members().into_iter().filter(|(key, _)| !TLS.contains(key)) {
+        findings
+            .warnings
+            .push(format!("\"tls.{key}\" is ignored; the keys are \"ca\", \"certificate\" and \"key\""));
+    }
+    let paths = TLS.map(|key| Reader { node, findings }.text(&[key]));
+    if let [_, None, Some(_)] = paths {
+        findings.fail(node.flaw("\"tls\" has a \"key\" and no \"certificate\""));
+    }
+    paths
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use super::{
-    ConfigError, Dialect, Host,
+    ConfigError, Dialect, Host, Origin,
     entry::is_server,
     syntax,
     tree::{Flaw, Lines, Node},
@@ -61,6 +61,10 @@ impl ConfigFile {
 
     pub(super) fn line(&self, at: usize) -> usize {
         self.lines.line(at)
+    }
+
+    pub(super) fn origin(&self, at: usize) -> Origin {
+        Origin { place: Some((self.path.clone(), self.line(at))), client: None }
     }
 
     pub(super) fn error(&self, flaw: Flaw) -> ConfigError {

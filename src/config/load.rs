@@ -12,6 +12,7 @@ use super::{
     secrets,
     server::{EntryReader, failure},
     switches::Switches,
+    variables::Scope,
 };
 use crate::report::{Cause, redact::clean};
 
@@ -106,7 +107,9 @@ impl<'a> Loader<'a> {
         let mut located = locate(file, self.host, named).map_err(|flaw| file.error(flaw))?;
         if let Some(object) = file.settings().filter(|_| trusted) {
             let mut settings = self.roster.settings.clone();
-            located.warnings.extend(settings.update(object).map_err(|flaw| file.error(flaw))?);
+            let workspace = file.workspace(self.host);
+            let scope = Scope { host: self.host, folder: file.folder(), workspace: &workspace, inputs: &[] };
+            located.warnings.extend(settings.update(object, &scope).map_err(|flaw| file.error(flaw))?);
             self.roster.settings = settings;
         }
         self.roster.files.push(file.path.clone());

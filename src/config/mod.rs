@@ -34,7 +34,7 @@ mod tree;
 mod variables;
 
 pub use error::ConfigError;
-pub use filter::ToolFilter;
+pub use filter::{ToolFilter, ToolPattern};
 pub(crate) use keys::parse_duration;
 pub use load::load;
 pub use roster::*;

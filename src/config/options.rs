@@ -5,8 +5,9 @@ use std::time::Duration;
 use strum::VariantArray;
 
 use super::{
-    Dialect, ServerOptions, Sharing, Start, ToolFilter, entry,
+    ConfigFile, Dialect, ServerOptions, Sharing, Start, ToolFilter, ToolPattern, entry,
     fields::Findings,
+    filter::ToolList,
     invocation::values_of,
     keys::{self, Key},
     spelling::nearest,
@@ -18,6 +19,7 @@ use crate::wire::Revision;
 pub const KEYS: &[Key<ServerOptions>] = &[
     ("prefix", |it, node| prefix(node).map(|value| it.prefix = Some(value))),
     ("required", |it, node| keys::switch(node).map(|value| it.required = value)),
+    ("requiredTools", |it, node| keys::strings(node).map(|value| it.required_tools = value)),
     ("connectTimeout", |it, node| keys::period(node).map(|value| it.connect_timeout = Some(value))),
     ("listTimeout", |it, node| keys::period(node).map(|value| it.list_timeout = Some(value))),
     ("callTimeout", |it, node| keys::period(node).map(|value| it.call_timeout = Some(value))),
@@ -52,8 +54,14 @@ const OTHER_KEYS: &[&str] =
 const LONGEST_IMPLIED_START: Duration = Duration::from_secs(60);
 
 /// The options in the entry `node`. `denied` are globs of tools that other parts of the file switch off.
-pub fn read(node: &Node, dialect: &Dialect, denied: Vec<String>, findings: &mut Findings) -> ServerOptions {
-    let mut options = ServerOptions { tools: tools(node, dialect, denied, findings), ..Default::default() };
+pub fn read(
+    node: &Node,
+    file: &ConfigFile,
+    denied: Vec<ToolPattern>,
+    findings: &mut Findings,
+) -> ServerOptions {
+    let dialect = file.dialect;
+    let mut options = ServerOptions { tools: tools(node, file, denied, findings), ..Default::default() };
     read_clients_timeouts(node, dialect, &mut options, &mut findings.warnings);
     for (key, read) in KEYS {
         let Some(value) = node.get(key) else { continue };
@@ -117,7 +125,7 @@ fn read_clients_timeouts(
     }
 }
 
-fn tools(node: &Node, dialect: &Dialect, mut denied: Vec<String>, findings: &mut Findings) -> ToolFilter {
+fn tools(node: &Node, file: &ConfigFile, denied: Vec<ToolPattern>, findings: &mut Findings) -> ToolFilter {
     let mut list = |key: &str| {
         let value = node.get(key)?;
         // Files also use `tools` to describe what a server offers.
@@ -126,13 +134,21 @@ fn tools(node: &Node, dialect: &Dialect, mut denied: Vec<String>, findings: &mut
         }
         let globs =
             findings.check(keys::globs(value).map_err(|it| value.flaw(keys::complaint(key, &it, value))))?;
+        let pattern = |(glob, item): (&String, &Node)| {
+            findings.check(
+                ToolPattern::new(glob, key, file.origin(item.at)).map_err(|it| item.flaw(it.to_string())),
+            )
+        };
+        let patterns = globs.iter().zip(value.list()?).filter_map(pattern).collect();
         // To Goose an empty list means every tool.
-        (key != "available_tools" || !globs.is_empty()).then_some(globs)
+        (key != "available_tools" || !globs.is_empty())
+            .then(|| ToolList::new(key, file.origin(value.at), patterns))
     };
-    let allowed = ALLOW_LISTS.iter().chain(dialect.allow_lists).find_map(|key| list(key));
-    denied.extend(DENY_LISTS.iter().filter_map(|key| list(key)).flatten());
-    let filter = ToolFilter::with_allow_list(allowed.as_deref(), &denied);
-    findings.check(filter.map_err(|error| node.flaw(error.to_string()))).unwrap_or_default()
+    let mut filter = ToolFilter::default();
+    filter.include = ALLOW_LISTS.iter().chain(file.dialect.allow_lists).find_map(|key| list(key));
+    filter.exclude = denied;
+    filter.exclude.extend(DENY_LISTS.iter().filter_map(|key| list(key)).flat_map(|list| list.patterns));
+    filter
 }
 
 /// Keys that are misspelt or repeated, or that the file's client and rollcall treat differently.

@@ -42,6 +42,8 @@ pub struct ServerConfig {
     pub warnings: Vec<String>,
     /// Unset variables that did not stop the entry: left out of `env`, or replaced as its client does.
     pub unset_variables: Vec<String>,
+    /// Inherited credentials that the process is not given, since only other entries name them.
+    pub withheld: Vec<String>,
     /// The entry as the file has it, to be shown.
     pub written: Written,
 }
@@ -99,13 +101,28 @@ pub struct Remote {
     pub prefers_sse: bool,
     /// The entry's `oauth` object.
     pub oauth: OAuth,
+    /// The entry's `tls` object.
+    pub tls: Tls,
 }
 
-/// With its secrets masked, likewise.
+/// An entry's own certificates: absolute paths of PEM files.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Tls {
+    /// Authorities to trust beside the system's.
+    pub ca: Option<PathBuf>,
+    /// The client's certificate chain.
+    pub certificate: Option<PathBuf>,
+    /// Its private key, unless the certificate's file holds it.
+    pub key: Option<PathBuf>,
+}
+
+/// With its secrets masked.
 impl fmt::Debug for Remote {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { url, headers, prefers_sse, oauth } = self;
-        f.write_str(&clean(&format!("Remote {{ {url} {headers:?}, prefers_sse: {prefers_sse}, {oauth:?} }}")))
+        let Self { url, headers, prefers_sse, oauth, tls } = self;
+        f.write_str(&clean(&format!(
+            "Remote {{ {url} {headers:?}, prefers_sse: {prefers_sse}, {oauth:?}, {tls:?} }}"
+        )))
     }
 }
 
@@ -124,6 +141,24 @@ pub struct OAuth {
     pub callback_port: Option<u16>,
     /// `"grant": "client_credentials"`: get tokens with no person present.
     pub client_credentials: bool,
+    /// What is sent as the `resource` of RFC 8707.
+    pub resource: OAuthResource,
+    /// `assumePkce`: log in although the authorization server's metadata does not list PKCE.
+    pub assume_pkce: bool,
+    /// `authServerMetadataUrl`: where that metadata is read, in place of discovering it.
+    pub metadata_url: Option<Url>,
+}
+
+/// The `resource` that tokens are asked for.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum OAuthResource {
+    /// The server's own URL.
+    #[default]
+    Server,
+    /// None, for an authorization server that refuses the parameter.
+    Omitted,
+    /// This one.
+    Named(String),
 }
 
 /// rollcall's own keys in a server's entry.
@@ -151,6 +186,8 @@ pub struct ServerOptions {
     pub idle_timeout: Option<Duration>,
     /// `includeTools` and `excludeTools`.
     pub tools: ToolFilter,
+    /// Tools that the server must offer, by its own names for them.
+    pub required_tools: Vec<String>,
 }
 
 /// Whether clients share one connection to a server.

@@ -63,7 +63,17 @@ impl ServerConfig {
             Err(failure) => (Err(failure), Vec::new(), Vec::new()),
         };
         let (options, written) = (ServerOptions::default(), Written::default());
-        Self { name, origin, target, enabled: true, options, warnings, unset_variables, written }
+        Self {
+            name,
+            origin,
+            target,
+            enabled: true,
+            options,
+            warnings,
+            unset_variables,
+            withheld: Vec::new(),
+            written,
+        }
     }
 
     /// Masks the secrets in what will be shown. It is the last step, for by then all are known.
@@ -72,6 +82,7 @@ impl ServerConfig {
         for text in failure.chain(&mut self.warnings) {
             *text = clean(text);
         }
+        self.options.tools.know_names(&self.name, self.options.prefix.as_deref());
         Self { written: self.written.masked(), ..self }
     }
 }
@@ -127,7 +138,7 @@ impl EntryReader<'_> {
         let entry = Entry::read(slot.node, dialect, &mut findings);
         entry.note_secrets();
         let mut options =
-            options::read(slot.node, dialect, self.switches.tools_off(&slot.name), &mut findings);
+            options::read(slot.node, self.file, self.switches.tools_off(&slot.name), &mut findings);
         options::read_wrapper_flags(&entry.wrapper_flags, &mut options);
         let off = self.switches.off(&slot.name);
         let enabled = is_enabled(slot.node, &mut findings) && off.is_none();

@@ -1,6 +1,11 @@
 //! The gateway's own settings: the top-level `"rollcall"` object.
 
-use std::time::Duration;
+use std::{fmt, time::Duration};
+
+use http::HeaderMap;
+use url::Url;
+
+use crate::report::redact::clean;
 
 /// The gateway's own settings.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,6 +30,8 @@ pub struct Settings {
     pub park_timeout: Duration,
     /// More client capabilities, as a JSON object, to declare to shared handshake-era servers.
     pub shared_capabilities: serde_json::Map<String, serde_json::Value>,
+    /// If present, tools are found by a search and are not listed.
+    pub search: Option<Search>,
     /// The `limits` object.
     pub limits: Limits,
     /// The `guard` object.
@@ -44,9 +51,38 @@ impl Default for Settings {
             session_timeout: Duration::from_secs(3600),
             park_timeout: Duration::from_secs(600),
             shared_capabilities: serde_json::Map::new(),
+            search: None,
             limits: Limits::default(),
             guard: GuardSettings::default(),
         }
+    }
+}
+
+/// Tool search.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Search {
+    /// Globs of tools, as clients name them, that are listed all the same.
+    pub always_list: Vec<String>,
+    /// With none, the search is by words alone.
+    pub embeddings: Option<Embeddings>,
+}
+
+/// An endpoint that speaks OpenAI's `/v1/embeddings`.
+#[derive(Clone, PartialEq)]
+pub struct Embeddings {
+    /// The endpoint's whole URL.
+    pub url: Url,
+    /// The model to ask for.
+    pub model: String,
+    /// Sent with every request.
+    pub headers: HeaderMap,
+}
+
+/// With its secrets masked.
+impl fmt::Debug for Embeddings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { url, model, headers } = self;
+        f.write_str(&clean(&format!("Embeddings {{ {url} {model} {headers:?} }}")))
     }
 }
 
@@ -55,6 +91,8 @@ impl Default for Settings {
 pub struct Limits {
     /// Bytes in one message, in either direction.
     pub message_bytes: usize,
+    /// Bytes of all messages that the gateway holds at one time.
+    pub bytes_in_flight: usize,
     /// Pages of one list.
     pub list_pages: usize,
     /// Entries of one list.
@@ -77,6 +115,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             message_bytes: 64 << 20,
+            bytes_in_flight: 512 << 20,
             list_pages: 10_000,
             list_entries: 100_000,
             sessions: 10_000,
@@ -116,7 +155,7 @@ impl Default for GuardSettings {
             sessions: 4096,
             ring: 16,
             threshold: 5,
-            window: Duration::from_secs(300),
+            window: Duration::from_secs(900),
             ttl: Duration::from_secs(300),
             steer_queue: 32,
             exempt_tools: Vec::new(),

@@ -1,10 +1,15 @@
 //! Reading the top-level `"rollcall"` object.
 
 use super::{
-    GuardSettings, Limits, Settings,
+    Embeddings, GuardSettings, Limits, Search, Settings, Target,
+    clients::GENERIC,
+    entry::Entry,
+    fields::{Findings, Reader},
     keys::{self, Key, count, globs, period, wait},
     spelling::nearest,
+    target::{self, Problem},
     tree::{Flaw, Node},
+    variables::Scope,
 };
 
 /// The most of anything that a setting counts.
@@ -21,12 +26,20 @@ pub const GATEWAY: &[Key<Settings>] = &[
     ("sessionTimeout", |it, node| period(node).map(|value| it.session_timeout = value)),
     ("parkTimeout", |it, node| period(node).map(|value| it.park_timeout = value)),
     ("sharedCapabilities", |it, node| object(node).map(|value| it.shared_capabilities = value)),
+    ("search", |it, node| {
+        let is_on = node.is_map() || node.bool().ok_or("true, false or an object")?;
+        it.search = is_on.then(Search::default);
+        Ok(())
+    }),
     ("limits", |_, node| object(node).map(drop)),
     ("guard", |_, node| object(node).map(drop)),
 ];
 
 pub const LIMITS: &[Key<Limits>] = &[
     ("messageBytes", |it, node| count(node, 1024..=1 << 30).map(|value| it.message_bytes = value)),
+    ("bytesInFlight", |it, node| {
+        count(node, 1 << 20..=u32::MAX as usize).map(|value| it.bytes_in_flight = value)
+    }),
     ("listPages", |it, node| count(node, 1..=MOST).map(|value| it.list_pages = value)),
     ("listEntries", |it, node| count(node, 1..=MOST).map(|value| it.list_entries = value)),
     ("sessions", |it, node| count(node, 1..=MOST).map(|value| it.sessions = value)),
@@ -48,13 +61,24 @@ pub const GUARD: &[Key<GuardSettings>] = &[
     ("refuseTools", |it, node| globs(node).map(|value| it.refuse_tools = value)),
 ];
 
+pub const SEARCH: &[Key<Search>] = &[
+    ("alwaysList", |it, node| globs(node).map(|value| it.always_list = value)),
+    ("embeddings", |_, node| object(node).map(drop)),
+];
+
 impl Settings {
     /// Takes over what the `"rollcall"` object `node` says, and returns its unknown keys.
-    pub(super) fn update(&mut self, node: &Node) -> Result<Vec<Flaw>, Flaw> {
+    pub(super) fn update(&mut self, node: &Node, scope: &Scope) -> Result<Vec<Flaw>, Flaw> {
         if !node.is_map() {
             return Err(node.must_be("rollcall", "an object"));
         }
         let mut unknown = read(node, "rollcall", GATEWAY, self)?;
+        if let Some((search, node)) = self.search.as_mut().zip(node.get("search")) {
+            unknown.extend(read(node, "rollcall.search", SEARCH, search)?);
+            if let Some(node) = node.get("embeddings") {
+                search.embeddings = embeddings(node, scope, &mut unknown)?;
+            }
+        }
         if let Some(limits) = node.get("limits") {
             unknown.extend(read(limits, "rollcall.limits", LIMITS, &mut self.limits)?);
         }
@@ -86,6 +110,33 @@ fn read<T>(node: &Node, path: &str, keys: &[Key<T>], into: &mut T) -> Result<Vec
         }
     }
     Ok(unknown)
+}
+
+/// None, with a warning, if a variable is unset: the search works without it, and the servers must.
+fn embeddings(node: &Node, scope: &Scope, warnings: &mut Vec<Flaw>) -> Result<Option<Embeddings>, Flaw> {
+    const PATH: &str = "rollcall.search.embeddings";
+    let keys: [Key<()>; 3] = [("url", |_, _| Ok(())), ("model", |_, _| Ok(())), ("headers", |_, _| Ok(()))];
+    warnings.extend(read(node, PATH, &keys, &mut ())?);
+    let mut findings = Findings::default();
+    let mut reader = Reader { node, findings: &mut findings };
+    let (url, model, headers) =
+        (reader.text(&["url"]), reader.text(&["model"]), reader.filled_map(&["headers"]));
+    findings.fault.map_or(Ok(()), Err)?;
+    let (url, model) =
+        url.zip(model).ok_or_else(|| node.flaw(format!("\"{PATH}\" needs a \"url\" and a \"model\"")))?;
+    let entry = Entry { url: Some(url), headers, ..Entry::default() };
+    entry.note_secrets();
+    match target::resolve(&entry, &GENERIC, scope).map(|resolved| resolved.target) {
+        Ok(Target::Remote(remote)) => {
+            Ok(Some(Embeddings { url: remote.url, model, headers: remote.headers }))
+        }
+        Ok(Target::Process(_)) => Ok(None),
+        Err(Problem::Invalid(message)) => Err(node.flaw(format!("in \"{PATH}\", {message}"))),
+        Err(Problem::Unset { message, .. }) => {
+            warnings.push(node.flaw(format!("{message}, so the search does without \"embeddings\"")));
+            Ok(None)
+        }
+    }
 }
 
 fn object(node: &Node) -> Result<serde_json::Map<String, serde_json::Value>, String> {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    ConfigError, ConfigFile, Host,
+    ConfigError, ConfigFile, Host, Origin, ToolPattern,
     clients::{CLAUDE_CODE, CLAUDE_HOME, GEMINI, GEMINI_HOME, OPENCODE},
     locate::{current_project, projects},
     read_text,
@@ -21,7 +21,7 @@ pub struct Switches {
     /// If present, every other server is off.
     only: Option<HashSet<String>>,
     /// Globs over `SERVER_TOOL` that are switched off.
-    tools_off: Vec<String>,
+    tools_off: Vec<(String, Origin)>,
     /// Lists that exist and cannot be read.
     pub warnings: Vec<String>,
 }
@@ -36,7 +36,7 @@ impl Switches {
         } else if *file.dialect == OPENCODE {
             let tools = file.root.get("tools").map(Node::members).unwrap_or_default();
             let off = tools.into_iter().filter(|(_, on)| on.bool() == Some(false));
-            switches.tools_off = off.map(|(glob, _)| glob.to_owned()).collect();
+            switches.tools_off = off.map(|(glob, on)| (glob.to_owned(), file.origin(on.at))).collect();
         }
         switches
     }
@@ -51,8 +51,10 @@ impl Switches {
     }
 
     /// Globs of the server's tools that are off.
-    pub fn tools_off(&self, server: &str) -> Vec<String> {
-        let own = |glob: &String| Some(glob.strip_prefix(server)?.strip_prefix('_')?.to_owned());
+    pub fn tools_off(&self, server: &str) -> Vec<ToolPattern> {
+        let own = |(glob, origin): &(String, Origin)| {
+            ToolPattern::new(glob.strip_prefix(server)?.strip_prefix('_')?, "tools", origin.clone()).ok()
+        };
         self.tools_off.iter().filter_map(own).collect()
     }
 

@@ -13,7 +13,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 
 use super::{
-    Dialect, Launch, OAuth, Remote, Target,
+    Dialect, Launch, OAuth, OAuthResource, Remote, Target, Tls,
     entry::Entry,
     env_file::assignments,
     file::read_text,
@@ -61,7 +61,12 @@ struct Resolver<'a> {
     unset: BTreeSet<String>,
 }
 
-impl Resolver<'_> {
+impl<'a> Resolver<'a> {
+    /// The folder that relative paths count from.
+    fn base(&self) -> &'a Path {
+        if self.dialect.starts_in_project { self.scope.workspace } else { self.scope.folder }
+    }
+
     fn launch(&mut self, command: &str) -> Result<Launch, Problem> {
         // No stand-in for an unset variable makes a program's name.
         let mut command = self.word(command, "command", Unset::Missing)?;
@@ -76,7 +81,7 @@ impl Resolver<'_> {
         }
         secrets::note_args(&args);
 
-        let base = if self.dialect.starts_in_project { self.scope.workspace } else { self.scope.folder };
+        let base = self.base();
         let cwd = match &self.entry.cwd {
             Some(cwd) => Some(self.path(base, cwd, "cwd")?),
             None => (self.dialect.starts_in_project && base != self.scope.host.cwd).then(|| base.to_owned()),
@@ -175,7 +180,17 @@ impl Resolver<'_> {
             let token = filled(variable).ok_or(Problem::Unset { variable: variable.clone(), message })?;
             add_header(&mut headers, AUTHORIZATION.as_str(), &format!("Bearer {}", token.trim()))?;
         }
-        Ok(Remote { url, headers, prefers_sse: self.entry.sse, oauth: self.oauth()? })
+        Ok(Remote { url, headers, prefers_sse: self.entry.sse, oauth: self.oauth()?, tls: self.tls()? })
+    }
+
+    fn tls(&mut self) -> Result<Tls, Problem> {
+        let base = self.base().to_owned();
+        let [ca, certificate, key] = self
+            .entry
+            .tls
+            .each_ref()
+            .map(|path| path.as_ref().map(|path| self.path(&base, path, "tls")).transpose());
+        Ok(Tls { ca: ca?, certificate: certificate?, key: key? })
     }
 
     fn url(&mut self, written: &str) -> Result<Url, Problem> {
@@ -201,6 +216,10 @@ impl Resolver<'_> {
         for text in [&mut oauth.client_id, &mut oauth.client_secret, &mut oauth.client_metadata_url] {
             *text = text.take().map(|text| self.fill(&text, "oauth", Unset::Missing)).transpose()?;
         }
+        if let OAuthResource::Named(resource) = &mut oauth.resource {
+            *resource = self.fill(resource, "oauth", Unset::Missing)?;
+        }
+        oauth.metadata_url = self.entry.oauth_metadata_url.as_ref().map(|url| self.url(url)).transpose()?;
         if let Some(secret) = &oauth.client_secret {
             register_secret(secret);
         }

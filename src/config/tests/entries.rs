@@ -188,3 +188,48 @@ fn a_short_p_is_a_password_only_after_a_user() {
     assert_eq!(last_shown(&["-u", "1000", "-p", "8080:80"]), "8080:80");
     assert_eq!(last_shown(&["-u", "server.py", "-p", "staging"]), "staging");
 }
+
+#[test]
+fn a_filter_knows_its_lines_and_takes_prefixed_names() {
+    let text = r#"{"mcpServers": {"crm": {"command": "x",
+        "includeTools": ["get_*", "c*", "crm__purge", "mcp__crm__send"],
+        "excludeTools": [
+            "crm__pur*", "other__get_one"]}}}"#;
+    let filter = Site::with(&[]).only("servers.json", text).options.tools;
+    assert_eq!(["get_one", "send", "put"].map(|tool| filter.allows(tool)), [true, true, false]);
+    assert_eq!(filter.refusal("purge").unwrap(), r#""excludeTools" has "crm__pur*" (servers.json:4)"#);
+    assert_eq!(filter.refusal("put").unwrap(), r#""includeTools" does not list it (servers.json:2)"#);
+    let unmatched = filter.unmatched(&["get_one", "send", "purge"]);
+    assert_eq!(Vec::from_iter(unmatched.iter().map(|it| it.glob())), ["c*", "other__get_one"]);
+    assert_eq!(Site::with(&[]).only("moved.json", format!("\n{text}")).options.tools, filter);
+}
+
+#[test]
+fn certificates_count_from_the_file_and_oauth_keys_are_read() {
+    let site = Site::with(&[("API", "api://crm")]);
+    let oauth =
+        json!({"resource": "${API}", "assumePkce": true, "authServerMetadataUrl": "https://id.test/m"});
+    let server =
+        site.server("etc/a.json", json!({"url": "https://a.test", "tls": {"ca": "ca.pem"}, "oauth": oauth}));
+    let Remote { tls, oauth, .. } = server.remote();
+    assert_eq!(*tls, Tls { ca: Some(site.host.cwd.join("etc/ca.pem")), ..Tls::default() });
+    assert_eq!((&oauth.resource, oauth.assume_pkce), (&OAuthResource::Named("api://crm".into()), true));
+    assert_eq!(oauth.metadata_url.as_ref().unwrap().path(), "/m");
+    let keyed = site.server("a.json", json!({"url": "https://a.test", "tls": {"key": "key.pem"}}));
+    assert!(keyed.failure().message.contains("no \"certificate\""));
+}
+
+#[test]
+fn search_fills_in_its_endpoint_or_does_without() {
+    let embeddings =
+        json!({"url": "http://e.test/v1/embeddings", "model": "m", "headers": {"X-Key": "${EMBED}"}});
+    let text =
+        json!({"rollcall": {"search": {"alwaysList": ["a__*"], "embeddings": embeddings}}}).to_string();
+    let search =
+        Site::with(&[("EMBED", "embed0key1value2")]).load("a.json", &text).unwrap().settings.search.unwrap();
+    assert_eq!(search.embeddings.unwrap().headers["x-key"], "embed0key1value2");
+    assert_eq!(crate::report::redact::clean("got embed0key1value2"), "got ***");
+    let roster = Site::with(&[]).load("a.json", &text).unwrap();
+    assert_eq!(roster.settings.search, Some(Search { always_list: vec!["a__*".into()], embeddings: None }));
+    assert!(roster.warnings[0].contains("EMBED is not set"), "{:?}", roster.warnings);
+}

@@ -34,11 +34,12 @@ fn parse(definition: &str, key: &str, value: &Value) -> Option<Roster> {
 #[test]
 fn the_schema_and_the_manual_have_every_key() {
     let mut server = keys(options::KEYS);
-    server.extend(["includeTools".into(), "excludeTools".into()]);
+    server.extend(["includeTools".into(), "excludeTools".into(), "tls".into(), "oauth".into()]);
     for (definition, parsed) in [
         ("server", server),
         ("settings", keys(settings_keys::GATEWAY)),
         ("limits", keys(settings_keys::LIMITS)),
+        ("search", keys(settings_keys::SEARCH)),
         ("guard", keys(settings_keys::GUARD)),
     ] {
         assert_eq!(BTreeSet::from_iter(properties(definition).into_iter().map(|(key, _)| key)), parsed);
@@ -66,7 +67,7 @@ fn the_schemas_defaults_bounds_and_choices_are_the_parsers() {
                 assert!(accepts(&json!(bound)) && !accepts(&json!(bound + outwards)), "{key} at {bound}");
             }
             assert!(property["enum"].as_array().into_iter().flatten().all(accepts), "{key}");
-            assert_eq!(accepts(&json!(true)), property["type"] == "boolean", "{key}");
+            assert_eq!(accepts(&json!(true)), property["type"] == "boolean" || key == "search", "{key}");
             assert_eq!(
                 accepts(&json!("1m 30s")),
                 property.get("pattern").is_some() && key != "prefix",
