@@ -1,5 +1,7 @@
 //! What is kept on disk: private folders, atomic writes and locks.
 
+mod versioned;
+
 use std::{
     env,
     fs::{self, File, OpenOptions},
@@ -9,6 +11,7 @@ use std::{
 
 use etcetera::BaseStrategy;
 use tempfile::NamedTempFile;
+pub use versioned::VersionedFile;
 
 /// The folder that holds what rollcall keeps for one user. Nothing is created until it is written.
 #[derive(Clone, Debug)]
