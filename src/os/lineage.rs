@@ -26,6 +26,11 @@ pub fn parent_key() -> String {
     ancestors().next().map_or_else(|| format!("stdio-{:08x}", rand::random::<u32>()), |parent| parent.key())
 }
 
+/// The key of the process with this pid.
+pub fn key_of(pid: u32) -> Option<String> {
+    inspect(pid).map(|process| process.key())
+}
+
 /// The keys of the processes that may be a hook's agent: its ancestors, up to the first that is
 /// no shell. Going further would take an agent that runs inside another for the outer one.
 pub fn agents_above() -> Vec<String> {
@@ -41,10 +46,7 @@ pub fn agents_above() -> Vec<String> {
 
 /// Whether the process with this key still runs.
 pub fn is_alive(key: &str) -> bool {
-    key.split('-')
-        .nth(1)
-        .and_then(|pid| inspect(pid.parse().ok()?))
-        .is_some_and(|process| process.key() == key)
+    key.split('-').nth(1).and_then(|pid| key_of(pid.parse().ok()?)).is_some_and(|alive| alive == key)
 }
 
 /// Whether the process has been stopped by a signal.
