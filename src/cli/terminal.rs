@@ -53,7 +53,15 @@ pub fn can_ask() -> bool {
 
 /// Anything but a yes is a no.
 pub fn confirm(question: &str) -> bool {
-    print_remark(format_args!("{question} [y/N] "));
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer).is_ok() && matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
+    matches!(ask(question, "y/N").as_deref(), Some("y" | "yes"))
+}
+
+/// [`confirm`], where Enter alone is a yes. The end of input is still a no.
+pub fn confirm_or_yes(question: &str) -> bool {
+    matches!(ask(question, "Y/n").as_deref(), Some("" | "y" | "yes"))
+}
+
+fn ask(question: &str, choices: &str) -> Option<String> {
+    print_remark(format_args!("{question} [{choices}] "));
+    Some(io::stdin().lines().next()?.ok()?.trim().to_lowercase())
 }

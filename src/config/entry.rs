@@ -2,7 +2,6 @@
 
 use super::{
     Dialect, OAuth, OAuthResource, Written,
-    dialect::UntypedUrl,
     fields::{Findings, Reader, fields},
     invocation::{Invocation, values_of},
     secrets,
@@ -10,6 +9,7 @@ use super::{
     target::parse_header,
     tree::Node,
 };
+use crate::agents::UntypedUrl;
 
 const COMMAND: &[&str] = &["command", "cmd"];
 const URL: &[&str] = &["httpUrl", "url", "serverUrl", "uri"];

@@ -64,7 +64,11 @@ impl ConfigFile {
     }
 
     pub(super) fn origin(&self, at: usize) -> Origin {
-        Origin { place: Some((self.path.clone(), self.line(at))), client: None }
+        Origin {
+            place: Some((self.path.clone(), self.line(at))),
+            agent: Some(self.dialect.id).filter(|_| !self.dialect.is_generic()),
+            ..Origin::default()
+        }
     }
 
     pub(super) fn error(&self, flaw: Flaw) -> ConfigError {

@@ -63,6 +63,14 @@ impl ToolFilter {
         self.patterns().filter(|pattern| !tools.iter().any(|tool| self.matches(pattern, tool))).collect()
     }
 
+    /// The patterns that match one of `tools` by its prefixed name alone.
+    pub fn prefixed(&self, tools: &[&str]) -> Vec<&ToolPattern> {
+        let needs_prefix = |pattern: &ToolPattern, tool: &str| {
+            self.matches(pattern, tool) && !pattern.matcher.is_match(tool)
+        };
+        self.patterns().filter(|pattern| tools.iter().any(|tool| needs_prefix(pattern, tool))).collect()
+    }
+
     /// Lets patterns name a tool as agents see it: behind the gateway's `prefix`, or as `mcp__SERVER__TOOL`.
     pub(super) fn know_names(&mut self, server: &str, prefix: Option<&str>) {
         if self.patterns().any(ToolPattern::has_prefix) {

@@ -35,6 +35,19 @@ pub(super) fn load_in(host: &Host, paths: &[PathBuf]) -> Result<Roster, ConfigEr
     Ok(loader.finish())
 }
 
+/// The entry at `keys` in `file`, trusted, under its own name, and with its client's switches applied.
+pub fn read_entry(file: &ConfigFile, keys: &[String], host: &Host) -> Option<ServerConfig> {
+    secrets::note_inherited(host);
+    // Claude Code's servers for another project are found from that project's folder.
+    let from = match keys {
+        [first, project, ..] if first == "projects" => &Host { cwd: project.into(), ..host.clone() },
+        _ => host,
+    };
+    let slot = locate(file, from, true).ok()?.slots.into_iter().find(|slot| slot.keys == keys)?;
+    let switches = Switches::of(file, from);
+    Some(EntryReader { file, host, switches: &switches, client: None, trusted: true }.read(&slot).cleaned())
+}
+
 impl Roster {
     /// Reads `mcpServers` JSON as if it were a file in the working directory.
     ///
@@ -144,8 +157,12 @@ impl<'a> Loader<'a> {
     /// Stands in for the servers of a file that was found and cannot be read, so that they are not just missing.
     pub fn add_unreadable(&mut self, error: &ConfigError, dialect: &Dialect) {
         let line = error.position.map_or(1, |(line, _)| line);
-        let origin =
-            Origin { place: Some((error.file.clone(), line)), client: Some(dialect.name.to_owned()) };
+        let origin = Origin {
+            place: Some((error.file.clone(), line)),
+            client: Some(dialect.name.to_owned()),
+            agent: Some(dialect.id),
+            keys: Vec::new(),
+        };
         let name = clean(&error.file.file_name().unwrap_or_default().to_string_lossy());
         let hint = format!("correct the file; none of its servers can be read ({})", error.place());
         self.roster.files.push(error.file.clone());

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use super::{
-    ConfigFile, Dialect, Host, Syntax,
-    clients::{CONTINUE, GENERIC, GENERIC_YAML},
+    ConfigFile, Host, Syntax,
     entry::is_server,
     spelling::nearest,
     tree::{Flaw, Node, Value},
 };
+use crate::agents::{GENERIC, GENERIC_YAML, clients::CONTINUE};
 
 const MAX_SERVERS: usize = 10_000;
 
@@ -22,6 +22,8 @@ const BUILT_IN: &[&str] = &["builtin", "platform", "frontend", "inline_python"];
 /// A server's entry.
 pub struct Slot<'a> {
     pub name: String,
+    /// The path to it in the file.
+    pub keys: Vec<String>,
     pub node: &'a Node,
     /// The project that `~/.claude.json` keeps it for.
     pub project: Option<&'a Path>,
@@ -50,7 +52,7 @@ pub fn locate<'a>(file: &'a ConfigFile, host: &Host, named: bool) -> Result<Loca
     let own = own_tables(file)?;
     let foreign = foreign_tables(file, &own);
     for (path, table) in &own {
-        let is_wrong_shape = table.list().is_some() && !is_generic(dialect) && *dialect != CONTINUE;
+        let is_wrong_shape = table.list().is_some() && !dialect.is_generic() && *dialect != CONTINUE.dialect;
         let unseen = || format!("{dialect} expects \"{}\" to be an object, not a list", path.join("."));
         located.add(path, table, None, is_wrong_shape.then(unseen));
     }
@@ -94,7 +96,7 @@ impl<'a> Located<'a> {
         let hidden = table.hidden_members().into_iter().filter(|(_, node)| node.is_map());
         self.warnings
             .extend(hidden.map(|(name, node)| node.flaw(format!("a later \"{name}\" replaces this one"))));
-        for (name, node) in entries(table) {
+        for (index, (name, node)) in entries(table).into_iter().enumerate() {
             let is_remark = name.starts_with(['_', '/', '#', '$']) && !node.is_map();
             let is_setting = match path {
                 [] => META.contains(&name.as_str()),
@@ -102,7 +104,11 @@ impl<'a> Located<'a> {
                 _ => false,
             };
             if is_server(node) || !(is_remark || is_setting || is_defined_elsewhere(path, node)) {
-                self.slots.push(Slot { name, node, project, unseen: unseen.clone() });
+                let own_key = if table.is_map() { name.clone() } else { index.to_string() };
+                let holder =
+                    project.into_iter().flat_map(|it| ["projects".to_owned(), it.display().to_string()]);
+                let keys = holder.chain(path.iter().map(|&key| key.to_owned())).chain([own_key]).collect();
+                self.slots.push(Slot { name, keys, node, project, unseen: unseen.clone() });
             } else if !is_remark && !is_setting && !is_built_in(node) {
                 let warning = format!("\"{name}\" is left out: its client alone knows how to start it");
                 self.warnings.push(node.flaw(warning));
@@ -153,7 +159,7 @@ fn own_tables(file: &ConfigFile) -> Result<Vec<Table<'_>>, Flaw> {
                 tables.is_empty() && holds_servers(table) && are_objects()
             }
             // Many files have a `servers` or an `mcp` that means something else.
-            _ if is_generic(file.dialect) && !UNMISTAKABLE.contains(&path[0]) => {
+            _ if file.dialect.is_generic() && !UNMISTAKABLE.contains(&path[0]) => {
                 holds_servers(table) || table.is_map() && table.members().is_empty()
             }
             _ if !is_container => return Err(table.must_be(&path.join("."), "an object of servers by name")),
@@ -217,13 +223,9 @@ fn is_defined_elsewhere(path: &[&str], entry: &Node) -> bool {
     }
 }
 
-fn is_generic(dialect: &Dialect) -> bool {
-    *dialect == GENERIC
-}
-
 /// Whether the file is for servers alone. A client's settings may well have none, and hold look-alikes.
 fn is_dedicated(file: &ConfigFile) -> bool {
-    is_generic(file.dialect)
+    file.dialect.is_generic()
         || file.absolute.file_name().is_some_and(|name| name.to_string_lossy().contains("mcp"))
 }
 

@@ -5,7 +5,6 @@
 //! [`ServerConfig`]. A fault in the file is a [`ConfigError`]; a fault in an entry fails that server alone.
 
 pub(crate) mod clients;
-mod dialect;
 mod entry;
 mod env_file;
 mod environment;
@@ -13,7 +12,6 @@ mod error;
 mod fields;
 mod file;
 mod filter;
-mod host;
 pub(crate) mod invocation;
 mod keys;
 mod load;
@@ -24,13 +22,14 @@ pub(crate) mod secrets;
 mod server;
 mod settings;
 mod settings_keys;
-mod spelling;
+pub(crate) mod spelling;
 mod switches;
 mod syntax;
 mod target;
 #[cfg(test)]
 mod tests;
 mod tree;
+pub(crate) mod trust;
 mod variables;
 
 pub use error::ConfigError;
@@ -41,10 +40,11 @@ pub use roster::*;
 pub use settings::*;
 pub(crate) use target::parse_header;
 pub(crate) use {
-    clients::CLIENTS,
-    dialect::{Dialect, Syntax},
+    crate::{
+        agents::{Dialect, Syntax},
+        os::host::Host,
+    },
     file::{ConfigFile, read_text},
-    host::Host,
-    load::{Loader, Standing},
+    load::{Loader, Standing, read_entry},
     syntax::JSONC,
 };

@@ -8,6 +8,7 @@ use url::Url;
 use super::{Settings, ToolFilter};
 pub use crate::os::process::Launch;
 use crate::{
+    agents::AgentProfile,
     report::{Failure, redact::clean},
     wire::Revision,
 };
@@ -70,6 +71,17 @@ pub struct Origin {
     pub place: Option<(PathBuf, usize)>,
     /// The client that the file belongs to, where the file was found and not named.
     pub client: Option<String>,
+    /// The id of the client that the file belongs to, such as `claude-code`, also where the file was named.
+    pub agent: Option<&'static str>,
+    /// The keys that lead to the entry in its file. An index into a list is in decimal.
+    pub keys: Vec<String>,
+}
+
+impl Origin {
+    /// The profile of the client that the file belongs to.
+    pub(crate) fn profile(&self) -> Option<&'static AgentProfile> {
+        AgentProfile::named(self.agent?)
+    }
 }
 
 impl fmt::Display for Origin {

@@ -1,10 +1,10 @@
 //! Telling redaction about the secrets in a config, before any text that may hold them is shown.
 
-use super::{
-    Host,
-    variables::{self, Form},
+use super::{Host, variables};
+use crate::{
+    agents::Form,
+    report::redact::{looks_secret, register_secret},
 };
-use crate::report::redact::{looks_secret, register_secret};
 
 /// Desktops set `DESKTOP_SESSION=ubuntu` and its like. A session's key is longer than this.
 const LONGEST_SESSION_NAME: usize = 20;

@@ -4,7 +4,6 @@ use std::{fs, path::Path};
 
 use super::{
     ConfigFile, Dialect, Host, Launch, Origin, ServerConfig, ServerOptions, Target, Written,
-    clients::{GENERIC, PLAIN},
     entry::Entry,
     fields::Findings,
     invocation::Invocation,
@@ -15,6 +14,7 @@ use super::{
     tree::{Flaw, Node},
     variables::Scope,
 };
+use crate::agents::PLAIN;
 use crate::report::{
     Cause, Failure, Stage,
     redact::{MASK, clean},
@@ -146,7 +146,7 @@ impl EntryReader<'_> {
             findings.fail(slot.node.flaw("the server's name is empty"));
         }
 
-        let origin = self.origin(slot.node.at);
+        let origin = Origin { keys: slot.keys.clone(), ..self.origin(slot.node.at) };
         let resolved = self.resolve(slot, &entry, findings.fault, &origin);
         let mut server = ServerConfig {
             enabled,
@@ -199,10 +199,7 @@ impl EntryReader<'_> {
     }
 
     fn origin(&self, at: usize) -> Origin {
-        Origin {
-            place: Some((self.file.path.clone(), self.file.line(at))),
-            client: self.client.map(str::to_owned),
-        }
+        Origin { client: self.client.map(str::to_owned), ..self.file.origin(at) }
     }
 
     /// Switches off an entry that would start a gateway that starts the same entry again.
@@ -229,7 +226,7 @@ impl EntryReader<'_> {
         let this_file = fs::canonicalize(&self.file.absolute).ok();
         let names_it =
             args.iter().any(|arg| this_file.is_some() && fs::canonicalize(cwd.join(arg)).ok() == this_file);
-        let finds_it = *self.file.dialect != GENERIC && args.iter().all(|arg| arg.starts_with('-'));
+        let finds_it = !self.file.dialect.is_generic() && args.iter().all(|arg| arg.starts_with('-'));
         names_it || finds_it
     }
 }

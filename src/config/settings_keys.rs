@@ -2,7 +2,6 @@
 
 use super::{
     Embeddings, GuardSettings, Limits, Search, Settings, Target,
-    clients::GENERIC,
     entry::Entry,
     fields::{Findings, Reader},
     keys::{self, Key, count, globs, period, wait},
@@ -11,6 +10,7 @@ use super::{
     tree::{Flaw, Node},
     variables::Scope,
 };
+use crate::agents::GENERIC;
 
 /// The most of anything that a setting counts.
 const MOST: usize = 1_000_000;

@@ -7,11 +7,11 @@ use std::{
 
 use super::{
     ConfigError, ConfigFile, Host, Origin, ToolPattern,
-    clients::{CLAUDE_CODE, CLAUDE_HOME, GEMINI, GEMINI_HOME, OPENCODE},
     locate::{current_project, projects},
     read_text,
     tree::Node,
 };
+use crate::agents::clients::{CLAUDE_CODE, CLAUDE_HOME, GEMINI, GEMINI_HOME, OPENCODE};
 
 /// What a client's lists say of the servers in one file.
 #[derive(Default)]
@@ -29,11 +29,11 @@ pub struct Switches {
 impl Switches {
     pub fn of(file: &ConfigFile, host: &Host) -> Self {
         let mut switches = Self::default();
-        if *file.dialect == CLAUDE_CODE {
+        if *file.dialect == CLAUDE_CODE.dialect {
             switches.read_claude_code(file, host);
-        } else if *file.dialect == GEMINI {
+        } else if *file.dialect == GEMINI.dialect {
             switches.read_gemini(file, host);
-        } else if *file.dialect == OPENCODE {
+        } else if *file.dialect == OPENCODE.dialect {
             let tools = file.root.get("tools").map(Node::members).unwrap_or_default();
             let off = tools.into_iter().filter(|(_, on)| on.bool() == Some(false));
             switches.tools_off = off.map(|(glob, on)| (glob.to_owned(), file.origin(on.at))).collect();

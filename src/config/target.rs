@@ -17,11 +17,10 @@ use super::{
     entry::Entry,
     env_file::assignments,
     file::read_text,
-    host::env_name,
     secrets,
-    variables::{self, Scope, UNMISTAKABLE, Unset},
+    variables::{self, Scope, UNMISTAKABLE},
 };
-use crate::report::redact::register_secret;
+use crate::{agents::Unset, os::host::env_name, report::redact::register_secret};
 
 /// Why an entry gives no target.
 pub enum Problem {

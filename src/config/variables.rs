@@ -3,43 +3,7 @@
 use std::path::{MAIN_SEPARATOR_STR, Path};
 
 use super::{Host, file::read_text, secrets, tree::Node};
-
-/// A way to write a variable.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Form {
-    /// `${X}`, and `${X:-default}` for when `X` is unset or empty.
-    Braced,
-    /// The same, but an empty `X` stays empty.
-    BracedKeepingEmpty,
-    /// `$X`
-    Bare,
-    /// `${env:X}`
-    Env,
-    /// `${file:path}`
-    File,
-    /// `${input:id}`, which an editor asks the user for.
-    Input,
-    /// `${workspaceFolder}`, `${userHome}` and the like.
-    Editor,
-    /// `${CLAUDE_PLUGIN_ROOT}` and `${extensionPath}`.
-    PluginRoot,
-    /// `{env:X}`
-    CurlyEnv,
-    /// `{file:path}`
-    CurlyFile,
-    /// `${{ secrets.X }}`
-    Secrets,
-}
-
-/// What a client makes of a variable that is not set.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Unset {
-    /// Nothing documented: the string has no value.
-    Missing,
-    /// The variable's own spelling.
-    Literal,
-    Empty,
-}
+use crate::agents::Form;
 
 /// The forms that are rarely anything but a variable, whichever client's file they are in.
 pub const UNMISTAKABLE: &[Form] = &[Form::Braced, Form::Env, Form::Input, Form::CurlyEnv, Form::Secrets];

@@ -1,1 +1,110 @@
-//! The user, the folders and the variables of this machine.
+//! What a config is resolved against: the environment and the folders of this process.
+
+use std::{
+    collections::BTreeMap,
+    env,
+    ffi::{OsStr, OsString},
+    path::{Path, PathBuf},
+};
+
+/// A snapshot of the process's surroundings.
+#[derive(Clone, Debug, Default)]
+pub struct Host {
+    pub env: BTreeMap<OsString, OsString>,
+    pub home: Option<PathBuf>,
+    pub cwd: PathBuf,
+}
+
+impl Host {
+    pub fn current() -> Self {
+        Self {
+            env: env::vars_os().map(|(name, value)| (env_name(name), value)).collect(),
+            home: env::home_dir(),
+            // If the folder is gone, relative paths stay relative and fail under their own names.
+            cwd: env::current_dir().unwrap_or_default(),
+        }
+    }
+
+    pub fn var(&self, name: &str) -> Option<String> {
+        self.env.get(&env_name(name)).map(|value| value.to_string_lossy().into_owned())
+    }
+
+    /// The folder that the variable `name` holds, else `default` under the home folder.
+    pub fn folder(&self, name: &str, default: &str) -> Option<PathBuf> {
+        match self.env.get(&env_name(name)).filter(|value| !value.is_empty()) {
+            Some(folder) => Some(folder.into()),
+            None => Some(self.home.as_ref()?.join(default)),
+        }
+    }
+
+    /// Where desktop programs keep their settings.
+    pub fn app_folder(&self) -> Option<PathBuf> {
+        if cfg!(windows) {
+            self.folder("APPDATA", "AppData/Roaming")
+        } else if cfg!(target_os = "macos") {
+            Some(self.home.as_ref()?.join("Library/Application Support"))
+        } else {
+            self.folder("XDG_CONFIG_HOME", ".config")
+        }
+    }
+
+    /// The root of the repository that the working directory is in.
+    pub fn repository(&self) -> Option<&Path> {
+        self.cwd.ancestors().find(|folder| folder.join(".git").exists())
+    }
+
+    /// The working directory, and those above it within its repository.
+    pub fn project_folders(&self) -> impl Iterator<Item = &Path> {
+        let top = self.repository().unwrap_or(&self.cwd);
+        self.cwd.ancestors().take_while(move |folder| folder.starts_with(top))
+    }
+
+    /// `text` with a leading `~` as the home folder.
+    pub fn expand_tilde(&self, text: &str) -> String {
+        match (text.strip_prefix('~'), &self.home) {
+            (Some(rest), Some(home)) if rest.is_empty() || rest.starts_with(std::path::is_separator) => {
+                format!("{}{rest}", home.display())
+            }
+            _ => text.to_owned(),
+        }
+    }
+}
+
+/// A variable's name as a key: on Windows, `Path` and `PATH` are one variable.
+pub fn env_name(name: impl AsRef<OsStr>) -> OsString {
+    if cfg!(windows) { name.as_ref().to_ascii_uppercase() } else { name.as_ref().to_owned() }
+}
+
+/// The variables that the MCP SDKs pass on to a server when they pass no others.
+pub const BASIC_VARIABLES: &[&str] = if cfg!(windows) {
+    &[
+        "APPDATA",
+        "COMSPEC",
+        "HOMEDRIVE",
+        "HOMEPATH",
+        "LOCALAPPDATA",
+        "PATH",
+        "PATHEXT",
+        "PROCESSOR_ARCHITECTURE",
+        "PROGRAMFILES",
+        "SYSTEMDRIVE",
+        "SYSTEMROOT",
+        "TEMP",
+        "TMP",
+        "USERNAME",
+        "USERPROFILE",
+    ]
+} else {
+    &["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"]
+};
+
+/// Where administrators keep a program's settings for all users, given that folder on each platform.
+pub const fn system_folder(linux: &'static str, macos: &'static str, windows: &'static str) -> &'static str {
+    if cfg!(windows) {
+        windows
+    } else if cfg!(target_os = "macos") {
+        macos
+    } else {
+        linux
+    }
+}

@@ -2,7 +2,6 @@
 
 mod asking;
 mod finding;
-mod install;
 mod printing;
 mod reading;
 #[path = "../support/mod.rs"]

@@ -5,7 +5,7 @@ mod trust;
 use std::path::{Path, PathBuf};
 
 use crate::{
-    config::{self, CLIENTS, ConfigError, ConfigFile, Dialect, Host, Loader, Roster, Standing},
+    config::{self, ConfigError, ConfigFile, Dialect, Host, Loader, Roster, Standing},
     report::redact::clean,
 };
 
@@ -87,12 +87,12 @@ fn speaks_of_servers(path: &Path) -> bool {
 /// The files that exist, and whether each is the user's. Those come first, so that no project takes their names.
 fn candidates(host: &Host) -> Vec<(&'static Dialect, PathBuf, bool)> {
     let mut files = Vec::new();
-    for &dialect in CLIENTS {
+    for dialect in Dialect::all() {
         files.extend(dialect.user_files(host).into_iter().map(|path| (dialect, path, true)));
     }
     let near = |path: PathBuf| path.strip_prefix(&host.cwd).map(Path::to_owned).unwrap_or(path);
     for folder in host.project_folders() {
-        for &dialect in CLIENTS {
+        for dialect in Dialect::all() {
             files.extend(dialect.project_files(folder).into_iter().map(|path| (dialect, near(path), false)));
         }
     }
