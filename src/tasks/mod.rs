@@ -4,11 +4,13 @@ mod budget;
 mod queue;
 mod threads;
 
+use std::{sync::LazyLock, time::Duration};
+
 pub use budget::{Budget, Charge, OverBudget};
 use parking_lot::Mutex;
 pub use queue::Queue;
 pub use threads::blocking;
-use tokio::{sync::Notify, task::JoinSet};
+use tokio::{sync::Notify, task::JoinSet, time::Instant};
 
 /// Tasks that end with their owner: at [`Tasks::end`], or when this is dropped.
 #[derive(Debug)]
@@ -64,6 +66,15 @@ pub async fn until<T>(changed: &Notify, mut check: impl FnMut() -> Option<T>) ->
         }
         change.await;
     }
+}
+
+/// The next whole multiple of `interval` since one origin for the whole process. What recurs falls on
+/// these beats, so that an idle gateway wakes once for all its servers and streams.
+pub fn next_beat(interval: Duration) -> Instant {
+    static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+    let (origin, now) = (*ORIGIN, Instant::now());
+    let past = now.duration_since(origin).as_nanos().checked_rem(interval.as_nanos()).unwrap_or_default();
+    now + (interval - Duration::from_nanos_u128(past))
 }
 
 /// Waits for `future`, or forever if there is none.

@@ -4,31 +4,14 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use super::{
     Carrier, SpanRef, Telemetry, TraceParent, names,
-    record::{CallRecord, Clock, Decision, Ending, Record, Round, Side, Text},
+    record::{CallRecord, Clock, Decision, Ending, Outcome, Record, Round, Side, Text, ToolList, Transport},
 };
-use crate::report::{Failure, api::Event};
+use crate::report::api::{Event, ToolChanges};
 
-/// W3C asks that this much be passed on.
+/// The W3C specification asks that a `tracestate` of this length be passed on.
 const LONGEST_TRACESTATE: usize = 512;
-
-/// How messages travel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Transport {
-    /// A process's standard input and output.
-    Stdio,
-    /// Streamable HTTP, or HTTP+SSE.
-    Http,
-}
-
-impl Transport {
-    /// As `network.transport` spells it.
-    pub(super) fn network(self) -> &'static str {
-        match self {
-            Self::Stdio => "pipe",
-            Self::Http => "tcp",
-        }
-    }
-}
+/// Backends keep 128 links of a span.
+const MOST_MISSING: usize = 128;
 
 /// The connection on which a request goes to its server.
 #[derive(Clone, Copy, Debug)]
@@ -39,21 +22,6 @@ pub struct Peer<'a> {
     pub protocol: &'static str,
     /// Its host and port, if it has a URL.
     pub address: Option<(&'a str, u16)>,
-}
-
-/// How a request ended.
-#[derive(Clone, Copy, Debug)]
-pub enum Outcome<'a> {
-    /// With a result, or as a notification that was taken in.
-    Ok,
-    /// With a result that has `isError`.
-    ToolError,
-    /// With a JSON-RPC error: its code and message.
-    Rpc(i64, &'a str),
-    /// The server could not be asked, or did not answer.
-    Failed(&'a Failure),
-    /// The client gave it up.
-    Cancelled,
 }
 
 /// One request from a client: a SERVER span, with a CLIENT span for each request to the server.
@@ -92,6 +60,7 @@ impl Call {
             upstream_port: 0,
             rounds: Default::default(),
             decisions: Vec::new(),
+            tool_list: None,
         });
         let state = if in_meta.is_some() { meta.tracestate } else { in_header.and(header.tracestate) };
         if let Some(state) = state.filter(|state| state.len() <= LONGEST_TRACESTATE) {
@@ -149,6 +118,29 @@ impl Call {
     /// Links to the discovery span that says why the server is down.
     pub fn link(&mut self, span: SpanRef) {
         self.record().links.push(span);
+    }
+
+    /// How many tools a `tools/list` gave.
+    pub fn listed(&mut self, tools: usize) {
+        self.tool_list().count = tools;
+    }
+
+    /// A server whose tools are not in the list, and the discovery span that says why.
+    pub fn missing(&mut self, server: &str, cause: &str, span: Option<SpanRef>) {
+        if self.tool_list().missing.len() < MOST_MISSING {
+            self.tool_list().missing.push(format!("{server}: {cause}"));
+            self.record().links.extend(span);
+        }
+    }
+
+    /// How the list differs from the one before.
+    pub fn tools_changed(&mut self, changes: ToolChanges) {
+        self.tool_list().changes = changes;
+    }
+
+    /// The first line of what a result with `isError` says.
+    pub fn tool_error(&mut self, text: &str) {
+        self.record().texts.set(Text::ToolError, text.trim_start().lines().next().unwrap_or_default());
     }
 
     /// A tool call's arguments, as JSON. Ignored unless the operator asked for payloads.
@@ -221,6 +213,10 @@ impl Call {
         if self.telemetry.0.captures_payloads && self.record().method == names::TOOLS_CALL {
             self.record().texts.set(text, &String::from_utf8_lossy(json));
         }
+    }
+
+    fn tool_list(&mut self) -> &mut ToolList {
+        self.record().tool_list.get_or_insert_default()
     }
 
     fn record(&mut self) -> &mut CallRecord {

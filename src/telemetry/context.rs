@@ -2,7 +2,8 @@
 
 use std::str;
 
-use opentelemetry::trace::{SpanContext, SpanId, TraceFlags, TraceId, TraceState};
+use opentelemetry::trace::{SpanContext, SpanId, TraceContextExt, TraceFlags, TraceId, TraceState};
+use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 /// The trace context as it arrived, in `_meta` or in HTTP headers. A malformed one is ignored.
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,7 +49,9 @@ impl SpanRef {
         valid.then(|| Self { trace: trace.into(), span: (span as u64).into(), sampled: flags & 1 == 1 })
     }
 
-    pub(super) fn of(context: &SpanContext) -> Option<Self> {
+    /// The current `tracing` span, in a program that uses `tracing-opentelemetry`.
+    pub(super) fn current() -> Option<Self> {
+        let context = tracing::Span::current().context().span().span_context().clone();
         let (trace, span) = (context.trace_id(), context.span_id());
         context.is_valid().then_some(Self { trace, span, sampled: context.is_sampled() })
     }
@@ -69,6 +72,11 @@ impl SpanRef {
 pub struct TraceParent([u8; 55]);
 
 impl TraceParent {
+    /// That of the current `tracing` span, in a program that uses `tracing-opentelemetry`.
+    pub fn current() -> Option<Self> {
+        SpanRef::current().map(Self::from)
+    }
+
     /// The value as text.
     pub fn as_str(&self) -> &str {
         str::from_utf8(&self.0).expect("hex digits and dashes")

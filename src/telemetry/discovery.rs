@@ -2,9 +2,6 @@
 
 use std::{env, sync::Arc, time::Duration};
 
-use opentelemetry::trace::TraceContextExt;
-use tracing_opentelemetry::OpenTelemetrySpanExt;
-
 use super::{
     SpanRef, Telemetry, names,
     record::{Clock, DiscoveryRecord, Record, StageRecord},
@@ -23,8 +20,7 @@ struct Root {
 
 impl Discovery {
     pub(super) fn begin(telemetry: Telemetry) -> Self {
-        let parent = SpanRef::of(tracing::Span::current().context().span().span_context())
-            .or_else(|| SpanRef::parse(&env::var("TRACEPARENT").ok()?));
+        let parent = SpanRef::current().or_else(|| SpanRef::parse(&env::var("TRACEPARENT").ok()?));
         let record =
             DiscoveryRecord { span: telemetry.entry_span(parent), ..begin(names::DISCOVERY, parent, "") };
         telemetry.0.recorder.keep_discovery(&Arc::new(record.clone()));
@@ -194,13 +190,14 @@ fn conclude(telemetry: &Telemetry, mut record: DiscoveryRecord) -> SpanRef {
 
 fn log(record: &DiscoveryRecord, is_repeat: bool) {
     let (server, trace_id) = (&record.server, record.span.trace);
-    let Some(Failure { stage, cause, message, hint, .. }) = record.failure.as_deref() else {
+    let Some(Failure { stage, cause, message, hint, finding, .. }) = record.failure.as_deref() else {
         return tracing::info!(server, %trace_id, "{server} is ready");
     };
     if is_repeat {
         tracing::debug!(server, %stage, %cause, %trace_id, "{server} failed again at {stage}: {message}");
     } else {
         let fix = Some(hint).filter(|hint| !hint.is_empty());
-        tracing::warn!(server, %stage, %cause, fix, %trace_id, "{server} failed at {stage}: {message}");
+        let finding = finding.map(<&str>::from);
+        tracing::warn!(server, %stage, %cause, finding, fix, %trace_id, "{server} failed at {stage}: {message}");
     }
 }

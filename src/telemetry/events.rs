@@ -2,6 +2,7 @@
 
 use std::{
     collections::VecDeque,
+    fmt,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -12,9 +13,14 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-use crate::report::{ServerReport, api::Event, redact::clean};
+use crate::report::{
+    ServerReport, State,
+    api::{Event, ToolChanges},
+    redact::clean,
+};
 
 const KEPT: usize = 1024;
+const MOST_NAMES: usize = 100;
 /// The least time between two `calls` events.
 const CALLS_PACE: Duration = Duration::from_millis(500);
 
@@ -48,6 +54,16 @@ impl Event {
         Self { kind: kind.to_string(), ..Self::default() }
     }
 
+    /// What the event is about; none for a kind that this version does not know.
+    pub fn kind(&self) -> Option<EventKind> {
+        self.kind.parse().ok()
+    }
+
+    /// The new state of the server that a `state` event is about.
+    pub fn server_state(&self) -> Option<State> {
+        self.state.as_ref()?.parse().ok()
+    }
+
     /// The `state` event that says where a server stands now.
     pub fn state_of(server: &ServerReport) -> Self {
         Self {
@@ -59,6 +75,28 @@ impl Event {
             retry_in_ms: server.retry_in_ms,
             ..Self::of(EventKind::State)
         }
+    }
+}
+
+impl ToolChanges {
+    /// The names, masked and bounded; none if nothing changed.
+    pub fn new(added: &[String], removed: &[String], changed: &[String]) -> Option<Self> {
+        let lists = [added, removed, changed];
+        let omitted = lists.iter().map(|names| names.len().saturating_sub(MOST_NAMES) as u32).sum();
+        let is_news = lists.iter().any(|names| !names.is_empty());
+        let [added, removed, changed] =
+            lists.map(|names| names.iter().take(MOST_NAMES).map(|name| clean(name)).collect());
+        is_news.then_some(Self { added, removed, changed, omitted })
+    }
+}
+
+impl fmt::Display for ToolChanges {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let lists = [("added", &self.added), ("removed", &self.removed), ("changed", &self.changed)];
+        let lists = lists.iter().filter(|(_, names)| !names.is_empty());
+        let more = (self.omitted > 0).then(|| format!("and {} more", self.omitted));
+        let parts = lists.map(|(what, names)| format!("{what} {}", names.join(", "))).chain(more);
+        f.write_str(&parts.collect::<Vec<_>>().join("; "))
     }
 }
 

@@ -27,12 +27,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use call::{Call, Outcome, Peer, Transport};
+pub use call::{Call, Peer};
 pub use context::{Carrier, SpanRef, TraceParent};
 pub use discovery::{Attempt, Discovery};
 pub use events::{EventKind, Subscription};
 pub use metrics::CONTENT_TYPE as METRICS_CONTENT_TYPE;
 use opentelemetry_sdk::trace::SpanData;
+pub use record::{Outcome, Transport};
 
 use self::{
     events::Bus,
@@ -87,6 +88,9 @@ impl Telemetry {
     /// Numbers, dates and publishes `event`, and counts it in the metrics.
     pub fn emit(&self, event: Event) -> Arc<Event> {
         self.0.metrics.event(&event);
+        if let Event { server: Some(server), changes: Some(changes), .. } = &event {
+            tracing::info!(server, "the tools of {server} changed: {changes}");
+        }
         self.0.bus.publish(event)
     }
 

@@ -29,8 +29,15 @@ pub const OVERFLOW: &str = "otel.metric.overflow";
 
 pub const SESSION: &str = "rollcall.session";
 pub const ATTEMPT_NUMBER: &str = "rollcall.attempt";
+pub const FINDING: &str = "rollcall.finding";
+pub const WHY: &str = "rollcall.why";
 pub const HINT: &str = "rollcall.hint";
 pub const MESSAGE: &str = "rollcall.message";
+pub const TOOL_COUNT: &str = "rollcall.tools.count";
+pub const TOOLS_ADDED: &str = "rollcall.tools.added";
+pub const TOOLS_REMOVED: &str = "rollcall.tools.removed";
+pub const TOOLS_CHANGED: &str = "rollcall.tools.changed";
+pub const MISSING: &str = "rollcall.servers.missing";
 pub const UNFINISHED: &str = "rollcall.unfinished";
 pub const STATE: &str = "rollcall.state";
 pub const EVENT_KIND: &str = "rollcall.event.kind";

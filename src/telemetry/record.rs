@@ -9,8 +9,46 @@ use std::{
 use smallvec::SmallVec;
 use strum::EnumCount;
 
-use super::{Outcome, SpanRef, Transport};
-use crate::report::{Failure, Stage, api::Event, redact::clean};
+use super::SpanRef;
+use crate::report::{
+    Failure, Stage,
+    api::{Event, ToolChanges},
+    redact::clean,
+};
+
+/// How messages travel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    /// A process's standard input and output.
+    Stdio,
+    /// Streamable HTTP, or HTTP+SSE.
+    Http,
+}
+
+impl Transport {
+    /// As `network.transport` spells it.
+    pub(super) fn network(self) -> &'static str {
+        match self {
+            Self::Stdio => "pipe",
+            Self::Http => "tcp",
+        }
+    }
+}
+
+/// How a request ended.
+#[derive(Clone, Copy, Debug)]
+pub enum Outcome<'a> {
+    /// With a result, or as a notification that was taken in.
+    Ok,
+    /// With a result that has `isError`.
+    ToolError,
+    /// With a JSON-RPC error: its code and message.
+    Rpc(i64, &'a str),
+    /// The server could not be asked, or did not answer.
+    Failed(&'a Failure),
+    /// The client gave it up.
+    Cancelled,
+}
 
 #[derive(Clone)]
 pub enum Record {
@@ -95,6 +133,16 @@ pub struct CallRecord {
     pub upstream_port: u16,
     pub rounds: SmallVec<[Round; 1]>,
     pub decisions: Vec<Decision>,
+    pub tool_list: Option<Box<ToolList>>,
+}
+
+/// What a `tools/list` gave, and what it lacked.
+#[derive(Clone, Default)]
+pub struct ToolList {
+    pub count: usize,
+    /// Each is `SERVER: CAUSE`.
+    pub missing: Vec<String>,
+    pub changes: ToolChanges,
 }
 
 impl CallRecord {
@@ -197,6 +245,7 @@ pub enum Text {
     TraceState,
     Arguments,
     Result,
+    ToolError,
 }
 
 /// A call's texts, end to end in one allocation. Secrets are masked on the way out, if ever.

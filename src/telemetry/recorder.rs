@@ -10,6 +10,7 @@ use super::record::{CallRecord, DiscoveryRecord, Ending, Record};
 
 const LATEST_CALLS: usize = 128;
 const NOTABLE_CALLS: usize = 128;
+const TOOL_LISTS: usize = 32;
 const SPARE_CALLS: usize = 32;
 const RECORDS_PER_SERVER: usize = 16;
 const SERVERS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
@@ -33,6 +34,8 @@ struct Calls {
     failed: VecDeque<Box<CallRecord>>,
     /// Those answered with an error, cancelled, or remarked on by the guard.
     notable: VecDeque<Box<CallRecord>>,
+    /// Those that gave an agent its tools.
+    lists: VecDeque<Box<CallRecord>>,
     /// Those that were pushed out, whose memory new calls take over.
     spare: VecDeque<Box<CallRecord>>,
 }
@@ -47,7 +50,10 @@ impl Recorder {
     pub fn keep_call(&self, call: Box<CallRecord>) {
         let mut calls = self.calls.lock();
         let (ring, room) = match call.ending {
-            Ending::Ok if call.decisions.is_empty() => (&mut calls.latest, LATEST_CALLS),
+            Ending::Ok if call.decisions.is_empty() && call.tool_list.is_none() => {
+                (&mut calls.latest, LATEST_CALLS)
+            }
+            Ending::Ok if call.tool_list.is_some() => (&mut calls.lists, TOOL_LISTS),
             Ending::Failed(_) => (&mut calls.failed, NOTABLE_CALLS),
             _ => (&mut calls.notable, NOTABLE_CALLS),
         };
@@ -101,7 +107,7 @@ impl Recorder {
     pub fn records(&self) -> Vec<Record> {
         let (histories, calls) = (self.histories.lock(), self.calls.lock());
         let discovery = histories.iter().flat_map(|(_, history)| &history.records);
-        let calls = calls.failed.iter().chain(&calls.notable).chain(&calls.latest);
+        let calls = calls.failed.iter().chain(&calls.notable).chain(&calls.lists).chain(&calls.latest);
         discovery.cloned().map(Record::Discovery).chain(calls.map(|call| Record::of_call(call))).collect()
     }
 

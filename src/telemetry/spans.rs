@@ -25,7 +25,7 @@ pub static SCOPE: LazyLock<InstrumentationScope> = LazyLock::new(|| {
     InstrumentationScope::builder("rollcall").with_version(env!("CARGO_PKG_VERSION")).build()
 });
 
-/// Who is speaking: rollcall, unless `OTEL_SERVICE_NAME` or `OTEL_RESOURCE_ATTRIBUTES` say otherwise.
+/// The service is named rollcall, unless `OTEL_SERVICE_NAME` or `OTEL_RESOURCE_ATTRIBUTES` say otherwise.
 pub static RESOURCE: LazyLock<Resource> = LazyLock::new(|| {
     let detected = Resource::builder().build();
     let given = detected.iter().filter(|(_, value)| !value.as_str().starts_with("unknown_service"));
@@ -103,7 +103,7 @@ fn call<'a>(call: &'a CallRecord, cleaned: &mut Cleaned<'a>, spans: &mut Vec<Spa
     let upstream_target = cleaned.of(call.upstream_target());
     let mut text = |text| cleaned.of(call.texts.get(text));
     let state: TraceState = text(Text::TraceState).and_then(|state| state.parse().ok()).unwrap_or_default();
-    let (uri, server) = (text(Text::Uri), text(Text::Server));
+    let (uri, server, tool_error) = (text(Text::Uri), text(Text::Server), text(Text::ToolError));
     let operation = |kind, id: SpanRef, parent, times, target| {
         let mut span = Span::new(call.method, id, parent, &call.clock, times);
         span.0.span_context = id.context(state.clone());
@@ -118,7 +118,7 @@ fn call<'a>(call: &'a CallRecord, cleaned: &mut Cleaned<'a>, spans: &mut Vec<Spa
     let mut span = operation(SpanKind::Server, call.span, call.parent, times, text(Text::Target));
     span.0.parent_span_is_remote = call.parent.is_some();
     span.side(call.client);
-    span.ending(&call.ending, call.ending.served_error_type());
+    span.ending(&call.ending, call.ending.served_error_type(), tool_error.as_deref());
     span.maybe(names::REQUEST_ID, text(Text::RequestId));
     span.maybe(names::MCP_SESSION, text(Text::McpSession));
     span.maybe(names::SESSION, text(Text::Session));
@@ -127,6 +127,13 @@ fn call<'a>(call: &'a CallRecord, cleaned: &mut Cleaned<'a>, spans: &mut Vec<Spa
     if let Some(address) = call.client_address {
         span.set(names::CLIENT_ADDRESS, address.ip().to_string());
         span.set(names::CLIENT_PORT, i64::from(address.port()));
+    }
+    if let Some(list) = &call.tool_list {
+        span.set(names::TOOL_COUNT, list.count as i64);
+        span.list(names::MISSING, &list.missing);
+        span.list(names::TOOLS_ADDED, &list.changes.added);
+        span.list(names::TOOLS_REMOVED, &list.changes.removed);
+        span.list(names::TOOLS_CHANGED, &list.changes.changed);
     }
     let links = call.links.iter().map(|link| Link::with_context(link.context(TraceState::NONE)));
     span.0.links.links.extend(links);
@@ -138,7 +145,7 @@ fn call<'a>(call: &'a CallRecord, cleaned: &mut Cleaned<'a>, spans: &mut Vec<Spa
         let mut span =
             operation(SpanKind::Client, round.span, Some(call.span), times, upstream_target.clone());
         span.side(call.upstream);
-        span.ending(&round.ending, round.ending.error_type());
+        span.ending(&round.ending, round.ending.error_type(), tool_error.as_deref());
         if let Some(host) = text(Text::Host) {
             span.set(names::SERVER_ADDRESS, host);
             span.set(names::SERVER_PORT, i64::from(call.upstream_port));
@@ -209,6 +216,12 @@ impl Span {
         self.maybe(key, (!value.is_empty()).then(|| value.into()));
     }
 
+    fn list(&mut self, key: &'static str, texts: &[String]) {
+        if !texts.is_empty() {
+            self.set(key, Value::Array(Array::String(texts.iter().map(|text| clean(text).into()).collect())));
+        }
+    }
+
     /// Says what was asked for, and names the span after it.
     fn operation(&mut self, call: &CallRecord, target: Option<Arc<str>>) {
         self.set(names::METHOD, call.method);
@@ -244,7 +257,7 @@ impl Span {
         }
     }
 
-    fn ending(&mut self, ending: &Ending, error_type: &str) {
+    fn ending(&mut self, ending: &Ending, error_type: &str, tool_error: Option<&str>) {
         self.text(names::STATUS_CODE, ending.code());
         self.unfinished(false, matches!(ending, Ending::Cancelled));
         let message = match ending {
@@ -253,7 +266,7 @@ impl Span {
             // Only an error's status can hold a message.
             Ending::Rpc(error) if error_type.is_empty() => return self.text(names::MESSAGE, &error.message),
             Ending::Rpc(error) => &error.message,
-            Ending::ToolError => "the tool reported an error",
+            Ending::ToolError => tool_error.unwrap_or("the tool reported an error"),
         };
         self.text(names::ERROR_TYPE, error_type);
         self.0.status = Status::error(message.to_owned());
@@ -262,6 +275,8 @@ impl Span {
     fn failure(&mut self, failure: &Failure) {
         self.set(names::STAGE, <&str>::from(failure.stage));
         self.set(names::ERROR_TYPE, <&str>::from(failure.cause));
+        self.text(names::FINDING, failure.finding.map_or("", Into::into));
+        self.text(names::WHY, failure.why.as_deref().unwrap_or_default());
         self.text(names::HINT, &failure.hint);
         self.0.attributes.extend(flattened(names::EVIDENCE, &*failure.evidence));
         self.0.status = Status::error(failure.message.clone());

@@ -7,7 +7,7 @@ use opentelemetry_sdk::trace::SpanData;
 use strum::IntoEnumIterator;
 
 use super::*;
-use crate::report::{Cause, Evidence, Failure, ServerReport, Stage, redact::register_secret};
+use crate::report::{Cause, Evidence, Failure, Finding, ServerReport, Stage, redact::register_secret};
 
 const AGENT: &str = "00-0af7651916cd43dd8448eb211c80319c-00f067aa0ba902b7-01";
 const PROXY: &str = "00-11111111111111111111111111111111-2222222222222222-01";
@@ -179,6 +179,7 @@ fn everything() -> Telemetry {
     let telemetry = Telemetry(Arc::new(Shared { captures_payloads: true, ..Shared::default() }));
     let evidence = Evidence { exit_code: Some(1), ..Evidence::default() };
     let down = failure(Stage::Config, Cause::ProcessExited).with_hint("mend it").with_evidence(evidence);
+    let down = down.with_finding(Finding::CredentialMissing).with_why("it says so");
     let discovery = telemetry.discovery();
     let mut attempt = discovery.attempt("a");
     for stage in Stage::iter().filter(|stage| *stage != Stage::Ready) {
@@ -194,6 +195,9 @@ fn everything() -> Telemetry {
             for set in [Call::request_id, Call::session, Call::mcp_session, Call::uri, Call::server] {
                 set(&mut call, "a");
             }
+            let names = ["b".to_owned()];
+            call.missing("a", "timeout", None);
+            call.tools_changed(crate::report::api::ToolChanges::new(&names, &names, &names).unwrap());
             call.arguments(b"{}");
             call.result(b"{}");
             call.emit(Event { count: Some(5), ..Event::of(EventKind::NoProgress) });

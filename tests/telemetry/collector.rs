@@ -13,6 +13,7 @@ use hyper::{
 };
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use opentelemetry_proto::tonic::{
+    collector::trace::v1::{ExportTracePartialSuccess, ExportTraceServiceResponse},
     common::v1::{AnyValue, KeyValue, any_value},
     metrics::v1::{Metric, MetricsData},
     trace::v1::{TracesData, span::SpanKind, status::StatusCode},
@@ -25,6 +26,9 @@ use crate::support::{Feed, Value, World};
 
 /// The protocol that needs no variable.
 const DEFAULT: &str = "http/protobuf";
+
+/// In place of a status: a 200 that rejects two spans.
+pub const PARTIAL: u16 = 0;
 
 pub struct Collector {
     url: String,
@@ -127,14 +131,22 @@ async fn receive(
     }
     received.headers.push(head.headers);
 
-    let response = Response::builder().status(status);
+    let rejected = ExportTracePartialSuccess { rejected_spans: 2, error_message: "too old".into() };
+    let answer = match (status, protocol) {
+        (PARTIAL, "http/json") => {
+            br#"{"partialSuccess":{"rejectedSpans":"2","errorMessage":"too old"}}"#.into()
+        }
+        (PARTIAL, _) => ExportTraceServiceResponse { partial_success: Some(rejected) }.encode_to_vec(),
+        _ => Vec::new(),
+    };
+    let response = Response::builder().status(if status == PARTIAL { 200 } else { status });
     if protocol != "grpc" {
-        return Ok(response.body(Full::default().boxed()).unwrap());
+        return Ok(response.body(Full::from(answer).boxed()).unwrap());
     }
     let trailers = HeaderMap::from_iter([("grpc-status".parse().unwrap(), 0.into())]);
-    let empty_message =
-        Full::new(Bytes::from_static(&[0; 5])).with_trailers(future::ready(Some(Ok(trailers))));
-    Ok(response.header("content-type", "application/grpc").body(empty_message.boxed()).unwrap())
+    let message = Full::from([&[0, 0, 0, 0, answer.len() as u8], &answer[..]].concat())
+        .with_trailers(future::ready(Some(Ok(trailers))));
+    Ok(response.header("content-type", "application/grpc").body(message.boxed()).unwrap())
 }
 
 pub fn spans_of(traces: TracesData) -> Vec<Span> {

@@ -2,7 +2,10 @@
 
 use std::net::TcpListener;
 
-use crate::{collector::Collector, support::*};
+use crate::{
+    collector::{Collector, PARTIAL},
+    support::*,
+};
 
 fn with_a_missing_server(world: World) -> World {
     world.servers(json!({"gone": {"command": "no-such-command-anywhere"}}));
@@ -68,6 +71,16 @@ fn a_collector_that_refuses_is_reported_once_with_its_status() {
     let collector = Collector::speaking("http/protobuf", 401);
     let output = with_a_missing_server(collector.world()).run(&["open", CONFIG]);
     assert!(the_one_complaint(&output.stderr).ends_with("answered 401 Unauthorized"), "{}", output.stderr);
+}
+
+#[test]
+fn a_collector_that_takes_only_a_part_is_reported_with_its_reason() {
+    for protocol in ["http/protobuf", "http/json", "grpc"] {
+        let collector = Collector::speaking(protocol, PARTIAL);
+        let stderr = with_a_missing_server(collector.world()).run(&["open", CONFIG]).stderr;
+        assert!(stderr.contains("too old"), "{protocol}: {stderr}");
+        assert!(protocol == "grpc" || the_one_complaint(&stderr).contains("rejected 2"), "{stderr}");
+    }
 }
 
 #[test]

@@ -17,6 +17,7 @@ use opentelemetry_otlp::{
 use opentelemetry_sdk::trace::SpanExporter as _;
 
 use super::{
+    partial,
     settings::Signal,
     trouble::{Error, Trouble},
 };
@@ -65,7 +66,7 @@ fn route(signal: Signal, trouble: &Arc<Trouble>) -> Result<Route, Error> {
             let timeout = signal.setting("TIMEOUT").and_then(|millis| millis.parse().ok()).unwrap_or(10_000);
             let tls = Tls { is_plain, authority, identity };
             let (timeout, trouble) = (Duration::from_millis(timeout), trouble.clone());
-            Ok(Route::Http(Client { tls, timeout, trouble, inner: OnceLock::new() }, protocol))
+            Ok(Route::Http(Client { signal, tls, timeout, trouble, inner: OnceLock::new() }, protocol))
         }
         "grpc" => {
             let tls = match authority {
@@ -92,6 +93,7 @@ struct Tls {
 
 /// An HTTP client that is set up at its first use, and keeps the reason of each failure.
 struct Client {
+    signal: Signal,
     tls: Tls,
     timeout: Duration,
     trouble: Arc<Trouble>,
@@ -134,7 +136,12 @@ impl Client {
                 Some(format!("{target}: {}", root.unwrap_or(&**error)))
             }
         });
-        response
+        let mut response = response?;
+        if response.status().is_success() {
+            // The exporter would warn again for every batch, or, of JSON, not at all.
+            partial::report(&std::mem::take(response.body_mut()), self.signal, &self.trouble);
+        }
+        Ok(response)
     }
 }
 

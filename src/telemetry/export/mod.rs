@@ -2,18 +2,22 @@
 
 mod exporters;
 mod metrics;
+mod partial;
 mod queue;
 mod settings;
 mod trouble;
 
-use std::{sync::Arc, thread, time::Duration};
+use std::{ops::Deref, sync::Arc, thread, time::Duration};
 
 use opentelemetry::{
     Context,
     trace::{SpanKind, TraceContextExt, TraceState},
 };
 use opentelemetry_sdk::trace::{Config, SamplingDecision, ShouldSample};
-use tokio::{runtime, time::timeout};
+use tokio::{
+    runtime::{self, Runtime},
+    time::timeout,
+};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use self::{
@@ -22,6 +26,7 @@ use self::{
     trouble::{Error, Trouble},
 };
 use super::{SpanRef, metrics::Metrics, record::Record};
+use crate::tasks;
 
 /// How long an exit waits for the collector. The log's own flush has to fit in 2 s as well.
 const EXIT_LIMIT: Duration = Duration::from_millis(1500);
@@ -54,29 +59,20 @@ impl Export {
     }
 
     fn start(metrics: &Arc<Metrics>) -> Result<Self, Error> {
-        let trouble = Arc::<Trouble>::default();
-        let runtime = runtime::Builder::new_current_thread().enable_all().build()?;
-        let connect = || -> Result<_, Error> {
-            let _entered = runtime.enter();
-            let spans = Signal::Traces.is_wanted().then(|| exporters::for_spans(&trouble)).transpose()?;
-            let provider = Signal::Metrics.is_wanted().then(|| metrics::provider(metrics, &trouble));
-            Ok((spans, provider.transpose()?))
-        };
-        let (exporter, provider) = match connect() {
-            Ok(exporters) => exporters,
-            Err(error) => {
-                // A plain drop would block, which the caller's own runtime forbids.
-                runtime.shutdown_background();
-                return Err(error);
-            }
-        };
-        let queue = Arc::new(Queue::from_env(metrics.clone(), trouble.clone()));
+        let trouble = Arc::new(Trouble::new(metrics.clone()));
+        let runtime = Detached(Some(runtime::Builder::new_current_thread().enable_all().build()?));
+        let entered = runtime.enter();
+        let exporter = Signal::Traces.is_wanted().then(|| exporters::for_spans(&trouble)).transpose()?;
+        let provider =
+            Signal::Metrics.is_wanted().then(|| metrics::provider(metrics, &trouble)).transpose()?;
+        drop(entered);
+        let queue = Arc::new(Queue::from_env(trouble.clone()));
         let spans =
             exporter.is_some().then(|| Spans { sampler: Config::default().sampler, queue: queue.clone() });
 
         let (stop, stopped) = (CancellationToken::new(), CancellationToken::new());
         let (stopping, done) = (stop.clone(), stopped.clone().drop_guard());
-        thread::spawn(move || {
+        thread::Builder::new().spawn(move || {
             let spans = async {
                 if let Some(exporter) = exporter {
                     queue.drain_into(exporter, &stopping).await;
@@ -86,12 +82,12 @@ impl Export {
                 stopping.cancelled().await;
                 if let Some(provider) = provider {
                     // The last export reports its own failure.
-                    tokio::task::spawn_blocking(move || provider.shutdown()).await.ok();
+                    tasks::blocking(move || provider.shutdown()).await.ok();
                 }
             };
             runtime.block_on(async { tokio::join!(spans, metrics) });
             drop(done);
-        });
+        })?;
         Ok(Self { spans, trouble, stop: stop.drop_guard(), stopped })
     }
 
@@ -100,6 +96,25 @@ impl Export {
         if timeout(EXIT_LIMIT, self.stopped.cancelled()).await.is_err() {
             self.trouble.report(format_args!("the collector had not answered {EXIT_LIMIT:?} after the end"));
             self.stopped.cancel();
+        }
+    }
+}
+
+/// A runtime that may be dropped inside another, which forbids the wait in a plain drop.
+struct Detached(Option<Runtime>);
+
+impl Deref for Detached {
+    type Target = Runtime;
+
+    fn deref(&self) -> &Runtime {
+        self.0.as_ref().expect("it is taken only by the drop")
+    }
+}
+
+impl Drop for Detached {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
         }
     }
 }

@@ -8,7 +8,7 @@ use tokio::{sync::Notify, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{settings::number, trouble::Trouble};
-use crate::telemetry::{metrics::Metrics, record::Record, spans};
+use crate::telemetry::{record::Record, spans};
 
 pub struct Queue {
     /// Discovery has a lane of its own and goes first, so that a flood of calls drops none of it.
@@ -18,7 +18,6 @@ pub struct Queue {
     room: usize,
     batch: usize,
     delay: Duration,
-    metrics: Arc<Metrics>,
     trouble: Arc<Trouble>,
 }
 
@@ -29,7 +28,7 @@ struct Lane {
 }
 
 impl Queue {
-    pub fn from_env(metrics: Arc<Metrics>, trouble: Arc<Trouble>) -> Self {
+    pub fn from_env(trouble: Arc<Trouble>) -> Self {
         let room = number("OTEL_BSP_MAX_QUEUE_SIZE", 8192).max(1);
         Self {
             lanes: Mutex::default(),
@@ -37,7 +36,6 @@ impl Queue {
             room,
             batch: number("OTEL_BSP_MAX_EXPORT_BATCH_SIZE", 512).clamp(1, room),
             delay: Duration::from_millis(number("OTEL_BSP_SCHEDULE_DELAY", 1000) as u64),
-            metrics,
             trouble,
         }
     }
@@ -48,7 +46,7 @@ impl Queue {
         let lane = &mut lanes[usize::from(matches!(record, Record::Call(_)))];
         if lane.spans >= self.room {
             drop(lanes);
-            self.metrics.dropped(spans);
+            self.trouble.metrics.dropped(spans);
             return self.trouble.report(format_args!("the collector is {} spans behind", self.room));
         }
         lane.spans += spans;
@@ -74,7 +72,7 @@ impl Queue {
             }
             let spans = batch.len();
             if !self.trouble.check(exporter.export(batch).await) {
-                self.metrics.dropped(spans);
+                self.trouble.metrics.dropped(spans);
             }
         }
     }

@@ -2,25 +2,33 @@
 
 use std::{
     fmt::Display,
+    sync::Arc,
     time::{Duration, Instant},
 };
 
 use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
 use parking_lot::Mutex;
 
+use crate::telemetry::metrics::Metrics;
+
 pub type Error = Box<dyn std::error::Error + Send + Sync>;
 
 /// Trouble after this long without any is a new outage, and is reported anew.
 const CALM: Duration = Duration::from_secs(600);
 
-#[derive(Debug, Default)]
 pub struct Trouble {
+    /// Where lost spans are counted.
+    pub metrics: Arc<Metrics>,
     last: Mutex<Option<Instant>>,
     /// Why the latest HTTP request failed. The exporter itself says only "network error".
     reason: Mutex<Option<String>>,
 }
 
 impl Trouble {
+    pub fn new(metrics: Arc<Metrics>) -> Self {
+        Self { metrics, last: Mutex::default(), reason: Mutex::default() }
+    }
+
     pub fn set_reason(&self, reason: Option<String>) {
         *self.reason.lock() = reason;
     }

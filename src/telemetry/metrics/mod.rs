@@ -48,7 +48,10 @@ impl Default for Metrics {
             states: gauge("rollcall.server.state", "1 for the state that a server is in, 0 for the others."),
             tools: gauge("rollcall.server.tools", "How many tools a server offers."),
             attempts: counter("rollcall.discovery.attempts", "Attempts to open a server."),
-            failures: counter("rollcall.discovery.failures", "Failures of a server, by stage and cause."),
+            failures: counter(
+                "rollcall.discovery.failures",
+                "Failures of a server, by stage, cause and finding.",
+            ),
             guard: counter("rollcall.guard.events", "What the session guard noticed and did."),
             dropped: counter("rollcall.export.dropped_spans", "Spans that did not reach the collector."),
             tasks: gauge("rollcall.tasks", "How many asynchronous tasks are alive."),
@@ -121,13 +124,14 @@ impl Metrics {
         }
         if let Some(failure) = &record.failure {
             let (stage, cause) = (failure.stage.into(), failure.cause.into());
-            self.failures.record(&[server, (names::STAGE, stage), (names::ERROR_TYPE, cause)], 1.);
+            let finding = (names::FINDING, failure.finding.map_or("", Into::into));
+            self.failures.record(&[server, (names::STAGE, stage), (names::ERROR_TYPE, cause), finding], 1.);
         }
     }
 
     pub fn event(&self, event: &Event) {
         use EventKind::{Compaction, NoProgress, SteerAccepted, SteerDelivered};
-        if let Ok(NoProgress | Compaction | SteerAccepted | SteerDelivered) = event.kind.parse() {
+        if let Some(NoProgress | Compaction | SteerAccepted | SteerDelivered) = event.kind() {
             self.guard(&event.kind);
         }
         let Some(server) = event.server.as_deref().map(|name| (names::SERVER, name)) else { return };

@@ -65,8 +65,12 @@ pub fn lay_out(traces: &TracesData, calls: usize) -> Waterfall {
     let is_plain_call = |members: &[(usize, u32)]| {
         let mut spans = members.iter().map(|(at, _)| tree.spans[*at]);
         spans.clone().any(|span| row::role(span) == "request")
-            && spans
-                .all(|span| !row::has_failed(span) && span.events.is_empty() && span.name != names::ATTEMPT)
+            && spans.all(|span| {
+                !row::has_failed(span)
+                    && span.events.is_empty()
+                    && row::text(&span.attributes, names::MISSING).is_none()
+                    && span.name != names::ATTEMPT
+            })
     };
     let omitted = groups.iter().filter(|members| is_plain_call(members)).count().saturating_sub(calls);
     let mut to_omit = omitted;

@@ -26,6 +26,7 @@ pub fn row(tree: &Tree<'_>, at: usize, depth: u32, origin: u64) -> SpanRow {
     };
     let reason = reason(span).filter(|reason| !said_below(reason));
     let mut notes = if reason.is_some() { evidence(span) } else { Vec::new() };
+    notes.extend(tool_list(span));
     notes.extend(remarks(span));
     notes.extend(links(tree, span));
     SpanRow {
@@ -98,7 +99,9 @@ fn reason(span: &Span) -> Option<String> {
     has_failed(span).then(|| {
         let text = |key| text(&span.attributes, key);
         let stage = text(names::STAGE).map(|stage| format!("{stage}: "));
-        let cause = text(names::ERROR_TYPE).or(text(names::STATUS_CODE)).map(|cause| format!(" ({cause})"));
+        let finding = text(names::FINDING).map(|finding| format!(", {finding}")).unwrap_or_default();
+        let cause =
+            text(names::ERROR_TYPE).or(text(names::STATUS_CODE)).map(|cause| format!(" ({cause}{finding})"));
         format!("{}{}{}", stage.unwrap_or_default(), message(span), cause.unwrap_or_default())
     })
 }
@@ -108,8 +111,28 @@ fn evidence(span: &Span) -> Vec<SpanNote> {
         Some((attribute.key.strip_prefix(names::EVIDENCE)?.to_owned(), json(attribute.value.as_ref()?)))
     });
     let evidence: Evidence = serde_json::from_value(facts.collect()).unwrap_or_default();
+    let why = text(&span.attributes, names::WHY).map(|why| ("why", why));
     let fix = text(&span.attributes, names::HINT).map(|hint| ("fix", hint));
-    evidence.rows(&message(span)).into_iter().chain(fix).map(|(label, text)| note(label, text)).collect()
+    evidence
+        .rows(&message(span))
+        .into_iter()
+        .chain(why)
+        .chain(fix)
+        .map(|(label, text)| note(label, text))
+        .collect()
+}
+
+/// What a `tools/list` gave, and what it lacked.
+fn tool_list(span: &Span) -> impl Iterator<Item = SpanNote> {
+    [
+        ("tools", names::TOOL_COUNT),
+        ("added", names::TOOLS_ADDED),
+        ("removed", names::TOOLS_REMOVED),
+        ("changed", names::TOOLS_CHANGED),
+        ("missing", names::MISSING),
+    ]
+    .into_iter()
+    .filter_map(|(label, key)| Some(note(label, text(&span.attributes, key)?)))
 }
 
 /// The guard's decisions, and payloads if they were recorded.
@@ -141,6 +164,7 @@ pub fn text(attributes: &[KeyValue], key: &str) -> Option<String> {
     match json(attributes.iter().find(|attribute| attribute.key == key)?.value.as_ref()?) {
         Json::Null => None,
         Json::String(text) => Some(text),
+        Json::Array(items) => Some(items.iter().filter_map(Json::as_str).collect::<Vec<_>>().join(", ")),
         other => Some(other.to_string()),
     }
 }
