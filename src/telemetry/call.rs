@@ -69,6 +69,11 @@ impl Call {
         Self { telemetry, record: Some(record), parent_in_header: in_meta.is_none() && in_header.is_some() }
     }
 
+    /// The id of the trace that the caller named, if it named one.
+    pub fn parent_trace(&self) -> Option<u128> {
+        Some(u128::from_be_bytes(self.record.as_ref()?.parent?.trace.to_bytes()))
+    }
+
     /// How the client is connected, the revision that it speaks, and its address if it has one.
     pub fn client(&mut self, transport: Transport, protocol: &'static str, address: Option<SocketAddr>) {
         let record = self.record();

@@ -2,18 +2,21 @@
 
 mod stderr;
 
-use std::{env, fmt};
+use std::{
+    env, fmt,
+    sync::atomic::{AtomicBool, Ordering},
+};
 
 use serde_json::Value;
 pub use stderr::Flush;
 use tracing::{
-    Event, Subscriber,
+    Event, Level, Metadata, Subscriber,
     field::{Field, Visit},
 };
 pub use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::{
     field::RecordFields,
-    filter::Targets,
+    filter::{Targets, dynamic_filter_fn},
     fmt::{FmtContext, FormatEvent, FormatFields, format::Writer},
     prelude::*,
     registry::LookupSpan,
@@ -58,11 +61,23 @@ pub fn init(format: Format, level: LevelFilter) -> Flush {
         Format::Json => lines.event_format(JsonLine).boxed(),
     };
     // A program that embeds the commands may have a subscriber of its own, which then stays.
-    tracing_subscriber::registry().with(lines).with(filter).try_init().ok();
+    tracing_subscriber::registry()
+        .with(lines.with_filter(dynamic_filter_fn(|event, _| is_news(event))))
+        .with(filter)
+        .try_init()
+        .ok();
     if let Some(error) = mistake {
         tracing::warn!("ROLLCALL_LOG is ignored: {error}");
     }
     Flush(())
+}
+
+/// The OTLP exporter warns at every batch, of trouble that the export reports once. Only of a partial
+/// success over gRPC is its warning the one sign, so the first of those is kept.
+fn is_news(event: &Metadata<'_>) -> bool {
+    static WAS_SAID: AtomicBool = AtomicBool::new(false);
+    !(event.target().starts_with("opentelemetry-otlp") && *event.level() <= Level::WARN)
+        || (event.name().ends_with("PartialSuccess") && !WAS_SAID.swap(true, Ordering::Relaxed))
 }
 
 /// Fields, masked one by one: once quoted, a secret might not be recognised.
