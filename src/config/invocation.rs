@@ -9,6 +9,8 @@ pub enum Invocation<'a> {
     WrapsCommand { flags: &'a [String], command: &'a str, args: &'a [String] },
     /// `wrap … --url URL`
     WrapsUrl { flags: &'a [String], url: &'a str },
+    /// Any other `wrap`; [`remote`] reads its flags.
+    WrapsRemote { flags: &'a [String] },
     /// `serve` or `open`, with the words that follow.
     ReadsConfigs(&'a [String]),
 }
@@ -28,9 +30,36 @@ impl<'a> Invocation<'a> {
                 let (command, args) = rest[dashes + 1..].split_first()?;
                 Some(Self::WrapsCommand { flags: &rest[..dashes], command, args })
             }
-            None => Some(Self::WrapsUrl { flags: rest, url: values_of("--url", rest).next()? }),
+            None => Some(match values_of("--url", rest).next() {
+                Some(url) => Self::WrapsUrl { flags: rest, url },
+                None => Self::WrapsRemote { flags: rest },
+            }),
         }
     }
+}
+
+/// The URL and the headers that a wrapper's `flags` give, with `lookup` for the variables that they name.
+pub fn remote(
+    flags: &[String],
+    lookup: impl Fn(&str) -> Option<String>,
+) -> Result<(String, Vec<(String, String)>), String> {
+    let value = |variable: &str| {
+        lookup(variable).ok_or_else(|| format!("the wrapper needs {variable}, which is not in its \"env\""))
+    };
+    let url = match values_of("--url-env", flags).next() {
+        Some(variable) => value(variable)?,
+        None => values_of("--url", flags).next().ok_or("the wrapper has no command and no URL")?.to_owned(),
+    };
+    let mut headers = Vec::new();
+    for header in values_of("--header", flags) {
+        let (name, value) = header.split_once(':').ok_or("--header takes \"Name: value\"")?;
+        headers.push((name.trim().to_owned(), value.trim().to_owned()));
+    }
+    for header in values_of("--header-env", flags) {
+        let (name, variable) = header.split_once('=').ok_or("--header-env takes NAME=VARIABLE")?;
+        headers.push((name.to_owned(), value(variable)?));
+    }
+    Ok((url, headers))
 }
 
 /// Whether `command` names rollcall, by its usual name or as this very program.
