@@ -57,6 +57,11 @@ impl Lines {
         Self { lone_returns: true, ..Self::new(limit) }
     }
 
+    /// Changes the limit, also for the line that is being read.
+    pub fn set_limit(&mut self, limit: usize) {
+        self.limit = limit;
+    }
+
     /// Where to read more bytes into.
     pub fn buffer(&mut self) -> &mut BytesMut {
         if self.buffer.capacity() - self.buffer.len()
@@ -110,16 +115,18 @@ impl Lines {
         })
     }
 
-    fn without_end(&mut self) -> Option<Line> {
-        let is_news = self.skipping.is_none() && self.buffer.len() > self.limit;
-        if is_news {
-            self.skipping = Some(head(&self.buffer));
-        }
-        if self.skipping.is_some() {
-            self.buffer = BytesMut::from(tail(&self.buffer));
-        }
+    /// Gives up the unfinished line as if it were too long. None if it has been given up before.
+    /// It is for when [`next_line`](Self::next_line) has given all that there is.
+    pub fn skip(&mut self) -> Option<Line> {
+        let start = self.skipping.is_none().then(|| self.skipping.insert(head(&self.buffer)).clone());
+        self.buffer = BytesMut::from(tail(&self.buffer));
         self.searched = self.buffer.len();
-        self.skipping.clone().filter(|_| is_news).map(|start| Line::TooLong { start, end: None })
+        start.map(|start| Line::TooLong { start, end: None })
+    }
+
+    fn without_end(&mut self) -> Option<Line> {
+        self.searched = self.buffer.len();
+        if self.skipping.is_some() || self.buffer.len() > self.limit { self.skip() } else { None }
     }
 }
 

@@ -11,6 +11,8 @@ const KEYWORD: &str = "x-mcp-header";
 const MAX_SAFE_INTEGER: f64 = 9_007_199_254_740_991.0;
 /// Schemas are searched level by level, so the depth bounds the work.
 const MAX_DEPTH: usize = 64;
+/// Far more headers than any server accepts in a request, and far fewer than a header map can hold.
+const MAX_MIRRORS: usize = 1000;
 
 /// An argument, and the header that repeats it.
 #[derive(Clone, Debug, PartialEq)]
@@ -97,6 +99,9 @@ fn search(
 }
 
 fn declare(property: &Object, path: Option<&[String]>, earlier: &[Mirror]) -> Result<Mirror, String> {
+    if earlier.len() == MAX_MIRRORS {
+        return Err(format!("more than {MAX_MIRRORS} arguments have {KEYWORD}"));
+    }
     let path = path
         .filter(|path| !path.is_empty())
         .ok_or(format!("{KEYWORD} is not reached through properties alone"))?;

@@ -15,11 +15,13 @@ mod method;
 pub mod mirror;
 mod object;
 mod output_shape;
+mod pace;
 mod partial_envelope;
 mod revision;
 mod rope;
 pub mod sse;
 mod values;
+mod writer;
 
 pub use content::text_block;
 pub use lines::{BYTE_ORDER_MARK, Line, Lines};
@@ -27,7 +29,9 @@ pub use message::{Id, Malformed, Message, Notification, Outcome, Request, Respon
 pub use method::Method;
 pub use object::Object;
 pub use output_shape::{NOTE_MEMBER, OutputShape};
+pub use pace::{Pace, is_long, scan};
 pub use partial_envelope::PartialEnvelope;
 pub use revision::Revision;
 pub use rope::Rope;
 pub use values::Values;
+pub use writer::write_lines;

@@ -11,6 +11,9 @@ use super::{
     json::{self, JsonError, Scanner},
 };
 
+/// The most members that are indexed. Each costs 20 bytes, however short its text is.
+const MAX_MEMBERS: usize = 1 << 18;
+
 /// A checked JSON object. Writing it copies every byte that was not edited, white space included.
 #[derive(Clone)]
 pub struct Object {
@@ -22,7 +25,7 @@ pub struct Object {
     edits: Vec<(Cow<'static, str>, Option<Bytes>)>,
 }
 
-/// Offsets into the object's text. Messages are far shorter than 4 GiB.
+/// Offsets into the object's text, which the scanner holds to 4 GiB.
 #[derive(Clone, Copy)]
 struct Member {
     key: (u32, u32),
@@ -56,6 +59,9 @@ impl Object {
         let relative = |span: Range<usize>| ((span.start - start) as u32, (span.end - start) as u32);
         let (mut members, mut lengths) = (SmallVec::new(), 0);
         scanner.object(|scanner, key| {
+            if members.len() == MAX_MEMBERS {
+                return Err(scanner.error("more than 262144 members in an object"));
+            }
             let key_is_escaped = scanner.key_is_escaped();
             lengths |= if key_is_escaped { u64::MAX } else { length_bit(key.len() - 2) };
             members.push(Member { key: relative(key), value: relative(scanner.value()?), key_is_escaped });
@@ -103,7 +109,7 @@ impl Object {
         json::text(self.get(key)?)
     }
 
-    /// A member that is an object.
+    /// A member that is an object. None also if it has too many members to index.
     pub fn object(&self, key: &str) -> Option<Self> {
         let text = self.bytes(key).filter(|text| text.starts_with(b"{"))?;
         Self::scan(&mut Scanner::of_checked(&text), &text).ok()
@@ -176,9 +182,13 @@ impl Object {
         }
     }
 
-    /// Edits a member that is an object, adding it if it is missing.
+    /// Edits a member that is an object, adding it if it is missing. One too large to index stays as it is.
     pub fn update(&mut self, key: &'static str, change: impl FnOnce(&mut Self)) {
-        let mut inner = self.object(key).unwrap_or_default();
+        let mut inner = match self.object(key) {
+            Some(inner) => inner,
+            None if self.get(key).is_some_and(|value| value.starts_with(b"{")) => return,
+            None => Self::default(),
+        };
         change(&mut inner);
         self.set(key, inner);
     }
@@ -312,6 +322,15 @@ mod tests {
             o.set("b", "2");
         };
         assert_eq!(edited(r#"{"a":1}"#, replace), r#"{"b":2}"#);
+    }
+
+    #[test]
+    fn an_object_too_large_to_index_passes_whole() {
+        let text = Bytes::from(format!(r#"{{"a":{{{}"k":1}}}}"#, r#""k":1,"#.repeat(MAX_MEMBERS)));
+        let mut object = Object::parse(&text).unwrap();
+        assert!(object.object("a").is_none());
+        object.update("a", |inner| inner.set("b", "2"));
+        assert!(object.to_bytes() == text);
     }
 
     #[test]

@@ -12,6 +12,8 @@ use smallvec::SmallVec;
 
 /// The deepest nesting that is accepted.
 pub const MAX_DEPTH: usize = 1000;
+/// The most elements that are taken out of one array. Each costs 32 bytes, however short its text is.
+const MAX_ELEMENTS: usize = 1 << 20;
 
 /// Where and how a text stops being JSON.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -41,11 +43,19 @@ pub fn text(raw: &[u8]) -> Option<Cow<'_, str>> {
     }
 }
 
-/// The elements of a raw JSON array.
+/// The elements of a raw JSON array, of which there may be about a million.
 pub fn elements(raw: &Bytes) -> Result<Vec<Bytes>, JsonError> {
+    elements_up_to(raw, MAX_ELEMENTS)
+}
+
+/// The elements of a raw JSON array, or an error as soon as there are more than `most`.
+pub fn elements_up_to(raw: &Bytes, most: usize) -> Result<Vec<Bytes>, JsonError> {
     let mut scanner = Scanner::new(raw)?;
     let mut elements = Vec::new();
-    scanner.array(|scanner| scanner.value().map(|span| elements.push(raw.slice(span))))?;
+    scanner.array(|scanner| match elements.len() < most {
+        true => scanner.value().map(|span| elements.push(raw.slice(span))),
+        false => Err(scanner.error("too many elements in an array")),
+    })?;
     scanner.finish().map(|()| elements)
 }
 
@@ -73,6 +83,9 @@ pub struct Scanner<'a> {
 impl<'a> Scanner<'a> {
     /// A scanner at the start of `text`, which must be UTF-8.
     pub fn new(text: &'a [u8]) -> Result<Self, JsonError> {
+        if u32::try_from(text.len()).is_err() {
+            return Err(JsonError { problem: "more than 4 GiB of text", at: u32::MAX as usize });
+        }
         // Only the slower check can say where the fault is.
         match simdutf8::basic::from_utf8(text).or_else(|_| str::from_utf8(text)) {
             Ok(_) => Ok(Self::of_checked(text)),
@@ -282,7 +295,7 @@ impl<'a> Scanner<'a> {
     }
 
     #[cold]
-    fn error(&self, problem: &'static str) -> JsonError {
+    pub(super) fn error(&self, problem: &'static str) -> JsonError {
         JsonError { problem, at: self.at }
     }
 }
@@ -324,6 +337,13 @@ mod tests {
         ] {
             assert!(check(text).is_err(), "{text}");
         }
+    }
+
+    #[test]
+    fn an_array_is_not_taken_apart_past_a_limit() {
+        let ones = |count| array(std::iter::repeat_n("1", count));
+        assert_eq!(elements_up_to(&ones(3), 3).unwrap().len(), 3);
+        assert!(elements_up_to(&ones(4), 3).is_err() && elements(&ones(MAX_ELEMENTS + 1)).is_err());
     }
 
     #[test]
