@@ -2,8 +2,12 @@
 
 use super::{
     Evidence,
+    lines::gist,
     redact::{clean, clean_lines},
 };
+
+/// How many lines of each stream a brief report shows.
+const FEW_LINES: usize = 5;
 
 impl Evidence {
     /// The same facts with no secret and no control character.
@@ -34,8 +38,22 @@ impl Evidence {
         }
     }
 
-    /// A label and a line of text for each fact that `message` does not state already.
+    /// A label and a line of text for each fact that `message` does not state already. Of what a process
+    /// wrote it has the few lines that matter, without stack frames or usage text.
     pub fn rows(&self, message: &str) -> Vec<(&'static str, String)> {
+        self.rows_with(message, |lines| gist(lines, message, FEW_LINES))
+    }
+
+    /// [`rows`](Self::rows), with every line that was kept of what a process wrote.
+    pub fn all_rows(&self, message: &str) -> Vec<(&'static str, String)> {
+        self.rows_with(message, <[String]>::to_vec)
+    }
+
+    fn rows_with(
+        &self,
+        message: &str,
+        choose: impl Fn(&[String]) -> Vec<String>,
+    ) -> Vec<(&'static str, String)> {
         let validity = self.not_before.as_ref().zip(self.not_after.as_ref());
         let facts = [
             ("exit", self.exit_code.map(|code| format!("code {code}"))),
@@ -56,8 +74,8 @@ impl Evidence {
         let unsaid = facts.into_iter().filter_map(|(label, fact)| Some((label, fact?)));
         unsaid
             .filter(|(_, fact)| !message.contains(fact.as_str()))
-            .chain(self.stdout.iter().map(|line| ("stdout", line.clone())))
-            .chain(self.stderr.iter().map(|line| ("stderr", line.clone())))
+            .chain(choose(&self.stdout).into_iter().map(|line| ("stdout", line)))
+            .chain(choose(&self.stderr).into_iter().map(|line| ("stderr", line)))
             .collect()
     }
 }

@@ -5,6 +5,7 @@ mod cause;
 mod evidence;
 mod failure;
 mod finding;
+pub(crate) mod lines;
 pub(crate) mod redact;
 pub(crate) mod remedy;
 mod stage;

@@ -60,6 +60,30 @@ pub async fn investigate(fault: &Fault, scene: &Scene<'_>) -> Failure {
     complete(found.ok().flatten().unwrap_or(failure), scene, said)
 }
 
+/// Resolves once a process that is still starting has shown that it will not answer.
+pub async fn watch(scene: &Scene<'_>) -> Failure {
+    loop {
+        let write = scene.output.next_write();
+        let said = Said::by(scene.output);
+        if said.lines().any(|line| line.contains("{jsonrpc:")) {
+            return complete(scene.failure(Cause::NotMcp, "a shell reads the requests"), scene, said);
+        }
+        write.await;
+    }
+}
+
+/// Why a server that has opened is of no use, if that shows. It does no I/O.
+pub fn doubt(scene: &Scene, offers_nothing: bool) -> Option<Failure> {
+    let failure = || scene.failure(Cause::NothingOffered, "the server offers no tools");
+    offers_nothing.then(|| complete(failure(), scene, Said::by(scene.output)))
+}
+
+/// The failure of a server that answers a call with the error `text`, if that refuses its login.
+pub fn refusal(text: &str, scene: &Scene) -> Option<Failure> {
+    let failure = || scene.failure(Cause::AuthRejected, "calls are refused for the server's login");
+    mentions(text, &["unauthorized"]).then(|| complete(failure(), scene, Said::by(scene.output)))
+}
+
 /// How long the server asked to be left alone.
 pub fn retry_after(fault: &Fault) -> Option<Duration> {
     match fault {
@@ -114,7 +138,7 @@ async fn look(fault: &Fault, failure: &Failure, scene: &Scene<'_>, said: &Said) 
         Fault::Timeout { .. } => silence::inspect(failure, pid?, &said),
         _ => None,
     };
-    tokio::task::spawn_blocking(look).await.ok()?
+    crate::tasks::blocking(look).await.ok()?
 }
 
 /// Adds what every failure of this server carries: its output or address, its name and its place.

@@ -3,7 +3,7 @@
 use super::{mentions, recast};
 use crate::{
     report::{Cause, Failure, redact::shorten},
-    upstream::output::{Output, Written},
+    upstream::output::{Output, Stream},
 };
 
 pub(super) const LINES_NOT_HEADERS: &str =
@@ -35,13 +35,14 @@ const TROUBLES: &[(&[&str], &str)] = &[
 /// The output of a server's current process.
 #[derive(Clone)]
 pub(super) struct Said {
-    pub stderr: Written,
-    pub stdout: Written,
+    pub stderr: Stream,
+    pub stdout: Stream,
 }
 
 impl Said {
     pub fn by(output: &Output) -> Self {
-        Self { stderr: output.on_stderr(), stdout: output.on_stdout() }
+        let output = output.of_process();
+        Self { stderr: output.stderr.clone(), stdout: output.stdout.clone() }
     }
 
     pub fn lines(&self) -> impl Iterator<Item = &str> {

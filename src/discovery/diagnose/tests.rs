@@ -15,7 +15,7 @@ async fn a_name_without_an_address_is_dns_failed() {
     let url: url::Url = "https://mcp.example.test/mcp?token=abc".parse().unwrap();
     let fault = Fault::Dial(Arc::new(dialer.dial(&url).await.unwrap_err()));
     let mut config = ServerConfig::url("search", url.as_str(), [("", ""); 0]);
-    config.origin = Origin { place: Some(("mcp.json".into(), 3)), client: None };
+    config.origin = Origin { place: Some(("mcp.json".into(), 3)), ..Origin::default() };
     let output = Output::default();
     let scene = Scene { config: &config, stage: Stage::Connect, output: &output, pid: None, dialer: &dialer };
     insta::assert_snapshot!(investigate(&fault, &scene).await.describe("search"), @r#"

@@ -13,7 +13,7 @@ use foldhash::HashSet;
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::{printable, shape};
+use super::{labelled, printable, shape};
 
 /// Masking anything shorter would garble ordinary text.
 const SHORTEST: usize = 4;
@@ -44,6 +44,11 @@ pub fn register_secret(value: &str) {
             known.index = None;
         }
     }
+}
+
+/// Registers what a command line labels as secret across its words, as `-u root -pVALUE` does.
+pub fn register_labelled(words: &[String]) {
+    labelled::find(&words.join(" ")).into_iter().for_each(register_secret);
 }
 
 /// [`register_secret`] for a token that will be replaced: only the latest are remembered.
@@ -85,7 +90,7 @@ fn secrets_in(value: &str) -> Vec<String> {
     if parts.is_empty() || value.contains(char::is_whitespace) {
         parts.push(value);
     }
-    parts.extend(shape::in_pairs(value));
+    parts.extend(shape::in_pairs(value).chain(labelled::find(value)));
     parts
         .iter()
         .flat_map(|&part| [part.into(), percent_decode_str(part).decode_utf8_lossy().into()])

@@ -3,13 +3,16 @@
 //! Clean first and shorten afterwards: a secret that has been cut is harder to recognise.
 
 mod known;
+mod labelled;
+mod names;
 mod shape;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
 
-pub use known::{register_secret, register_token};
+pub use known::{register_labelled, register_secret, register_token};
+pub use names::{is_placeholder, names_a_secret, words_of};
 pub use shape::looks_secret;
 
 /// What stands in a secret's place.
@@ -57,7 +60,7 @@ pub fn printable(text: &str) -> String {
     // Line by line, so that an escape sequence that never ends swallows one line at most.
     for line in text.split_inclusive('\n') {
         let content = line.trim_end_matches(['\r', '\n']);
-        kept.extend(console::strip_ansi_codes(content).chars().filter_map(|c| match c {
+        kept.extend(without_escapes(content).filter_map(|c| match c {
             '\t' | '\r' | '\u{2028}' | '\u{2029}' => Some(' '),
             '\u{200b}' | '\u{feff}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}' => None,
             _ => (!c.is_control()).then_some(c),
@@ -67,6 +70,24 @@ pub fn printable(text: &str) -> String {
         }
     }
     kept
+}
+
+/// The characters of `line` outside a terminal's escape sequences (ECMA-48).
+fn without_escapes(line: &str) -> impl Iterator<Item = char> {
+    let mut chars = line.chars().peekable();
+    std::iter::from_fn(move || {
+        while let Some(escape) = chars.next_if(|c| matches!(c, '\x1b' | '\u{9b}')) {
+            if escape == '\u{9b}' || chars.next_if_eq(&'[').is_some() {
+                while chars.next_if(|c| matches!(c, ' '..='?')).is_some() {}
+            } else if chars.next_if(|c| matches!(c, ']' | 'P' | 'X' | '^' | '_')).is_some() {
+                while chars.next_if(|c| !c.is_control()).is_some() {}
+            } else {
+                while chars.next_if(|c| matches!(c, '!'..='/')).is_some() {}
+            }
+            chars.next_if(|c| matches!(c, '0'..='~'));
+        }
+        chars.next()
+    })
 }
 
 fn on_one_line(text: String) -> String {

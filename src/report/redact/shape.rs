@@ -1,44 +1,15 @@
-//! Tells secrets by their looks: their name, their issuer's prefix, or their place in a URL.
+//! Tells secrets by their looks: their issuer's prefix, their randomness, or their place in a URL.
 
 use std::ops::Range;
 
-use super::MASK;
+use super::{
+    MASK, labelled,
+    names::{is_key_file, names_a_secret},
+};
 
 /// Nothing shorter can be told for a key by its looks.
 const SHORTEST_KEY: usize = 20;
 
-/// Words that mark a name as a secret's.
-const SECRET_WORDS: &[&str] = &[
-    "auth",
-    "authorization",
-    "bearer",
-    "cookie",
-    "credential",
-    "credentials",
-    "creds",
-    "jwt",
-    "key",
-    "keys",
-    "pass",
-    "passphrase",
-    "pat",
-    "pin",
-    "pw",
-    "pwd",
-    "secrets",
-    "session",
-    "sig",
-    "signature",
-];
-/// The same, also at the end of a longer word, as in `PGPASSWORD`.
-const SECRET_ENDINGS: &[&str] =
-    &["token", "secret", "password", "passwd", "apikey", "accesskey", "secretkey", "privatekey", "authkey"];
-/// A name that ends in one of these says something about a secret, and holds none.
-const ABOUT_A_SECRET: &[&str] = &[
-    "dir", "enabled", "endpoint", "env", "file", "host", "limit", "method", "mode", "name", "path", "port",
-    "provider", "scheme", "scope", "scopes", "sock", "timeout", "ttl", "type", "uri", "url", "user",
-    "username", "var",
-];
 /// How well-known issuers begin their keys.
 const ISSUER_PREFIXES: &[&str] = &[
     "sk-",
@@ -74,10 +45,7 @@ const ISSUER_PREFIXES: &[&str] = &[
 /// `name` is empty for a value that has none.
 pub fn looks_secret(name: &str, value: &str) -> bool {
     let value = value.trim();
-    let is_switch = ["true", "false", "none", "null", "auto", "required", "optional", "enabled", "disabled"]
-        .iter()
-        .any(|word| value.eq_ignore_ascii_case(word));
-    if value.is_empty() || is_switch || is_file(value) {
+    if value.is_empty() || labelled::is_no_value(value) || is_key_file(name, value) {
         return false;
     }
     names_a_secret(name)
@@ -90,6 +58,7 @@ pub fn looks_secret(name: &str, value: &str) -> bool {
 /// Where `text` has secrets that nobody registered.
 pub(super) fn find(text: &str) -> Vec<Range<usize>> {
     let mut found = in_urls(text);
+    found.extend(labelled::find(text).into_iter().map(|secret| place_in(text, secret)));
     if text.len() < SHORTEST_KEY {
         return found;
     }
@@ -134,7 +103,9 @@ pub(super) fn in_urls(text: &str) -> Vec<Range<usize>> {
             }
         }
         // A `file:` URL has no authority, and no keys among its folders.
-        secrets.extend(path.split('/').filter(|segment| !authority.is_empty() && looks_random(segment)));
+        if !authority.is_empty() {
+            secrets.extend(in_path(authority, path));
+        }
         let pairs = parameters.split(['&', '#', ';']).filter_map(|pair| pair.split_once('='));
         secrets.extend(
             pairs.filter(|(name, _)| *name == "code" || names_a_secret(name)).map(|(_, value)| value),
@@ -144,13 +115,30 @@ pub(super) fn in_urls(text: &str) -> Vec<Range<usize>> {
     secrets.into_iter().map(|secret| place_in(text, secret)).collect()
 }
 
+/// The segments of a URL's path that are keys. A webhook's address is its key, so there every segment
+/// counts that is no plain word.
+fn in_path<'a>(host: &str, path: &'a str) -> impl Iterator<Item = &'a str> {
+    let mut is_hook = host.contains("hook");
+    path.split('/').filter(move |segment| {
+        let is_plain = segment.split(['-', '_', '.']).all(|word| {
+            let letters = word.trim_end_matches(|c: char| c.is_ascii_digit());
+            word.len() < 14
+                && word.len() - letters.len() < 3
+                && letters.chars().all(|c| c.is_ascii_lowercase())
+        });
+        let is_key = is_hook && !is_plain || segment.split(':').any(looks_random);
+        is_hook |= segment.contains("hook") || matches!(*segment, "key" | "token");
+        is_key
+    })
+}
+
 /// The secrets in a value that is a list of pairs: a cookie, a connection string, a JSON object.
 pub(super) fn in_pairs(value: &str) -> impl Iterator<Item = &str> {
     let is_wrapping = |c: char| c.is_whitespace() || matches!(c, '"' | '\'' | '{' | '}');
     let pairs = value.split([';', ',', '&', '\n']).filter_map(|pair| pair.split_once(['=', ':']));
     pairs.filter_map(move |(name, value)| {
         let (name, value) = (name.trim_matches(is_wrapping), value.trim_matches(is_wrapping));
-        let is_secret = name.chars().all(is_key_char) && names_a_secret(name) && !is_file(value);
+        let is_secret = name.chars().all(is_key_char) && names_a_secret(name) && !is_key_file(name, value);
         (is_secret && value.len() >= 6).then(|| after_scheme(value).unwrap_or(value))
     })
 }
@@ -162,12 +150,16 @@ pub(super) fn after_scheme(value: &str) -> Option<&str> {
     schemes.iter().any(|known| scheme.eq_ignore_ascii_case(known)).then(|| credentials.trim())
 }
 
-/// Whether `word` seems drawn by a machine: a UUID, or a long stretch that mixes letters and digits.
+/// Whether `word` seems drawn by a machine: a UUID, or a long stretch that keeps changing between letters
+/// and digits, or between the cases.
 pub(super) fn looks_random(word: &str) -> bool {
+    let changes = |stretch: &str, kind: fn(&u8) -> bool| {
+        stretch.as_bytes().windows(2).filter(|pair| kind(&pair[0]) != kind(&pair[1])).count()
+    };
     let is_mixed = |stretch: &str| {
-        let changes =
-            stretch.as_bytes().windows(2).filter(|w| w[0].is_ascii_digit() != w[1].is_ascii_digit());
-        stretch.len() >= 16 && changes.count() >= 3
+        stretch.len() >= 16
+            && (changes(stretch, u8::is_ascii_digit) >= 3
+                || changes(stretch, u8::is_ascii_uppercase) * 5 >= stretch.len() * 2)
     };
     let is_uuid = word.split('-').map(str::len).eq([8, 4, 4, 4, 12])
         && word.chars().all(|c| c == '-' || c.is_ascii_hexdigit());
@@ -188,29 +180,6 @@ fn is_key_char(c: char) -> bool {
 fn is_issued(word: &str) -> bool {
     let is_jwt = word.starts_with("eyJ") && word.matches('.').count() >= 2;
     word.len() >= SHORTEST_KEY && (is_jwt || ISSUER_PREFIXES.iter().any(|prefix| word.starts_with(prefix)))
-}
-
-fn is_file(value: &str) -> bool {
-    let is_rooted = ["/", "~/", "./", "../"].iter().any(|root| value.starts_with(root));
-    is_rooted && value.contains('.') || value.get(1..3) == Some(":\\")
-}
-
-fn names_a_secret(name: &str) -> bool {
-    let mut spaced = String::new();
-    let mut after_lowercase = false;
-    for c in name.chars() {
-        if after_lowercase && c.is_ascii_uppercase() {
-            spaced.push(' ');
-        }
-        spaced.push(if c.is_ascii_alphabetic() { c.to_ascii_lowercase() } else { ' ' });
-        after_lowercase = c.is_ascii_lowercase();
-    }
-    let is_secret =
-        |word: &str| SECRET_WORDS.contains(&word) || SECRET_ENDINGS.iter().any(|end| word.ends_with(end));
-    // `PWD` alone is the shell's working directory.
-    name != "PWD"
-        && spaced.split_whitespace().any(is_secret)
-        && spaced.split_whitespace().next_back().is_some_and(|last| !ABOUT_A_SECRET.contains(&last))
 }
 
 /// Where `part`, a slice of `text`, stands in it.

@@ -153,3 +153,85 @@ fn masks_a_urls_password_that_nobody_escaped() {
     assert_eq!(clean("mysql://root:pa/ss#w0rd@db/x"), "mysql://root:***@db/x");
     assert_eq!(clean("http://host:8080/@scope/name"), "http://host:8080/@scope/name");
 }
+
+/// Ways in which programs print a secret that rollcall was never given. `@@` stands for it.
+const ECHOES: &[&str] = &[
+    "DB_PASSWORD=@@",
+    "PGPASSWORD=./@@ psql",
+    "env: SECRET_KEY_BASE=/@@",
+    "host=db password=@@ dbname=app",
+    "Server=db;Pwd=@@;Database=app",
+    "  password: '@@',",
+    r#"{"clientSecret":"@@","port":1}"#,
+    r#"body "{\"api_key\": \"@@\"}""#,
+    "X-Api-Key: @@",
+    "dial user:@@@tcp(db:3306)/app failed",
+    "DSN=scott/@@@db.test:1521/orcl",
+    "mysql -u root -p@@ app",
+    "curl --user bob:@@ https://h.test",
+    "args: ['--access-token', '@@']",
+    "POST https://hooks.chat.test/services/T0AB/B0CD/@@ failed",
+    "POST https://chat.test/api/webhooks/1234567/@@",
+    "-----BEGIN RSA PRIVATE KEY-----\n@@\n-----END RSA PRIVATE KEY-----",
+    r"key -----BEGIN PRIVATE KEY-----\n@@\n",
+];
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 500, ..ProptestConfig::default() })]
+
+    #[test]
+    fn a_labelled_secret_is_masked_whatever_it_looks_like(secret in "[A-Za-z0-9]{16,40}") {
+        for echo in ECHOES {
+            let cleaned = clean_lines(echo.replace("@@", &secret).lines()).join("\n");
+            prop_assert!(!cleaned.contains(&secret[4..12]), "{cleaned}");
+        }
+    }
+
+    #[test]
+    fn a_name_that_says_secret_always_wins(value in "(/|\\./|~/|C:\\\\)?[a-zA-Z0-9][a-zA-Z0-9./!#%+]{7,20}[a-z0-9]") {
+        prop_assert!(looks_secret("DB_PASSWORD", &value));
+        prop_assert_eq!(clean(&format!("DB_PASSWORD={value} next")), "DB_PASSWORD=*** next");
+    }
+}
+
+#[test]
+fn a_key_that_lost_its_first_line_is_masked() {
+    let full = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj";
+    assert_eq!(clean_lines([full, "dn/RsYEO==", "done"]), ["***", "***", "done"]);
+}
+
+#[test]
+fn talk_about_secrets_is_left_alone() {
+    for text in [
+        "KeyError: 'NOTES_API_KEY'",
+        "SyntaxError: Unexpected token: punc",
+        "Invalid password: please try again",
+        "Missing API token: NOTES_TOKEN",
+        "NOTES_TOKEN: Required",
+        "NOTES_API_KEY: not set",
+        "pass --api-key=$KEY or --api-key <key>, or --token TOKEN; --password is required",
+        "export NOTES_API_KEY=your-api-key-here",
+        "GOOGLE_APPLICATION_CREDENTIALS=/etc/keys/app.json PWD=/home/ann",
+        "sort_key=name progressToken: 12 max_tokens=4096",
+        "docker run -u 1000:1000 -p8080:80 node:20@sha256:12ab npm:left-pad@1.3.0/index.js",
+        "see https://docs.chat.test/messaging/webhooks/getting-started",
+        "at /app/node_modules/@scope/name/index.js:3:1 git@h.test:22/repo",
+        "const token = process.env.NOTES_TOKEN;",
+    ] {
+        assert_eq!(clean(text), text);
+    }
+}
+
+#[test]
+fn tells_a_placeholder_from_a_value() {
+    for value in
+        ["<YOUR_TOKEN>", "your-api-key", "sk-your-key", "API_KEY_HERE", "ghp_xxxxxxxx", "sk-...", "{{key}}"]
+    {
+        assert!(is_placeholder(value), "{value}");
+    }
+    for value in
+        ["changeme", "yourself", "[1,2]", "[]", r#"{"a":"b"}"#, "your-4f9c2b7e", "/home/ann", "[::1]"]
+    {
+        assert!(!is_placeholder(value), "{value}");
+    }
+}

@@ -7,13 +7,13 @@ fn a_cause_between_a_long_log_and_a_long_trace_is_kept() {
     output.stderr("fetching\n".repeat(5000).as_bytes());
     output.stderr(b"Error: no such table\n");
     output.stderr("    at onError (app.js)\n".repeat(300).as_bytes());
-    let mut lines = output.on_stderr().lines;
+    let mut lines = output.of_process().stderr.lines.clone();
     lines.dedup();
     insta::assert_snapshot!(lines.join("\n"), @r"
     fetching
-    … 4994 lines …
+    … 4980 lines …
     Error: no such table
-    … 290 lines …
+    … 250 lines …
         at onError (app.js)
     ");
 }
@@ -25,8 +25,8 @@ fn chunks_may_end_anywhere() {
         output.stderr(byte);
     }
     assert_eq!(
-        output.on_stderr(),
-        Written { lines: vec!["größe".into(), "Password:".into()], unfinished: true }
+        output.of_process().stderr,
+        Stream { lines: vec!["größe".into(), "Password:".into()], unfinished: true }
     );
 }
 
@@ -36,7 +36,7 @@ fn an_endless_line_is_cut() {
     for _ in 0..1000 {
         output.stderr(&[b'x'; 8192]);
     }
-    assert_eq!(output.0.lock().stderr.open_line().unwrap().len(), LINE_BYTES);
+    assert_eq!(output.streams.lock().stderr.open_line().unwrap().len(), LINE_BYTES);
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn a_new_process_has_its_own_evidence_and_the_same_log() {
     assert_eq!(output.warnings(), [r#"ignored a line on stdout that is not MCP: "banner""#]);
     output.begin();
     output.stderr(b"again\n");
-    assert_eq!(output.on_stderr().lines, ["again"]);
+    assert_eq!(output.of_process().stderr.lines, ["again"]);
     assert!(output.warnings().is_empty());
     assert_eq!(output.follow().0, ["banner", "last words", "again"]);
 }
@@ -61,4 +61,15 @@ fn followers_get_clean_lines() {
     output.stderr(b"\x1b[2Jkey plumbago\n-kestrel\n");
     assert_eq!(past, ["before"]);
     assert_eq!([coming.try_recv().unwrap(), coming.try_recv().unwrap()], ["key ***", "***"]);
+}
+
+#[test]
+fn output_is_cleaned_once_however_many_ask() {
+    let output = Output::default();
+    output.stderr(b"one\n");
+    let first = output.of_process();
+    output.unfinished(b"");
+    assert!(Arc::ptr_eq(&first, &output.of_process()));
+    output.stderr(b"two\n");
+    assert_eq!(output.of_process().stderr.lines, ["one", "two"]);
 }

@@ -2,8 +2,10 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use super::Written;
-use crate::report::redact::{clean_lines, shorten};
+use crate::report::{
+    lines::{self, Line, Role},
+    redact::{clean_lines, shorten},
+};
 
 /// The rest of a longer line is dropped.
 pub(super) const LINE_BYTES: usize = 4096;
@@ -11,10 +13,19 @@ const RING_LINES: usize = 1000;
 const RING_BYTES: usize = 128 << 10;
 
 /// Evidence shows this many lines from the start, from between, and from the end.
-const HEAD: usize = 6;
+const HEAD: usize = 20;
 const ERRORS: usize = 6;
-const TAIL: usize = 10;
+const TAIL: usize = 50;
 const EVIDENCE_CHARS: usize = 500;
+
+/// What a process wrote on one stream, cleaned.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Stream {
+    /// The first lines, the last, and those between that state errors; gaps are marked.
+    pub lines: Vec<String>,
+    /// The last of `lines` has no line end yet, as a prompt has none.
+    pub unfinished: bool,
+}
 
 /// The latest lines, bounded in number and in bytes.
 #[derive(Clone, Debug, Default)]
@@ -52,6 +63,10 @@ impl Transcript {
         self.open.extend_from_slice(&bytes[..bytes.len().min(room)]);
     }
 
+    pub fn is_open_line(&self, bytes: &[u8]) -> bool {
+        self.open == bytes[..bytes.len().min(LINE_BYTES)]
+    }
+
     pub fn replace_line(&mut self, bytes: &[u8]) {
         self.open.clear();
         self.extend_line(bytes);
@@ -80,11 +95,12 @@ impl Transcript {
         Some((self.head.first()?.clone(), self.count))
     }
 
-    pub fn written(&self) -> Written {
+    pub fn cleaned(&self) -> Stream {
         let open = self.open_line();
         let kept = clean_lines(self.head.iter().chain(self.rest.iter()).chain(&open));
         let between = HEAD..kept.len().saturating_sub(TAIL);
-        let errors: Vec<usize> = between.clone().filter(|&at| states_an_error(&kept[at])).collect();
+        let read: Vec<Line> = if between.is_empty() { Vec::new() } else { lines::read(&kept) };
+        let errors: Vec<usize> = between.clone().filter(|&at| read[at].role >= Role::Complaint).collect();
         // The first errors tend to be the cause, and the last what ended the process.
         let is_shown = |at: usize| match errors.binary_search(&at) {
             Ok(nth) => nth < ERRORS / 2 || nth + ERRORS / 2 >= errors.len(),
@@ -109,30 +125,6 @@ impl Transcript {
             }
             lines.push(shorten(line.trim_end().to_owned(), EVIDENCE_CHARS));
         }
-        Written { lines, unfinished: open.is_some() }
+        Stream { lines, unfinished: open.is_some() }
     }
-}
-
-/// Whether `line` reads like an error's own statement. The frames of a stack trace are indented.
-fn states_an_error(line: &str) -> bool {
-    const SIGNS: &[&str] = &[
-        "error",
-        "err!",
-        "exception",
-        "fatal",
-        "panic",
-        "fail",
-        "caused by",
-        "cannot",
-        "could not",
-        "denied",
-        "invalid",
-        "missing",
-        "not found",
-        "not set",
-        "refused",
-        "required",
-    ];
-    let lowercase = line.to_ascii_lowercase();
-    !line.starts_with(' ') && SIGNS.iter().any(|sign| lowercase.contains(sign))
 }
