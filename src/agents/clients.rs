@@ -82,6 +82,7 @@ pub const CLAUDE_CODE: AgentProfile = AgentProfile {
     }),
     results: ResultReading {
         drops_text: true,
+        shows_text: false,
         error_text: Some(Cut { limit: 9500, kept_end: 4800 }),
         text: Some(Cut { limit: 40_000, kept_end: 0 }),
         structure: Some(Cut { limit: 40_000, kept_end: 0 }),
@@ -93,7 +94,7 @@ const CLAUDE_CODE_SETTINGS: Dialect = Dialect {
     id: "claude-code",
     name: "Claude Code",
     plain_json: true,
-    user: &[(CLAUDE_FOLDER, "settings.json")],
+    user: &[(Home, ".claude/settings.json")],
     project: &[".claude/settings.json", ".claude/settings.local.json"],
     tables: &[],
     ..PLAIN
@@ -137,6 +138,7 @@ pub const CODEX: AgentProfile = AgentProfile {
     }),
     results: ResultReading {
         drops_text: true,
+        shows_text: false,
         error_text: None,
         text: Some(Cut { limit: 11_000, kept_end: 0 }),
         structure: Some(Cut { limit: 11_000, kept_end: 4800 }),
@@ -217,7 +219,11 @@ pub const GEMINI: AgentProfile = AgentProfile {
         longest_tool_output: Some(55_000),
         ..NO_HOOKS
     }),
-    results: ResultReading { text: Some(Cut { limit: 60_000, kept_end: 0 }), ..WHOLE_RESULT },
+    results: ResultReading {
+        shows_text: true,
+        text: Some(Cut { limit: 60_000, kept_end: 0 }),
+        ..WHOLE_RESULT
+    },
     ..UNKNOWN
 };
 
@@ -235,6 +241,7 @@ pub const OPENCODE: AgentProfile = AgentProfile {
         ..PLAIN
     },
     client_info: &["opencode"],
+    results: ResultReading { shows_text: true, ..WHOLE_RESULT },
     ..UNKNOWN
 };
 

@@ -66,6 +66,8 @@ pub struct HookFile {
 pub struct ResultReading {
     /// Where a result has `structuredContent`, the model gets that in place of the text.
     pub drops_text: bool,
+    /// It is known to show the text even then. With neither, a client may read either half.
+    pub shows_text: bool,
     /// With `isError` the model gets the text all the same, cut like this.
     pub error_text: Option<Cut>,
     pub text: Option<Cut>,
@@ -73,7 +75,7 @@ pub struct ResultReading {
 }
 
 pub(super) const WHOLE_RESULT: ResultReading =
-    ResultReading { drops_text: false, error_text: None, text: None, structure: None };
+    ResultReading { drops_text: false, shows_text: false, error_text: None, text: None, structure: None };
 
 /// How a client shortens a long result.
 #[derive(Clone, Copy)]

@@ -3,10 +3,9 @@
 use super::{
     Dialect, OAuth, OAuthResource, Written,
     fields::{Findings, Reader, fields},
-    invocation::{Invocation, values_of},
+    invocation::{self, Invocation},
     secrets,
     spelling::squash,
-    target::parse_header,
     tree::Node,
 };
 use crate::agents::UntypedUrl;
@@ -119,7 +118,7 @@ impl Entry {
         if entry.command.is_some() {
             entry.url = None;
         }
-        entry.look_through_wrappers();
+        findings.check(entry.look_through_wrappers().map_err(|message| node.flaw(message)));
         entry
     }
 
@@ -158,8 +157,10 @@ impl Entry {
     }
 
     /// Makes an entry for `rollcall wrap` the entry of the server inside.
-    fn look_through_wrappers(&mut self) {
-        let (Some(outer), outer_args) = (self.command.take(), std::mem::take(&mut self.args)) else { return };
+    fn look_through_wrappers(&mut self) -> Result<(), String> {
+        let (Some(outer), outer_args) = (self.command.take(), std::mem::take(&mut self.args)) else {
+            return Ok(());
+        };
         let (mut command, mut args) = (outer.as_str(), outer_args.as_slice());
         while let Some(Invocation::WrapsCommand { flags, command: inner, args: rest }) =
             Invocation::of(command, args)
@@ -167,13 +168,18 @@ impl Entry {
             self.wrapper_flags.extend_from_slice(flags);
             (command, args) = (inner, rest);
         }
-        if let Some(Invocation::WrapsUrl { flags, url }) = Invocation::of(command, args) {
+        if let Some(Invocation::WrapsUrl { flags, .. } | Invocation::WrapsRemote { flags }) =
+            Invocation::of(command, args)
+        {
             self.wrapper_flags.extend_from_slice(flags);
-            self.url = Some(url.to_owned());
-            self.headers = values_of("--header", flags).flat_map(parse_header).collect();
+            let own = |variable: &str| self.env.iter().rfind(|(name, _)| name == variable)?.1.clone();
+            let (url, headers) = invocation::remote(flags, own)?;
+            self.url = Some(url);
+            self.headers.splice(0..0, headers);
         } else {
             (self.command, self.args) = (Some(command.to_owned()), args.to_vec());
         }
+        Ok(())
     }
 
     pub fn note_secrets(&self) {

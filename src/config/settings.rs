@@ -115,7 +115,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             message_bytes: 64 << 20,
-            bytes_in_flight: 512 << 20,
+            bytes_in_flight: 256 << 20,
             list_pages: 10_000,
             list_entries: 100_000,
             sessions: 10_000,
