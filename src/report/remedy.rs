@@ -47,6 +47,10 @@ pub enum Edit {
     Insert(usize, Vec<String>),
     /// Removes words. If the command is among them, the first word that is left becomes the command.
     Remove(Range<usize>),
+    /// Moves words back, to stand before the word at this index.
+    Move(Range<usize>, usize),
+    /// Takes a word that reads `NAME=VALUE` off the command line, and sets that variable in `env`.
+    IntoVariable(usize),
     /// Splits a word as a shell would, which also takes off its quotes.
     Split(usize),
     /// Makes words into one, with a space between them.
@@ -67,6 +71,10 @@ impl Edit {
             }
             Self::Insert(at, new) => (*at..*at, new.clone()),
             Self::Remove(range) => (range.clone(), Vec::new()),
+            Self::Move(range, to) => {
+                (*to..range.end, [words.get(range.clone())?, words.get(*to..range.start)?].concat())
+            }
+            Self::IntoVariable(at) => (*at..at + 1, Vec::new()),
             Self::Split(at) => (*at..at + 1, split_words(words.get(*at)?)?),
             Self::Join(range) => (range.clone(), vec![words.get(range.clone())?.join(" ")]),
             Self::JoinForShell(range) => {
