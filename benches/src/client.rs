@@ -134,7 +134,8 @@ impl Endpoint {
         Ok(clients)
     }
 
-    async fn connect(&self, era: Era) -> Result<Client> {
+    /// A client that has not yet said anything.
+    pub async fn connect(&self, era: Era) -> Result<Client> {
         let link = match self {
             Self::Stdio(pipe) => Link::Stdio(Arc::clone(pipe)),
             Self::Http(url) => {
@@ -209,6 +210,12 @@ impl Client {
             Some(Reply { id: answered, result: Some(result), .. }) if answered == Some(id) => Ok(result),
             _ => Err(format!("{method} got no answer of its own").into()),
         }
+    }
+
+    /// Posts `body` as it is, on a new connection, and leaves the answer unread.
+    pub async fn post(&self, body: String) -> Result<Response<Incoming>> {
+        let Link::Http { url, headers, .. } = &self.link else { return Err("not on HTTP".into()) };
+        Ok(dial(url).await?.send_request(http_request(Method::POST, url, headers, body)?).await?)
     }
 
     /// Opens the session's stream of notifications, on a second connection.

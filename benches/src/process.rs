@@ -118,6 +118,11 @@ impl Process {
         self.status_bytes("VmRSS:")
     }
 
+    /// Resident bytes that no other process can share: what one more gateway costs.
+    pub fn private_memory(&self) -> u64 {
+        self.status_bytes("RssAnon:")
+    }
+
     pub fn peak_memory(&self) -> u64 {
         self.status_bytes("VmHWM:")
     }

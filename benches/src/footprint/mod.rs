@@ -1,5 +1,8 @@
-//! What rollcall costs apart from requests: memory, start-up, idling and scale.
+//! What rollcall costs apart from requests: memory, start-up, idling, scale, and what one party can
+//! do to another.
 
+mod bystander;
+mod noisy_server;
 mod scale;
 
 use std::{
@@ -23,7 +26,7 @@ use crate::{
     verdict,
 };
 
-pub const MEASURES: [&str; 14] = [
+pub const MEASURES: [&str; 21] = [
     "memory/idle",
     "memory/256-connections",
     "memory/10MB-from-http",
@@ -38,10 +41,17 @@ pub const MEASURES: [&str; 14] = [
     "scale/first-start",
     "scale/second-start",
     "scale/all-calling",
+    "bystander/crash",
+    "bystander/slow-readers",
+    "bystander/large-results",
+    "bystander/huge-batch",
+    "bystander/large-sessions",
+    "bystander/gzip-comments",
+    "bystander/huge-log",
 ];
 
 /// A figure, and its target with the verdict.
-type Finding = (String, String);
+type Figure = (String, String);
 
 struct Bench<'a> {
     rollcall: &'a Path,
@@ -67,9 +77,9 @@ pub async fn print_table(measures: &[&str], programs: &Programs, quick: bool) ->
 }
 
 impl Bench<'_> {
-    async fn measure(&self, name: &str) -> Result<Finding> {
+    async fn measure(&self, name: &str) -> Result<Figure> {
         match name {
-            "memory/idle" => Ok(memory_finding(self.serve(10, 20).await?.0.memory(), 12.0)),
+            "memory/idle" => Ok(memory_figure(self.serve(10, 20).await?.0.private_memory(), "private", 4.0)),
             "memory/256-connections" => self.many_connections().await,
             "memory/10MB-from-http" => self.huge_result(Transport::Http).await,
             "memory/10MB-from-stdio" => self.huge_result(Transport::Stdio).await,
@@ -85,11 +95,12 @@ impl Bench<'_> {
             "idle/wake-ups" => self.wake_ups().await,
             "scale/first-start" => self.scale(false).await,
             "scale/second-start" => self.scale(true).await,
-            _ => self.busy_crowd().await,
+            "scale/all-calling" => self.busy_crowd().await,
+            _ => self.bystander(name).await,
         }
     }
 
-    async fn many_connections(&self) -> Result<Finding> {
+    async fn many_connections(&self) -> Result<Figure> {
         let (_upstream, started) = self.relay(Transport::Http).await?;
         load(
             &mut started.endpoint.clients(Era::Old, 256).await?,
@@ -98,10 +109,10 @@ impl Bench<'_> {
             Duration::from_secs(2),
         )
         .await?;
-        Ok(memory_finding(started.process.ok_or("no process")?.peak_memory(), 25.0))
+        Ok(memory_figure(started.process.ok_or("no process")?.peak_memory(), "resident", 25.0))
     }
 
-    async fn huge_result(&self, back: Transport) -> Result<Finding> {
+    async fn huge_result(&self, back: Transport) -> Result<Figure> {
         let (_upstream, started) = self.relay(back).await?;
         let gateway = started.process.as_ref().ok_or("no process")?;
         let mut client = started.endpoint.client(Era::Old).await?;
@@ -118,7 +129,7 @@ impl Bench<'_> {
     }
 
     /// From launching `serve` on stdio to the answer to `initialize`.
-    async fn first_answer(&self, servers: usize, known: bool) -> Result<Finding> {
+    async fn first_answer(&self, servers: usize, known: bool) -> Result<Figure> {
         self.configure(servers, &["tools=20"])?;
         if known {
             self.serve(servers, 20).await?.0.end().await;
@@ -140,13 +151,13 @@ impl Bench<'_> {
     }
 
     /// A command that speaks to a running gateway.
-    async fn short_command(&self, args: &[&str], input: &str) -> Result<Finding> {
+    async fn short_command(&self, args: &[&str], input: &str) -> Result<Figure> {
         let _gateway = self.serve(10, 20).await?;
         self.beside_nothing(async || time_to_exit(&mut self.command(args), input).await).await
     }
 
     /// The median of many runs, in turns with a process that does nothing.
-    async fn beside_nothing(&self, run: impl AsyncFn() -> Result<Duration>) -> Result<Finding> {
+    async fn beside_nothing(&self, run: impl AsyncFn() -> Result<Duration>) -> Result<Figure> {
         let (mut own, mut nothing) = (Vec::new(), Vec::new());
         for _ in 0..if self.quick { 11 } else { 41 } {
             own.push(run().await?);
@@ -161,7 +172,7 @@ impl Bench<'_> {
     }
 
     /// `open`, in turns with a bare client that launches the same servers and asks them the same.
-    async fn open(&self, delay_ms: u64) -> Result<Finding> {
+    async fn open(&self, delay_ms: u64) -> Result<Figure> {
         let args = ["tools=20", &format!("delay_ms={delay_ms}")];
         self.configure(200, &args)?;
         let (mut own, mut bare) = (Vec::new(), Vec::new());
@@ -188,7 +199,7 @@ impl Bench<'_> {
     }
 
     /// Counted after the threads that helped at the start have left, and before the first heartbeat.
-    async fn wake_ups(&self) -> Result<Finding> {
+    async fn wake_ups(&self) -> Result<Figure> {
         let (gateway, endpoint) = self.serve(10, 20).await?;
         let mut client = endpoint.client(Era::Old).await?;
         client.perform(SMALL, "s0__blob").await?;
@@ -206,13 +217,18 @@ impl Bench<'_> {
     /// rollcall on HTTP, once it lists the tools of all its launched servers.
     async fn serve(&self, servers: usize, tools: usize) -> Result<(Process, Endpoint)> {
         self.configure(servers, &[&format!("tools={tools}")])?;
+        let (gateway, endpoint) = self.listen().await?;
+        endpoint.client(Era::Old).await?.perform(Work::List(servers * tools), "").await?;
+        Ok((gateway, endpoint))
+    }
+
+    /// rollcall on HTTP, with the config that has been written.
+    async fn listen(&self) -> Result<(Process, Endpoint)> {
         let address = free_address()?;
         let gateway =
             Process::listen(&mut self.command(&["serve", "mcp.json", "--listen", &address]), &address)
                 .await?;
-        let endpoint = Endpoint::Http(format!("http://{address}/mcp").parse()?);
-        endpoint.client(Era::Old).await?.perform(Work::List(servers * tools), "").await?;
-        Ok((gateway, endpoint))
+        Ok((gateway, Endpoint::Http(format!("http://{address}/mcp").parse()?)))
     }
 
     /// rollcall on HTTP, in front of one server.
@@ -252,7 +268,7 @@ fn median_ms(mut times: Vec<Duration>) -> f64 {
     times[times.len() / 2].as_secs_f64() * 1e3
 }
 
-fn memory_finding(bytes: u64, most: f64) -> Finding {
+fn memory_figure(bytes: u64, kind: &str, most: f64) -> Figure {
     let figure = megabytes(bytes);
-    (format!("{figure:.1} MB resident"), format!("≤ {most} MB {}", verdict(figure, most)))
+    (format!("{figure:.1} MB {kind}"), format!("≤ {most} MB {}", verdict(figure, most)))
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use hyper::{Response, body::Incoming};
 
-use super::{Bench, Finding};
+use super::{Bench, Figure};
 use crate::{
     Result,
     client::Client,
@@ -19,7 +19,7 @@ const TOOLS_EACH: usize = 50;
 
 impl Bench<'_> {
     /// At a second start the catalogue is known, so clients call while the servers are still starting.
-    pub async fn scale(&self, known: bool) -> Result<Finding> {
+    pub async fn scale(&self, known: bool) -> Result<Figure> {
         let (tenth, whole) = self.tenth_and_whole(async |servers| self.crowd(servers, known).await).await?;
         let (cpu, memory) = (whole.0 / tenth.0, whole.1 / tenth.1);
         let figure = format!(
@@ -42,7 +42,7 @@ impl Bench<'_> {
     }
 
     /// The servers do the same for each call at either size, so their growth is the machine's.
-    pub async fn busy_crowd(&self) -> Result<Finding> {
+    pub async fn busy_crowd(&self) -> Result<Figure> {
         let (tenth, whole) = self.tenth_and_whole(async |servers| self.rush(servers).await).await?;
         let figure = format!(
             "{:.0} µs a call, and {:.0} µs at a tenth of the size; the servers' own {:.0} µs and {:.0} µs",
