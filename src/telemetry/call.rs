@@ -51,6 +51,7 @@ impl Call {
             links: in_header.filter(|_| in_header != parent).into_iter().collect(),
             clock: Clock::start(),
             end: Duration::ZERO,
+            is_running: false,
             ending: Ending::Cancelled,
             texts: Default::default(),
             listed: false,
@@ -191,6 +192,9 @@ impl Call {
         let span = SpanRef::under(Some(record.span));
         record.rounds.push(Round { span, start: record.clock.elapsed(), end: None, ending: Ending::Ok });
         let parent = if exports { Some(span) } else { record.parent.filter(|_| parent_in_header) };
+        let running = CallRecord { is_running: true, ending: Ending::Ok, ..record.clone() };
+        self.telemetry.0.recorder.show_call(running);
+        self.telemetry.0.bus.calls_changed();
         parent.map(TraceParent::from)
     }
 
@@ -241,7 +245,7 @@ impl Drop for Call {
         self.telemetry.0.metrics.call(&record);
         self.telemetry.export(record.span, || Record::of_call(&record));
         self.telemetry.0.recorder.keep_call(record);
-        self.telemetry.0.bus.call_ended();
+        self.telemetry.0.bus.calls_changed();
     }
 }
 

@@ -44,7 +44,7 @@ pub enum EventKind {
     SteerDelivered,
     /// The reader fell behind and lost `count` events.
     Missed,
-    /// Calls have ended. Only for a reader that asks, as the page does.
+    /// Calls have begun or ended. Only for a reader that asks, as the page does.
     Calls,
 }
 
@@ -143,7 +143,7 @@ impl Bus {
         Subscription { calls: Some((self.calls.subscribe(), Instant::now())), ..self.subscribe() }
     }
 
-    pub fn call_ended(&self) {
+    pub fn calls_changed(&self) {
         // With no reader this fails, at the cost of one atomic load.
         self.calls.send(()).ok();
     }
@@ -157,7 +157,7 @@ impl Bus {
 pub struct Subscription {
     ring: watch::Receiver<Ring>,
     read: u64,
-    /// The sign that calls have ended, and the earliest time to tell of it.
+    /// The sign that calls have begun or ended, and the earliest time to tell of it.
     calls: Option<(watch::Receiver<()>, Instant)>,
 }
 
@@ -228,7 +228,7 @@ mod tests {
         let start = Instant::now();
         for waited in [Duration::ZERO, CALLS_PACE] {
             for _ in 0..100 {
-                bus.call_ended();
+                bus.calls_changed();
             }
             assert_eq!(page.next().await.unwrap().kind, "calls");
             assert_eq!(start.elapsed(), waited);

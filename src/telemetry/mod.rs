@@ -99,7 +99,7 @@ impl Telemetry {
         self.0.bus.subscribe()
     }
 
-    /// As [`Self::subscribe`], with an event of kind `calls` at most twice a second while calls end.
+    /// As [`Self::subscribe`], with an event of kind `calls` at most twice a second while calls come and go.
     pub fn subscribe_with_calls(&self) -> Subscription {
         self.0.bus.subscribe_with_calls()
     }

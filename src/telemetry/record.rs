@@ -123,6 +123,8 @@ pub struct CallRecord {
     pub links: Vec<SpanRef>,
     pub clock: Clock,
     pub end: Duration,
+    /// Whether this is a copy of a call that still waits for its server.
+    pub is_running: bool,
     pub ending: Ending,
     pub texts: Texts,
     /// Whether the tool or prompt is one that a server lists, and not any name that a client made up.

@@ -1,19 +1,26 @@
 //! The bounded memory of what happened. Each kind of record has its own room, so that a flood of
 //! calls pushes out no failure, and a server that keeps failing pushes out no other's history.
 
-use std::{collections::VecDeque, num::NonZeroUsize, sync::Arc};
+use std::{collections::VecDeque, num::NonZeroUsize, sync::Arc, time::Duration};
 
+use foldhash::HashMap;
 use lru::LruCache;
+use opentelemetry::trace::SpanId;
 use parking_lot::Mutex;
 
 use super::record::{CallRecord, DiscoveryRecord, Ending, Record};
 
 const LATEST_CALLS: usize = 128;
 const NOTABLE_CALLS: usize = 128;
+const RUNNING_CALLS: usize = 128;
+const SLOW_CALLS: usize = 32;
 const TOOL_LISTS: usize = 32;
 const SPARE_CALLS: usize = 32;
 const RECORDS_PER_SERVER: usize = 16;
 const SERVERS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
+
+/// A call that takes this long is not pushed out by quick ones.
+pub const SLOW: Duration = Duration::from_secs(1);
 
 pub struct Recorder {
     /// By server; the roots are under the empty name.
@@ -29,7 +36,10 @@ struct History {
 
 #[derive(Default)]
 struct Calls {
+    /// Those that wait for their server.
+    running: HashMap<SpanId, CallRecord>,
     latest: VecDeque<Box<CallRecord>>,
+    slow: VecDeque<Box<CallRecord>>,
     /// Those that the gateway could not get answered.
     failed: VecDeque<Box<CallRecord>>,
     /// Those answered with an error, cancelled, or remarked on by the guard.
@@ -47,14 +57,22 @@ impl Default for Recorder {
 }
 
 impl Recorder {
+    /// Shows a call until it ends, so that one which hangs can be seen.
+    pub fn show_call(&self, call: CallRecord) {
+        let running = &mut self.calls.lock().running;
+        if running.len() < RUNNING_CALLS {
+            running.insert(call.span.span, call);
+        }
+    }
+
     pub fn keep_call(&self, call: Box<CallRecord>) {
         let mut calls = self.calls.lock();
+        calls.running.remove(&call.span.span);
         let (ring, room) = match call.ending {
-            Ending::Ok if call.decisions.is_empty() && call.tool_list.is_none() => {
-                (&mut calls.latest, LATEST_CALLS)
-            }
-            Ending::Ok if call.tool_list.is_some() => (&mut calls.lists, TOOL_LISTS),
             Ending::Failed(_) => (&mut calls.failed, NOTABLE_CALLS),
+            Ending::Ok if call.tool_list.is_some() => (&mut calls.lists, TOOL_LISTS),
+            Ending::Ok if call.decisions.is_empty() && call.end < SLOW => (&mut calls.latest, LATEST_CALLS),
+            Ending::Ok if call.decisions.is_empty() => (&mut calls.slow, SLOW_CALLS),
             _ => (&mut calls.notable, NOTABLE_CALLS),
         };
         let oldest = if ring.len() == room { ring.pop_front() } else { None };
@@ -107,8 +125,15 @@ impl Recorder {
     pub fn records(&self) -> Vec<Record> {
         let (histories, calls) = (self.histories.lock(), self.calls.lock());
         let discovery = histories.iter().flat_map(|(_, history)| &history.records);
-        let calls = calls.failed.iter().chain(&calls.notable).chain(&calls.lists).chain(&calls.latest);
-        discovery.cloned().map(Record::Discovery).chain(calls.map(|call| Record::of_call(call))).collect()
+        let running =
+            calls.running.values().map(|call| CallRecord { end: call.clock.elapsed(), ..call.clone() });
+        let rings = [&calls.failed, &calls.notable, &calls.lists, &calls.slow, &calls.latest];
+        let calls = rings.into_iter().flatten().map(|call| CallRecord::clone(call)).chain(running);
+        discovery
+            .cloned()
+            .map(Record::Discovery)
+            .chain(calls.map(|call| Record::Call(Arc::new(call))))
+            .collect()
     }
 
     fn with_history<T>(&self, server: &str, change: impl FnOnce(&mut History) -> T) -> T {

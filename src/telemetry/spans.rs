@@ -118,6 +118,7 @@ fn call<'a>(call: &'a CallRecord, cleaned: &mut Cleaned<'a>, spans: &mut Vec<Spa
     let mut span = operation(SpanKind::Server, call.span, call.parent, times, text(Text::Target));
     span.0.parent_span_is_remote = call.parent.is_some();
     span.side(call.client);
+    span.unfinished(call.is_running, false);
     span.ending(&call.ending, call.ending.served_error_type(), tool_error.as_deref());
     span.maybe(names::REQUEST_ID, text(Text::RequestId));
     span.maybe(names::MCP_SESSION, text(Text::McpSession));
@@ -145,6 +146,7 @@ fn call<'a>(call: &'a CallRecord, cleaned: &mut Cleaned<'a>, spans: &mut Vec<Spa
         let mut span =
             operation(SpanKind::Client, round.span, Some(call.span), times, upstream_target.clone());
         span.side(call.upstream);
+        span.unfinished(round.end.is_none(), false);
         span.ending(&round.ending, round.ending.error_type(), tool_error.as_deref());
         if let Some(host) = text(Text::Host) {
             span.set(names::SERVER_ADDRESS, host);

@@ -115,6 +115,18 @@ fn an_attempt_shows_where_it_hangs_and_one_that_only_waited_leaves_nothing() {
 }
 
 #[test]
+fn a_call_that_hangs_is_shown_until_it_ends() {
+    let telemetry = Telemetry::default();
+    let mut hung = call(&telemetry, "tools/call", "hangs");
+    hung.upstream_start(PIPE);
+    let unfinished =
+        || Vec::from_iter(telemetry.spans().iter().map(|span| attribute(span, names::UNFINISHED)));
+    assert_eq!(unfinished(), [Some("running".into()), Some("running".into())]);
+    hung.finish(Outcome::Ok);
+    assert_eq!(unfinished(), [None, None]);
+}
+
+#[test]
 fn a_handshake_that_is_begun_anew_does_not_count_as_done() {
     let telemetry = Telemetry::default();
     let mut attempt = telemetry.discovery().attempt("a");

@@ -8,8 +8,10 @@ use std::collections::HashSet;
 use opentelemetry_proto::tonic::trace::v1::{Span, TracesData};
 
 use self::tree::Tree;
-use super::names;
+use super::{names, recorder::SLOW};
 use crate::report::api::{SpanGroup, Waterfall};
+
+const SLOWEST: usize = 3;
 
 /// Which spans to show. One must meet every condition; it brings the spans above and below it along.
 #[derive(Clone, Debug, Default)]
@@ -56,35 +58,39 @@ impl Filter {
     }
 }
 
-/// Lays out `traces`. Of the calls about which there is nothing to say, only the latest `calls` stay.
+/// Lays out `traces`. Of the calls about which there is nothing to say, only the latest `calls` and the
+/// slowest few stay.
 pub fn lay_out(traces: &TracesData, calls: usize) -> Waterfall {
     let tree = Tree::of(traces);
     let heads = (0..tree.spans.len()).filter(|at| begins_group(&tree, *at));
     let mut groups: Vec<_> = heads.map(|head| tree.walk(head, |at| !begins_group(&tree, at))).collect();
 
-    let is_plain_call = |members: &[(usize, u32)]| {
-        let mut spans = members.iter().map(|(at, _)| tree.spans[*at]);
-        spans.clone().any(|span| row::role(span) == "request")
-            && spans.all(|span| {
-                !row::has_failed(span)
-                    && span.events.is_empty()
-                    && row::text(&span.attributes, names::MISSING).is_none()
-                    && span.name != names::ATTEMPT
-            })
-    };
-    let omitted = groups.iter().filter(|members| is_plain_call(members)).count().saturating_sub(calls);
-    let mut to_omit = omitted;
-    groups.retain(|members| {
-        let is_omitted = to_omit > 0 && is_plain_call(members);
-        if is_omitted {
-            to_omit -= 1;
-        }
-        !is_omitted
-    });
+    let took =
+        |at: usize| tree.spans[at].end_time_unix_nano.saturating_sub(tree.spans[at].start_time_unix_nano);
+    let mut plain: Vec<_> =
+        groups.iter().filter(|members| is_plain_call(&tree, members)).map(|members| members[0].0).collect();
+    plain.truncate(plain.len().saturating_sub(calls));
+    plain.sort_by_key(|head| took(*head));
+    let slow = plain.iter().rev().take(SLOWEST).filter(|head| u128::from(took(**head)) >= SLOW.as_nanos());
+    let omitted: HashSet<_> = plain[..plain.len() - slow.count()].iter().collect();
+    groups.retain(|members| !omitted.contains(&members[0].0));
     Waterfall {
         groups: groups.iter().map(|members| group(&tree, members)).collect(),
-        omitted: omitted as u32,
+        omitted: omitted.len() as u32,
     }
+}
+
+fn is_plain_call(tree: &Tree<'_>, members: &[(usize, u32)]) -> bool {
+    let is_plain = |span: &Span| {
+        let text = |key| row::text(&span.attributes, key);
+        !row::has_failed(span)
+            && span.events.is_empty()
+            && span.name != names::ATTEMPT
+            && text(names::MISSING).is_none()
+            && text(names::UNFINISHED).is_none_or(|how| how != "running")
+    };
+    let mut spans = members.iter().map(|(at, _)| tree.spans[*at]);
+    spans.clone().any(|span| row::role(span) == "request") && spans.all(is_plain)
 }
 
 /// Attempts go on for hours under one root. On its axis the first ones would shrink to nothing.
