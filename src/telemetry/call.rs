@@ -4,7 +4,9 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use super::{
     Carrier, SpanRef, Telemetry, TraceParent, names,
-    record::{CallRecord, Clock, Decision, Ending, Outcome, Record, Round, Side, Text, ToolList, Transport},
+    record::{
+        CallRecord, Clock, Decision, Ending, Outcome, Record, Round, Side, Text, Texts, ToolList, Transport,
+    },
 };
 use crate::report::api::{Event, ToolChanges};
 
@@ -44,7 +46,7 @@ impl Call {
         let [in_meta, in_header] = [meta, header].map(|carrier| carrier.traceparent.and_then(SpanRef::parse));
         let parent = in_meta.or(in_header);
 
-        let mut record = telemetry.0.recorder.allocate(CallRecord {
+        let mut record = Box::new(CallRecord {
             method,
             span: telemetry.entry_span(parent),
             parent,
@@ -53,7 +55,7 @@ impl Call {
             end: Duration::ZERO,
             is_running: false,
             ending: Ending::Cancelled,
-            texts: Default::default(),
+            texts: Texts::new(),
             listed: false,
             client: None,
             client_address: None,

@@ -251,17 +251,16 @@ pub enum Text {
 }
 
 /// A call's texts, end to end in one allocation. Secrets are masked on the way out, if ever.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Texts {
     buffer: String,
     ranges: [(u32, u32); Text::COUNT],
 }
 
 impl Texts {
-    /// Takes the allocation, for another call's texts.
-    pub fn recycle(&mut self) -> Self {
-        self.buffer.clear();
-        Self { buffer: std::mem::take(&mut self.buffer), ..Self::default() }
+    /// With room for a usual call's texts.
+    pub fn new() -> Self {
+        Self { buffer: String::with_capacity(128), ranges: Default::default() }
     }
 
     pub fn set(&mut self, text: Text, value: &str) {

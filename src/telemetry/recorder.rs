@@ -15,7 +15,6 @@ const NOTABLE_CALLS: usize = 128;
 const RUNNING_CALLS: usize = 128;
 const SLOW_CALLS: usize = 32;
 const TOOL_LISTS: usize = 32;
-const SPARE_CALLS: usize = 32;
 const RECORDS_PER_SERVER: usize = 16;
 const SERVERS: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 
@@ -46,8 +45,6 @@ struct Calls {
     notable: VecDeque<Box<CallRecord>>,
     /// Those that gave an agent its tools.
     lists: VecDeque<Box<CallRecord>>,
-    /// Those that were pushed out, whose memory new calls take over.
-    spare: VecDeque<Box<CallRecord>>,
 }
 
 impl Default for Recorder {
@@ -75,18 +72,10 @@ impl Recorder {
             Ending::Ok if call.decisions.is_empty() => (&mut calls.slow, SLOW_CALLS),
             _ => (&mut calls.notable, NOTABLE_CALLS),
         };
-        let oldest = if ring.len() == room { ring.pop_front() } else { None };
-        ring.push_back(call);
-        if calls.spare.len() < SPARE_CALLS {
-            calls.spare.extend(oldest);
+        if ring.len() == room {
+            ring.pop_front();
         }
-    }
-
-    /// Puts a new call's record on the heap. It has no texts yet. Once the rings are full, this allocates nothing.
-    pub fn allocate(&self, call: CallRecord) -> Box<CallRecord> {
-        let Some(mut spare) = self.calls.lock().spare.pop_back() else { return Box::new(call) };
-        *spare = CallRecord { texts: spare.texts.recycle(), ..call };
-        spare
+        ring.push_back(call);
     }
 
     /// The number of the attempt at `server` that begins now.
