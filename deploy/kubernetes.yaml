@@ -9,7 +9,8 @@ data:
     {
       "mcpServers": {
         "search": { "url": "http://search-mcp:8080/mcp", "required": true }
-      }
+      },
+      "rollcall": { "limits": { "bytesInFlight": 67108864 } }
     }
 ---
 apiVersion: apps/v1
@@ -51,7 +52,8 @@ spec:
           # Not /readyz: restarting rollcall does not mend a server.
           livenessProbe:
             httpGet: { path: /healthz, port: mcp }
-          # Launched servers count towards these.
+          # The limit holds bytesInFlight (64 MiB), two more messages of messageBytes (64 MiB each), and the
+          # gateway itself. Add what launched servers need.
           resources:
             requests: { cpu: 10m, memory: 32Mi }
             limits: { memory: 256Mi }

@@ -25,6 +25,7 @@ use super::until;
 
 /// Messages up to this size are not counted and never wait. The limits on connections and calls bound them.
 const SMALL: usize = 64 * 1024;
+const LARGE: usize = 1 << 20;
 /// How long a message waits for room. For as long again after a refusal none waits, so that the messages
 /// queued in one server's output do not each hold it up in turn.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -225,6 +226,21 @@ impl std::fmt::Debug for Charge {
 struct Charged {
     message: Bytes,
     _held: Held,
+}
+
+impl Drop for Charged {
+    /// Once glibc has freed a block of some size, it keeps freed blocks up to that size for itself. It does
+    /// not take that lesson from a block that shrinks, so the memory of large messages returns to the system.
+    fn drop(&mut self) {
+        if self.message.len() > LARGE
+            && let Ok(mut buffer) = std::mem::take(&mut self.message).try_into_mut()
+        {
+            buffer.clear();
+            let mut block = Vec::from(buffer);
+ block.shrink_to(1);
+ std::hint::black_box(block);
+        }
+    }
 }
 
 impl AsRef<[u8]> for Charged {
