@@ -39,10 +39,11 @@ mod wire;
 
 pub use catalog::NoneUsable;
 pub use discovery::Mode;
-pub use gateway::{CallError, Gateway, Goal, Opened, Options, Unmet};
+pub use gateway::{CallError, Client, Gateway, Goal, Identity, Opened, Options, Transport, Unmet};
 pub use relay::NoSuchServer;
+pub use rmcp;
 pub use state::StateDir;
-pub use telemetry::{Subscription, Telemetry};
+pub use telemetry::{EventKind, Subscription, Telemetry};
 pub use upstream::dial::Dialer;
 pub use wire::Revision;
 

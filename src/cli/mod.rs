@@ -122,7 +122,6 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<ExitCode, Error> {
-    process::reserve_descriptors();
     // A relay spends its time in the kernel; a second thread would only add the cost of waking it.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(command.run());

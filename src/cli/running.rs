@@ -47,7 +47,7 @@ impl Timeouts {
 #[derive(clap::Args)]
 pub struct Logging {
     /// How the log on stderr is written; ROLLCALL_LOG sets its level
-    #[arg(long, value_enum, env = "ROLLCALL_LOG_FORMAT", default_value = "text")]
+    #[arg(long, value_name = "text|json", env = "ROLLCALL_LOG_FORMAT", default_value = "text")]
     log_format: logs::Format,
 }
 

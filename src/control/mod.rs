@@ -4,7 +4,7 @@ mod arrivals;
 mod client;
 mod reply;
 mod routes;
-mod sessions;
+pub mod sessions;
 
 use std::{
     convert::Infallible,

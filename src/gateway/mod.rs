@@ -1,6 +1,6 @@
 //! The library's entry: opens a roster, owns the parts below, reloads and shuts down.
 
-mod call;
+mod client;
 pub mod fix;
 mod goal;
 mod reload;
@@ -8,23 +8,25 @@ pub mod watch;
 
 use std::{sync::Arc, time::Duration};
 
-pub use call::CallError;
+pub use client::{CallError, Client, Identity, Transport};
 use futures_util::future::join_all;
 pub use goal::{Goal, Unmet};
 use parking_lot::Mutex;
+use serde_json::value::RawValue;
+use tokio::time::timeout;
 
 use crate::{
     catalog::{NoneUsable, Scope},
-    config::{Roster, ServerConfig},
+    config::{Roster, ServerConfig, Settings},
     discovery::{Audience, Context, Mode, Server},
     guard::Guard,
     os::process,
-    relay::{Client, NoSuchServer, Relay},
+    relay::{self, NoSuchServer, Relay},
     report::{Failure, Report, State},
     state::StateDir,
+    tasks::until,
     telemetry::{Subscription, Telemetry},
     upstream::dial::Dialer,
-    wire,
 };
 
 /// How a gateway runs. The default retries failed servers, exports nothing and keeps nothing on disk.
@@ -47,7 +49,7 @@ pub struct Gateway {
     relay: Arc<Relay>,
     single_client: bool,
     /// The client behind [`call_tool`](Self::call_tool).
-    own_client: Arc<Client>,
+    own_client: Client,
     /// Servers that a reload has replaced, while their calls finish.
     retiring: Mutex<Vec<Arc<Server>>>,
     reload_error: Mutex<Option<String>>,
@@ -93,14 +95,13 @@ impl Gateway {
     /// Starts opening all of `roster` in the background of the current Tokio runtime.
     pub fn start(roster: Roster, options: Options) -> Self {
         let Options { mode, telemetry, state, dialer, single_client } = options;
-        wire::buffer::prime_allocator();
         let guard = Guard::new(&roster.settings.guard, state.clone(), telemetry.clone());
         let context = Arc::new(Context::new(mode, roster.settings, telemetry, state, dialer));
         let relay = Relay::new(context.clone(), guard.clone());
         let gateway = Self {
+            own_client: Client::new(&relay, Identity::default()),
             relay,
             single_client,
-            own_client: Client::embedded(),
             retiring: Mutex::default(),
             reload_error: Mutex::default(),
         };
@@ -114,7 +115,25 @@ impl Gateway {
             relay.context.discovery.finish();
         });
         context.tasks.spawn(async move { guard.watch_steers().await });
+        if single_client {
+            context.tasks.spawn(open_without_the_client(gateway.relay.clone()));
+        }
         gateway
+    }
+
+    /// A new client. It is cheap, so make one for each conversation.
+    pub fn client(&self, identity: Identity) -> Client {
+        Client::new(&self.relay, identity)
+    }
+
+    /// [`Client::call_tool_raw`], for a program whose calls are all one session.
+    pub async fn call_tool(&self, name: &str, arguments: &RawValue) -> Result<Box<RawValue>, CallError> {
+        self.own_client.call_tool_raw(name, arguments).await
+    }
+
+    /// The settings in force.
+    pub fn settings(&self) -> Arc<Settings> {
+        self.relay.context.settings()
     }
 
     /// Where every server stands now.
@@ -165,13 +184,32 @@ impl Gateway {
         self.relay.context.discovery.finish();
     }
 
+    /// Ends what clients hold open without a server working on it, so that a drain does not wait for that.
+    pub(crate) fn close_streams(&self) {
+        self.relay.close();
+    }
+
+    /// The scope of a client that asks for the one server of that name.
+    pub(crate) fn scope_of(&self, server: &str) -> Result<Scope, NoSuchServer> {
+        let servers = self.relay.servers();
+        let names = servers.iter().map(|server| server.name());
+        if names.clone().any(|name| name == server) {
+            Ok(Scope::One(server.into()))
+        } else {
+            Err(NoSuchServer::among(server, names))
+        }
+    }
+
     pub(crate) fn relay(&self) -> &Arc<Relay> {
         &self.relay
     }
 
     fn launch(&self, config: ServerConfig, predecessor: Option<Arc<Server>>) -> Arc<Server> {
-        let audience =
-            if self.single_client { Audience::OnlyClient(self.relay.declared()) } else { Audience::Everyone };
+        let audience = if self.single_client {
+            Audience::OnlyClient(self.relay.only_client.declared())
+        } else {
+            Audience::Everyone
+        };
         Server::start(Arc::new(config), audience, &self.relay.context, predecessor)
     }
 }
@@ -192,6 +230,19 @@ impl std::fmt::Debug for Opened {
     }
 }
 
+/// An only client that says nothing must not keep `status` and `wait` from ever seeing a server open.
+async fn open_without_the_client(relay: Arc<Relay>) {
+    let context = &relay.context;
+    let spoke = until(&context.changed, || relay.only_client.declared());
+    if timeout(context.settings().startup_wait, spoke).await.is_err()
+        && relay.only_client.declared().is_none()
+    {
+        for server in relay.servers().iter() {
+            server.declare(context.declared_when_shared());
+        }
+    }
+}
+
 async fn all_settled(relay: &Relay) {
-    relay.until_none(|server| server.state() == State::Starting).await;
+    relay::until_none(relay, |server| server.state() == State::Starting).await;
 }

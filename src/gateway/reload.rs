@@ -6,6 +6,7 @@ use super::Gateway;
 use crate::{
     config::{Roster, ServerConfig},
     discovery::Server,
+    relay,
     report::{api::Event, redact::clean},
     telemetry::EventKind,
 };
@@ -17,13 +18,11 @@ impl Gateway {
         let relay = &self.relay;
         relay.context.replace_settings(roster.settings);
         *self.reload_error.lock() = None;
-        let reload = async {
-            let changes = self.replace_servers(roster.servers);
-            self.announce(if changes.is_empty() { "no server changed".into() } else { changes.join(", ") });
-            let patience = relay.context.settings().startup_wait;
-            relay.settled_by(|server| server.since + patience, |_| false).await;
-        };
-        relay.announcing_once(reload).await;
+        let _announced_once = relay.subscriptions.defer_changes();
+        let changes = self.replace_servers(roster.servers);
+        self.announce(if changes.is_empty() { "no server changed".into() } else { changes.join(", ") });
+        let patience = relay.context.settings().startup_wait;
+        relay::until_settled(relay, |server| server.since + patience, |_| false).await;
     }
 
     /// Notes that the config on disk cannot be read. The servers stay as they are.
@@ -74,6 +73,11 @@ impl Gateway {
     fn retire(&self, server: &Arc<Server>) {
         let context = &self.relay.context;
         self.relay.announce_removal(server);
+        context.telemetry.emit(Event {
+            server: Some(server.name().into()),
+            tools: Some(0),
+            ..Event::of(EventKind::Catalog)
+        });
         let mut retiring = self.retiring.lock();
         retiring.retain(|server| !server.has_ended());
         for server in self.relay.select(&[server.name().into()]).unwrap_or_default() {

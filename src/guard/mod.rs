@@ -40,7 +40,7 @@ use futures_util::future::BoxFuture;
 use tokio::sync::Notify;
 
 pub use briefing::Briefing;
-pub use call::{Admission, Call};
+pub use call::{Admission, Call, Ticket};
 pub use delivery::Delivery;
 pub use hook::Moment;
 pub use identity::ConnectionKey;

@@ -5,25 +5,29 @@ use std::{
     sync::Arc,
 };
 
+use http::HeaderName;
+
+use super::outbox::Outgoing;
 use crate::{
     discovery::{Server, Unavailable},
+    guard::Delivery,
     report::{Report, ServerReport, State, redact::excerpt},
-    telemetry,
-    upstream::Broken,
-    wire::{Method, Object, Outcome, error, json, meta},
+    upstream::{Broken, Fault},
+    wire::{Id, Method, Object, Outcome, Response, error, json, meta, text_block},
 };
 
 /// A result, or why there is none.
-pub(super) type Answer = Result<Object, NoResult>;
+pub type Answer = Result<Object, NoResult>;
 
-pub(super) enum NoResult {
+pub enum NoResult {
     /// A JSON-RPC error: the server's, or our own about the request.
     Error(Box<Object>),
     /// The server could not be asked, or did not answer.
     Outage(Box<Outage>),
 }
 
-pub(super) struct Outage {
+/// A server that could not be asked, or did not answer.
+pub struct Outage {
     pub server: Arc<Server>,
     pub why: Unavailable,
     pub may_have_run: bool,
@@ -53,6 +57,11 @@ impl NoResult {
         Self::Outage(Box::new(Outage { server: server.clone(), why, may_have_run: false }))
     }
 
+    /// A request that was not sent, because of `fault`.
+    pub fn refused_for(server: &Arc<Server>, fault: &Fault) -> Self {
+        Self::unavailable(server, server.explain(fault).into())
+    }
+
     pub fn broken(server: &Arc<Server>, Broken { fault, may_have_run }: &Broken) -> Self {
         Self::Outage(Box::new(Outage {
             server: server.clone(),
@@ -62,40 +71,52 @@ impl NoResult {
     }
 }
 
-/// An outcome for the client, with the outage that it tells of.
-pub(super) struct Settled {
+/// A request's outcome for its client.
+pub struct Answered {
     pub outcome: Outcome,
+    /// The outage that the outcome tells of.
     pub outage: Option<Box<Outage>>,
+    /// The guard's note in the outcome, which returns to its queue unless it is confirmed.
+    pub delivery: Option<Delivery>,
+    pub kind: ReplyKind,
 }
 
-impl Settled {
-    pub fn new(method: &Method, answer: Answer) -> Self {
-        match answer {
-            Ok(result) => Self { outcome: Ok(result), outage: None },
-            Err(NoResult::Error(error)) => Self { outcome: Err(*error), outage: None },
-            Err(NoResult::Outage(outage)) => Self { outcome: outage.outcome(method), outage: Some(outage) },
-        }
+/// An encoded response.
+pub struct Reply {
+    pub message: Outgoing,
+    pub kind: ReplyKind,
+}
+
+/// What a response says of its request, which HTTP repeats in the status.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum ReplyKind {
+    /// It was dealt with, be the answer a result or an error.
+    Served,
+    /// It broke the protocol's rules.
+    Refused,
+    /// It was stateless, and its method is unknown.
+    UnknownMethod,
+}
+
+impl Answered {
+    pub(super) fn new(method: &Method, answer: Answer) -> Self {
+        let (outcome, outage) = match answer {
+            Ok(result) => (Ok(result), None),
+            Err(NoResult::Error(error)) => (Err(*error), None),
+            Err(NoResult::Outage(outage)) => (outage.outcome(method), Some(outage)),
+        };
+        Self { outcome, outage, delivery: None, kind: ReplyKind::Served }
     }
 
-    /// Ends the request's span.
-    pub fn record(&self, mut span: telemetry::Call) {
-        match (&self.outage, &self.outcome) {
-            (Some(outage), _) => {
-                span.server(outage.server.name());
-                if let Some(discovery) = outage.why.span {
-                    span.link(discovery);
-                }
-                span.finish(telemetry::Outcome::Failed(&outage.why.failure));
-            }
-            (None, Ok(result)) if result.get("isError") == Some(b"true") => {
-                span.finish(telemetry::Outcome::ToolError)
-            }
-            (None, Ok(_)) => span.finish(telemetry::Outcome::Ok),
-            (None, Err(error)) => span.finish(telemetry::Outcome::Rpc(
-                error::code(error),
-                &error.str("message").unwrap_or_default(),
-            )),
-        }
+    pub(super) fn refusal(error: Object) -> Self {
+        Self { outcome: Err(error), outage: None, delivery: None, kind: ReplyKind::Refused }
+    }
+
+    /// The response to the request of that id.
+    pub fn encode(self, id: &Id) -> Reply {
+        let mut message = Outgoing::from(Response::encode(Some(id), &self.outcome));
+        message.deliveries.extend(self.delivery);
+        Reply { message, kind: self.kind }
     }
 }
 
@@ -131,12 +152,21 @@ impl Outage {
     }
 }
 
-/// A content block of text.
-pub(super) fn text_block(text: &str) -> Object {
-    Object::of(&rmcp::model::ContentBlock::text(text))
-}
-
 /// A tool result that is one block of text.
 pub(super) fn text_result(text: &str) -> Object {
     Object::default().with("content", json::array([text_block(text).to_bytes()]))
+}
+
+pub(super) fn header_mismatch(name: &HeaderName) -> Object {
+    error::new(error::HEADER_MISMATCH, format!("the {name} header is missing, malformed or unlike the body"))
+}
+
+pub(super) fn unknown_method(method: &Method) -> NoResult {
+    error::new(error::METHOD_NOT_FOUND, format!("Method not found: {method}")).into()
+}
+
+/// The string that a request must have under `key`.
+pub(super) fn required(params: &Object, key: &str) -> Result<String, NoResult> {
+    let text = params.str(key).map(String::from);
+    text.ok_or_else(|| NoResult::invalid(format!("\"{key}\" is missing, or is not a string")))
 }

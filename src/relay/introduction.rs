@@ -1,6 +1,6 @@
 //! The capabilities and instructions that the gateway offers for its servers.
 
-use super::capabilities::without_tasks;
+use super::{client::capabilities::without_tasks, extensions};
 use crate::{
     catalog::{Catalog, Member},
     discovery::List,
@@ -44,7 +44,9 @@ fn capabilities(catalog: &Catalog, revision: Revision) -> Object {
             merged.set_default("tasks", tasks);
         }
         for (name, settings) in capabilities.object("extensions").unwrap_or_default().entries() {
-            merged.update("extensions", |extensions| extensions.set(name.into_owned(), settings));
+            if let Some(settings) = extensions::when_merged(catalog, &name, settings) {
+                merged.update("extensions", |extensions| extensions.set(name.into_owned(), settings));
+            }
         }
     }
     merged

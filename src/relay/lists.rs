@@ -8,7 +8,7 @@ use super::{
     Relay,
     answer::{Answer, NoResult},
     caller::Caller,
-    own_tools,
+    own_tools, settling,
 };
 use crate::{
     catalog::{Catalog, Member, NoneUsable},
@@ -21,38 +21,36 @@ use crate::{
 /// After this the last good list is served, and clients are told when the new one is in.
 pub(super) const RELIST_WAIT: Duration = Duration::from_secs(5);
 
-impl Relay {
-    pub(super) async fn list(&self, caller: &mut Caller, list: List, params: &Object) -> Answer {
-        if params.has("cursor") {
-            return Err(NoResult::invalid("Invalid cursor: rollcall serves each list as one page"));
-        }
-        self.settled(&caller.client.scope, |_| false).await;
-        self.hub.listed(list);
-        let (catalog, now) = (self.catalog_of(&caller.client), Instant::now());
-        let stale = catalog.members.iter().filter(|member| member.server.relist(list, now));
-        join_all(stale.map(|member| member.server.relisted(list, now + RELIST_WAIT))).await;
-
-        let catalog = self.catalog_of(&caller.client);
-        if list == List::Tools && catalog.members.iter().all(|member| member.status.state == State::Failed) {
-            NoneUsable::in_report(self.report(&caller.client.scope)).map_err(|none| {
-                error::new(error::INTERNAL_ERROR, none.to_string()).with("data", json::encode(&none.report))
-            })?;
-        }
-        let entries = match list {
-            List::Tools => render_tools(&catalog, caller.is_stateless(), guard::drops_text(&caller.name())),
-            _ => catalog.render(list, 0, &[], |_, _| true),
-        };
-        let mut result = Object::default().with(list.member(), entries);
-        if let Some(missing) = catalog.missing() {
-            result.set(meta::META, Object::default().with(meta::MISSING, missing));
-        }
-        if caller.is_stateless() {
-            let shortest = catalog.members.iter().map(|member| member.server.time_to_live(list, now)).min();
-            let ttl = shortest.filter(|ttl| *ttl < Duration::MAX).unwrap_or_default();
-            result.set("ttlMs", json::encode(&ttl.as_millis()));
-        }
-        Ok(result)
+pub(super) async fn list(relay: &Relay, caller: &mut Caller, list: List, params: &Object) -> Answer {
+    if params.has("cursor") {
+        return Err(NoResult::invalid("Invalid cursor: rollcall serves each list as one page"));
     }
+    settling::wait_for_start(relay, caller, |_| false).await;
+    relay.subscriptions.listed(list);
+    let (catalog, now) = (relay.view(&caller.client), Instant::now());
+    let stale = catalog.members.iter().filter(|member| member.server.relist(list, now));
+    join_all(stale.map(|member| member.server.relisted(list, now + RELIST_WAIT))).await;
+
+    let catalog = relay.view(&caller.client);
+    if list == List::Tools && catalog.members.iter().all(|member| member.status.state == State::Failed) {
+        NoneUsable::in_report(relay.report(&caller.client.scope)).map_err(|none| {
+            error::new(error::INTERNAL_ERROR, none.to_string()).with("data", json::encode(&none.report))
+        })?;
+    }
+    let entries = match list {
+        List::Tools => render_tools(&catalog, caller.is_stateless(), guard::drops_text(&caller.name())),
+        _ => catalog.render(list, 0, &[], |_, _| true),
+    };
+    let mut result = Object::default().with(list.member(), entries);
+    if let Some(missing) = catalog.missing() {
+        result.set(meta::META, Object::default().with(meta::MISSING, missing));
+    }
+    if caller.is_stateless() {
+        let shortest = catalog.members.iter().map(|member| member.server.time_to_live(list, now)).min();
+        let ttl = shortest.filter(|ttl| *ttl < Duration::MAX).unwrap_or_default();
+        result.set("ttlMs", json::encode(&ttl.as_millis()));
+    }
+    Ok(result)
 }
 
 fn render_tools(catalog: &Catalog, is_stateless: bool, drops_text: bool) -> bytes::Bytes {

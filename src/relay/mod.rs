@@ -1,58 +1,56 @@
 //! A request's way there and back, between any client and any server.
 //!
-//! `dispatch` takes a client's message and `caller` checks it. The gateway answers some itself
-//! (`greeting`, `lists`, `listen`, `own_tools`); for the rest `routing` finds the server and `flight`
-//! sees the request through, while `translate`, `questions`, `rounds` and `parking` bridge the eras.
-//! What servers say unasked goes from `observer` through the `hub`.
+//! [`call`] shows that way, phase by phase. The other modules hold the state that the phases work on,
+//! and `observer` passes on what servers say outside any call.
 
 mod answer;
+mod bridge;
+mod call;
 mod caller;
-mod capabilities;
+mod catalogs;
 mod client;
-mod content;
-mod copies;
-mod dispatch;
-mod flight;
+mod extensions;
 mod greeting;
-mod hub;
+mod instances;
 mod introduction;
-mod listen;
 mod lists;
+mod notifications;
 mod observer;
 mod outbox;
 mod own_tools;
-mod parking;
-mod questions;
-mod requests;
-mod rounds;
-mod routing;
 mod selection;
+mod server_requests;
 mod settling;
-mod tasks;
-mod tools;
-mod translate;
+mod subscriptions;
+mod task_ids;
+mod upstream_request;
+mod uris;
 
 use std::{
     num::NonZero,
-    sync::{
-        Arc, OnceLock, Weak,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::{Arc, Weak},
 };
 
-pub use caller::Arrival;
-pub use client::Client;
-pub use dispatch::{Reply, Standing};
-use foldhash::HashMap;
-use lru::LruCache;
+pub use answer::{Answered, Reply, ReplyKind};
+pub use call::{Arrival, OverHttp, begin};
+pub use client::{ClientState, HttpConnection, Link};
+pub use greeting::OnlyClient;
+pub use notifications::take_notification;
 pub use outbox::{Outbox, Outgoing};
-use parking_lot::{Mutex, RwLock};
 pub use selection::NoSuchServer;
+pub use settling::{until_none, until_settled};
 
-use self::{copies::Copies, hub::Hub, parking::Parking, tasks::TaskTable};
+use self::{
+    bridge::{Elicitations, Parking},
+    catalogs::Catalogs,
+    instances::Instances,
+    subscriptions::Subscriptions,
+    task_ids::TaskIds,
+    uris::HandedOutUris,
+};
 use crate::{
-    catalog::{Catalog, Index, Scope},
-    discovery::{Context, Declared, Observer, Server},
+    catalog::{Catalog, Scope},
+    discovery::{Audience, Context, List, Observer, Server},
     guard::Guard,
     report::Report,
 };
@@ -60,50 +58,34 @@ use crate::{
 /// How many handed-out URIs, tasks and URL elicitations are remembered, of each.
 const REMEMBERED: NonZero<usize> = NonZero::new(16_384).unwrap();
 
-/// Serves a gateway's servers to its clients.
+/// The state that a gateway's calls share. Each part owns its own fields and locks.
 pub struct Relay {
     pub context: Arc<Context>,
     pub guard: Guard,
-    servers: RwLock<Arc<[Arc<Server>]>>,
-    catalogs: Mutex<HashMap<Scope, Arc<Catalog>>>,
-    /// That of each scope's last catalog.
-    indexes: Mutex<HashMap<Scope, Arc<Index>>>,
-    /// Rises whenever catalogs are outdated.
-    edition: AtomicU64,
-    /// The last edition in which every server was found settled.
-    settled_in: AtomicU64,
-    /// The client on stdio, and what it said that it can do.
-    only_client: OnceLock<Weak<Client>>,
-    declared: Mutex<Option<Declared>>,
-    hub: Hub,
-    copies: Copies,
-    parking: Parking,
-    tasks: TaskTable,
-    /// The server whose result named a URI that no list shows, by the URI's hash.
-    handed_out: Mutex<LruCache<u64, Arc<str>>>,
-    /// The client that was sent a server's URL elicitation, by the hash of both.
-    elicited: Mutex<LruCache<u64, Weak<Client>>>,
+    pub only_client: OnlyClient,
+    pub subscriptions: Subscriptions,
+    catalogs: Catalogs,
+    instances: Instances,
+    parking: Arc<Parking>,
+    elicitations: Elicitations,
+    tasks: TaskIds,
+    uris: HandedOutUris,
 }
 
 impl Relay {
     /// A relay that observes the servers of `context`, and has none yet.
     pub fn new(context: Arc<Context>, guard: Guard) -> Arc<Self> {
         let relay = Arc::new(Self {
-            context,
             guard,
-            servers: RwLock::default(),
-            catalogs: Mutex::default(),
-            indexes: Mutex::default(),
-            edition: AtomicU64::new(0),
-            settled_in: AtomicU64::new(u64::MAX),
-            only_client: OnceLock::new(),
-            declared: Mutex::default(),
-            hub: Hub::default(),
-            copies: Copies::default(),
-            parking: Parking::default(),
-            tasks: TaskTable::default(),
-            handed_out: Mutex::new(LruCache::sparse(REMEMBERED)),
-            elicited: Mutex::new(LruCache::sparse(REMEMBERED)),
+            only_client: OnlyClient::default(),
+            subscriptions: Subscriptions::default(),
+            catalogs: Catalogs::new(context.clone()),
+            instances: Instances::new(context.clone()),
+            parking: Arc::default(),
+            elicitations: Elicitations::default(),
+            tasks: TaskIds::default(),
+            uris: HandedOutUris::default(),
+            context,
         });
         relay.context.observe(Arc::downgrade(&relay) as Weak<dyn Observer>);
         relay
@@ -111,48 +93,77 @@ impl Relay {
 
     /// Every configured server, in the order of the config.
     pub fn servers(&self) -> Arc<[Arc<Server>]> {
-        self.servers.read().clone()
+        self.catalogs.servers()
     }
 
     /// Serves these servers from now on. Subscriptions pass to those that replace others.
     pub fn set_servers(&self, servers: Vec<Arc<Server>>) {
-        self.hub.move_subscriptions(|client, server| self.successor(client, server, &servers));
-        self.copies.expect_for(&servers);
-        *self.servers.write() = servers.into();
-        self.indexes.lock().clear();
-        self.outdate_catalogs();
+        self.subscriptions.move_to(|client, server| self.instances.successor(client, server, &servers));
+        self.catalogs.set_servers(servers);
         self.context.changed.notify_waiters();
+    }
+
+    /// The servers of these names, or all if there is no name, with their clients' instances of them.
+    pub fn select(&self, names: &[String]) -> Result<Vec<Arc<Server>>, NoSuchServer> {
+        let servers = self.servers();
+        NoSuchServer::check(names, servers.iter().map(|server| server.name()))?;
+        let all = servers.iter().cloned().chain(self.instances.all());
+        Ok(all.filter(|server| names.is_empty() || names.iter().any(|name| name == server.name())).collect())
+    }
+
+    /// One server for each entry: the one whose state a report shows.
+    pub fn reported_servers(&self) -> Vec<Arc<Server>> {
+        self.instances.reported_servers(&self.servers())
     }
 
     /// Where the servers in `scope` stand.
     pub fn report(&self, scope: &Scope) -> Report {
-        let servers = self.spokesmen();
+        let servers = self.reported_servers();
         let in_scope = servers.iter().filter(|server| scope.includes(server.name()));
         Report { servers: in_scope.map(|server| server.report()).collect() }
     }
 
     /// What the servers in `scope` offer now.
     pub fn catalog(&self, scope: &Scope) -> Arc<Catalog> {
-        let mut catalogs = self.catalogs.lock();
-        if let Some(catalog) = catalogs.get(scope) {
-            return catalog.clone();
+        self.catalogs.get(scope)
+    }
+
+    /// The catalog as `client` sees it, with its own instances in the place of shared servers.
+    fn view(&self, client: &ClientState) -> Arc<Catalog> {
+        self.instances.view(client, &self.catalogs).unwrap_or_else(|| self.catalog(&client.scope))
+    }
+
+    /// The client that has `server` to itself, if one has.
+    fn sole_client_of(&self, server: &Server) -> Option<Arc<ClientState>> {
+        match server.audience {
+            Audience::Everyone => None,
+            Audience::OnlyClient(_) => self.only_client.get(),
+            Audience::Copy { client, .. } => self.subscriptions.session(client),
         }
-        let (longest, earlier) = (self.context.settings().max_name_length, self.indexes.lock().remove(scope));
-        let catalog = Arc::new(Catalog::new(&self.servers(), scope, longest, earlier));
-        self.indexes.lock().insert(scope.clone(), catalog.index.clone());
-        catalogs.insert(scope.clone(), catalog.clone());
-        catalog
+    }
+
+    /// Tells clients that what a server offered is gone with it.
+    pub fn announce_removal(&self, server: &Server) {
+        let status = server.status();
+        let lists: Vec<_> =
+            List::ALL.into_iter().filter(|&list| !status.offer[list].entries.is_empty()).collect();
+        self.changed(server, &lists);
+    }
+
+    /// Cancels a client's requests, and ends its subscriptions and its instances.
+    pub fn end_client(&self, client: &ClientState) {
+        let Some(session) = client.session.as_ref().filter(|session| session.end()) else { return };
+        self.instances.release(client.id);
+        self.subscriptions.leave(&(client.id, None));
+        self.guard.connection_ended(&session.key);
+        if let Some(revision) = client.revision() {
+            self.context.telemetry.session_ended(client.transport, revision.as_str(), session.since);
+        }
     }
 
     /// Ends what clients hold open: listens get their result, and parked calls are cancelled.
     pub fn close(&self) {
-        self.hub.close();
+        self.subscriptions.closing.cancel();
         self.parking.clear();
-    }
-
-    fn outdate_catalogs(&self) {
-        self.edition.fetch_add(1, Ordering::Release);
-        let outdated = std::mem::take(&mut *self.catalogs.lock());
-        drop(outdated);
     }
 }

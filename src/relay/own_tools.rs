@@ -39,26 +39,24 @@ pub(super) fn is_own(name: &str) -> bool {
     name == STATUS_TOOL || name == REFRESH_TOOL
 }
 
-impl Relay {
-    pub(super) fn call_own_tool(&self, name: &str, arguments: &Object) -> Object {
-        if name == STATUS_TOOL {
-            let report = json::encode(&self.report(&Scope::All));
-            return text_result(&String::from_utf8_lossy(&report)).with("structuredContent", report);
-        }
-        let names = arguments.get("servers").map_or(Ok(None), serde_json::from_slice::<Option<Vec<String>>>);
-        let selected = names.map_err(|error| format!("\"servers\" must be an array of names: {error}"));
-        match selected
-            .and_then(|names| self.select(&names.unwrap_or_default()).map_err(|error| error.to_string()))
-        {
-            Ok(servers) => {
-                for server in &servers {
-                    server.refresh();
-                }
-                text_result(&format!(
-                    "The lists are marked stale, and failed servers are retried. {STATUS_TOOL} shows the outcome."
-                ))
+pub(super) fn call(relay: &Relay, name: &str, arguments: &Object) -> Object {
+    if name == STATUS_TOOL {
+        let report = json::encode(&relay.report(&Scope::All));
+        return text_result(&String::from_utf8_lossy(&report)).with("structuredContent", report);
+    }
+    let names = arguments.get("servers").map_or(Ok(None), serde_json::from_slice::<Option<Vec<String>>>);
+    let selected = names.map_err(|error| format!("\"servers\" must be an array of names: {error}"));
+    match selected
+        .and_then(|names| relay.select(&names.unwrap_or_default()).map_err(|error| error.to_string()))
+    {
+        Ok(servers) => {
+            for server in &servers {
+                server.refresh();
             }
-            Err(reason) => text_result(&reason).with("isError", "true"),
+            text_result(&format!(
+                "The lists are marked stale, and failed servers are retried. {STATUS_TOOL} shows the outcome."
+            ))
         }
+        Err(reason) => text_result(&reason).with("isError", "true"),
     }
 }

@@ -1,9 +1,4 @@
-//! Servers by name, for those who command them.
-
-use std::sync::Arc;
-
-use super::Relay;
-use crate::discovery::Server;
+//! The error for a server that somebody names and the config does not.
 
 /// A name that is not in the config.
 #[derive(Debug, thiserror::Error)]
@@ -27,20 +22,5 @@ impl NoSuchServer {
             Some(unknown) => Err(Self::among(unknown, known)),
             None => Ok(()),
         }
-    }
-}
-
-impl Relay {
-    /// The servers of these names, or all if there is no name, and their clients' copies of them.
-    pub fn select(&self, names: &[String]) -> Result<Vec<Arc<Server>>, NoSuchServer> {
-        let servers = self.servers();
-        NoSuchServer::check(names, servers.iter().map(|server| server.name()))?;
-        let all = servers.iter().cloned().chain(self.copies.all());
-        Ok(all.filter(|server| names.is_empty() || names.iter().any(|name| name == server.name())).collect())
-    }
-
-    /// The error for a name that is not in the config.
-    pub fn no_such_server(&self, name: &str) -> NoSuchServer {
-        NoSuchServer::among(name, self.servers().iter().map(|server| server.name()))
     }
 }

@@ -12,12 +12,12 @@ pub(super) const LAST_WRITES: Duration = Duration::from_secs(2);
 /// Gives the `requests` in flight `drainTimeout`, or until `hurry`, and then shuts the gateway down.
 pub(super) async fn drain(gateway: &Gateway, requests: impl Future, hurry: impl Future) {
     tracing::info!("shutting down; calls in flight may finish first");
-    gateway.relay().close();
+    gateway.close_streams();
     let mut requests = pin!(requests);
     let all_finished = tokio::select! {
         _ = &mut requests => true,
         _ = hurry => false,
-        () = sleep(gateway.relay().context.settings().drain_timeout) => false,
+        () = sleep(gateway.settings().drain_timeout) => false,
     };
     // Calls that are still open fail with this, and their clients are told so.
     gateway.shutdown(Duration::ZERO).await;

@@ -1,17 +1,14 @@
 //! What a client sends at once, on either front: one message, or a batch of them.
 
-use std::{net::SocketAddr, sync::Arc};
-
 use bytes::Bytes;
 use futures_util::future::{BoxFuture, join_all, ready};
 
 use memchr::memmem;
 
 use crate::{
-    relay::{Arrival, Client, Outbox, Outgoing, Relay, Reply, Standing},
-    wire::{
-        Malformed, Message, Method, PartialEnvelope, Response, Revision, Rope, error, header::Sent, json,
-    },
+    gateway::Client,
+    relay::{Arrival, Outgoing, Reply, ReplyKind},
+    wire::{Malformed, Message, Method, PartialEnvelope, Response, Revision, Rope, error, json},
 };
 
 const MAX_BATCH: usize = 1024;
@@ -22,14 +19,6 @@ pub(super) type Pending = BoxFuture<'static, Option<Reply>>;
 pub(super) enum Parcel {
     One(Message),
     Batch(Vec<Result<Message, Malformed>>),
-}
-
-/// Who sent a parcel, and how.
-#[derive(Clone, Copy)]
-pub(super) struct Sender<'a> {
-    pub client: &'a Arc<Client>,
-    pub stream: &'a Arc<Outbox>,
-    pub http: Option<(&'a Sent<'a>, SocketAddr)>,
 }
 
 impl Parcel {
@@ -64,12 +53,10 @@ impl Parcel {
     }
 
     /// Hands the parcel to the relay. None if nothing in it gets a reply.
-    pub fn deliver(self, relay: &Arc<Relay>, sender: Sender<'_>) -> Option<Pending> {
+    pub fn deliver(self, client: &Client, arrival: Arrival<'_>) -> Option<Pending> {
         let batch = match self {
-            Self::One(message) => return deliver(relay, message, sender),
-            Self::Batch(_)
-                if sender.client.revision().is_none_or(|revision| revision > Revision::Mar2025) =>
-            {
+            Self::One(message) => return client.receive(message, arrival),
+            Self::Batch(_) if client.revision().is_none_or(|revision| revision > Revision::Mar2025) => {
                 return Some(refuse(&invalid(
                     "batches need a session of revision 2025-03-26 or earlier".into(),
                 )));
@@ -85,32 +72,12 @@ impl Parcel {
                         ..invalid("initialize cannot be part of a batch".into())
                     }))
                 }
-                Ok(message) => deliver(relay, message, sender),
+                Ok(message) => client.receive(message, arrival),
                 Err(malformed) => Some(refuse(&malformed)),
             })
             .collect();
         (!pending.is_empty()).then(|| -> Pending { Box::pin(async { gather(join_all(pending).await) }) })
     }
-}
-
-fn deliver(
-    relay: &Arc<Relay>,
-    message: Message,
-    Sender { client, stream, http }: Sender<'_>,
-) -> Option<Pending> {
-    match message {
-        Message::Request(request) => {
-            return Some(relay.request(Arrival {
-                client: client.clone(),
-                request,
-                stream: stream.clone(),
-                http,
-            }));
-        }
-        Message::Notification(notification) => relay.notification(client, notification),
-        Message::Response(response) => relay.response(client, response),
-    }
-    None
 }
 
 fn gather(replies: Vec<Option<Reply>>) -> Option<Reply> {
@@ -122,11 +89,11 @@ fn gather(replies: Vec<Option<Reply>>) -> Option<Reply> {
         count += 1;
     }
     batch.text.push(b"]");
-    (count > 0).then_some(Reply { message: batch, standing: Standing::Served })
+    (count > 0).then_some(Reply { message: batch, kind: ReplyKind::Served })
 }
 
 fn refuse(malformed: &Malformed) -> Pending {
-    Box::pin(ready(Some(Reply { message: malformed.response().into(), standing: Standing::Refused })))
+    Box::pin(ready(Some(Reply { message: malformed.response().into(), kind: ReplyKind::Refused })))
 }
 
 pub(super) fn invalid(reason: String) -> Malformed {

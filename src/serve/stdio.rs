@@ -12,14 +12,13 @@ use tokio::{
 
 use super::{
     drain::{LAST_WRITES, drain},
-    parcel::{Parcel, Sender, too_large},
+    parcel::{Parcel, too_large},
 };
 use crate::{
     catalog::Scope,
-    gateway::Gateway,
-    guard::ConnectionKey,
+    gateway::{Client, Gateway, Identity},
     os::streams,
-    relay::{Client, Outbox, Outgoing, Relay},
+    relay::{Arrival, Link, Outbox, Outgoing},
     tasks::{Tasks, until},
     wire::{Line, Lines, Malformed, PartialEnvelope},
 };
@@ -29,8 +28,7 @@ const MAX_UNREAD: usize = 64 << 20;
 const WRITE_BATCH: usize = 64 * 1024;
 
 struct Front {
-    relay: Arc<Relay>,
-    client: Arc<Client>,
+    client: Client,
     outbox: Arc<Outbox>,
     requests: Tasks,
     written: Notify,
@@ -39,9 +37,9 @@ struct Front {
 /// Serves until the input ends or `stop` does, lets the requests in flight finish unless the future that
 /// `stop` gives ends first, and shuts the gateway down.
 pub async fn serve(gateway: &Gateway, scope: Scope, stop: impl Future<Output: Future>) -> io::Result<()> {
-    let (relay, outbox) = (gateway.relay().clone(), Arc::<Outbox>::default());
-    let client = relay.only_client(scope, ConnectionKey::of_parent_process(), outbox.clone());
-    let front = Front { relay, client, outbox, requests: Tasks::default(), written: Notify::new() };
+    let outbox = Arc::<Outbox>::default();
+    let client = gateway.client(Identity::of_front(scope, Link::Stdio(outbox.clone())));
+    let front = Front { client, outbox, requests: Tasks::default(), written: Notify::new() };
     let (input, output) = (streams::stdin()?, streams::stdout()?);
     let mut writing = pin!(front.write(output));
     let served = tokio::select! {
@@ -53,7 +51,7 @@ pub async fn serve(gateway: &Gateway, scope: Scope, stop: impl Future<Output: Fu
             return failed.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) });
         }
     };
-    front.relay.end_client(&front.client);
+    front.client.end();
     drop(timeout(LAST_WRITES, writing).await);
     served
 }
@@ -68,27 +66,15 @@ impl Front {
         let mut stop = pin!(stop);
         let (read, hurry) = tokio::select! {
             // A client that closes our input and then signals has run out of patience.
-            read = self.read(input) => (read, stop.map(drop).left_future()),
+            read = self.read(input, gateway.settings().limits.message_bytes) => (read, stop.map(drop).left_future()),
             hurry = &mut stop => (Ok(()), hurry.map(drop).right_future()),
-            never = self.open_without_the_client() => match never {},
         };
-        self.relay.abandon_questions(&self.client);
+        self.client.end_input();
         drain(gateway, self.requests.join(), hurry).await;
         read
     }
 
-    /// A client that says nothing must not keep `status` and `wait` from ever seeing a server open.
-    async fn open_without_the_client(&self) -> std::convert::Infallible {
-        let context = &self.relay.context;
-        let spoke = until(&context.changed, || self.relay.declared());
-        if timeout(context.settings().startup_wait, spoke).await.is_err() && self.relay.declared().is_none() {
-            self.relay.declare(&context.declared_when_shared());
-        }
-        std::future::pending().await
-    }
-
-    async fn read(&self, mut input: impl AsyncRead + Unpin) -> io::Result<()> {
-        let limit = self.relay.context.settings().limits.message_bytes;
+    async fn read(&self, mut input: impl AsyncRead + Unpin, limit: usize) -> io::Result<()> {
         let mut lines = Lines::new(limit);
         while input.read_buf(lines.buffer()).await? > 0 {
             while let Some(line) = lines.next_line() {
@@ -122,9 +108,7 @@ impl Front {
             Ok(parcel) => parcel,
             Err(malformed) => return Outgoing::from(malformed.response()).push(&self.outbox),
         };
-        if let Some(pending) =
-            parcel.deliver(&self.relay, Sender { client: &self.client, stream: &self.outbox, http: None })
-        {
+        if let Some(pending) = parcel.deliver(&self.client, Arrival { stream: &self.outbox, http: None }) {
             let outbox = self.outbox.clone();
             self.requests.spawn(async move {
                 if let Some(reply) = pending.await {

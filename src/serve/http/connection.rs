@@ -29,7 +29,7 @@ use super::{
     pulse::{Alarm, Pulse, Timer},
     routes,
 };
-use crate::wire::Rope;
+use crate::{relay::HttpConnection, wire::Rope};
 
 const FAREWELL: Duration = Duration::from_secs(1);
 /// A short answer is cheaper to copy into one piece than for the kernel to gather.
@@ -39,8 +39,10 @@ pub(super) async fn serve(front: Arc<Front>, stream: TcpStream, peer: SocketAddr
     // Without it the connection only is slower.
     drop(stream.set_nodelay(true));
     let socket = Socket { stream: Mutex::new(stream), pulse: Arc::default() };
-    let limit = front.gateway.relay().context.settings().limits.request_timeout;
-    if let End::Late = converse(&front, &socket, peer, limit).await {
+    let limit = front.gateway.settings().limits.request_timeout;
+    if let End::Late =
+        converse(&front, &socket, &Arc::new(HttpConnection { address: peer, process: None }), limit).await
+    {
         let reason = format!(
             "timeout: the request took longer than limits.requestTimeout ({}) to arrive",
             humantime::format_duration(limit)
@@ -55,7 +57,12 @@ enum End {
     Late,
 }
 
-async fn converse(front: &Arc<Front>, socket: &Socket, peer: SocketAddr, request_timeout: Duration) -> End {
+async fn converse(
+    front: &Arc<Front>,
+    socket: &Socket,
+    peer: &Arc<HttpConnection>,
+    request_timeout: Duration,
+) -> End {
     let service = service_fn(|request| {
         routes::answer(front, request, peer, socket.pulse.clone()).map(Ok::<_, Infallible>)
     });

@@ -1,6 +1,6 @@
 //! Streamable HTTP for clients of both eras.
 
-use std::{future::poll_fn, net::SocketAddr, sync::Arc, task::Poll};
+use std::{future::poll_fn, sync::Arc, task::Poll};
 
 use bytes::{Bytes, BytesMut};
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
@@ -17,8 +17,9 @@ use super::{
 use crate::{
     catalog::Scope,
     config::Settings,
-    relay::{Arrival, Client, Reply, Standing},
-    serve::parcel::{Parcel, Sender, invalid, too_large},
+    gateway::Identity,
+    relay::{Arrival, HttpConnection, Link, OverHttp, Reply, ReplyKind},
+    serve::parcel::{Parcel, invalid, too_large},
     wire::{
         self, Malformed, Message,
         header::{EVENT_STREAM, JSON, Sent},
@@ -55,7 +56,7 @@ pub(super) async fn answer(
     front: &Arc<Front>,
     scope: Scope,
     request: Request<Incoming>,
-    peer: SocketAddr,
+    peer: &Arc<HttpConnection>,
     pulse: Arc<Pulse>,
     settings: &Settings,
 ) -> Response<Body> {
@@ -78,8 +79,15 @@ pub(super) async fn answer(
     if !accepts_streams(&headers) {
         exchange.stream.close();
     }
-    let opened =
-        text.and_then(|text| post(&mut exchange, scope, &text, (&Sent::among(&headers), peer), settings));
+    let opened = text.and_then(|text| {
+        post(
+            &mut exchange,
+            scope,
+            &text,
+            OverHttp { sent: &Sent::among(&headers), connection: peer, session_in_url: None },
+            settings,
+        )
+    });
     // The values hold on to hyper's read buffer. The map itself serves again, for the response.
     headers.clear();
     match opened {
@@ -121,13 +129,13 @@ fn post(
     exchange: &mut Exchange,
     scope: Scope,
     text: &Bytes,
-    http: (&Sent<'_>, SocketAddr),
+    http: OverHttp<'_>,
     settings: &Settings,
 ) -> Result<bool, Refused> {
     let without_mark = text.strip_prefix(wire::BYTE_ORDER_MARK).map(|rest| text.slice_ref(rest));
     let parcel = Parcel::parse(without_mark.as_ref().unwrap_or(text))
         .map_err(|malformed| Refused(StatusCode::BAD_REQUEST, malformed))?;
-    let (front, sent) = (&exchange.front, http.0);
+    let (front, sent) = (&exchange.front, http.sent);
     let (id, params, initializes) = match &parcel {
         Parcel::One(Message::Request(request)) => {
             (Some(&request.id), Some(&request.params), request.method == wire::Method::Initialize)
@@ -145,10 +153,11 @@ fn post(
     };
     exchange.session = session
         .map_err(|Refused(status, malformed)| Refused(status, Malformed { id: id.cloned(), ..malformed }))?;
-    let client =
-        exchange.session.as_ref().map_or_else(|| Client::lone(scope), |session| session.0.client.clone());
-    let sender = Sender { client: &client, stream: &exchange.stream, http: Some(http) };
-    exchange.pending = parcel.deliver(front.gateway.relay(), sender);
+    let arrival = Arrival { stream: &exchange.stream, http: Some(http) };
+    exchange.pending = match &exchange.session {
+        Some(InUse(session)) => parcel.deliver(&session.client, arrival),
+        None => parcel.deliver(&front.gateway.client(Identity::of_front(scope, Link::HttpRequest)), arrival),
+    };
     Ok(initializes && !is_stateless)
 }
 
@@ -164,7 +173,7 @@ fn accepts_streams(headers: &HeaderMap) -> bool {
 }
 
 fn open_session(front: &Front, scope: &Scope, limit: usize) -> Result<InUse, Refused> {
-    front.sessions.open(scope.clone(), limit).ok_or_else(|| {
+    front.sessions.open(&front.gateway, scope.clone(), limit).ok_or_else(|| {
         let reason =
             format!("limit_reached: the gateway has as many sessions as limits.sessions allows ({limit})");
         Refused::new(StatusCode::SERVICE_UNAVAILABLE, reason)
@@ -210,15 +219,15 @@ fn respond(
     mut headers: HeaderMap,
 ) -> Response<Body> {
     let status = match &first {
-        FirstWord::Reply(Some(Reply { standing: Standing::Refused, .. })) => StatusCode::BAD_REQUEST,
-        FirstWord::Reply(Some(Reply { standing: Standing::UnknownMethod, .. })) => StatusCode::NOT_FOUND,
+        FirstWord::Reply(Some(Reply { kind: ReplyKind::Refused, .. })) => StatusCode::BAD_REQUEST,
+        FirstWord::Reply(Some(Reply { kind: ReplyKind::UnknownMethod, .. })) => StatusCode::NOT_FOUND,
         _ => StatusCode::OK,
     };
     match exchange.session.as_ref().filter(|_| opens_session) {
         Some(InUse(session)) if status == StatusCode::OK => {
             headers.insert(&wire::header::SESSION, wire::header::encode(&session.id));
         }
-        Some(InUse(session)) => exchange.front.sessions.end(session, exchange.front.gateway.relay()),
+        Some(InUse(session)) => exchange.front.sessions.end(session),
         None => {}
     }
     match first {
@@ -243,7 +252,7 @@ fn outside_requests(
     }
     let session = session_of(&exchange.front, scope, sent)?;
     if method == Method::DELETE {
-        exchange.front.sessions.end(&session.0, exchange.front.gateway.relay());
+        exchange.front.sessions.end(&session.0);
         return Ok(empty(StatusCode::OK));
     }
     (exchange.stream, exchange.session) = (session.0.client.open_standalone(), Some(session));

@@ -70,21 +70,21 @@ impl Listener {
             orphans: Tasks::default(),
             stopping: CancellationToken::new(),
         });
-        let (relay, connections) = (front.gateway.relay(), Tasks::default());
+        let connections = Tasks::default();
         let hurry = tokio::select! {
             never = accept(socket, &front, &connections) => match never {},
-            never = front.sessions.expire(relay) => match never {},
+            never = front.sessions.expire(&front.gateway) => match never {},
             hurry = stop => hurry,
         };
         front.stopping.cancel();
         front.sessions.close_streams();
         drain(&front.gateway, join(connections.join(), front.orphans.join()), hurry).await;
-        front.sessions.end_all(relay);
+        front.sessions.end_all();
     }
 }
 
 async fn accept(socket: TcpListener, front: &Arc<Front>, connections: &Tasks) -> Infallible {
-    let limit = front.gateway.relay().context.settings().limits.connections;
+    let limit = front.gateway.settings().limits.connections;
     let room = Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS)));
     let turned_away = Arc::new(Semaphore::new(BACKLOG as usize));
     loop {

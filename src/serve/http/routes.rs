@@ -1,6 +1,6 @@
 //! Which path leads where, and the answers that are not MCP.
 
-use std::{net::SocketAddr, sync::Arc};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
@@ -19,6 +19,7 @@ use crate::{
     catalog::Scope,
     config::Settings,
     gateway::Gateway,
+    relay::HttpConnection,
     telemetry::METRICS_CONTENT_TYPE,
     wire::{self, Rope, error, json},
 };
@@ -26,10 +27,10 @@ use crate::{
 pub(super) async fn answer(
     front: &Arc<Front>,
     request: Request<Incoming>,
-    peer: SocketAddr,
+    peer: &Arc<HttpConnection>,
     pulse: Arc<Pulse>,
 ) -> Response<Body> {
-    let settings = front.gateway.relay().context.settings();
+    let settings = front.gateway.settings();
     let reader =
         request.headers().get(header::ORIGIN).filter(|origin| door::is_listed(origin, &settings)).cloned();
     let mut response = match route(front, &request, &settings, reader.is_some()) {
@@ -72,12 +73,9 @@ fn route(
     }
     match server.map(|name| percent_decode_str(name.trim_end_matches('/')).decode_utf8_lossy()) {
         Some(name) if name.is_empty() => Ok(Scope::All),
-        Some(name) if gateway.relay().servers().iter().any(|server| server.name() == name) => {
-            Ok(Scope::One(name.into()))
-        }
-        Some(name) => {
-            Err(refusal(StatusCode::NOT_FOUND, &gateway.relay().no_such_server(&name).to_string()).into())
-        }
+        Some(name) => gateway
+            .scope_of(&name)
+            .map_err(|unknown| refusal(StatusCode::NOT_FOUND, &unknown.to_string()).into()),
         None if path == "/metrics" => Err(whole(
             StatusCode::OK,
             METRICS_CONTENT_TYPE,

@@ -8,7 +8,8 @@ use tokio::{sync::Notify, time::sleep_until};
 
 use crate::{
     catalog::Scope,
-    relay::{Client, Relay},
+    gateway::{Client, Gateway, Identity},
+    relay::Link,
     tasks::until,
 };
 
@@ -20,7 +21,7 @@ pub(super) struct Sessions {
 
 pub(super) struct Session {
     pub id: String,
-    pub client: Arc<Client>,
+    pub client: Client,
     last_used: Mutex<Instant>,
 }
 
@@ -35,14 +36,14 @@ impl Drop for InUse {
 
 impl Sessions {
     /// None if there are `limit` already.
-    pub fn open(&self, scope: Scope, limit: usize) -> Option<InUse> {
+    pub fn open(&self, gateway: &Gateway, scope: Scope, limit: usize) -> Option<InUse> {
         let mut table = self.table.lock();
         if table.len() >= limit {
             return None;
         }
         let id = format!("{:032x}", rand::random::<u128>());
         let session = Arc::new(Session {
-            client: Client::with_session(scope, &id),
+            client: gateway.client(Identity::of_front(scope, Link::HttpSession(id.clone()))),
             id,
             last_used: Mutex::new(Instant::now()),
         });
@@ -52,20 +53,20 @@ impl Sessions {
     }
 
     pub fn get(&self, id: &str, scope: &Scope) -> Option<InUse> {
-        self.table.lock().get(id).filter(|session| session.client.scope == *scope).cloned().map(InUse)
+        self.table.lock().get(id).filter(|session| session.client.scope() == scope).cloned().map(InUse)
     }
 
-    pub fn end(&self, session: &Session, relay: &Relay) {
+    pub fn end(&self, session: &Session) {
         let ended = self.table.lock().remove(&session.id);
         if let Some(session) = ended {
-            relay.end_client(&session.client);
+            session.client.end();
         }
     }
 
-    pub fn end_all(&self, relay: &Relay) {
+    pub fn end_all(&self) {
         let all = std::mem::take(&mut *self.table.lock());
         for session in all.values() {
-            relay.end_client(&session.client);
+            session.client.end();
         }
     }
 
@@ -77,13 +78,13 @@ impl Sessions {
     }
 
     /// Ends each session that has not been used for `sessionTimeout`.
-    pub async fn expire(&self, relay: &Relay) -> Infallible {
+    pub async fn expire(&self, gateway: &Gateway) -> Infallible {
         loop {
             let unused_since = |session: &Arc<Session>| {
                 if Arc::strong_count(session) > 1 { Instant::now() } else { *session.last_used.lock() }
             };
             let oldest = until(&self.opened, || self.table.lock().values().map(unused_since).min()).await;
-            let timeout = relay.context.settings().session_timeout;
+            let timeout = gateway.settings().session_timeout;
             // The slack lets one pass over the table end many sessions.
             sleep_until((oldest + timeout + timeout / 64).into()).await;
             let expired: Vec<_> = self
@@ -92,7 +93,7 @@ impl Sessions {
                 .extract_if(|_, session| unused_since(session).elapsed() >= timeout)
                 .collect();
             for (_, session) in &expired {
-                relay.end_client(&session.client);
+                session.client.end();
             }
         }
     }

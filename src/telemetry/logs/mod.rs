@@ -28,9 +28,7 @@ use crate::report::redact::clean;
 const LONGEST_VALUE: usize = 4096;
 
 /// How a line of the log is written.
-#[derive(
-    Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, strum::EnumString, strum::VariantNames,
-)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
 #[strum(serialize_all = "lowercase")]
 pub enum Format {
     /// For people.

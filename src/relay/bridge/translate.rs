@@ -4,15 +4,15 @@ use std::sync::LazyLock;
 
 use bytes::Bytes;
 
-use super::{
-    Relay,
-    answer::Answer,
-    caller::Caller,
-    content,
-    flight::{Errand, Flight},
-};
+use super::{content, url_elicitations::require_visits};
 use crate::{
     discovery::{Level, List},
+    relay::{
+        Relay,
+        answer::Answer,
+        caller::Caller,
+        upstream_request::{InFlight, UpstreamRequest},
+    },
     telemetry::TraceParent,
     wire::{Method, Object, Revision, error, json, meta},
 };
@@ -23,7 +23,7 @@ static FROM_ROLLCALL: LazyLock<Bytes> =
     LazyLock::new(|| Object::default().with(meta::SERVER_INFO, meta::IDENTITY).into());
 
 /// A request's parameters for a server of revision `to`, on whose connection its id is `id`.
-pub(super) fn params_for(
+pub fn params_for(
     caller: &Caller,
     mut params: Object,
     to: Revision,
@@ -33,11 +33,11 @@ pub(super) fn params_for(
     let mut meta = caller.meta.clone().unwrap_or_default();
     match (caller.is_stateless(), to.is_stateless()) {
         (false, true) => {
-            let session = caller.client.session();
+            let handshake = caller.client.handshake();
             meta.set(meta::VERSION, json::string(to.as_str()));
             meta.set(
                 meta::CAPABILITIES,
-                session.map_or("{}".into(), |session| session.stateless_capabilities.clone()),
+                handshake.map_or("{}".into(), |handshake| handshake.stateless_capabilities.clone()),
             );
             meta.set(meta::CLIENT_INFO, caller.info().unwrap_or(meta::IDENTITY));
             if let Some(level) = caller.level() {
@@ -66,66 +66,66 @@ pub(super) fn params_for(
 }
 
 /// Writes `_meta` back if it was edited, or takes it out if that left nothing.
-pub(super) fn put_meta(holder: &mut Object, meta: Object) {
+pub fn put_meta(holder: &mut Object, meta: Object) {
     if meta.is_edited() {
         holder.set_or_remove(meta::META, (!meta.is_empty()).then(|| meta.into()));
     }
 }
 
-impl Relay {
-    pub(super) fn translate_result(
-        &self,
-        caller: &Caller,
-        errand: &Errand,
-        flight: &Flight,
-        mut result: Object,
-    ) -> Object {
-        let from = flight.lease.agreement.revision;
-        if from.is_stateless() == caller.is_stateless() {
-            self.tasks.expose(caller, errand, flight, &mut result);
-        } else if from.is_stateless() {
-            result.remove_all(&["resultType", "ttlMs", "cacheScope"]);
-            let mut meta = result.object(meta::META).unwrap_or_default();
-            meta.remove(meta::SERVER_INFO);
-            put_meta(&mut result, meta);
-        }
-        if self.servers.read().len() > 1 && content::may_hold_uris(&result) {
-            let catalog = self.catalog_of(&caller.client);
-            if catalog.members.len() > 1 {
-                content::map_uris(&mut result, |uri| self.hand_out(&catalog, &errand.server, uri));
-            }
-        }
-        if caller.revision < from {
-            content::downgrade(&mut result, caller.revision);
-        }
-        result
+/// A server's result as the caller's revision and names have it.
+pub fn result_for(
+    relay: &Relay,
+    caller: &Caller,
+    request: &UpstreamRequest,
+    in_flight: &InFlight,
+    mut result: Object,
+) -> Object {
+    let from = in_flight.lease.agreement.revision;
+    if from.is_stateless() == caller.is_stateless() {
+        relay.tasks.expose(caller, request, in_flight, &mut result);
+    } else if from.is_stateless() {
+        result.remove_all(&["resultType", "ttlMs", "cacheScope"]);
+        let mut meta = result.object(meta::META).unwrap_or_default();
+        meta.remove(meta::SERVER_INFO);
+        put_meta(&mut result, meta);
     }
+    if relay.catalogs.has_several_servers() && content::may_hold_uris(&result) {
+        let catalog = relay.view(&caller.client);
+        if catalog.members.len() > 1 {
+            content::map_uris(&mut result, |uri| relay.uris.hand_out(&catalog, &request.server, uri));
+        }
+    }
+    if caller.revision < from {
+        content::downgrade(&mut result, caller.revision);
+    }
+    result
+}
 
-    pub(super) fn translate_error(
-        &self,
-        caller: &Caller,
-        errand: &Errand,
-        from: Revision,
-        mut refusal: Object,
-    ) -> Answer {
-        match error::code(&refusal) {
-            error::URL_ELICITATION_REQUIRED => return self.require_visits(caller, errand, refusal),
-            error::RESOURCE_NOT_FOUND if caller.is_stateless() => {
-                refusal.set("code", json::encode(&error::INVALID_PARAMS))
-            }
-            error::INVALID_PARAMS
-                if errand.method == Method::ReadResource && from.is_stateless() && !caller.is_stateless() =>
-            {
-                refusal.set("code", json::encode(&error::RESOURCE_NOT_FOUND));
-            }
-            _ => {}
+/// A server's error as the caller's revision has it.
+pub fn error_for(
+    relay: &Relay,
+    caller: &Caller,
+    request: &UpstreamRequest,
+    from: Revision,
+    mut refusal: Object,
+) -> Answer {
+    match error::code(&refusal) {
+        error::URL_ELICITATION_REQUIRED => return require_visits(relay, caller, request, refusal),
+        error::RESOURCE_NOT_FOUND if caller.is_stateless() => {
+            refusal.set("code", json::encode(&error::INVALID_PARAMS))
         }
-        Err(refusal.into())
+        error::INVALID_PARAMS
+            if request.method == Method::ReadResource && from.is_stateless() && !caller.is_stateless() =>
+        {
+            refusal.set("code", json::encode(&error::RESOURCE_NOT_FOUND));
+        }
+        _ => {}
     }
+    Err(refusal.into())
 }
 
 /// Adds what a stateless client requires of a result, whoever made it.
-pub(super) fn stamp(method: &Method, result: &mut Object) {
+pub fn stamp(method: &Method, result: &mut Object) {
     result.set_default("resultType", r#""complete""#);
     let is_cacheable = matches!(method, Method::ReadResource | Method::Discover)
         || List::ALL.iter().any(|list| list.method() == *method);
@@ -139,12 +139,12 @@ pub(super) fn stamp(method: &Method, result: &mut Object) {
     }
 }
 
-pub(super) fn requires_input(result: &Object) -> bool {
+pub fn requires_input(result: &Object) -> bool {
     result.str("resultType").as_deref() == Some("input_required")
 }
 
 /// With no level named, a handshake-era client gets what the server sends, and a stateless one nothing.
-pub(super) fn is_wanted_log(message: &Object, wanted: Option<Level>, is_stateless: bool) -> bool {
+pub fn is_wanted_log(message: &Object, wanted: Option<Level>, is_stateless: bool) -> bool {
     let level = message.str("level").and_then(|level| level.parse::<Level>().ok());
     wanted.map_or(!is_stateless, |wanted| level.is_none_or(|level| level >= wanted))
 }

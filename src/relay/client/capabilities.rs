@@ -5,10 +5,10 @@ use bytes::Bytes;
 use crate::wire::{Method, Object, error};
 
 /// The stateless era's design for tasks, which cannot be bridged to the older one.
-const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+pub const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 
-/// The capabilities that a question needs and the client lacks, as JSON.
-pub(super) fn lacking(declared: &Bytes, method: &Method, params: &Object) -> Option<&'static str> {
+/// The capabilities that a server request needs and the client lacks, as JSON.
+pub fn lacking(declared: &Bytes, method: &Method, params: &Object) -> Option<&'static str> {
     let declared = Object::parse(declared).unwrap_or_default();
     let has = |capability: &str, part: &str| {
         declared.object(capability).is_some_and(|capability| capability.has(part))
@@ -30,18 +30,18 @@ pub(super) fn lacking(declared: &Bytes, method: &Method, params: &Object) -> Opt
     (!is_declared).then_some(needed)
 }
 
-/// Whether the client takes any question at all.
-pub(super) fn can_be_asked(declared: &Bytes) -> bool {
+/// Whether the client takes any server request at all.
+pub fn can_be_asked(declared: &Bytes) -> bool {
     let declared = Object::parse(declared).unwrap_or_default();
     ["sampling", "elicitation", "roots"].iter().any(|capability| declared.has(capability))
 }
 
-pub(super) fn is_url_mode(elicitation: &Object) -> bool {
+pub fn is_url_mode(elicitation: &Object) -> bool {
     elicitation.str("mode").as_deref() == Some("url")
 }
 
 /// Capabilities, of a client or a server, less both designs for tasks, which do not cross between the eras.
-pub(super) fn without_tasks(mut capabilities: Object) -> Object {
+pub fn without_tasks(mut capabilities: Object) -> Object {
     capabilities.remove("tasks");
     if has_tasks_extension(&capabilities) {
         capabilities.update("extensions", |extensions| extensions.remove_all(&[TASKS_EXTENSION]));
@@ -50,7 +50,7 @@ pub(super) fn without_tasks(mut capabilities: Object) -> Object {
 }
 
 /// Refuses a stateless client that speaks of tasks without having declared them.
-pub(super) fn require_tasks_extension(declared: &Bytes) -> Result<(), Object> {
+pub fn require_tasks_extension(declared: &Bytes) -> Result<(), Object> {
     if has_tasks_extension(&Object::parse(declared).unwrap_or_default()) {
         return Ok(());
     }

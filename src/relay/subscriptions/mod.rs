@@ -8,14 +8,18 @@ use std::{
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Client, Outbox, Outgoing};
+use super::{
+    bridge::put_meta,
+    client::ClientState,
+    outbox::{Outbox, Outgoing},
+};
 use crate::{
     discovery::{Audience, Interest, List, Server, Topic},
     wire::{Id, Notification, json, meta},
 };
 
 #[derive(Default)]
-pub(super) struct Hub {
+pub struct Subscriptions {
     state: Mutex<State>,
     /// Ends every listen.
     pub closing: CancellationToken,
@@ -23,25 +27,29 @@ pub(super) struct Hub {
 
 #[derive(Default)]
 struct State {
-    listeners: HashMap<Seat, Listener>,
+    listeners: HashMap<ListenerId, Listener>,
     /// How often each kind of list has been asked for.
     listings: [u64; KINDS],
     /// While a reload runs, the changes that are kept for its end.
-    hushed: Option<Vec<(String, List)>>,
+    deferred: Option<Vec<(String, List)>>,
 }
 
 /// A client, and for a stateless one the id of its listen.
-pub(super) type Seat = (u64, Option<Id>);
+pub(super) type ListenerId = (u64, Option<Id>);
 
-/// Resources and their templates change by one notification.
+/// The kinds of `list_changed`. Resources and their templates share one.
 const KINDS: usize = 3;
 
 fn kind_of(list: List) -> usize {
-    [0, 1, 1, 2][list as usize]
+    match list {
+        List::Tools => 0,
+        List::Resources | List::Templates => 1,
+        List::Prompts => 2,
+    }
 }
 
 struct Listener {
-    client: Arc<Client>,
+    client: Arc<ClientState>,
     /// A listen's own stream. A session's may be replaced, so it is looked up.
     stream: Option<Arc<Outbox>>,
     lists: [Option<Told>; KINDS],
@@ -65,15 +73,15 @@ pub(super) enum Reason {
     Stale,
 }
 
-impl Hub {
-    pub fn join_session(&self, client: &Arc<Client>) {
+impl Subscriptions {
+    pub(super) fn join_session(&self, client: &Arc<ClientState>) {
         self.join((client.id, None), client, None, &List::ALL, HashMap::new());
     }
 
-    pub fn join(
+    pub(super) fn join(
         &self,
-        seat: Seat,
-        client: &Arc<Client>,
+        id: ListenerId,
+        client: &Arc<ClientState>,
         stream: Option<Arc<Outbox>>,
         lists: &[List],
         topics: HashMap<String, Interest>,
@@ -82,26 +90,18 @@ impl Hub {
         for &list in lists {
             listener.lists[kind_of(list)] = Some(Told::default());
         }
-        let _replaced = self.state.lock().listeners.insert(seat, listener);
+        let _replaced = self.state.lock().listeners.insert(id, listener);
     }
 
-    pub fn leave(&self, client: u64) {
-        self.vacate(&(client, None));
+    pub(super) fn leave(&self, id: &ListenerId) {
+        let _left = self.state.lock().listeners.remove(id);
     }
 
-    pub fn vacate(&self, seat: &Seat) {
-        let _left = self.state.lock().listeners.remove(seat);
-    }
-
-    pub fn close(&self) {
-        self.closing.cancel();
-    }
-
-    pub fn session(&self, client: u64) -> Option<Arc<Client>> {
+    pub(super) fn session(&self, client: u64) -> Option<Arc<ClientState>> {
         self.state.lock().listeners.get(&(client, None)).map(|listener| listener.client.clone())
     }
 
-    pub fn sessions(&self) -> Vec<Arc<Client>> {
+    pub(super) fn sessions(&self) -> Vec<Arc<ClientState>> {
         self.state
             .lock()
             .listeners
@@ -112,7 +112,7 @@ impl Hub {
     }
 
     /// Changes the subscriptions of a session, if it has one.
-    pub fn with_topics<T>(
+    pub(super) fn with_topics<T>(
         &self,
         client: u64,
         change: impl FnOnce(&mut HashMap<String, Interest>) -> T,
@@ -121,16 +121,16 @@ impl Hub {
     }
 
     /// Renews each subscription with what `successor` gives for it, if anything.
-    pub fn move_subscriptions(&self, successor: impl Fn(&Client, &Server) -> Option<Arc<Server>>) {
+    pub(super) fn move_to(&self, successor: impl Fn(&Arc<ClientState>, &Server) -> Option<Arc<Server>>) {
         let mut held = Vec::new();
-        for (seat, listener) in &self.state.lock().listeners {
+        for (id, listener) in &self.state.lock().listeners {
             let topics = listener.topics.iter();
             held.extend(topics.map(|(name, held)| {
-                (seat.clone(), listener.client.clone(), name.clone(), held.server.clone(), held.topic.clone())
+                (id.clone(), listener.client.clone(), name.clone(), held.server.clone(), held.topic.clone())
             }));
         }
-        // Starting a successor tells the hub of it, so the lock is not held meanwhile.
-        for (seat, client, name, server, topic) in held {
+        // Starting a successor announces its lists, so the lock is not held meanwhile.
+        for (id, client, name, server, topic) in held {
             let Some(successor) = successor(&client, &server) else { continue };
             let renewed = successor.subscribe_later(topic);
             successor.demand();
@@ -138,20 +138,20 @@ impl Hub {
                 .state
                 .lock()
                 .listeners
-                .get_mut(&seat)
+                .get_mut(&id)
                 .map(|listener| listener.topics.insert(name, renewed));
         }
     }
 
     /// Notes a list request. A stateless one cannot be tied to its listener, so it counts for all.
-    pub fn listed(&self, list: List) {
+    pub(super) fn listed(&self, list: List) {
         self.state.lock().listings[kind_of(list)] += 1;
     }
 
-    pub fn announce(&self, server: &Server, lists: &[List], reason: Reason) {
+    pub(super) fn announce(&self, server: &Server, lists: &[List], reason: Reason) {
         let mut state = self.state.lock();
         let owner = if let Audience::Copy { client, .. } = server.audience { Some(client) } else { None };
-        if let Some(kept) = state.hushed.as_mut().filter(|_| owner.is_none()) {
+        if let Some(kept) = state.deferred.as_mut().filter(|_| owner.is_none()) {
             let news = lists.iter().map(|&list| (server.name().to_owned(), list));
             let news: Vec<_> = news.filter(|change| !kept.contains(change)).collect();
             return kept.extend(news);
@@ -163,14 +163,21 @@ impl Hub {
         });
     }
 
-    /// Keeps list changes back until [`speak_up`](Self::speak_up), so that a reload is announced once.
-    pub fn hush(&self) {
-        self.state.lock().hushed.get_or_insert_default();
+    /// Keeps list changes back until the value is dropped, so that a reload is announced once.
+    pub fn defer_changes(&self) -> impl Drop {
+        struct Deferral<'a>(&'a Subscriptions);
+        impl Drop for Deferral<'_> {
+            fn drop(&mut self) {
+                self.0.announce_deferred();
+            }
+        }
+        self.state.lock().deferred.get_or_insert_default();
+        Deferral(self)
     }
 
-    pub fn speak_up(&self) {
+    fn announce_deferred(&self) {
         let mut state = self.state.lock();
-        let kept = state.hushed.take().unwrap_or_default();
+        let kept = state.deferred.take().unwrap_or_default();
         state.announce(Reason::Changed, |client, kind| {
             kept.iter()
                 .find(|(server, list)| kind_of(*list) == kind && client.scope.includes(server))
@@ -179,7 +186,7 @@ impl Hub {
     }
 
     /// Sends an update to those who subscribed to `updated`, whose name stands under `key`, or to its parent.
-    pub fn update(
+    pub(super) fn update(
         &self,
         server: &Arc<Server>,
         updated: &Topic,
@@ -204,7 +211,7 @@ impl Hub {
 }
 
 impl State {
-    fn announce(&mut self, reason: Reason, concerns: impl Fn(&Client, usize) -> Option<List>) {
+    fn announce(&mut self, reason: Reason, concerns: impl Fn(&Arc<ClientState>, usize) -> Option<List>) {
         for ((_, tag), listener) in &mut self.listeners {
             let Some(stream) = listener.stream() else { continue };
             for (kind, told) in listener.lists.iter_mut().enumerate() {
@@ -247,6 +254,6 @@ fn part_below<'a>(subscribed: &Topic, updated: &'a Topic) -> Option<&'a str> {
 pub(super) fn tagged(mut notification: Notification, tag: Option<&Id>) -> Outgoing {
     let mut meta = notification.params.object(meta::META).unwrap_or_default();
     meta.set_or_remove(meta::SUBSCRIPTION, tag.map(|tag| tag.raw().clone()));
-    super::translate::put_meta(&mut notification.params, meta);
+    put_meta(&mut notification.params, meta);
     notification.encode().into()
 }

@@ -4,21 +4,20 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
-use super::answer::text_block;
 use crate::{
     catalog::map_app_uri,
-    wire::{Object, Revision, json, meta},
+    wire::{Object, Revision, json, meta, text_block},
 };
 
 static URI_KEY: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"uri\""));
 
 /// A quick look that spares most results a second scan.
-pub(super) fn may_hold_uris(result: &Object) -> bool {
+pub fn may_hold_uris(result: &Object) -> bool {
     result.has(meta::META) || URI_KEY.find(result.original()).is_some()
 }
 
 /// Shows `map` each resource URI in a result, and puts in what it gives.
-pub(super) fn map_uris(result: &mut Object, mut map: impl FnMut(&str) -> Option<String>) {
+pub fn map_uris(result: &mut Object, mut map: impl FnMut(&str) -> Option<String>) {
     map_app_uri(result, &mut map);
     let mut replace = |holder: &mut Object| {
         if let Some(uri) = holder.str("uri").and_then(|uri| map(&uri)) {
@@ -34,7 +33,7 @@ pub(super) fn map_uris(result: &mut Object, mut map: impl FnMut(&str) -> Option<
 }
 
 /// Turns what a client of `revision` would refuse into text.
-pub(super) fn downgrade(result: &mut Object, revision: Revision) {
+pub fn downgrade(result: &mut Object, revision: Revision) {
     if revision < Revision::Jun2025 {
         edit_blocks(result, |block| {
             let said = |key| block.str(key).unwrap_or_default();
@@ -78,7 +77,7 @@ fn edit_member(holder: &mut Object, key: &'static str, edit: impl FnOnce(&mut Ob
     }
 }
 
-fn edit_each(holder: &mut Object, key: &'static str, mut edit: impl FnMut(&mut Object)) {
+pub fn edit_each(holder: &mut Object, key: &'static str, mut edit: impl FnMut(&mut Object)) {
     let (mut elements, mut changed) = (holder.array(key).unwrap_or_default(), false);
     for element in &mut elements {
         if let Some(after) = edited(element, &mut edit) {

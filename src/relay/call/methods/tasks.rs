@@ -1,0 +1,46 @@
+//! Requests about the tasks that a client's calls have started.
+
+use crate::{
+    relay::{
+        Relay,
+        answer::{Answer, NoResult, required},
+        call::forward::forward,
+        caller::Caller,
+        client::capabilities::require_tasks_extension,
+        task_ids::TASK_ID,
+        upstream_request::UpstreamRequest,
+    },
+    wire::{Method, Object, error, json},
+};
+
+/// `tasks/get`, `tasks/result`, `tasks/update` and `tasks/cancel`.
+pub(super) async fn about_one(relay: &Relay, caller: &mut Caller, method: &Method, params: Object) -> Answer {
+    if caller.is_stateless() {
+        require_tasks_extension(&caller.capabilities())?;
+    }
+    let id = required(&params, TASK_ID)?;
+    let task = relay
+        .tasks
+        .get(relay, caller, &id)
+        .ok_or_else(|| NoResult::invalid(format!("Unknown task: {id}")))?;
+    let params = params.with(TASK_ID, json::string(&task.own_id));
+    forward(relay, caller, &mut UpstreamRequest::new(task.server, method.clone(), params)).await
+}
+
+/// Asks about each of the caller's tasks, since a shared server's own list would show every client's.
+pub(super) async fn list(relay: &Relay, caller: &mut Caller) -> Answer {
+    let mut tasks = Vec::new();
+    for id in relay.tasks.all_of(caller) {
+        match about_one(relay, caller, &Method::GetTask, Object::default().with(TASK_ID, json::string(&id)))
+            .await
+        {
+            Ok(task) => tasks.push(task.to_bytes()),
+            // The server has let the task expire.
+            Err(NoResult::Error(refusal)) if error::code(&refusal) == error::INVALID_PARAMS => {
+                relay.tasks.forget(&id)
+            }
+            Err(other) => return Err(other),
+        }
+    }
+    Ok(Object::default().with("tasks", json::array(tasks)))
+}

@@ -1,0 +1,81 @@
+//! A call's whole way. Each phase is a plain function in the file of its name, and all share one [`Caller`].
+//!
+//! ```text
+//! identify → resolve → authorize → admit → forward → annotate → record
+//! ```
+//!
+//! Every request is identified and recorded. A `tools/call` passes all seven phases; the other
+//! `methods` resolve and forward as they need to.
+
+mod admit;
+mod annotate;
+mod authorize;
+mod forward;
+mod identify;
+mod methods;
+mod record;
+mod resolve;
+
+use std::{future::ready, sync::Arc};
+
+use futures_util::future::BoxFuture;
+
+pub use self::identify::{Arrival, OverHttp};
+use self::{
+    admit::admit, annotate::annotate, authorize::authorize, forward::forward_tool_call, identify::identify,
+    record::record, resolve::resolve,
+};
+use super::{Relay, answer::Answered, caller::Caller, client::ClientState};
+use crate::{
+    tasks::if_any,
+    wire::{Id, Method, Object, Request},
+};
+
+/// Takes a request. The future gives what `finish` makes of the answer, or none if the client cancels the
+/// request; dropping it cancels too. What the client's later messages depend on is done before this returns.
+pub fn begin<T: Send + 'static>(
+    relay: &Arc<Relay>,
+    client: &Arc<ClientState>,
+    request: Request,
+    arrival: Arrival<'_>,
+    finish: fn(Answered, &Id) -> T,
+) -> BoxFuture<'static, Option<T>> {
+    let (mut caller, registration) = identify(relay, client, &request, arrival);
+    let registration = match registration {
+        Ok(registration) => registration,
+        Err(refusal) => {
+            let answered = record(caller, &request.method, Answered::refusal(refusal));
+            return Box::pin(ready(Some(finish(answered, &request.id))));
+        }
+    };
+    let relay = relay.clone();
+    Box::pin(async move {
+        let answered = tokio::select! {
+            biased;
+            () = if_any(registration.as_ref().map(|open| open.cancellation.given())) => return None,
+            answered = serve(&relay, &mut caller, &request) => answered,
+        };
+        Some(finish(record(caller, &request.method, answered), &request.id))
+    })
+}
+
+async fn serve(relay: &Relay, caller: &mut Caller, Request { method, params, .. }: &Request) -> Answered {
+    match method {
+        Method::CallTool => call_tool(relay, caller, params).await,
+        // Boxed, so that the rarer methods do not swell the future of every tool call.
+        _ => Answered::new(method, Box::pin(methods::answer(relay, caller, method, params.clone())).await),
+    }
+}
+
+async fn call_tool(relay: &Relay, caller: &mut Caller, params: &Object) -> Answered {
+    let call = match resolve(relay, caller, params).await {
+        Ok(call) => authorize(call),
+        Err(malformed) => return Answered::new(&Method::CallTool, Err(malformed)),
+    };
+    let (admitted, refusal) = admit(relay, caller, &call).await;
+    let answer = match refusal {
+        Some(refusal) => Ok(refusal),
+        None => forward_tool_call(relay, caller, call).await,
+    };
+    annotate(caller, admitted, Answered::new(&Method::CallTool, answer)).await
+}
