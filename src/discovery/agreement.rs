@@ -1,9 +1,12 @@
 //! What the two sides of a handshake say of themselves.
 
 use bytes::Bytes;
+use serde_json::{Map, Value};
 
-use super::List;
-use crate::wire::{Object, Revision, json, meta};
+use crate::{
+    config::Settings,
+    wire::{Object, Revision, json, meta},
+};
 
 /// What a server is told about its client.
 #[derive(Clone, Debug, PartialEq)]
@@ -12,8 +15,8 @@ pub struct Declared {
     pub capabilities: Bytes,
     /// The client's name and version, as JSON.
     pub client_info: Bytes,
-    /// The client has a handshake and can be asked questions. Many servers of both eras can ask only
-    /// after a handshake, so a launched one is offered that first, as the client itself would do.
+    /// The client has a handshake and takes requests from servers. Many servers of both eras send those
+    /// only after a handshake, so a launched one is offered that first, as the client itself would do.
     pub prefers_handshake: bool,
 }
 
@@ -38,13 +41,6 @@ impl Agreement {
         Self { revision, capabilities: result.object("capabilities").unwrap_or_default(), result }
     }
 
-    /// The lists to fetch. A server that declares none may have forgotten to, so it is asked for tools.
-    pub(super) fn lists(&self) -> Vec<List> {
-        let declared: Vec<_> =
-            List::ALL.into_iter().filter(|list| self.capabilities.has(list.capability())).collect();
-        if declared.is_empty() { vec![List::Tools] } else { declared }
-    }
-
     /// Whether a capability has a flag such as `subscribe` set.
     pub fn can(&self, capability: &str, flag: &str) -> bool {
         self.capabilities.object(capability).and_then(|capability| capability.read(flag)) == Some(true)
@@ -52,6 +48,30 @@ impl Agreement {
 }
 
 impl Declared {
+    /// What a server that all clients share is told. Never roots or tasks, which it would keep as its own state.
+    pub fn shared(settings: &Settings) -> Self {
+        let mut capabilities = settings.shared_capabilities.clone();
+        for plain in ["sampling", "elicitation"] {
+            capabilities.entry(plain).or_insert_with(|| serde_json::json!({}));
+        }
+        capabilities.retain(|name, _| !matches!(name.as_str(), "roots" | "tasks"));
+        Self {
+            capabilities: json::encode(&capabilities),
+            client_info: meta::IDENTITY,
+            prefers_handshake: false,
+        }
+    }
+
+    /// These capabilities with those of `later` added. None if `later` has nothing new.
+    pub fn widened_by(&self, later: &Self) -> Option<Self> {
+        if self.capabilities == later.capabilities {
+            return None;
+        }
+        let mut capabilities = serde_json::from_slice(&self.capabilities).ok()?;
+        add_missing(&mut capabilities, serde_json::from_slice(&later.capabilities).ok()?)
+            .then(|| Self { capabilities: json::encode(&capabilities), ..later.clone() })
+    }
+
     /// The parameters that one of rollcall's own requests starts with.
     pub(super) fn params(&self, revision: Option<Revision>) -> Object {
         let Some(revision) = revision.filter(|revision| revision.is_stateless()) else {
@@ -63,4 +83,21 @@ impl Declared {
             .with(meta::CLIENT_INFO, self.client_info.clone());
         Object::default().with(meta::META, identity)
     }
+}
+
+/// Adds to `known` the members of `later` that it lacks, at any depth. Says whether there were any.
+fn add_missing(known: &mut Map<String, Value>, later: Map<String, Value>) -> bool {
+    let mut has_grown = false;
+    for (name, value) in later {
+        match (known.get_mut(&name), value) {
+            (Some(Value::Object(known)), Value::Object(later)) => has_grown |= add_missing(known, later),
+            (_, Value::Null | Value::Bool(false)) => {}
+            (None | Some(Value::Null | Value::Bool(false)), value) => {
+                known.insert(name, value);
+                has_grown = true;
+            }
+            _ => {}
+        }
+    }
+    has_grown
 }

@@ -1,8 +1,7 @@
-//! What clients want to hear from a server. Each new connection is told of it again.
+//! What clients want to hear from a server. Each new connection is sent it again.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
     time::Duration,
 };
 
@@ -10,7 +9,6 @@ use parking_lot::Mutex;
 use strum::{Display, EnumString};
 use tokio::{sync::Notify, time::timeout};
 
-use super::Server;
 use crate::{tasks::until, wire::Object};
 
 /// The severity of a log message, from the least.
@@ -34,12 +32,7 @@ pub enum Topic {
     Task(String),
 }
 
-/// One client's share in a subscription. Dropping the last share ends it.
-pub struct Interest {
-    pub server: Arc<Server>,
-    pub topic: Topic,
-}
-
+/// Each change gets a version, so that a caller can wait until the server has been sent its own.
 #[derive(Default)]
 pub(super) struct Interests {
     state: Mutex<State>,
@@ -48,13 +41,14 @@ pub(super) struct Interests {
 
 #[derive(Default)]
 struct State {
+    /// How many clients want each.
     topics: BTreeMap<Topic, usize>,
     /// The lowest that any client has asked for. Each client's own is applied by the relay.
     level: Option<Level>,
     refusals: BTreeMap<Topic, Object>,
     version: u64,
-    /// The version that the current connection has been told.
-    told: Option<u64>,
+    /// The version that the current connection has been sent.
+    synced: Option<u64>,
 }
 
 /// What clients wanted at one moment.
@@ -64,80 +58,37 @@ pub(super) struct Wanted {
     pub version: u64,
 }
 
-impl Server {
-    /// Subscribes, and waits until the server knows. The error is the server's own.
-    pub async fn subscribe(self: &Arc<Self>, topic: Topic) -> Result<Interest, Object> {
-        let interest = self.subscribe_later(topic);
-        self.is_told().await;
-        let refusal = self.interests.state.lock().refusals.get(&interest.topic).cloned();
-        refusal.map_or(Ok(interest), Err)
-    }
-
-    /// Subscribes as soon as the server runs.
-    pub fn subscribe_later(self: &Arc<Self>, topic: Topic) -> Interest {
-        self.interests.change(|state| {
-            let shares = state.topics.entry(topic.clone()).or_default();
-            *shares += 1;
-            *shares == 1
-        });
-        Interest { server: self.clone(), topic }
-    }
-
-    /// Has a handshake-era server log at `level` or lower.
-    pub fn want_logs(&self, level: Level) {
-        self.interests.change(|state| {
-            let lowest = Some(state.level.map_or(level, |set| set.min(level)));
-            std::mem::replace(&mut state.level, lowest) != lowest
-        });
-    }
-
-    /// Waits until the server has been told all that clients want.
-    pub async fn is_told(&self) {
-        if self.policy.persistent {
-            self.interests.told(self.policy.list_timeout).await;
-        }
-    }
-}
-
-impl Drop for Interest {
-    fn drop(&mut self) {
-        self.server.interests.change(|state| {
-            let shares = state.topics.get_mut(&self.topic).expect("a share is counted until it is dropped");
-            *shares -= 1;
-            let is_last = *shares == 0;
-            if is_last {
-                state.topics.remove(&self.topic);
-                state.refusals.remove(&self.topic);
-            }
-            is_last
-        });
-        self.server.changed.notify_waiters();
-    }
-}
-
 impl Interests {
     pub fn is_empty(&self) -> bool {
         self.state.lock().topics.is_empty()
     }
 
-    /// A server that does not answer in `patience` is told in the background.
-    pub async fn told(&self, patience: Duration) {
-        let version = Some(self.state.lock().version);
-        let told = until(&self.changed, || (self.state.lock().told >= version).then_some(()));
-        drop(timeout(patience, told).await);
+    pub fn add(&self, topic: &Topic) {
+        self.change(|state| {
+            let shares = state.topics.entry(topic.clone()).or_default();
+            *shares += 1;
+            *shares == 1
+        });
     }
 
-    /// Notes that there is a new connection, which knows nothing.
-    pub fn forget_told(&self) {
-        self.state.lock().told = None;
+    pub fn remove(&self, topic: &Topic) {
+        self.change(|state| match state.topics.get_mut(topic) {
+            Some(shares @ 2..) => {
+                *shares -= 1;
+                false
+            }
+            _ => {
+                state.refusals.remove(topic);
+                state.topics.remove(topic).is_some()
+            }
+        });
     }
 
-    fn change(&self, is_news: impl FnOnce(&mut State) -> bool) {
-        let mut state = self.state.lock();
-        if is_news(&mut state) {
-            state.version += 1;
-            self.changed.notify_waiters();
-        }
+    pub fn want_logs(&self, level: Level) {
+        self.change(|state| {
+            let lowest = Some(state.level.map_or(level, |set| set.min(level)));
+            std::mem::replace(&mut state.level, lowest) != lowest
+        });
     }
 
     /// Keeps the server's error for a topic, for those who subscribe to it.
@@ -148,12 +99,19 @@ impl Interests {
         }
     }
 
-    pub fn is_refused(&self, topic: &Topic) -> bool {
-        self.state.lock().refusals.contains_key(topic)
+    pub fn refusal(&self, topic: &Topic) -> Option<Object> {
+        self.state.lock().refusals.get(topic).cloned()
     }
 
-    /// Waits until there is something that the connection has not been told.
-    pub async fn untold(&self) -> Wanted {
+    /// Waits, for `patience` at most, until the connection has been sent what is wanted now.
+    pub async fn synced(&self, patience: Duration) {
+        let version = Some(self.state.lock().version);
+        let synced = until(&self.changed, || (self.state.lock().synced >= version).then_some(()));
+        drop(timeout(patience, synced).await);
+    }
+
+    /// Waits until there is something that the connection has not been sent.
+    pub async fn unsynced(&self) -> Wanted {
         until(&self.changed, || {
             let state = self.state.lock();
             let wanted = || Wanted {
@@ -161,13 +119,27 @@ impl Interests {
                 level: state.level,
                 version: state.version,
             };
-            (state.told != Some(state.version)).then(wanted)
+            (state.synced != Some(state.version)).then(wanted)
         })
         .await
     }
 
-    pub fn mark_told(&self, version: u64) {
-        self.state.lock().told = Some(version);
+    pub fn mark_synced(&self, version: u64) {
+        self.state.lock().synced = Some(version);
         self.changed.notify_waiters();
+    }
+
+    /// Notes that there is a new connection or stream, which knows nothing.
+    pub fn mark_unsynced(&self) {
+        self.state.lock().synced = None;
+    }
+
+    /// Makes an edit, which says whether the server needs to hear of it.
+    fn change(&self, edit: impl FnOnce(&mut State) -> bool) {
+        let mut state = self.state.lock();
+        if edit(&mut state) {
+            state.version += 1;
+            self.changed.notify_waiters();
+        }
     }
 }

@@ -1,31 +1,24 @@
 //! Opens a server and keeps it open: the readiness state machine, the task that drives it, and diagnosis.
 //!
 //! The rest of the gateway holds a [`Server`]. Whatever it asks becomes an input to the `readiness`
-//! machine, whose actions the `driver` carries out; what comes of them is the next input.
+//! machine, whose actions the server's driver carries out; what comes of them is the next input.
 
 mod agreement;
 mod cache;
-mod context;
 pub mod diagnose;
-mod driver;
 mod handshake;
-mod heartbeat;
 mod interests;
-mod lease;
 mod listing;
 mod offer;
+mod pacer;
 mod policy;
 mod readiness;
 mod server;
-mod shared;
-mod staleness;
-mod status;
-mod teller;
+mod state;
 
 pub use agreement::{Agreement, Declared};
-pub use context::{Context, Mode, Observer};
-pub use interests::{Interest, Level, Topic};
-pub use lease::{Lease, Unavailable};
+pub use interests::{Level, Topic};
 pub use offer::{Entry, List, Listing, Offer};
-pub use server::{Audience, Server};
-pub use status::Status;
+pub use policy::{Audience, Mode};
+pub use server::{Context, Interest, Lease, Observer, Server};
+pub use state::{Status, Unavailable};

@@ -2,24 +2,62 @@
 
 use std::time::Duration;
 
-use super::{Audience, Mode};
+use super::Declared;
 use crate::config::{ServerConfig, Sharing, Start, Target};
 
 const LAUNCH_TIMEOUT: Duration = Duration::from_secs(30);
 const URL_TIMEOUT: Duration = Duration::from_secs(10);
 const LIST_TIMEOUT: Duration = Duration::from_secs(15);
-const COPY_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
+/// How long a live process may take to start. Killing a cold `npx` loses its work every time.
+const PROCESS_PATIENCE: Duration = Duration::from_secs(300);
+/// Longer than a client waits for a server to start or to list, so that the client gives up first.
+const WRAPPER_PATIENCE: Duration = Duration::from_secs(3600);
+/// For the process that only lists what a `per-session` server offers.
+const LISTER_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
+
+/// How long the servers are wanted for.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Mode {
+    /// One fresh attempt at each: no retries, no cache, and none is left idle.
+    Once,
+    /// For as long as the gateway runs.
+    #[default]
+    Serve,
+    /// Likewise, in the place of a direct connection: where the entry sets no timeout, a late server is
+    /// reported and still waited for.
+    Wrap,
+}
+
+/// Whom a server's connection is for.
+#[derive(Clone, Debug)]
+pub enum Audience {
+    /// All of the gateway's clients.
+    Everyone,
+    /// The gateway's only client. Until it has said what it can do, handshakes are held.
+    OnlyClient(Option<Declared>),
+    /// One client of many, which has this instance of the server to itself.
+    Copy { client: u64, declared: Declared },
+}
+
+impl Audience {
+    /// Whether the server is one client's own instance of a configured server.
+    pub fn is_instance(&self) -> bool {
+        matches!(self, Self::Copy { .. })
+    }
+}
 
 /// How one server is opened and kept.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Policy {
     /// For connect and handshake together.
-    pub connect_timeout: Duration,
+    pub connect: Allowance,
     /// For each list, all pages included.
-    pub list_timeout: Duration,
+    pub list: Allowance,
+    /// Calls wait for a connect or handshake that is overdue, and are not refused.
+    pub calls_wait: bool,
     /// The server is a process of ours.
     pub launched: bool,
-    /// Failures are retried, and a process that is late is left to finish starting.
+    /// Failures are retried.
     pub persistent: bool,
     /// The server is stopped again if it was started for its lists alone.
     pub lazy: bool,
@@ -29,31 +67,48 @@ pub struct Policy {
     pub refresh_interval: Option<Duration>,
 }
 
-impl Policy {
-    /// For the connect stage alone. A launch may have to wait behind hundreds of others.
-    pub(super) fn connect_limit(&self) -> Duration {
-        if self.launched { self.connect_timeout.max(LAUNCH_TIMEOUT) } else { self.connect_timeout }
-    }
+/// How long a stage may take.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Allowance {
+    /// After this long the stage is overdue, and reported as failed.
+    pub timeout: Duration,
+    /// Until this long after its start it is left to finish all the same.
+    pub patience: Duration,
+}
 
+impl Policy {
     pub(super) fn of(config: &ServerConfig, audience: &Audience, mode: Mode) -> Self {
         let options = &config.options;
         let launched = matches!(config.target, Ok(Target::Process(_)));
-        let persistent = mode == Mode::Serve;
+        let persistent = mode != Mode::Once;
         let (lazy, idle_timeout) = match audience {
-            Audience::Copy { .. } => (false, options.idle_timeout.or(Some(COPY_IDLE_TIMEOUT))),
-            // Calls go to each client's copy; this one is opened for its lists alone.
-            Audience::Everyone if options.sharing == Sharing::PerSession => (true, Some(COPY_IDLE_TIMEOUT)),
+            Audience::Copy { .. } => (false, options.idle_timeout),
+            // Calls go to each client's instance; this one is opened for its lists alone.
+            Audience::Everyone if options.sharing == Sharing::PerSession => (true, Some(LISTER_IDLE_TIMEOUT)),
             _ => (options.start == Start::Lazy, options.idle_timeout),
         };
-        let usual_timeout = if launched { LAUNCH_TIMEOUT } else { URL_TIMEOUT };
+        let allowance = |own: Option<Duration>, timeout, patience| match own {
+            None if mode == Mode::Wrap => Allowance { timeout, patience: WRAPPER_PATIENCE },
+            _ => Allowance { timeout: own.unwrap_or(timeout), patience },
+        };
         Self {
-            connect_timeout: options.connect_timeout.unwrap_or(usual_timeout),
-            list_timeout: options.list_timeout.unwrap_or(LIST_TIMEOUT),
+            connect: allowance(
+                options.connect_timeout,
+                if launched { LAUNCH_TIMEOUT } else { URL_TIMEOUT },
+                if launched && persistent { PROCESS_PATIENCE } else { Duration::ZERO },
+            ),
+            list: allowance(options.list_timeout, LIST_TIMEOUT, Duration::ZERO),
+            calls_wait: mode == Mode::Wrap && options.connect_timeout.is_none(),
             launched,
             persistent,
             lazy: lazy && persistent,
             idle_timeout: idle_timeout.filter(|_| persistent),
-            refresh_interval: options.refresh_interval,
+            refresh_interval: options.refresh_interval.filter(|_| persistent),
         }
+    }
+
+    /// For the system to load the program, however short the entry's `connectTimeout` is.
+    pub(super) fn launch(&self) -> Allowance {
+        Allowance { timeout: self.connect.timeout.max(LAUNCH_TIMEOUT), patience: Duration::ZERO }
     }
 }

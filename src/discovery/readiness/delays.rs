@@ -9,7 +9,7 @@ const LONGEST: Duration = Duration::from_secs(60);
 
 /// Delays that double from 250 ms to 60 s, with jitter so that servers do not retry in step.
 #[derive(Debug)]
-pub(super) struct Delays(ExponentialBackoff);
+pub struct Delays(ExponentialBackoff);
 
 impl Default for Delays {
     fn default() -> Self {

@@ -6,6 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use super::deadline::Deadline;
 use crate::{discovery::List, report::Failure};
 
 /// A list that failed is asked for again after this long, at the next list request.
@@ -19,8 +20,9 @@ pub(super) struct Lists([Progress; 4]);
 pub(super) struct Progress {
     pub offered: bool,
     pub fetching: bool,
-    /// When the fetch has taken too long. None once that has been said.
-    pub deadline: Option<Instant>,
+    pub deadline: Deadline,
+    /// A fetch has ended on this connection, with the list or with a failure.
+    pub has_ended: bool,
     /// Somebody said that the list may have changed.
     pub marked: bool,
     pub expires: Option<Instant>,
@@ -32,27 +34,32 @@ impl Progress {
         self.offered && (self.marked || self.expires.is_some_and(|expires| expires <= now))
     }
 
-    pub fn begin(&mut self, deadline: Instant) {
+    pub fn is_reported_overdue(&self) -> bool {
+        self.deadline.is_overdue() && self.failure.is_some()
+    }
+
+    pub fn begin(&mut self, deadline: Deadline) {
         // A mark that comes during the fetch stays: the answer may predate the change.
         self.marked = false;
         self.fetching = true;
-        self.deadline = Some(deadline);
+        self.deadline = deadline;
         self.expires = None;
     }
 
     pub fn end(&mut self, ttl: Option<Duration>, failure: Option<Arc<Failure>>, now: Instant) {
         let ttl = if failure.is_some() { Some(FAILED_LIST_TTL) } else { ttl };
         self.fetching = false;
-        self.deadline = None;
+        self.has_ended = true;
+        self.deadline = Deadline::default();
         self.failure = failure;
         self.expires = ttl.and_then(|ttl| now.checked_add(ttl));
     }
 }
 
 impl Lists {
-    /// The first list that is being fetched.
+    /// The first list that is being fetched, and has not been reported as overdue.
     pub fn fetching(&self) -> Option<List> {
-        List::ALL.into_iter().find(|&list| self[list].fetching)
+        List::ALL.into_iter().find(|&list| self[list].fetching && !self[list].is_reported_overdue())
     }
 
     /// The failure of the first list that has one.
@@ -61,7 +68,7 @@ impl Lists {
     }
 
     pub fn deadline(&self) -> Option<Instant> {
-        self.0.iter().filter_map(|progress| progress.deadline).min()
+        self.0.iter().filter_map(|progress| progress.deadline.next()).min()
     }
 }
 

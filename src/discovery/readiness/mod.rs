@@ -6,6 +6,7 @@
 //!            └──────────── Waiting ←── any failure ───────┘
 //! ```
 
+mod deadline;
 mod delays;
 mod lists;
 mod queries;
@@ -19,27 +20,31 @@ use std::{
     time::{Duration, Instant},
 };
 
-pub use vocabulary::{Action, Input};
-
-use self::{lists::Lists, retry::Retry};
+use self::{
+    deadline::{Deadline, Passed},
+    lists::Lists,
+    retry::Retry,
+};
+pub use self::{
+    delays::Delays,
+    vocabulary::{Action, Input, Trouble},
+};
 use super::{List, policy::Policy};
 use crate::report::{Failure, Stage};
 
-/// How long a live process may take to start. Killing a cold `npx` loses its work every time.
-const PATIENCE: Duration = Duration::from_secs(300);
 /// A server that fails sooner than this after opening is in a crash loop, and its delays keep growing.
 const STABLE_AFTER: Duration = Duration::from_secs(10);
+/// A server that was up counts as restarting until an attempt fails this long after it fell.
+const RESTART_GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Phase {
     Disabled,
     Idle,
     Connecting,
-    /// Connected, and waiting to learn what the one client can do.
+    /// Connected, and waiting for the [`Hold`] to end.
     Held,
     Handshaking,
-    /// Still handshaking, past the deadline.
-    Overdue,
     Listing,
     Serving {
         since: Instant,
@@ -50,19 +55,34 @@ enum Phase {
     Stopped,
 }
 
+/// What the first handshake waits for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Hold {
+    /// To learn what the client can do.
+    ForClient,
+    /// For the stored lists, which must not land on top of the server's own.
+    ForCache,
+}
+
 /// Where one server stands, and what to do next.
 #[derive(Debug)]
 pub struct Readiness {
     policy: Policy,
     phase: Phase,
-    /// When connect and handshake have taken too long. None once that has been said.
-    deadline: Option<Instant>,
+    hold: Option<Hold>,
+    /// Of connect and handshake.
+    deadline: Deadline,
     lists: Lists,
     /// Why the server is not usable. It stays through a retry, so the reason is never out of sight.
     failure: Option<Arc<Failure>>,
-    busy: Option<Arc<Failure>>,
+    /// By [`Trouble`].
+    troubles: [Option<Arc<Failure>>; 3],
     retry: Retry,
-    held: bool,
+    /// No attempt has failed, and no open connection has ended.
+    is_first_attempt: bool,
+    /// When the server failed after being up, for as long as it counts as restarting.
+    fell: Option<Instant>,
+    /// A call has wanted the server since it last rested.
     called: bool,
     watchers: usize,
     next_refresh: Option<Instant>,
@@ -73,17 +93,19 @@ pub struct Readiness {
 }
 
 impl Readiness {
-    /// An idle server. If `held`, its handshakes wait for [`Input::Released`].
-    pub fn new(policy: Policy, held: bool) -> Self {
+    /// An idle server, whose handshake waits for [`Input::Declared`].
+    pub fn new(policy: Policy) -> Self {
         Self {
             policy,
             phase: Phase::Idle,
-            deadline: None,
+            hold: Some(Hold::ForClient),
+            deadline: Deadline::default(),
             lists: Lists::default(),
             failure: None,
-            busy: None,
+            troubles: Default::default(),
             retry: Retry::default(),
-            held,
+            is_first_attempt: true,
+            fell: None,
             called: false,
             watchers: 0,
             next_refresh: None,
@@ -96,12 +118,12 @@ impl Readiness {
 
     /// A server that is switched off.
     pub fn disabled(policy: Policy) -> Self {
-        Self { phase: Phase::Disabled, ..Self::new(policy, false) }
+        Self { phase: Phase::Disabled, ..Self::new(policy) }
     }
 
     /// A server whose entry cannot be used.
     pub fn misconfigured(policy: Policy, failure: Arc<Failure>) -> Self {
-        Self { phase: Phase::GivenUp, failure: Some(failure), ..Self::new(policy, false) }
+        Self { phase: Phase::GivenUp, failure: Some(failure), ..Self::new(policy) }
     }
 
     /// Takes in what happened, and says what to do about it.
@@ -112,30 +134,47 @@ impl Readiness {
                 self.watchers = if begins { self.watchers + 1 } else { self.watchers - 1 }
             }
             (_, Disabled | GivenUp | Stopped) => {}
-            (Input::Stop, _) => self.close(Stopped),
+            (Input::Stop, _) => self.close(Stopped, Action::Close),
             (Input::Start, Idle) => self.attempt(now),
-            (Input::Connected, Connecting) if self.held => (self.phase, self.deadline) = (Held, None),
-            (Input::Connected, Connecting) => self.handshake(now),
+            (Input::Declared, _) if self.hold.is_some() => {
+                self.hold = Some(Hold::ForCache);
+                self.actions.push(Action::Recall);
+            }
             (Input::Released, phase) => {
-                self.held = false;
+                self.hold = None;
                 if phase == Held {
                     self.handshake(now);
                 }
             }
-            (Input::Relaunch, Handshaking | Overdue) => {
-                self.close(Idle);
+            (Input::Launching, Connecting) => {
+                (self.began, self.deadline) = (Some(now), Deadline::start(self.policy.launch(), now));
+            }
+            (Input::Starved(time), _) => {
+                self.deadline.postpone(time);
+                for list in List::ALL {
+                    self.lists[list].deadline.postpone(time);
+                }
+            }
+            (Input::Connected, Connecting) if self.hold.is_some() => {
+                (self.phase, self.deadline) = (Held, Deadline::default());
+            }
+            (Input::Connected, Connecting) => self.handshake(now),
+            (Input::Relaunch, Handshaking) => {
+                self.close(Idle, Action::Close);
                 self.connect(now);
             }
-            (Input::Agreed(offered), Handshaking | Overdue) => self.list_all(&offered, now),
+            (Input::Agreed(offered), Handshaking) => self.list_all(&offered, now),
             (Input::Listed { list, ttl }, Listing | Serving { .. }) => self.listed(list, ttl, None, now),
             (Input::ListFailed { list, failure }, Listing | Serving { .. }) => {
                 self.listed(list, None, Some(failure), now)
             }
-            (Input::Overdue(failure), Overdue) => self.failure = Some(failure),
+            (Input::Overdue(failure), _) => self.overdue(failure, now),
             (Input::Failed { failure, retry_after }, phase) if !matches!(phase, Idle | Waiting) => {
                 self.fail(failure, retry_after, now);
             }
-            (Input::Busy(failure), Serving { .. }) => self.busy = failure,
+            (Input::Troubled(trouble, failure), Listing | Serving { .. }) => {
+                self.troubles[trouble as usize] = failure;
+            }
             (Input::Demand, phase) => {
                 self.called = true;
                 match phase {
@@ -157,13 +196,9 @@ impl Readiness {
                     self.retry.cut_short(now);
                 }
             }
-            (Input::Restart, _) => {
-                self.close(Idle);
-                self.retry = Retry::default();
-                self.failure = None;
-                self.called = true;
-                self.attempt(now);
-            }
+            (Input::Restart, _) => self.restart(Action::Close, now),
+            (Input::Renegotiate, Handshaking | Listing | Serving { .. }) => self.restart(Action::Drain, now),
+            (Input::Reconfigured(policy), _) => self.reconfigure(policy, now),
             (Input::Rest, Serving { .. }) => self.rest(),
             _ => {}
         }
@@ -171,37 +206,26 @@ impl Readiness {
         std::mem::take(&mut self.actions)
     }
 
+    /// Acts on the deadlines that have passed.
     fn catch_up(&mut self, now: Instant) {
-        let is_due = |deadline: &mut Instant| *deadline <= now;
-        if self.deadline.take_if(is_due).is_some() {
-            self.run_late(now);
-        }
+        let action = |stage, passed| match passed {
+            Passed::Overdue(limit) => Action::Investigate { stage, limit },
+            Passed::Expired(limit) => Action::Expire { stage, limit },
+        };
+        let stage = if self.phase == Phase::Connecting { Stage::Connect } else { Stage::Handshake };
+        self.actions.extend(self.deadline.passed(now).map(|passed| action(stage, passed)));
         for list in List::ALL {
-            if self.lists[list].deadline.take_if(is_due).is_some() {
-                self.actions.push(Action::Expire { stage: list.stage(), limit: self.policy.list_timeout });
-            }
+            let passed = self.lists[list].deadline.passed(now);
+            self.actions.extend(passed.map(|passed| action(list.stage(), passed)));
         }
         if self.next_attempt().is_some_and(|next| next <= now) {
             self.attempt(now);
         }
-        if self.next_refresh.take_if(is_due).is_some() {
-            self.next_refresh = self.policy.refresh_interval.map(|interval| now + interval);
+        if self.next_refresh.is_some_and(|next| next <= now) {
+            self.schedule_refresh(now);
             self.mark_all();
             self.actions.push(Action::Announce);
         }
-    }
-
-    fn run_late(&mut self, now: Instant) {
-        let Policy { connect_timeout: limit, launched, persistent, .. } = self.policy;
-        self.actions.push(match self.phase {
-            Phase::Handshaking if launched && persistent && limit < PATIENCE => {
-                (self.phase, self.deadline) = (Phase::Overdue, Some(now + PATIENCE - limit));
-                Action::Investigate { limit }
-            }
-            Phase::Overdue => Action::Expire { stage: Stage::Handshake, limit: PATIENCE },
-            Phase::Handshaking => Action::Expire { stage: Stage::Handshake, limit },
-            _ => Action::Expire { stage: Stage::Connect, limit: self.policy.connect_limit() },
-        });
     }
 
     fn attempt(&mut self, now: Instant) {
@@ -212,21 +236,40 @@ impl Readiness {
     }
 
     fn connect(&mut self, now: Instant) {
-        (self.phase, self.deadline) = (Phase::Connecting, Some(now + self.policy.connect_limit()));
+        self.phase = Phase::Connecting;
+        // A process's time runs only from its turn to be launched.
+        if !self.policy.launched {
+            self.deadline = Deadline::start(self.policy.connect, now);
+        }
         self.actions.push(Action::Connect);
     }
 
     fn handshake(&mut self, now: Instant) {
-        // The wait for the client, or for a turn to be launched, is not the server's doing.
+        // Neither the hold nor the launch was the server's doing.
         if self.phase == Phase::Held || self.policy.launched {
-            self.deadline = Some(now + self.policy.connect_timeout);
+            self.deadline = Deadline::start(self.policy.connect, now);
         }
         self.phase = Phase::Handshaking;
         self.actions.push(Action::Handshake);
     }
 
+    /// Reports a late stage, unless it has ended while the reason was looked for.
+    fn overdue(&mut self, failure: Arc<Failure>, now: Instant) {
+        match List::ALL.into_iter().find(|list| list.stage() == failure.stage) {
+            Some(list) if self.lists[list].deadline.is_overdue() => {
+                self.lists[list].failure = Some(failure);
+                self.advance(now);
+            }
+            None if self.stage() == Some(failure.stage) => {
+                self.deadline.mark_overdue();
+                (self.failure, self.fell) = (Some(failure), None);
+            }
+            _ => {}
+        }
+    }
+
     fn list_all(&mut self, offered: &[List], now: Instant) {
-        (self.phase, self.deadline) = (Phase::Listing, None);
+        (self.phase, self.deadline) = (Phase::Listing, Deadline::default());
         for &list in offered {
             self.lists[list].offered = true;
             self.list(list, now);
@@ -235,7 +278,7 @@ impl Readiness {
     }
 
     fn list(&mut self, list: List, now: Instant) {
-        self.lists[list].begin(now + self.policy.list_timeout);
+        self.lists[list].begin(Deadline::start(self.policy.list, now));
         self.actions.push(Action::List(list));
     }
 
@@ -246,23 +289,50 @@ impl Readiness {
 
     fn advance(&mut self, now: Instant) {
         if self.takes_calls() {
-            self.failure = None;
+            (self.failure, self.fell) = (None, None);
         }
         if self.phase != Phase::Listing || self.lists.fetching().is_some() {
             return;
         }
         self.phase = Phase::Serving { since: now };
         self.took = self.began.take().map(|began| now - began);
-        self.next_refresh =
-            self.policy.refresh_interval.filter(|_| self.policy.persistent).map(|interval| now + interval);
+        self.schedule_refresh(now);
         self.actions.push(Action::Opened);
-        if self.policy.lazy && !self.called {
+        if self.policy.lazy && !self.called && !List::ALL.into_iter().any(|list| self.lists[list].fetching) {
             self.rest();
+        } else if self.policy.idle_timeout.is_some() {
+            self.actions.push(Action::WatchIdle(self.policy.idle_timeout));
         }
     }
 
+    fn reconfigure(&mut self, policy: Policy, now: Instant) {
+        let old = std::mem::replace(&mut self.policy, policy);
+        match self.phase {
+            Phase::Idle if old.lazy && !policy.lazy => self.attempt(now),
+            Phase::Serving { .. } => {
+                if old.refresh_interval != policy.refresh_interval {
+                    self.schedule_refresh(now);
+                }
+                if old.idle_timeout != policy.idle_timeout {
+                    self.actions.push(Action::WatchIdle(policy.idle_timeout));
+                }
+            }
+            // The edit may be meant to mend the failure, as a longer timeout is.
+            Phase::Waiting if old != policy => self.retry.cut_short(now),
+            _ => {}
+        }
+    }
+
+    fn restart(&mut self, how: Action, now: Instant) {
+        self.close(Phase::Idle, how);
+        self.retry = Retry::default();
+        (self.failure, self.fell) = (None, None);
+        self.called = true;
+        self.attempt(now);
+    }
+
     fn rest(&mut self) {
-        self.close(Phase::Idle);
+        self.close(Phase::Idle, Action::Close);
         self.retry = Retry::default();
         self.called = false;
     }
@@ -271,22 +341,32 @@ impl Readiness {
         if matches!(self.phase, Phase::Serving { since } if now - since >= STABLE_AFTER) {
             self.retry = Retry::default();
         }
+        self.fell = match self.phase {
+            Phase::Serving { .. } if self.policy.persistent => Some(now),
+            _ => self.fell.filter(|&fell| now - fell < RESTART_GRACE),
+        };
+        self.is_first_attempt = false;
         self.took = self.began.take().map(|began| now - began).or(self.took);
         self.retry.failed(&failure, retry_after, self.policy.launched, now);
         self.failure = Some(failure);
-        self.close(if self.policy.persistent { Phase::Waiting } else { Phase::GivenUp });
+        self.close(if self.policy.persistent { Phase::Waiting } else { Phase::GivenUp }, Action::Close);
         if self.policy.persistent {
             self.actions.push(Action::BackOff);
         }
     }
 
-    fn close(&mut self, next: Phase) {
+    fn close(&mut self, next: Phase, how: Action) {
+        self.is_first_attempt &= !matches!(self.phase, Phase::Serving { .. });
         self.phase = next;
-        self.deadline = None;
+        self.deadline = Deadline::default();
         self.next_refresh = None;
         self.lists = Lists::default();
-        self.busy = None;
-        self.actions.push(Action::Close);
+        self.troubles = Default::default();
+        self.actions.push(how);
+    }
+
+    fn schedule_refresh(&mut self, now: Instant) {
+        self.next_refresh = self.policy.refresh_interval.and_then(|interval| now.checked_add(interval));
     }
 
     fn mark_all(&mut self) {

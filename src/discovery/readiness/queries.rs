@@ -5,16 +5,20 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Phase, Readiness};
+use super::{Hold, Phase, Readiness};
 use crate::{
-    discovery::List,
+    discovery::{List, policy::Policy},
     report::{Cause, Failure, Stage, State},
 };
 
 impl Readiness {
+    pub fn policy(&self) -> &Policy {
+        &self.policy
+    }
+
     /// When [`Input::Tick`] is next due.
     pub fn next_deadline(&self) -> Option<Instant> {
-        [self.deadline, self.lists.deadline(), self.next_attempt(), self.next_refresh]
+        [self.deadline.next(), self.lists.deadline(), self.next_attempt(), self.next_refresh]
             .into_iter()
             .flatten()
             .min()
@@ -25,6 +29,7 @@ impl Readiness {
         match self.phase {
             Phase::Disabled => State::Disabled,
             _ if self.failure.is_some() => State::Failed,
+            Phase::Idle if self.hold == Some(Hold::ForCache) => State::Starting,
             Phase::Idle | Phase::Stopped => State::Idle,
             Phase::Serving { .. } if self.failure().is_some() => State::Degraded,
             Phase::Serving { .. } => State::Ready,
@@ -34,14 +39,46 @@ impl Readiness {
 
     /// Why the server is failed or degraded.
     pub fn failure(&self) -> Option<&Arc<Failure>> {
-        self.failure.as_ref().or(self.busy.as_ref()).or(self.lists.failure())
+        let is_serving = matches!(self.phase, Phase::Serving { .. });
+        let trouble = self.troubles.iter().flatten().next().filter(|_| is_serving);
+        self.failure.as_ref().or(self.lists.failure()).or(trouble)
+    }
+
+    /// Whether the server has failed after being up, and is expected back in a moment.
+    pub fn is_restarting(&self) -> bool {
+        self.fell.is_some()
+    }
+
+    /// Whether the server has failed, and is not merely restarting.
+    pub fn is_down(&self) -> bool {
+        self.failure.is_some() && !self.is_restarting()
+    }
+
+    /// Whether the first attempt is under way and has yet to get past `stage`. `Ready` stands for all lists.
+    pub fn awaits_first(&self, stage: Stage) -> bool {
+        let is_awaited = |list: List| {
+            [list.stage(), Stage::Ready].contains(&stage)
+                && self.lists[list].fetching
+                && !self.lists[list].has_ended
+        };
+        self.is_first_attempt
+            && match self.phase {
+                Phase::Idle => self.hold == Some(Hold::ForCache),
+                Phase::Connecting | Phase::Held | Phase::Handshaking => true,
+                _ => List::ALL.into_iter().any(is_awaited),
+            }
+    }
+
+    /// Whether the server has no process, and will get none until it is wanted.
+    pub fn is_dormant(&self) -> bool {
+        self.state() == State::Idle || (self.is_backing_off() && self.next_attempt().is_none())
     }
 
     /// The stage under way, while an attempt runs.
     pub fn stage(&self) -> Option<Stage> {
         match self.phase {
             Phase::Connecting => Some(Stage::Connect),
-            Phase::Held | Phase::Handshaking | Phase::Overdue => Some(Stage::Handshake),
+            Phase::Held | Phase::Handshaking => Some(Stage::Handshake),
             Phase::Listing => self.lists.fetching().map(List::stage),
             _ => None,
         }
@@ -55,7 +92,13 @@ impl Readiness {
 
     /// Whether an attempt is under way that a call should wait for.
     pub fn is_opening(&self) -> bool {
-        self.stage().is_some() && !(self.phase == Phase::Overdue && self.failure.is_some())
+        let is_reported_overdue = self.deadline.is_overdue() && self.failure.is_some();
+        self.stage().is_some() && (self.policy.calls_wait || !is_reported_overdue)
+    }
+
+    /// Whether the server is connected, and has not been sent its handshake.
+    pub fn is_held(&self) -> bool {
+        self.phase == Phase::Held
     }
 
     /// Whether the server waits between attempts.
@@ -81,7 +124,8 @@ impl Readiness {
     /// Whether `list` is being fetched and worth waiting for, which one that timed out before is not.
     pub fn is_fetching(&self, list: List) -> bool {
         let progress = &self.lists[list];
-        progress.fetching && progress.failure.as_ref().is_none_or(|failure| failure.cause != Cause::Timeout)
+        let has_timed_out = progress.failure.as_ref().is_some_and(|failure| failure.cause == Cause::Timeout);
+        progress.fetching && (progress.deadline.is_overdue() || !has_timed_out)
     }
 
     /// Whether a list request would have `list` fetched again.

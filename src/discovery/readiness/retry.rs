@@ -19,7 +19,7 @@ pub(super) struct Retry {
     alike: u32,
     /// No attempt starts before this.
     pub not_before: Option<Instant>,
-    /// Nor after it, unless somebody wants the server.
+    /// The next attempt also waits until somebody wants the server.
     pub on_demand: bool,
     /// A refresh has cut the wait short, and the attempt that follows has not failed.
     pub refreshed: bool,

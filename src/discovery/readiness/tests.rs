@@ -1,16 +1,27 @@
 use super::*;
-use crate::report::{Cause, State};
+use crate::{
+    discovery::policy::Allowance,
+    report::{Cause, State},
+};
 
 const SECOND: Duration = Duration::from_secs(1);
 const SERVED: Policy = Policy {
-    connect_timeout: Duration::from_secs(30),
-    list_timeout: Duration::from_secs(15),
+    connect: allow(30, 300),
+    list: allow(15, 0),
+    calls_wait: false,
     launched: true,
     persistent: true,
     lazy: false,
     idle_timeout: None,
     refresh_interval: None,
 };
+
+const WRAPPED: Policy =
+    Policy { connect: allow(30, 3600), list: allow(15, 3600), calls_wait: true, ..SERVED };
+
+const fn allow(timeout: u64, patience: u64) -> Allowance {
+    Allowance { timeout: Duration::from_secs(timeout), patience: Duration::from_secs(patience) }
+}
 
 /// A machine and the clock that it is told of.
 struct Run {
@@ -20,7 +31,8 @@ struct Run {
 
 impl Run {
     fn started(policy: Policy) -> Self {
-        let mut run = Self { machine: Readiness::new(policy, false), now: Instant::now() };
+        let mut run = Self { machine: Readiness::new(policy), now: Instant::now() };
+        run.tell(Input::Released);
         assert_eq!(run.tell(Input::Start), [Action::Connect]);
         run
     }
@@ -53,28 +65,34 @@ fn failure(stage: Stage, cause: Cause) -> Arc<Failure> {
 
 #[test]
 fn the_wait_for_a_launch_does_not_count_against_the_server() {
-    let mut run = Run::started(Policy { connect_timeout: SECOND, ..SERVED });
+    let mut run = Run::started(Policy { connect: allow(1, 300), ..SERVED });
+    assert_eq!(run.machine.next_deadline(), None);
+    run.tell(Input::Launching);
     run.now += 2 * SECOND;
     assert_eq!(run.tell(Input::Tick), []);
     assert_eq!(run.tell(Input::Connected), [Action::Handshake]);
-    assert_eq!(run.wait(), (SECOND, vec![Action::Investigate { limit: SECOND }]));
+    assert_eq!(run.wait(), (SECOND, vec![Action::Investigate { stage: Stage::Handshake, limit: SECOND }]));
 }
 
 #[test]
 fn every_stage_is_bounded() {
-    let once = Policy { persistent: false, ..SERVED };
+    let once = Policy { persistent: false, connect: allow(30, 0), ..SERVED };
     let expired = |stage, limit| (limit, vec![Action::Expire { stage, limit }]);
-    assert_eq!(Run::started(once).wait(), expired(Stage::Connect, once.connect_timeout));
+    for launched in [false, true] {
+        let mut run = Run::started(Policy { launched, ..once });
+        run.tell(Input::Launching);
+        assert_eq!(run.wait(), expired(Stage::Connect, once.connect.timeout));
+    }
 
     let mut run = Run::started(once);
     run.tell(Input::Connected);
-    assert_eq!(run.wait(), expired(Stage::Handshake, once.connect_timeout));
+    assert_eq!(run.wait(), expired(Stage::Handshake, once.connect.timeout));
 
     for list in List::ALL {
         let mut run = Run::started(once);
         run.tell(Input::Connected);
         assert_eq!(run.tell(Input::Agreed(vec![list])), [Action::List(list)]);
-        assert_eq!(run.wait(), expired(list.stage(), once.list_timeout));
+        assert_eq!(run.wait(), expired(list.stage(), once.list.timeout));
     }
 }
 
@@ -145,10 +163,14 @@ fn a_crash_loop_backs_off_and_a_stable_run_starts_over() {
 fn a_late_process_is_reported_and_left_to_finish() {
     let mut run = Run::started(SERVED);
     run.tell(Input::Connected);
-    assert_eq!(run.wait().1, [Action::Investigate { limit: SERVED.connect_timeout }]);
+    assert_eq!(
+        run.wait().1,
+        [Action::Investigate { stage: Stage::Handshake, limit: SERVED.connect.timeout }]
+    );
     assert_eq!(run.tell(Input::Overdue(failure(Stage::Handshake, Cause::Timeout))), []);
     assert_eq!(run.machine.state(), State::Failed);
-    assert_eq!(run.machine.next_deadline(), Some(run.now + PATIENCE - SERVED.connect_timeout));
+    assert_eq!(run.machine.next_deadline(), Some(run.now + 270 * SECOND));
+    assert!(run.machine.awaits_first(Stage::Handshake) && !run.machine.is_opening());
     assert_eq!(run.open(), [Action::Opened]);
     assert_eq!(run.machine.state(), State::Ready);
 }
@@ -190,4 +212,64 @@ fn a_lazy_server_stays_up_only_for_a_call() {
     assert_eq!((run.open(), run.machine.state()), (vec![Action::Opened, Action::Close], State::Idle));
     assert_eq!(run.tell(Input::Demand), [Action::Connect]);
     assert_eq!((run.open(), run.machine.state()), (vec![Action::Opened], State::Ready));
+}
+
+#[test]
+fn the_wait_for_a_core_does_not_count_against_the_server() {
+    let mut run = Run::started(SERVED);
+    run.tell(Input::Connected);
+    run.tell(Input::Starved(7 * SECOND));
+    assert_eq!(run.wait().0, 37 * SECOND);
+    run.tell(Input::Agreed(vec![List::Tools]));
+    run.tell(Input::Starved(2 * SECOND));
+    assert_eq!(run.wait().0, 17 * SECOND);
+}
+
+#[test]
+fn a_wrapper_reports_each_late_stage_and_goes_on_waiting_for_it() {
+    let mut run = Run::started(Policy { launched: false, ..WRAPPED });
+    assert_eq!(run.wait().1, [Action::Investigate { stage: Stage::Connect, limit: 30 * SECOND }]);
+    run.tell(Input::Overdue(failure(Stage::Connect, Cause::Timeout)));
+    assert!(run.machine.state() == State::Failed && run.machine.is_opening());
+
+    run.tell(Input::Connected);
+    run.tell(Input::Agreed(vec![List::Tools, List::Prompts]));
+    run.tell(Input::Listed { list: List::Tools, ttl: None });
+    assert_eq!(run.wait().1, [Action::Investigate { stage: Stage::PromptsList, limit: 15 * SECOND }]);
+    assert_eq!(run.tell(Input::Overdue(failure(Stage::PromptsList, Cause::Timeout))), [Action::Opened]);
+    assert_eq!(run.machine.state(), State::Degraded);
+    let awaited = [Stage::Handshake, Stage::ToolsList, Stage::PromptsList, Stage::Ready];
+    assert_eq!(awaited.map(|stage| run.machine.awaits_first(stage)), [false, false, true, true]);
+
+    run.tell(Input::Listed { list: List::Prompts, ttl: None });
+    assert!(run.machine.state() == State::Ready && !run.machine.awaits_first(Stage::Ready));
+}
+
+#[test]
+fn a_server_that_was_up_is_restarting_until_it_has_failed_to_come_back() {
+    let mut run = Run::started(SERVED);
+    run.fail(None);
+    assert!(run.machine.is_down());
+    run.wait();
+    assert!(!run.machine.awaits_first(Stage::Handshake));
+    run.open();
+    let fell = run.now;
+    run.fail(None);
+    while run.machine.is_restarting() {
+        assert!(!run.machine.is_down());
+        run.wait();
+        run.fail(None);
+    }
+    assert!(run.machine.is_down() && (RESTART_GRACE..3 * RESTART_GRACE).contains(&(run.now - fell)));
+}
+
+#[test]
+fn changed_options_apply_to_an_open_server() {
+    let mut run = Run::started(Policy { lazy: true, ..SERVED });
+    run.open();
+    assert_eq!(run.tell(Input::Reconfigured(SERVED)), [Action::Connect]);
+    run.open();
+    let edited = Policy { idle_timeout: Some(SECOND), refresh_interval: Some(5 * SECOND), ..SERVED };
+    assert_eq!(run.tell(Input::Reconfigured(edited)), [Action::WatchIdle(Some(SECOND))]);
+    assert_eq!(run.wait(), (5 * SECOND, vec![Action::Announce]));
 }

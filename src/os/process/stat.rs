@@ -1,6 +1,8 @@
 //! What Linux's `/proc` says of a process.
 
-use std::fs;
+use std::{fs, time::Duration};
+
+use rustix::param::clock_ticks_per_second;
 
 /// One process, as `/proc/PID/stat` has it.
 #[derive(Clone, Debug)]
@@ -13,16 +15,38 @@ pub struct Stat {
     pub program: String,
     /// By a signal, or for reading from the terminal.
     pub is_stopped: bool,
+    /// The processor time that it has had, with that of the children that it has waited for.
+    pub cpu: Duration,
+    /// On a core, in line for one, or waiting for the disk.
+    is_runnable: bool,
 }
 
 impl Stat {
     /// None if there is no such process.
     pub fn of(pid: u32) -> Option<Self> {
-        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        Self::read(&format!("/proc/{pid}/stat"), pid)
+    }
+
+    /// Every process that can be seen.
+    pub fn all() -> impl Iterator<Item = Self> {
+        ids_in("/proc").filter_map(Self::of)
+    }
+
+    /// Whether any of its threads is on a core, in line for one, or waiting for the disk.
+    pub fn has_runnable_thread(&self) -> bool {
+        let threads = format!("/proc/{}/task", self.pid);
+        let is_runnable =
+            |id| Self::read(&format!("{threads}/{id}/stat"), id).is_some_and(|it| it.is_runnable);
+        self.is_runnable || ids_in(&threads).any(is_runnable)
+    }
+
+    fn read(path: &str, pid: u32) -> Option<Self> {
+        let stat = fs::read(path).ok()?;
         let stat = String::from_utf8_lossy(&stat);
         // The program's name, in parentheses, may hold anything. The third field follows it.
         let (program, fields) = stat.split_once('(')?.1.rsplit_once(')')?;
         let field = |number: usize| fields.split_whitespace().nth(number - 3);
+        let ticks: u64 = (14..=17).filter_map(|number| field(number)?.parse::<u64>().ok()).sum();
         Some(Self {
             pid,
             parent: field(4)?.parse().ok()?,
@@ -30,12 +54,13 @@ impl Stat {
             started: field(22)?.parse().ok()?,
             program: program.into(),
             is_stopped: field(3)? == "T",
+            cpu: Duration::from_millis(ticks * 1000 / clock_ticks_per_second()),
+            is_runnable: matches!(field(3)?, "R" | "D"),
         })
     }
+}
 
-    /// Every process that can be seen.
-    pub fn all() -> impl Iterator<Item = Self> {
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        entries.filter_map(|entry| Self::of(entry.file_name().to_str()?.parse().ok()?))
-    }
+fn ids_in(folder: &str) -> impl Iterator<Item = u32> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }

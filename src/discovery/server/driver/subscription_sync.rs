@@ -1,4 +1,4 @@
-//! Tells a connection what clients want to hear, in the way of its era.
+//! Sends a server what its clients want to hear of, with the requests of its era.
 
 use std::{
     collections::BTreeSet,
@@ -8,27 +8,25 @@ use std::{
 
 use tokio::time::{sleep, timeout};
 
-use super::{Agreement, Declared, List, Server, Topic};
 use crate::{
+    discovery::{List, Topic, readiness::Delays, server::Server, state::Link},
     tasks::if_any,
-    upstream::{Ask, Connection, Exchange, Fault},
+    upstream::{Ask, Exchange, Fault},
     wire::{Message, Method, Object, json},
 };
 
-const RELISTEN_AFTER: Duration = Duration::from_secs(1);
-const LONGEST_RELISTEN: Duration = Duration::from_secs(60);
+/// A listen that lasted this long is opened again at once when it ends. After a shorter one comes a delay.
+const STABLE_AFTER: Duration = Duration::from_secs(1);
 
-/// Keeps one connection told, for as long as it lasts.
-pub(super) struct Teller {
+/// Keeps the subscriptions and the log level of one connection equal to what clients want.
+pub(super) struct SubscriptionSync {
     pub server: Arc<Server>,
-    pub connection: Arc<Connection>,
-    pub agreement: Arc<Agreement>,
-    pub declared: Declared,
+    pub link: Link,
 }
 
-impl Teller {
+impl SubscriptionSync {
     pub async fn run(self) {
-        if self.agreement.revision.is_stateless() {
+        if self.link.agreement.revision.is_stateless() {
             self.keep_listening().await
         } else {
             self.keep_subscribed().await
@@ -39,10 +37,10 @@ impl Teller {
         let interests = &self.server.interests;
         let (mut held, mut level) = (BTreeSet::new(), None);
         loop {
-            let wanted = interests.untold().await;
+            let wanted = interests.unsynced().await;
             if let Some(wanted) = wanted.level
                 && level != Some(wanted)
-                && self.agreement.capabilities.has("logging")
+                && self.link.agreement.capabilities.has("logging")
             {
                 level = Some(wanted);
                 self.ask(Method::SetLevel, "level", &wanted.to_string()).await;
@@ -56,17 +54,17 @@ impl Teller {
                 }
             }
             held = wanted.topics;
-            held.retain(|topic| !interests.is_refused(topic));
-            interests.mark_told(wanted.version);
+            held.retain(|topic| interests.refusal(topic).is_none());
+            interests.mark_synced(wanted.version);
         }
     }
 
     /// Gives the server's error, if it has one.
     async fn ask(&self, method: Method, key: &'static str, value: &str) -> Option<Object> {
-        let limit = self.server.policy.list_timeout;
+        let limit = self.limit();
         let answer = timeout(
             limit,
-            self.connection.request(method.clone(), Object::default().with(key, json::string(value))),
+            self.link.connection.request(method.clone(), Object::default().with(key, json::string(value))),
         )
         .await;
         match answer.unwrap_or(Err(Fault::Timeout { setting: "listTimeout", limit })) {
@@ -80,32 +78,37 @@ impl Teller {
 
     async fn keep_listening(&self) {
         let interests = &self.server.interests;
-        let (mut listen, mut pause) = (None, Duration::ZERO);
-        loop {
+        let (mut listen, mut delays, mut has_gap) = (None, Delays::default(), false);
+        while self.link.connection.fault().is_none() {
             let since = Instant::now();
             let is_lost = tokio::select! {
-                wanted = interests.untold() => {
+                wanted = interests.unsynced() => {
                     // The new stream opens before the old one closes, so that nothing falls between them.
                     let opened = self.listen(&wanted.topics).await.map(|opened| listen = opened);
-                    interests.mark_told(wanted.version);
+                    interests.mark_synced(wanted.version);
                     // The server's own refusal will not change; any other fault may pass.
                     let may_pass = opened.as_ref().is_err_and(|fault| !matches!(fault, Fault::Rpc { .. }));
                     opened.unwrap_or_else(|fault| self.complain(&Method::Listen, fault));
+                    // A list may have changed while no stream was open to say so.
+                    if std::mem::take(&mut has_gap) {
+                        self.server.update(|state| state.recheck_lists());
+                    }
                     may_pass
                 }
                 () = if_any(listen.as_mut().map(ended)) => {
                     listen = None;
-                    if since.elapsed() > RELISTEN_AFTER {
-                        pause = Duration::ZERO;
+                    if since.elapsed() >= STABLE_AFTER {
+                        (delays, has_gap) = (Delays::default(), true);
+                        interests.mark_unsynced();
+                        continue;
                     }
                     true
                 }
             };
             if is_lost {
-                sleep(pause).await;
-                pause = (pause * 2).clamp(RELISTEN_AFTER / 10, LONGEST_RELISTEN);
-                interests.forget_told();
-                self.server.go_stale(&self.agreement.lists());
+                sleep(delays.next()).await;
+                has_gap = true;
+                interests.mark_unsynced();
             }
         }
     }
@@ -113,7 +116,8 @@ impl Teller {
     /// Opens a stream, and waits for its acknowledgement. None if there is nothing to listen for.
     async fn listen(&self, topics: &BTreeSet<Topic>) -> Result<Option<Exchange>, Fault> {
         let mut filter = Object::default();
-        for list in List::ALL.into_iter().filter(|list| self.agreement.can(list.capability(), "listChanged"))
+        for list in
+            List::ALL.into_iter().filter(|list| self.link.agreement.can(list.capability(), "listChanged"))
         {
             filter.set(list.listen_key(), "true");
         }
@@ -124,7 +128,7 @@ impl Teller {
                 Topic::Task(id) => tasks.push(id),
             }
         }
-        let mut declared = self.declared.clone();
+        let mut declared = self.link.declared.clone();
         if !tasks.is_empty() {
             filter.set("taskIds", json::encode(&tasks));
             declared.capabilities = r#"{"extensions":{"io.modelcontextprotocol/tasks":{}}}"#.into();
@@ -135,11 +139,11 @@ impl Teller {
         if filter.is_empty() {
             return Ok(None);
         }
-        let params = declared.params(Some(self.agreement.revision)).with("notifications", filter);
+        let params = declared.params(Some(self.link.agreement.revision)).with("notifications", filter);
         let mut exchange =
-            Exchange::start(&self.connection, Ask::own(&self.connection, Method::Listen, params))
+            Exchange::start(&self.link.connection, Ask::own(&self.link.connection, Method::Listen, params))
                 .map_err(|broken| broken.fault)?;
-        match timeout(self.server.policy.list_timeout, exchange.next()).await {
+        match timeout(self.limit(), exchange.next()).await {
             Ok(Ok(Message::Response(response))) => {
                 response.outcome.map(|_| None).map_err(|error| Fault::rpc(&Method::Listen, &error))
             }
@@ -149,11 +153,15 @@ impl Teller {
         }
     }
 
+    fn limit(&self) -> Duration {
+        self.server.state.lock().machine().policy().list.timeout
+    }
+
     fn complain(&self, method: &Method, fault: Fault) {
         if fault.spares_open_requests() {
-            self.connection.fail(fault);
-        } else if self.connection.fault().is_none() {
-            self.connection.warn(format!("{method} failed: {}", self.server.explain(&fault).message));
+            self.link.connection.fail(fault);
+        } else if self.link.connection.fault().is_none() {
+            self.link.connection.warn(format!("{method} failed: {}", self.server.explain(&fault).message));
         }
     }
 }

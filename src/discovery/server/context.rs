@@ -6,30 +6,18 @@ use std::{
 };
 
 use parking_lot::RwLock;
-use tokio::{
-    sync::{Mutex, Notify},
-    time,
-};
+use tokio::{sync::Notify, time};
 
-use super::{Declared, List, Server};
+use super::Server;
 use crate::{
-    config::Settings,
+    config::{Settings, Target},
+    discovery::{Declared, List, Mode, cache::Cache, pacer::Pacer},
     state::StateDir,
     tasks::Tasks,
     telemetry::{Discovery, Telemetry},
-    upstream::{Connection, dial::Dialer},
-    wire::{Message, json, meta},
+    upstream::{Connection, Upstream, dial::Dialer},
+    wire::Message,
 };
-
-/// How long the servers are wanted for.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Mode {
-    /// One fresh attempt at each: no retries, no cache, and none is left idle.
-    Once,
-    /// For as long as the gateway runs.
-    #[default]
-    Serve,
-}
 
 /// Hears what servers do. It is called with no lock held.
 pub trait Observer: Send + Sync {
@@ -57,8 +45,10 @@ pub struct Context {
     pub tasks: Tasks,
     /// Wakes its waiters whenever any server's status changes.
     pub changed: Notify,
-    /// Writes to the cache take turns, so that they land in order and need one thread.
-    pub(super) disk: Mutex<()>,
+    /// Wakes its waiters when the settings are replaced.
+    pub(super) reloaded: Notify,
+    pub(super) cache: Option<Cache>,
+    pub(super) pacer: Arc<Pacer>,
     settings: RwLock<Arc<Settings>>,
     observer: OnceLock<Weak<dyn Observer>>,
 }
@@ -72,16 +62,20 @@ impl Context {
         state: Option<StateDir>,
         dialer: Dialer,
     ) -> Self {
+        let (tasks, pacer) = (Tasks::default(), Arc::<Pacer>::default());
+        tasks.spawn(pacer.clone().run());
         Self {
             mode,
+            cache: state.clone().filter(|_| mode != Mode::Once).map(Cache::new),
+            pacer,
             started: Instant::now(),
             discovery: telemetry.discovery(),
             telemetry,
             state,
             dialer,
-            tasks: Tasks::default(),
+            tasks,
             changed: Notify::new(),
-            disk: Mutex::default(),
+            reloaded: Notify::new(),
             settings: RwLock::new(Arc::new(settings)),
             observer: OnceLock::new(),
         }
@@ -95,6 +89,7 @@ impl Context {
     /// Puts reloaded settings in force.
     pub fn replace_settings(&self, settings: Settings) {
         *self.settings.write() = Arc::new(settings);
+        self.reloaded.notify_waiters();
     }
 
     /// The next whole multiple of `interval` since the start. What recurs does so on the beat, so that an
@@ -116,17 +111,21 @@ impl Context {
         self.observer.get()?.upgrade()
     }
 
-    /// What a server that all clients share is told. Never roots or tasks, which it would keep as its own state.
+    /// What a server that all clients share is told.
     pub fn declared_when_shared(&self) -> Declared {
-        let mut capabilities = self.settings().shared_capabilities.clone();
-        for plain in ["sampling", "elicitation"] {
-            capabilities.entry(plain).or_insert_with(|| serde_json::json!({}));
+        Declared::shared(&self.settings())
+    }
+
+    /// Tells the observer, and those who wait on any server, that `server` has changed.
+    pub(super) fn publish(&self, server: &Server, news: &[List]) {
+        if let Some(observer) = self.observer() {
+            observer.changed(server, news);
         }
-        capabilities.retain(|name, _| !matches!(name.as_str(), "roots" | "tasks"));
-        Declared {
-            capabilities: json::encode(&capabilities),
-            client_info: meta::IDENTITY,
-            prefers_handshake: false,
-        }
+        self.changed.notify_waiters();
+    }
+
+    pub(super) fn upstream(&self, target: &Target) -> Upstream {
+        let limit = self.settings().limits.message_bytes;
+        Upstream::new(target.clone(), self.dialer.clone(), self.state.clone(), limit)
     }
 }

@@ -21,7 +21,7 @@ impl Driver {
     /// Decides how much `fault` costs: one list, a relaunch, a new handshake, or the attempt.
     pub(super) fn fault(&mut self, stage: Stage, fault: Fault) {
         let ended = self.connection().and_then(|connection| connection.fault());
-        let opening = self.server.shared.lock().machine.stage();
+        let opening = self.stage();
         let connection_is_sound = ended.is_none() && !fault.spares_open_requests();
         if let Some(list) = List::ALL.into_iter().find(|list| list.stage() == stage)
             && connection_is_sound
@@ -42,7 +42,7 @@ impl Driver {
             connection.fail(fault.clone());
         }
         let handshake_mends_it = matches!(fault, Fault::SessionLost(_) | Fault::Version { .. });
-        if handshake_mends_it && opening.is_none() && self.server.policy.persistent {
+        if handshake_mends_it && opening.is_none() && self.policy().persistent {
             self.record(stage, Some(&self.server.explain(&fault)));
             return self.server.tell(Input::Restart);
         }
@@ -51,19 +51,20 @@ impl Driver {
         self.diagnose(stage, fault, move |failure| Input::Failed { failure, retry_after });
     }
 
-    /// Finds out why a process is late, and leaves it running.
-    pub(super) fn investigate(&mut self, limit: Duration) {
-        self.diagnose(Stage::Handshake, timeout(Stage::Handshake, limit), Input::Overdue);
+    /// Finds out why a stage is late, and leaves it running.
+    pub(super) fn investigate(&mut self, stage: Stage, limit: Duration) {
+        self.turn = None;
+        self.diagnose(stage, timeout(stage, limit), Input::Overdue);
     }
 
     pub(super) fn diagnosed(&mut self, input: Input) {
-        let stage = self.server.shared.lock().machine.stage();
         match &input {
             Input::ListFailed { failure, .. } => self.record(failure.stage, Some(failure)),
-            Input::Overdue(failure) if stage == Some(Stage::Handshake) => self.incident(failure),
+            Input::Overdue(failure) if self.stage() == Some(failure.stage) => self.incident(failure),
             Input::Failed { failure, .. } => match self.attempt.take() {
                 Some(attempt) => {
-                    self.server.shared.lock().span = Some(attempt.finish(Some(failure)));
+                    let span = attempt.finish(Some(failure));
+                    self.state(|state| state.traced(span));
                     self.store(None);
                 }
                 None => self.incident(failure),
@@ -84,10 +85,16 @@ impl Driver {
 
     /// Whether a launched process was sent the era probe first. Later launches will not be.
     fn give_up_probing(&mut self) -> bool {
-        let server = &self.server;
-        let is_held = server.shared.lock().declared.is_none();
-        let probes = server.policy.launched && server.config.options.protocol.is_none() && !is_held;
-        probes && std::mem::take(&mut self.probe_first)
+        let has_probed = self.state(|state| {
+            let machine = state.machine();
+            machine.policy().launched && !machine.is_held() && state.config().options.protocol.is_none()
+        });
+        has_probed && std::mem::take(&mut self.probe_first)
+    }
+
+    /// The stage of the attempt under way.
+    fn stage(&self) -> Option<Stage> {
+        self.state(|state| state.machine().stage())
     }
 
     fn diagnose(
@@ -100,7 +107,7 @@ impl Driver {
         let pid = self.connection().filter(|_| !has_exited).and_then(|connection| connection.pid());
         let server = self.server.clone();
         self.spawn(async move {
-            let failure = diagnose::investigate(&fault, &server.scene(stage, pid)).await;
+            let failure = diagnose::investigate(&fault, &server.scene(&server.config(), stage, pid)).await;
             Step::Diagnosed(verdict(Arc::new(failure)))
         });
     }
@@ -108,6 +115,6 @@ impl Driver {
     /// Traces a failure that ends no attempt.
     fn incident(&self, failure: &Failure) {
         let span = self.server.context.discovery.incident(self.server.name(), failure);
-        self.server.shared.lock().span = Some(span);
+        self.state(|state| state.traced(span));
     }
 }

@@ -1,0 +1,156 @@
+//! The steps from connect to ready: each is started, and its outcome is taken in.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use futures_util::FutureExt;
+
+use super::{Driver, Step, heartbeat::Heartbeat, subscription_sync::SubscriptionSync};
+use crate::{
+    config::Target,
+    discovery::{
+        Agreement, List, diagnose,
+        handshake::Handshake,
+        listing::{Fetch, Fetched},
+        pacer::Turn,
+        policy::Policy,
+        readiness::Input,
+        state::Link,
+    },
+    report::Stage,
+    upstream::Connection,
+};
+
+/// How long lists wait for the subscriptions that would tell of their change.
+const SUBSCRIBE_FIRST: Duration = Duration::from_millis(200);
+
+impl Driver {
+    pub(super) fn policy(&self) -> Policy {
+        self.state(|state| *state.machine().policy())
+    }
+
+    /// Connects: at once to a URL, and to a process when the machine has room for it to start.
+    pub(super) fn wait_for_turn(&mut self) {
+        if self.policy().launched {
+            self.spawn(self.server.context.pacer.clone().turn().map(Step::Admitted));
+        } else {
+            self.connect();
+        }
+    }
+
+    pub(super) fn admitted(&mut self, turn: Turn) {
+        self.turn = Some(turn);
+        self.server.tell(Input::Launching);
+        self.connect();
+    }
+
+    fn connect(&mut self) {
+        let server = self.server.clone();
+        self.spawn(async move {
+            match server.upstream().connect().await {
+                Ok(connection) => Step::Connected(connection),
+                Err(fault) => Step::Faulted(Stage::Connect, fault),
+            }
+        });
+    }
+
+    pub(super) fn connected(&mut self, connection: Arc<Connection>) {
+        self.connection = Some((connection.clone(), Instant::now()));
+        if let Some((turn, pid)) = self.turn.as_ref().zip(connection.pid()) {
+            turn.launched(pid);
+        }
+        self.enter(Stage::Handshake);
+        self.server.interests.mark_unsynced();
+        self.server.explanation.forget();
+        self.server.update(|state| state.connected(connection.clone()));
+        self.spawn(async move { Step::Faulted(Stage::Ready, connection.closed().await) });
+    }
+
+    pub(super) fn handshake(&mut self) {
+        let sides = self.state(|state| state.connection().cloned().zip(state.declared().cloned()));
+        let Some((connection, declared)) = sides else { return };
+        let config = self.server.config();
+        let handshake = Handshake {
+            connection,
+            probe_first: self.probe_first && !(declared.prefers_handshake && self.policy().launched),
+            declared,
+            pinned: config.options.protocol,
+            prefers_sse: matches!(&config.target, Ok(Target::Remote(remote)) if remote.prefers_sse),
+        };
+        self.spawn(async move {
+            match handshake.run().await {
+                Ok(agreement) => Step::Agreed(agreement),
+                Err(fault) => Step::Faulted(Stage::Handshake, fault),
+            }
+        });
+    }
+
+    pub(super) fn agreed(&mut self, agreement: Arc<Agreement>) {
+        self.record(Stage::Handshake, None);
+        let server = self.server.clone();
+        let has_lost_state = server.update(|state| state.agreed(agreement));
+        if has_lost_state && let Some(observer) = server.context.observer() {
+            observer.lost_state(&server);
+        }
+        if self.policy().persistent
+            && let Some(link) = self.state(|state| state.link())
+        {
+            self.spawn(SubscriptionSync { server, link }.run().map(|()| Step::Done));
+        }
+    }
+
+    pub(super) fn fetch(&mut self, list: List) {
+        let Some(Link { connection, declared, agreement }) = self.state(|state| state.link()) else { return };
+        let (server, is_opening) = (self.server.clone(), self.attempt.is_some());
+        if is_opening {
+            self.enter(list.stage());
+        }
+        let subscribes_first = is_opening && self.policy().persistent;
+        self.fetches[list as usize] = Some(self.spawn(async move {
+            if subscribes_first {
+                server.interests.synced(SUBSCRIBE_FIRST).await;
+            }
+            let fetch = Fetch {
+                list,
+                connection: &connection,
+                agreement: &agreement,
+                declared: &declared,
+                tools: &server.config().options.tools,
+                limits: &server.context.settings().limits,
+            };
+            match fetch.run().await {
+                Ok(fetched) => Step::Listed(list, fetched),
+                Err(fault) => Step::Faulted(list.stage(), fault),
+            }
+        }));
+    }
+
+    pub(super) fn listed(&mut self, list: List, Fetched { listing, ttl, cut_short }: Fetched) {
+        let config = self.server.config();
+        let failure =
+            cut_short.map(|fault| diagnose::explain(&fault, &self.server.scene(&config, list.stage(), None)));
+        self.record(list.stage(), failure.as_ref());
+        let differs = self.server.update(|state| state.listed(list, listing, ttl, failure));
+        if differs && self.attempt.is_none() {
+            self.store(Some(self.server.status().offer));
+        }
+    }
+
+    pub(super) fn opened(&mut self) {
+        self.turn = None;
+        let status = self.server.status();
+        if let Some(attempt) = self.attempt.take() {
+            let span = attempt.finish(status.failure.as_deref());
+            self.state(|state| state.traced(span));
+        }
+        self.store(Some(status.offer));
+        if self.policy().persistent
+            && let Some(link) = self.state(|state| state.link())
+        {
+            let heartbeat = Heartbeat { server: self.server.clone(), link };
+            self.spawn(heartbeat.run().map(|fault| Step::Faulted(Stage::Ready, fault)));
+        }
+    }
+}

@@ -1,0 +1,274 @@
+//! All that a server's driver and its callers both touch. Its owner keeps it under one lock.
+
+mod calls;
+mod change;
+mod connection;
+mod status;
+
+use std::{
+    collections::VecDeque,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use self::connection::ConnectionSlot;
+pub use self::{
+    calls::{CallNumber, Calls},
+    status::{Status, Unavailable},
+};
+use super::{
+    Agreement, Declared, List, Listing, Offer,
+    policy::Policy,
+    readiness::{Action, Input, Readiness},
+};
+use crate::{
+    config::ServerConfig,
+    report::{Failure, State},
+    telemetry::SpanRef,
+    upstream::Connection,
+};
+
+/// A readiness machine, and the connection and the lists that it speaks of.
+pub struct ServerState {
+    config: Arc<ServerConfig>,
+    machine: Readiness,
+    /// For the driver to carry out.
+    actions: VecDeque<Action>,
+    declared: Option<Declared>,
+    connection: ConnectionSlot,
+    calls: Calls,
+    /// Kept while the server is down, so that calls to its tools can be told why.
+    offer: Offer,
+    /// For each list, whether clients may have the old one without knowing that it is being fetched.
+    needs_announcing: [bool; 4],
+    /// Lists that have changed, until [`take_change`](Self::take_change).
+    news: Vec<List>,
+    /// The span of the last attempt or failure.
+    span: Option<SpanRef>,
+    is_retired: bool,
+    has_ended: bool,
+}
+
+/// An open connection, and what its two sides have said of themselves.
+#[derive(Clone)]
+pub struct Link {
+    pub connection: Arc<Connection>,
+    pub declared: Declared,
+    pub agreement: Arc<Agreement>,
+}
+
+impl ServerState {
+    pub fn new(config: Arc<ServerConfig>, machine: Readiness) -> Self {
+        Self {
+            config,
+            has_ended: machine.is_final(),
+            machine,
+            actions: VecDeque::new(),
+            declared: None,
+            connection: ConnectionSlot::default(),
+            calls: Calls::default(),
+            offer: Offer::default(),
+            needs_announcing: [false; 4],
+            news: Vec::new(),
+            span: None,
+            is_retired: false,
+        }
+    }
+
+    pub fn config(&self) -> &Arc<ServerConfig> {
+        &self.config
+    }
+
+    pub fn machine(&self) -> &Readiness {
+        &self.machine
+    }
+
+    pub fn declared(&self) -> Option<&Declared> {
+        self.declared.as_ref()
+    }
+
+    pub fn connection(&self) -> Option<&Arc<Connection>> {
+        self.connection.get()
+    }
+
+    /// None if the machine has left the connection.
+    pub fn link(&self) -> Option<Link> {
+        Some(Link {
+            connection: self.connection.get()?.clone(),
+            declared: self.declared.clone()?,
+            agreement: self.connection.agreement()?.clone(),
+        })
+    }
+
+    pub fn offer(&self) -> &Offer {
+        &self.offer
+    }
+
+    pub fn calls(&mut self) -> &mut Calls {
+        &mut self.calls
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.has_ended
+    }
+
+    /// Feeds the machine. What callers must not see late is done here; the rest is the driver's.
+    pub fn handle(&mut self, input: Input) {
+        for action in self.machine.handle(input, Instant::now()) {
+            match action {
+                // While a server opens, clients are served what it offered before.
+                Action::List(list) => self.needs_announcing[list as usize] = self.machine.stage().is_some(),
+                Action::Opened => self.offer.agreement = self.connection.agreement().cloned(),
+                Action::Close | Action::Drain => self.connection.empty(),
+                _ => {}
+            }
+            self.actions.push_back(action);
+        }
+    }
+
+    pub fn next_action(&mut self) -> Option<Action> {
+        self.actions.pop_front()
+    }
+
+    /// Notes what the client can do. A server that was told otherwise in its handshake gets a new one.
+    pub fn declare(&mut self, declared: Declared) {
+        let differs = self.declared.as_ref().is_some_and(|told| told.capabilities != declared.capabilities);
+        self.declared = Some(declared);
+        self.handle(Input::Declared);
+        match self.connection().and_then(|connection| connection.revision()) {
+            _ if !differs => {}
+            // Each request carries the capabilities, but the lists may depend on them.
+            Some(revision) if revision.is_stateless() => self.recheck_lists(),
+            _ => self.handle(Input::Renegotiate),
+        }
+    }
+
+    /// Serves the `stored` lists until the server's own come. With none, even a lazy server is started.
+    pub fn recall(&mut self, stored: Option<Offer>) {
+        if let Some(stored) = stored
+            && self.connection.agreement().is_none()
+            && self.machine.state() != State::Failed
+        {
+            self.offer = stored;
+            self.news.extend(List::ALL);
+        }
+        self.handle(Input::Released);
+        if self.offer.agreement.is_none() {
+            self.handle(Input::Start);
+        }
+    }
+
+    pub fn connected(&mut self, connection: Arc<Connection>) {
+        self.connection.fill(connection);
+        self.handle(Input::Connected);
+    }
+
+    /// Takes in the handshake, and says whether clients have lost state since the one before.
+    pub fn agreed(&mut self, agreement: Arc<Agreement>) -> bool {
+        let offered = lists_of(&agreement);
+        for list in List::ALL {
+            if !offered.contains(&list) && !self.offer[list].entries.is_empty() {
+                self.offer[list] = Arc::default();
+                self.news.push(list);
+            }
+        }
+        let has_lost_state = self.connection.agree(agreement);
+        self.handle(Input::Agreed(offered));
+        has_lost_state
+    }
+
+    /// Takes in a list, or the part that came before a `failure`. Says whether it differs from the last.
+    pub fn listed(
+        &mut self,
+        list: List,
+        listing: Listing,
+        ttl: Option<Duration>,
+        failure: Option<Failure>,
+    ) -> bool {
+        let differs = !listing.same_as(&self.offer[list]);
+        if differs || listing.warnings != self.offer[list].warnings {
+            for warning in &listing.warnings {
+                tracing::warn!(server = self.config.name, "{warning}");
+            }
+            self.offer[list] = Arc::new(listing);
+        }
+        if differs && self.needs_announcing[list as usize] {
+            self.news.push(list);
+        }
+        self.handle(match failure {
+            Some(failure) => Input::ListFailed { list, failure: Arc::new(failure) },
+            None => Input::Listed { list, ttl },
+        });
+        differs
+    }
+
+    /// Has clients told if the fetch of `list` that is under way finds a difference.
+    pub fn announce_when_listed(&mut self, list: List) {
+        self.needs_announcing[list as usize] = true;
+    }
+
+    /// Fetches all lists again. Clients hear only of those that turn out to differ.
+    pub fn recheck_lists(&mut self) {
+        for list in List::ALL {
+            self.handle(Input::Stale(list));
+            self.handle(Input::Relist(list));
+            self.announce_when_listed(list);
+        }
+    }
+
+    /// Puts in force an entry that differs in its options or its place alone.
+    pub fn reconfigure(&mut self, config: Arc<ServerConfig>, policy: Policy) {
+        let old = std::mem::replace(&mut self.config, config);
+        self.handle(Input::Reconfigured(policy));
+        if old.options.prefix != self.config.options.prefix {
+            self.news.extend([List::Tools, List::Prompts]);
+        }
+        if old.options.tools != self.config.options.tools {
+            self.recheck_lists();
+        }
+    }
+
+    /// Whether a call could be sent now.
+    pub fn takes_calls(&self) -> bool {
+        self.machine.takes_calls() && self.connection().is_some_and(|open| open.fault().is_none())
+    }
+
+    /// Counts a call in, if the server takes calls.
+    pub fn begin_call(&mut self) -> Option<(CallNumber, Arc<Connection>, Arc<Agreement>)> {
+        let connection = self.connection().filter(|_| self.takes_calls())?.clone();
+        let agreement = self.connection.agreement()?.clone();
+        if self.connection.mark_used() {
+            // A lazy server that was opened for its lists alone is now wanted.
+            self.handle(Input::Demand);
+        }
+        Some((self.calls.begin(), connection, agreement))
+    }
+
+    /// Notes the span that tells of the last attempt or failure.
+    pub fn traced(&mut self, span: SpanRef) {
+        self.span = Some(span);
+    }
+
+    /// Takes the place of a server that a reload has replaced.
+    pub fn succeed(&mut self, predecessor: &Self) {
+        self.connection.succeed(&predecessor.connection);
+    }
+
+    /// Notes that another server has taken this one's place.
+    pub fn retire(&mut self) {
+        self.is_retired = true;
+    }
+
+    /// Notes that the driver, and with it the process, is gone.
+    pub fn end(&mut self) {
+        self.handle(Input::Stop);
+        self.has_ended = true;
+    }
+}
+
+/// The lists to fetch. A server that declares none may have forgotten to, so it is asked for tools.
+pub fn lists_of(agreement: &Agreement) -> Vec<List> {
+    let declared: Vec<_> =
+        List::ALL.into_iter().filter(|list| agreement.capabilities.has(list.capability())).collect();
+    if declared.is_empty() { vec![List::Tools] } else { declared }
+}
