@@ -172,7 +172,9 @@ impl Readiness {
             (Input::Failed { failure, retry_after }, phase) if !matches!(phase, Idle | Waiting) => {
                 self.fail(failure, retry_after, now);
             }
-            (Input::Troubled(trouble, failure), Listing | Serving { .. }) => {
+            (Input::Troubled(trouble, failure), Listing | Serving { .. })
+                if self.troubles[trouble as usize] != failure =>
+            {
                 self.troubles[trouble as usize] = failure;
             }
             (Input::Demand, phase) => {

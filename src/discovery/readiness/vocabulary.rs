@@ -65,6 +65,10 @@ pub enum Input {
 pub enum Trouble {
     /// A heartbeat is unanswered while calls are in flight.
     Busy,
+    /// Its calls are refused for its login.
+    LoginRefused,
+    /// It lacks what it was configured for, such as any tool.
+    Useless,
 }
 
 /// Something for the driver to do.

@@ -13,7 +13,7 @@ use crate::{
     config::{Settings, Target},
     discovery::{Declared, List, Mode, cache::Cache, pacer::Pacer},
     state::StateDir,
-    tasks::Tasks,
+    tasks::{Budget, Tasks},
     telemetry::{Discovery, Telemetry},
     upstream::{Connection, Upstream, dial::Dialer},
     wire::Message,
@@ -41,12 +41,14 @@ pub struct Context {
     pub discovery: Discovery,
     pub state: Option<StateDir>,
     pub dialer: Dialer,
+    /// The memory that messages in flight may take.
+    pub budget: Budget,
     /// Each server's driver, and whatever else lives as long as the gateway.
     pub tasks: Tasks,
     /// Wakes its waiters whenever any server's status changes.
     pub changed: Notify,
     /// Wakes its waiters when the settings are replaced.
-    pub(super) reloaded: Notify,
+    pub reloaded: Notify,
     pub(super) cache: Option<Cache>,
     pub(super) pacer: Arc<Pacer>,
     settings: RwLock<Arc<Settings>>,
@@ -68,6 +70,7 @@ impl Context {
             mode,
             cache: state.clone().filter(|_| mode != Mode::Once).map(Cache::new),
             pacer,
+            budget: Budget::new(settings.limits.bytes_in_flight),
             started: Instant::now(),
             discovery: telemetry.discovery(),
             telemetry,
@@ -88,6 +91,7 @@ impl Context {
 
     /// Puts reloaded settings in force.
     pub fn replace_settings(&self, settings: Settings) {
+        self.budget.set_limit(settings.limits.bytes_in_flight);
         *self.settings.write() = Arc::new(settings);
         self.reloaded.notify_waiters();
     }

@@ -1,16 +1,21 @@
 //! How a call gets a server's connection, or the reason that there is none.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::Ordering};
 
 use super::Server;
 use crate::{
     discovery::{
-        Agreement, Unavailable,
+        Agreement, Unavailable, diagnose,
+        readiness::{Input, Trouble},
         state::{CallNumber, ServerState},
     },
+    report::{Failure, Stage},
     tasks::until,
     upstream::{Connection, Fault},
 };
+
+/// One refusal may be about one tool's permissions. This many in a row are about the server's login.
+const REFUSALS_IN_A_ROW: u32 = 3;
 
 /// A call's hold on a running server, which counts as a call in flight until it is dropped.
 pub struct Lease {
@@ -43,6 +48,37 @@ impl Lease {
     /// Notes that the client can no longer be given the answer, so that the call excuses no missed heartbeat.
     pub fn unattended(&self) {
         self.server.state.lock().calls().mark_unattended(self.number);
+    }
+
+    /// Notes that the tool that was called did its work, which shows that the server's login is good.
+    pub fn succeeded(&self) {
+        if self.server.refused_calls.swap(0, Ordering::Relaxed) >= REFUSALS_IN_A_ROW {
+            self.server.tell(Input::Troubled(Trouble::LoginRefused, None));
+        }
+    }
+
+    /// Notes the text of the error that the tool answered with.
+    pub fn failed(&self, text: &str) {
+        let server = &self.server;
+        match diagnose::refusal(text, &server.scene(&server.config(), Stage::Ready, None)) {
+            Some(failure) => self.refused(Arc::new(failure), 1),
+            None if server.refused_calls.load(Ordering::Relaxed) < REFUSALS_IN_A_ROW => self.succeeded(),
+            None => {}
+        }
+    }
+
+    /// Notes the fault that kept the call from being answered.
+    pub fn broke(&self, fault: &Fault) {
+        if matches!(fault, Fault::Status(answer) if answer.status == 401) {
+            self.refused(self.server.explain(fault), REFUSALS_IN_A_ROW);
+        }
+    }
+
+    fn refused(&self, failure: Arc<Failure>, weight: u32) {
+        let before = self.server.refused_calls.fetch_add(weight, Ordering::Relaxed);
+        if before < REFUSALS_IN_A_ROW && before + weight >= REFUSALS_IN_A_ROW {
+            self.server.tell(Input::Troubled(Trouble::LoginRefused, Some(failure)));
+        }
     }
 
     async fn wait_for(server: &Arc<Server>, most_calls: usize) -> Result<Self, Refusal> {

@@ -9,7 +9,7 @@ mod old_names;
 mod subscriptions;
 
 use std::{
-    sync::Arc,
+    sync::{Arc, atomic::AtomicU32},
     time::{Duration, Instant},
 };
 
@@ -24,11 +24,11 @@ pub use self::{
 };
 use self::{driver::Driver, explanation::LastExplanation};
 use super::{
-    Audience, Declared, Status, Unavailable,
+    Audience, Declared, List, Status, Unavailable,
     diagnose::{self, Scene},
     interests::Interests,
     policy::Policy,
-    readiness::{Input, Readiness},
+    readiness::{Input, Readiness, Trouble},
     state::ServerState,
 };
 use crate::{
@@ -51,6 +51,8 @@ pub struct Server {
     upstream: Option<Upstream>,
     interests: Interests,
     explanation: LastExplanation,
+    /// How many calls in a row it has refused for its login.
+    refused_calls: AtomicU32,
     state: Mutex<ServerState>,
     /// Wakes those who wait for this server.
     changed: Notify,
@@ -98,6 +100,7 @@ impl Server {
             upstream,
             interests: Interests::default(),
             explanation: LastExplanation::default(),
+            refused_calls: AtomicU32::new(0),
             state: Mutex::new(state),
             changed: Notify::new(),
             work: Notify::new(),
@@ -259,6 +262,14 @@ impl Server {
     fn scene<'a>(&'a self, config: &'a ServerConfig, stage: Stage, pid: Option<u32>) -> Scene<'a> {
         let upstream = self.upstream();
         Scene { config, stage, output: &upstream.output, pid, dialer: &upstream.dialer }
+    }
+
+    /// Makes the server degraded if its lists show that it is of no use.
+    fn judge_offer(&self, state: &mut ServerState) {
+        let offers_nothing =
+            List::ALL.into_iter().all(|list| state.offer()[list].definitions().next().is_none());
+        let doubt = diagnose::doubt(&self.scene(state.config(), Stage::ToolsList, None), offers_nothing);
+        state.handle(Input::Troubled(Trouble::Useless, doubt.map(Arc::new)));
     }
 
     fn tell(&self, input: Input) {

@@ -5,11 +5,7 @@ mod change;
 mod connection;
 mod status;
 
-use std::{
-    collections::VecDeque,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::VecDeque, sync::Arc, time::Instant};
 
 use self::connection::ConnectionSlot;
 pub use self::{
@@ -21,12 +17,7 @@ use super::{
     policy::Policy,
     readiness::{Action, Input, Readiness},
 };
-use crate::{
-    config::ServerConfig,
-    report::{Failure, State},
-    telemetry::SpanRef,
-    upstream::Connection,
-};
+use crate::{config::ServerConfig, report::State, telemetry::SpanRef, upstream::Connection};
 
 /// A readiness machine, and the connection and the lists that it speaks of.
 pub struct ServerState {
@@ -177,14 +168,8 @@ impl ServerState {
         has_lost_state
     }
 
-    /// Takes in a list, or the part that came before a `failure`. Says whether it differs from the last.
-    pub fn listed(
-        &mut self,
-        list: List,
-        listing: Listing,
-        ttl: Option<Duration>,
-        failure: Option<Failure>,
-    ) -> bool {
+    /// Offers a list that has been fetched, and says whether it differs from the last.
+    pub fn replace_listing(&mut self, list: List, listing: Listing) -> bool {
         let differs = !listing.same_as(&self.offer[list]);
         if differs || listing.warnings != self.offer[list].warnings {
             for warning in &listing.warnings {
@@ -195,10 +180,6 @@ impl ServerState {
         if differs && self.needs_announcing[list as usize] {
             self.news.push(list);
         }
-        self.handle(match failure {
-            Some(failure) => Input::ListFailed { list, failure: Arc::new(failure) },
-            None => Input::Listed { list, ttl },
-        });
         differs
     }
 

@@ -24,7 +24,6 @@ use std::{
 use tokio::{
     process::{ChildStderr, ChildStdin, ChildStdout, Command},
     sync::Mutex,
-    task::spawn_blocking,
     time::timeout,
 };
 
@@ -32,18 +31,18 @@ pub use self::launch::Launch;
 #[cfg(target_os = "linux")]
 pub use self::stat::Stat;
 #[cfg(windows)]
-pub use self::windows::{
-    is_stopped, raise_descriptor_limit, reserve_descriptors, resolve, run_as_init, widen,
-};
+pub use self::windows::{is_stopped, raise_descriptor_limit, resolve, run_as_init, widen};
 #[cfg(unix)]
 pub use self::{
     init::run_as_init,
-    unix::{is_stopped, raise_descriptor_limit, reserve_descriptors, resolve, widen},
+    unix::{is_stopped, raise_descriptor_limit, resolve, widen},
 };
 #[cfg(unix)]
 use unix::Group;
 #[cfg(windows)]
 use windows::Group;
+
+use crate::tasks::blocking;
 
 /// How long a group has between being told to end and being killed, and again to be gone.
 const LAST_CHANCE: Duration = Duration::from_secs(1);
@@ -73,7 +72,7 @@ impl Process {
     pub async fn launch(launch: &Launch) -> io::Result<(Self, Pipes)> {
         let (turn, launch) = (LAUNCHING.lock().await, launch.clone());
         // The launching thread stands still until the program is loaded, which a slow disk can drag out.
-        let launched = spawn_blocking(move || {
+        let launched = blocking(move || {
             let _turn = turn;
             Self::spawn(&launch)
         });

@@ -137,13 +137,6 @@ pub fn raise_descriptor_limit() {
     });
 }
 
-/// Grows the table of descriptors. Call it before any thread starts: after that, Linux stops the
-/// caller for several milliseconds each time that the table doubles.
-pub fn reserve_descriptors() {
-    // A lower limit on open files refuses this, and the table then grows as it is needed.
-    drop(rustix::io::fcntl_dupfd_cloexec(io::stderr(), 1023));
-}
-
 /// Lets a server write long messages without waiting for each part to be read. Pipes count against a
 /// budget of the user's, so this is only for those that have been filled.
 pub fn widen(_stdout: &ChildStdout) {

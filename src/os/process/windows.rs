@@ -69,9 +69,6 @@ pub fn is_stopped(_id: u32) -> bool {
 /// Windows has no such limit on handles.
 pub fn raise_descriptor_limit() {}
 
-/// Nor does its table of handles stall as it grows.
-pub fn reserve_descriptors() {}
-
 /// A pipe's size is fixed when it is made.
 pub fn widen(_stdout: &ChildStdout) {}
 

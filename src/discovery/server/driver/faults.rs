@@ -53,14 +53,16 @@ impl Driver {
 
     /// Finds out why a stage is late, and leaves it running.
     pub(super) fn investigate(&mut self, stage: Stage, limit: Duration) {
-        self.turn = None;
         self.diagnose(stage, timeout(stage, limit), Input::Overdue);
     }
 
     pub(super) fn diagnosed(&mut self, input: Input) {
         match &input {
             Input::ListFailed { failure, .. } => self.record(failure.stage, Some(failure)),
-            Input::Overdue(failure) if self.stage() == Some(failure.stage) => self.incident(failure),
+            Input::Overdue(failure) if self.stage() == Some(failure.stage) => {
+                self.turn = None;
+                self.incident(failure);
+            }
             Input::Failed { failure, .. } => match self.attempt.take() {
                 Some(attempt) => {
                     let span = attempt.finish(Some(failure));

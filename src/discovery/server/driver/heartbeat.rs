@@ -12,7 +12,7 @@ use crate::{
         state::{CallNumber, Link},
     },
     os::{load, process},
-    tasks::blocking,
+    tasks::{blocking, next_beat},
     upstream::Fault,
     wire::Method,
 };
@@ -39,7 +39,7 @@ impl Heartbeat {
             let reloaded = context.reloaded.notified();
             let settings = context.settings();
             tokio::select! {
-                () = sleep_until(context.next_beat(settings.heartbeat_interval)) => {}
+                () = sleep_until(next_beat(settings.heartbeat_interval)) => {}
                 () = reloaded => continue,
             }
             if !self.link.connection.take_heard()

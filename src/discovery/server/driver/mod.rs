@@ -62,6 +62,8 @@ pub(super) struct Driver {
     /// All work on the current connection, which ends with it.
     steps: FuturesUnordered<Abortable<BoxFuture<'static, Step>>>,
     fetches: [Option<AbortHandle>; 4],
+    /// Looks for signs that a starting process will never answer.
+    early_verdict: Option<AbortHandle>,
     idle_watch: Option<AbortHandle>,
     /// The span of the attempt under way.
     attempt: Option<Attempt>,
@@ -86,6 +88,7 @@ impl Driver {
             turn: None,
             steps: FuturesUnordered::new(),
             fetches: Default::default(),
+            early_verdict: None,
             idle_watch: None,
             attempt: None,
             closing,

@@ -1,7 +1,7 @@
 //! The steps from connect to ready: each is started, and its outcome is taken in.
 
 use std::{
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
 
@@ -64,6 +64,7 @@ impl Driver {
         self.enter(Stage::Handshake);
         self.server.interests.mark_unsynced();
         self.server.explanation.forget();
+        self.server.refused_calls.store(0, Ordering::Relaxed);
         self.server.update(|state| state.connected(connection.clone()));
         self.spawn(async move { Step::Faulted(Stage::Ready, connection.closed().await) });
     }
@@ -72,6 +73,20 @@ impl Driver {
         let sides = self.state(|state| state.connection().cloned().zip(state.declared().cloned()));
         let Some((connection, declared)) = sides else { return };
         let config = self.server.config();
+        let early_verdict = connection.pid().map(|pid| {
+            let (server, config, is_final) = (self.server.clone(), config.clone(), !self.policy().persistent);
+            async move {
+                let failure =
+                    Arc::new(diagnose::watch(&server.scene(&config, Stage::Handshake, Some(pid))).await);
+                // A process that is left running may still answer, as after a sign-in.
+                Step::Diagnosed(if is_final {
+                    Input::Failed { failure, retry_after: None }
+                } else {
+                    Input::Overdue(failure)
+                })
+            }
+        });
+        self.early_verdict = early_verdict.map(|verdict| self.spawn(verdict));
         let handshake = Handshake {
             connection,
             probe_first: self.probe_first && !(declared.prefers_handshake && self.policy().launched),
@@ -88,6 +103,9 @@ impl Driver {
     }
 
     pub(super) fn agreed(&mut self, agreement: Arc<Agreement>) {
+        if let Some(verdict) = self.early_verdict.take() {
+            verdict.abort();
+        }
         self.record(Stage::Handshake, None);
         let server = self.server.clone();
         let has_lost_state = server.update(|state| state.agreed(agreement));
@@ -132,7 +150,15 @@ impl Driver {
         let failure =
             cut_short.map(|fault| diagnose::explain(&fault, &self.server.scene(&config, list.stage(), None)));
         self.record(list.stage(), failure.as_ref());
-        let differs = self.server.update(|state| state.listed(list, listing, ttl, failure));
+        let differs = self.server.update(|state| {
+            let differs = state.replace_listing(list, listing);
+            self.server.judge_offer(state);
+            state.handle(match failure {
+                Some(failure) => Input::ListFailed { list, failure: Arc::new(failure) },
+                None => Input::Listed { list, ttl },
+            });
+            differs
+        });
         if differs && self.attempt.is_none() {
             self.store(Some(self.server.status().offer));
         }
