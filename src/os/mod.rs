@@ -9,3 +9,4 @@ pub mod process;
 pub mod signals;
 pub mod streams;
 pub mod system;
+pub mod terminal;

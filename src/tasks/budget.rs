@@ -237,8 +237,8 @@ impl Drop for Charged {
         {
             buffer.clear();
             let mut block = Vec::from(buffer);
- block.shrink_to(1);
- std::hint::black_box(block);
+            block.shrink_to(1);
+            std::hint::black_box(block);
         }
     }
 }
