@@ -4,16 +4,25 @@ use std::process::ExitCode;
 
 use console::style;
 
-use super::{
-    Error, draw,
-    gateways::{Pick, merge},
-    print_json,
+use super::{Error, draw, error::all_known, gateways::Pick, print_json};
+use crate::{
+    control::gateways::merge,
+    report::{
+        Report, ServerReport,
+        api::{GatewayInfo, Status},
+        redact::clean,
+    },
 };
-use crate::report::{Report, api::Status, redact::clean};
+
+/// With more gateways than this, as after `install`, they are listed only for a named server.
+const GATEWAYS_LISTED: usize = 3;
 
 /// Show where the servers of the running gateways stand
 #[derive(clap::Args)]
 pub struct Args {
+    /// Only these servers, with each gateway that runs them [default: all]
+    #[arg(value_name = "SERVER")]
+    servers: Vec<String>,
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
@@ -22,22 +31,83 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
-    let status = merge(args.pick.statuses().await?.into_iter().map(|(_, status)| status));
+    let mut statuses: Vec<_> = args.pick.statuses().await?.into_iter().map(|(_, status)| status).collect();
+    if !args.servers.is_empty() {
+        all_known(
+            &args.servers,
+            statuses.iter().flat_map(|status| &status.servers).map(|server| &*server.name),
+        )?;
+        statuses.retain_mut(|status| {
+            status.servers.retain(|server| args.servers.contains(&server.name));
+            !status.servers.is_empty()
+        });
+    }
     if args.json {
-        print_json(&status);
+        print_json(&merge(statuses));
     } else {
-        show(status);
+        let gateways: Vec<_> = statuses.iter().flat_map(|status| &status.gateways).collect();
+        show_gateways(&gateways, gateways.len() <= GATEWAYS_LISTED || !args.servers.is_empty());
+        outln!("{}", draw::report(&one_row_each(&statuses)));
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn show(Status { servers, gateways }: Status) {
+fn show_gateways(gateways: &[&GatewayInfo], lists_each: bool) {
+    if !lists_each {
+        let line = format!("{} gateways; `rollcall status SERVER` lists those of one server", gateways.len());
+        outln!("{}", style(line).dim());
+    }
     for gateway in gateways {
-        let serves = if gateway.configs.is_empty() { &gateway.servers } else { &gateway.configs }.join(", ");
-        outln!("{}", style(clean(&format!("gateway {} on {}: {serves}", gateway.id, gateway.front))).dim());
-        if let Some(error) = gateway.reload_error {
-            outln!("{} the edited config is not in force: {}", style("!").yellow(), clean(&error));
+        if lists_each || gateway.reload_error.is_some() {
+            let serves =
+                if gateway.configs.is_empty() { &gateway.servers } else { &gateway.configs }.join(", ");
+            let client = gateway.client.as_ref().map(|client| format!(" for {client}")).unwrap_or_default();
+            let line = format!("gateway {} on {}{client}: {serves}", gateway.id, gateway.front);
+            outln!("{}", style(clean(&line)).dim());
+        }
+        if let Some(error) = &gateway.reload_error {
+            outln!("{} the edited config is not in force: {}", style("!").yellow(), clean(error));
         }
     }
-    outln!("{}", draw::report(&Report { servers }));
+}
+
+/// Every agent runs its own copy of a server. Copies that stand alike share a row, under the names of
+/// the clients that use them.
+fn one_row_each(statuses: &[Status]) -> Report {
+    if let [only] = statuses {
+        return Report { servers: only.servers.clone() };
+    }
+    let mut rows: Vec<(&ServerReport, Vec<&str>)> = Vec::new();
+    for status in statuses {
+        let user =
+            status.gateways.first().map_or("", |gateway| gateway.client.as_ref().unwrap_or(&gateway.front));
+        for copy in &status.servers {
+            match rows.iter_mut().find(|(row, _)| stand_alike(row, copy)) {
+                Some((_, users)) => users.push(user),
+                None => rows.push((copy, vec![user])),
+            }
+        }
+    }
+    let row = |(server, users): (&ServerReport, Vec<&str>)| ServerReport {
+        client: Some(listed(users)),
+        ..server.clone()
+    };
+    Report { servers: rows.into_iter().map(row).collect() }
+}
+
+fn stand_alike(one: &ServerReport, other: &ServerReport) -> bool {
+    let message = |server: &ServerReport| server.failure.as_ref().map(|failure| failure.message.clone());
+    (&one.name, &one.state, one.tools, &one.warnings)
+        == (&other.name, &other.state, other.tools, &other.warnings)
+        && message(one) == message(other)
+}
+
+/// `claude-code ×2, codex`.
+fn listed(mut users: Vec<&str>) -> String {
+    users.sort_unstable();
+    let names = users.chunk_by(|one, other| one == other).map(|same| match same.len() {
+        1 => same[0].to_owned(),
+        count => format!("{} ×{count}", same[0]),
+    });
+    names.collect::<Vec<_>>().join(", ")
 }

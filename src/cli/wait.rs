@@ -8,11 +8,12 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{
     Error, draw,
-    gateways::{Following, NONE_RUNNING, Pick, merge, target},
+    gateways::{NONE_RUNNING, Pick, target},
     print_json,
 };
 use crate::{
     config::parse_duration,
+    control::gateways::merge,
     gateway::{Goal, Unmet},
     report::{
         Report, State,
@@ -22,7 +23,7 @@ use crate::{
 
 const KINDS: [&str; 7] =
     ["state", "catalog", "reload", "no_progress", "compaction", "steer_accepted", "steer_delivered"];
-/// What already holds must be seen however short the timeout is.
+/// The least time to wait, so that even a timeout of zero sees a state that has been reached.
 const FIRST_ANSWER: Duration = Duration::from_millis(250);
 
 /// Block until servers reach a state, or an event happens
@@ -74,7 +75,7 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
 
 async fn for_state(args: &Args, goal: Goal, deadline: Instant) -> Result<ExitCode, Error> {
     let query = goal.servers.iter().map(|name| ("server", name.as_str())).chain([("follow", "true")]);
-    let mut following = Following::start(&args.pick, target("/v1/status", query)).await?;
+    let mut following = args.pick.follow(target("/v1/status", query)).await?;
     let mut latest = BTreeMap::new();
     let is_met = loop {
         let Ok(heard) = timeout_at(deadline, following.next()).await else { break false };
@@ -105,7 +106,7 @@ async fn for_state(args: &Args, goal: Goal, deadline: Instant) -> Result<ExitCod
 }
 
 async fn for_event(args: &Args, goal: &Goal, kind: &str, deadline: Instant) -> Result<ExitCode, Error> {
-    let mut following = Following::start(&args.pick, "/v1/events?follow=true".into()).await?;
+    let mut following = args.pick.follow("/v1/events?follow=true".into()).await?;
     while let Ok(heard) = timeout_at(deadline, following.next()).await {
         let (_, Some(line)) = heard? else { continue };
         let event: Event = serde_json::from_slice(&line)?;

@@ -1,6 +1,10 @@
-//! Finds the running gateways, and speaks to their control API.
+//! One running gateway, and how to speak to its control API.
 
-use std::{fs, io, path::PathBuf, time::Duration};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use bytes::Bytes;
 use futures_util::{Stream, stream};
@@ -13,10 +17,10 @@ use tokio::time::timeout;
 
 use super::{EXTENSION, folder};
 use crate::{
-    os::lineage,
-    os::streams,
+    os::{lineage, streams},
     report::api,
     state::{self, StateDir},
+    tasks,
     wire::{Line, Lines, json},
 };
 
@@ -32,6 +36,7 @@ pub struct Client {
     /// Its pid, a dash and a few letters.
     pub id: String,
     path: PathBuf,
+    is_suspended: bool,
 }
 
 /// Why a gateway did not do what it was asked.
@@ -48,28 +53,37 @@ pub enum ControlError {
 impl Client {
     /// Every gateway that runs, by pid. The sockets of dead ones are removed on the way.
     pub async fn all(state: &StateDir) -> io::Result<Vec<Self>> {
-        let entries = match fs::read_dir(folder(state)) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-            entries => entries.map_err(state::naming(&folder(state)))?,
-        };
-        let mut running = Vec::new();
-        for path in entries
-            .flatten()
-            .map(|entry| entry.path())
-            .filter(|path| path.extension() == Some(EXTENSION.as_ref()))
-        {
-            let client = Self { id: path.file_stem().unwrap_or_default().to_string_lossy().into(), path };
+        let folder = folder(state);
+        let (mut running, mut dead) = (Vec::new(), Vec::new());
+        for client in tasks::blocking(move || Self::in_folder(&folder)).await?? {
             match streams::connect(&client.path).await.map_err(|error| error.kind()) {
                 // macOS also refuses for a suspended process whose backlog is full.
-                Err(_) if client.is_suspended() => running.push(client),
-                Err(io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound) => {
-                    drop(fs::remove_file(client.path))
+                Err(io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound) if !client.is_suspended => {
+                    dead.push(client.path)
                 }
                 _ => running.push(client),
             }
         }
+        if !dead.is_empty() {
+            // A socket that stays is found dead again.
+            drop(tasks::blocking(|| dead.into_iter().for_each(|path| drop(fs::remove_file(path)))).await);
+        }
         running.sort_by_key(|client| (client.id.len(), client.id.clone()));
         Ok(running)
+    }
+
+    fn in_folder(folder: &Path) -> io::Result<Vec<Self>> {
+        let entries = match fs::read_dir(folder) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries.map_err(state::naming(folder))?,
+        };
+        let paths = entries.flatten().map(|entry| entry.path());
+        let clients = paths.filter(|path| path.extension() == Some(EXTENSION.as_ref())).map(|path| {
+            let id = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
+            let pid = id.split('-').next().and_then(|pid| pid.parse().ok());
+            Self { is_suspended: pid.is_some_and(lineage::is_suspended), id, path }
+        });
+        Ok(clients.collect())
     }
 
     /// Gets one message.
@@ -86,9 +100,10 @@ impl Client {
         self.exchange(Method::POST, target, json::encode(message)).await
     }
 
-    /// Whether its process is stopped, as an agent's are after Ctrl-Z. Waiting for it would slow every other agent.
+    /// Whether its process was stopped when it was found, as an agent's are after Ctrl-Z. Waiting for it
+    /// would slow every other agent.
     pub fn is_suspended(&self) -> bool {
-        self.id.split('-').next().and_then(|pid| pid.parse().ok()).is_some_and(lineage::is_suspended)
+        self.is_suspended
     }
 
     /// [`post`](Self::post), for when an agent is waiting.

@@ -2,7 +2,8 @@
 
 mod arrivals;
 mod client;
-mod reply;
+pub mod gateways;
+pub mod reply;
 mod routes;
 pub mod sessions;
 
@@ -15,13 +16,14 @@ use std::{
 
 pub use arrivals::Arrivals;
 pub use client::{Client, ControlError};
+use futures_util::FutureExt;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::sync::Semaphore;
 
 use crate::{
     gateway::Gateway,
-    os::streams::{ACCEPT_PAUSE, Listener},
+    os::streams::{self, ACCEPT_PAUSE, Listener},
     state::{self, StateDir},
     tasks::Tasks,
 };
@@ -40,6 +42,10 @@ pub struct Control {
     _tasks: Tasks,
     _membership: sessions::Membership,
 }
+
+/// The process that sent a request, as one of its extensions. Not every system can tell.
+#[derive(Clone, Copy)]
+struct CallerPid(u32);
 
 /// What the routes work on.
 struct Controlled {
@@ -96,8 +102,12 @@ async fn accept(mut listener: Listener, controlled: Arc<Controlled>) {
         };
         let controlled = controlled.clone();
         connections.spawn(async move {
-            let service = service_fn(|request| async {
-                Ok::<_, Infallible>(routes::answer(&controlled, request).await)
+            let caller = streams::peer_pid(&stream).map(CallerPid);
+            let service = service_fn(|mut request| {
+                if let Some(caller) = caller {
+                    request.extensions_mut().insert(caller);
+                }
+                routes::answer(&controlled, request).map(Ok::<_, Infallible>)
             });
             // A command that leaves in the middle of a stream is no fault of ours.
             drop(http1::Builder::new().serve_connection(TokioIo::new(stream), service).await);

@@ -22,7 +22,8 @@ use crate::{
         api,
         redact::{clean, excerpt},
     },
-    telemetry::METRICS_CONTENT_TYPE,
+    tasks,
+    telemetry::{METRICS_CONTENT_TYPE, Telemetry},
     wire::{self, json},
 };
 
@@ -66,8 +67,12 @@ async fn route(controlled: &Arc<Controlled>, request: Request<Incoming>) -> Resu
         (&Method::GET, "/v1/events") => events(controlled, &query),
         (&Method::GET, "/v1/tools") => reply::json(&tools(controlled)),
         (&Method::GET, "/v1/logs") => logs(controlled, &query)?,
-        (&Method::GET, "/v1/trace") => reply::whole(wire::header::JSON, gateway.telemetry().trace_json()),
-        (&Method::GET, "/metrics") => reply::whole(METRICS_CONTENT_TYPE, gateway.telemetry().metrics_text()),
+        (&Method::GET, "/v1/trace") => {
+            of_telemetry(gateway.telemetry(), wire::header::JSON, Telemetry::trace_json).await?
+        }
+        (&Method::GET, "/metrics") => {
+            of_telemetry(gateway.telemetry(), METRICS_CONTENT_TYPE, Telemetry::metrics_text).await?
+        }
         (&Method::POST, "/v1/refresh") => {
             gateway.refresh(&reply::read::<api::RefreshRequest>(body).await?.servers)?;
             reply::json(&gateway.report())
@@ -82,6 +87,17 @@ async fn route(controlled: &Arc<Controlled>, request: Request<Incoming>) -> Resu
     })
 }
 
+/// Writing out thousands of spans or series would hold up the calls on this thread.
+async fn of_telemetry(
+    telemetry: &Telemetry,
+    kind: &'static str,
+    write: fn(&Telemetry) -> String,
+) -> Result<Reply, Refusal> {
+    let telemetry = telemetry.clone();
+    let reply = tasks::blocking(move || reply::whole(kind, write(&telemetry))).await;
+    reply.map_err(|error| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error))
+}
+
 impl Controlled {
     fn status(&self) -> api::Status {
         let servers = self.gateway.report().servers;
@@ -92,9 +108,15 @@ impl Controlled {
             front: self.front.clone(),
             configs: self.configs.clone(),
             servers: servers.iter().map(|server| server.name.clone()).collect(),
+            client: self.client_name(),
             reload_error: self.gateway.reload_error(),
         };
         api::Status { servers, gateways: vec![gateway] }
+    }
+
+    fn client_name(&self) -> Option<String> {
+        let info = wire::Object::parse(&self.gateway.relay().only_client.declared()?.client_info).ok()?;
+        Some(excerpt(&info.str("name")?, 60))
     }
 }
 
@@ -136,7 +158,7 @@ fn tools(controlled: &Controlled) -> api::ToolList {
     api::ToolList { tools: tools.collect() }
 }
 
-/// The lines of the server and of its clients' copies.
+/// The stderr of every instance of the server.
 fn logs(controlled: &Controlled, query: &Query) -> Result<Reply, Refusal> {
     let servers = controlled.gateway.relay().select(&query.all("server"))?;
     let (recent, later): (Vec<_>, Vec<_>) =

@@ -26,7 +26,7 @@ pub fn stdin() -> io::Result<Input> {
     })
 }
 
-/// Likewise.
+/// Standard output, on the event loop unless it is a file or a terminal.
 pub fn stdout() -> io::Result<Output> {
     Ok(match Stream::of(io::stdout())? {
         Stream::Pipe(pipe) => Box::new(pipe::Sender::from_owned_fd(pipe)?),
@@ -72,6 +72,11 @@ impl Listener {
     pub async fn accept(&mut self) -> io::Result<UnixStream> {
         self.0.accept().await.map(|(stream, _)| stream)
     }
+}
+
+/// The process that opened an accepted connection, unless it is in another pid namespace.
+pub fn peer_pid(stream: &UnixStream) -> Option<u32> {
+    stream.peer_cred().ok()?.pid()?.try_into().ok().filter(|pid| *pid != 0)
 }
 
 /// Connects to the listener at `path`. The error is `ConnectionRefused` if its process is gone.

@@ -42,6 +42,11 @@ impl Listener {
     }
 }
 
+/// The process that opened an accepted connection. Windows tells it only through unsafe code.
+pub fn peer_pid(_: &NamedPipeServer) -> Option<u32> {
+    None
+}
+
 /// Connects to the listener for `path`. The error is `ConnectionRefused` if its process is gone.
 pub async fn connect(path: &Path) -> io::Result<NamedPipeClient> {
     loop {

@@ -1,0 +1,125 @@
+//! Finding the running gateways, and asking several at once.
+
+use std::{collections::HashSet, io, pin::Pin, sync::Arc};
+
+use bytes::Bytes;
+use futures_util::{
+    Stream, StreamExt,
+    future::join_all,
+    stream::{self, SelectAll},
+};
+
+use super::{Arrivals, Client, ControlError};
+use crate::{report::api::Status, state::StateDir};
+
+/// The running gateways; or `only` the one with that id or pid.
+pub async fn find(state: &StateDir, only: Option<&str>) -> io::Result<Vec<Client>> {
+    let mut gateways = Client::all(state).await?;
+    if let Some(only) = only {
+        gateways.retain(|gateway| gateway.id == only || gateway.id.split('-').next() == Some(only));
+    }
+    Ok(gateways)
+}
+
+/// What several gateways said to one request.
+pub struct Answers<T> {
+    /// Those that answered.
+    pub answered: Vec<(Client, T)>,
+    /// Why each of the others did not.
+    pub silent: Vec<String>,
+}
+
+/// Asks all of `gateways` at once. One that is suspended, as an agent's is after Ctrl-Z, is not waited for.
+pub async fn ask<T>(
+    gateways: impl IntoIterator<Item = Client>,
+    request: impl AsyncFn(&Client) -> Result<T, ControlError>,
+) -> Answers<T> {
+    let (suspended, awake): (Vec<_>, Vec<_>) = gateways.into_iter().partition(Client::is_suspended);
+    let silent = suspended.iter().map(|gateway| format!("gateway {} is suspended", gateway.id)).collect();
+    let mut answers = Answers { answered: Vec::new(), silent };
+    let replies = join_all(awake.iter().map(|gateway| request(gateway))).await;
+    for (gateway, reply) in awake.into_iter().zip(replies) {
+        match reply {
+            Ok(answer) => answers.answered.push((gateway, answer)),
+            Err(error) => answers.silent.push(error.to_string()),
+        }
+    }
+    answers
+}
+
+/// Several gateways' statuses as one.
+pub fn merge(statuses: impl IntoIterator<Item = Status>) -> Status {
+    statuses.into_iter().fold(Status::default(), |mut all, status| {
+        all.servers.extend(status.servers);
+        all.gateways.extend(status.gateways);
+        all
+    })
+}
+
+/// A line from the gateway of that id, or none when that gateway has ended.
+type Heard = (Arc<str>, Option<Bytes>);
+
+/// Follows one route of every gateway, or of `only` one, those that start later too.
+pub struct Following {
+    state: StateDir,
+    only: Option<String>,
+    warn: fn(Vec<String>),
+    target: String,
+    joined: HashSet<Arc<str>>,
+    streams: SelectAll<Pin<Box<dyn Stream<Item = Heard> + Send>>>,
+    arrivals: Arrivals,
+}
+
+impl Following {
+    /// `warn` is told why gateways do not answer.
+    pub async fn start(
+        state: StateDir,
+        only: Option<String>,
+        target: String,
+        warn: fn(Vec<String>),
+    ) -> io::Result<Self> {
+        let (arrivals, joined, streams) = (Arrivals::watch(&state)?, HashSet::new(), SelectAll::new());
+        let mut following = Self { state, only, warn, target, joined, streams, arrivals };
+        following.join_newcomers().await?;
+        Ok(following)
+    }
+
+    /// How many gateways are being followed.
+    pub fn count(&self) -> usize {
+        self.joined.len()
+    }
+
+    /// The next line from any of them.
+    pub async fn next(&mut self) -> io::Result<Heard> {
+        loop {
+            tokio::select! {
+                Some((id, line)) = self.streams.next() => {
+                    if line.is_none() {
+                        self.joined.remove(&id);
+                    }
+                    return Ok((id, line));
+                }
+                () = self.arrivals.next() => self.join_newcomers().await?,
+            }
+        }
+    }
+
+    async fn join_newcomers(&mut self) -> io::Result<()> {
+        let mut newcomers = find(&self.state, self.only.as_deref()).await?;
+        newcomers.retain(|gateway| !self.joined.contains(gateway.id.as_str()));
+        let answers = ask(newcomers, async |gateway| gateway.lines(&self.target).await).await;
+        (self.warn)(answers.silent);
+        for (gateway, lines) in answers.answered {
+            let id = Arc::<str>::from(gateway.id);
+            self.joined.insert(id.clone());
+            let heard = lines.map(Some).chain(stream::iter([None])).map(move |line| (id.clone(), line));
+            self.streams.push(Box::pin(heard));
+        }
+        Ok(())
+    }
+}
+
+/// A route with a query.
+pub fn target<'a>(path: &str, query: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
+    format!("{path}?{}", url::form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish())
+}
