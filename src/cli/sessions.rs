@@ -12,15 +12,12 @@ use super::{
     terminal::warn,
 };
 use crate::{
-    config::GuardSettings,
-    control::Client,
-    guard::{self, Guard},
+    control::{self, Client},
     report::{
         api::{SessionCall, SessionList, SessionReport, SessionStreak, Steer},
         redact::{clean, excerpt},
     },
     state::StateDir,
-    telemetry::Telemetry,
 };
 
 /// Show the agents' sessions: their runs, recent calls, loops, compactions and waiting steers
@@ -44,28 +41,24 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     } else {
         outln!("{}", list.sessions.iter().map(draw).collect::<Vec<_>>().join("\n\n"));
     }
+    if !args.json && list.unguarded_calls > 0 {
+        let calls = counted(list.unguarded_calls as usize, "call");
+        outln!("\n{calls} belonged to no session; add ?session=NAME to the gateway's URL to name one");
+    }
     warn(&list.warnings);
     Ok(ExitCode::SUCCESS)
 }
 
-/// The sessions of all gateways. With none to ask, those that steers wait for.
+/// The sessions of all gateways, and those that only the state folder holds.
 pub(super) async fn gather(pick: &Pick, only: Option<&str>) -> Result<SessionList, Error> {
-    let lists = by_gateway(pick, only).await?;
-    if lists.is_empty() {
-        return Ok(without_gateway()?.sessions(only));
-    }
-    Ok(guard::merge(lists.into_iter().map(|(_, list)| list)))
+    let lists = by_gateway(pick, only).await?.into_iter().map(|(_, list)| list).collect();
+    Ok(control::sessions::list(&StateDir::of_user()?, lists, only)?)
 }
 
 /// Each gateway that answers, with its sessions. Those that do not are named on stderr.
 pub(super) async fn by_gateway(pick: &Pick, only: Option<&str>) -> Result<Vec<(Client, SessionList)>, Error> {
     let target = target("/v1/sessions", only.map(|id| ("session", id)));
     Ok(ask(pick.any().await?, async |gateway| gateway.get(&target).await).await.any())
-}
-
-/// A guard that knows the stored steers and no session.
-pub(super) fn without_gateway() -> Result<Guard, Error> {
-    Ok(Guard::new(&GuardSettings::default(), Some(StateDir::of_user()?), Telemetry::default()))
 }
 
 fn draw(session: &SessionReport) -> String {
@@ -75,8 +68,9 @@ fn draw(session: &SessionReport) -> String {
         (Some(_), false) => style("!").yellow(),
     };
     let mut text = format!("{mark} {}   {}", style(clean(&session.id)).bold(), clean(&summary(session)));
-    let streak = |SessionStreak { server, tool, count, seconds }: &SessionStreak| {
-        format!("{tool} on {server}: {count} identical calls in {}", span(*seconds))
+    let streak = |SessionStreak { server, tool, count, seconds, varied_arguments }: &SessionStreak| {
+        let calls = if *varied_arguments { "calls with the same error" } else { "identical calls" };
+        format!("{tool} on {server}: {count} {calls} in {}", span(*seconds))
     };
     let call = |SessionCall { server, tool, arguments, outcome, times, age_seconds, .. }: &SessionCall| {
         let times = if *times > 1 { format!(", {times} times") } else { String::new() };
@@ -92,7 +86,7 @@ fn draw(session: &SessionReport) -> String {
 }
 
 fn summary(session: &SessionReport) -> String {
-    if session.keyed_by.is_empty() {
+    if !session.is_known() {
         return "known to no running gateway".into();
     }
     let parts = [

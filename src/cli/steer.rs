@@ -2,9 +2,6 @@
 
 use std::process::ExitCode;
 
-use http::Method;
-use http_body_util::BodyExt;
-
 use super::{
     Error,
     gateways::Pick,
@@ -13,13 +10,12 @@ use super::{
     terminal::warn,
 };
 use crate::{
-    control::Client,
-    guard::Refusal,
+    control::sessions::{cancel_steer, send_steer},
     report::{
-        api::{SessionList, SteerList, SteerReceipt, SteerRefused, SteerRequest},
+        api::{SessionList, SteerList, SteerRefused, SteerRequest},
         redact::clean,
     },
-    wire::json,
+    state::StateDir,
 };
 
 /// Send a running agent a correction, which comes with its next tool result or hook
@@ -84,22 +80,10 @@ async fn send(args: &Args) -> Result<(), Error> {
         forward: args.forward,
     };
     let gateways = sessions::by_gateway(&args.pick, Some(&request.session)).await?;
-    // One gateway accepts for all that serve the session. Its refusal is theirs too, if it is the one best placed.
-    let standing = |list: &SessionList| {
-        let session = list
-            .sessions
-            .iter()
-            .find(|session| !session.keyed_by.is_empty() && session.principal.is_none())?;
-        Some((session.run.is_some(), session.run == request.run, session.calls))
-    };
-    let Some((gateway, _)) = gateways.iter().max_by_key(|(_, list)| standing(list)) else {
-        let message = format!("unknown session {:?}: no gateway is running", request.session);
-        return Err(refused(
-            SteerRefused { message, ..Refusal::UnknownSession(request.session).report() },
-            args,
-        ));
-    };
-    let receipt = post(gateway, &request).await?.map_err(|refusal| refused(refusal, args))?;
+    let unsure =
+        |error| Error::new(format!("{error}; `rollcall steer --list` shows whether the steer waits"));
+    let answer = send_steer(&StateDir::of_user()?, &gateways, &request).await.map_err(unsure)?;
+    let receipt = answer.map_err(|refusal| refused(refusal, args))?;
     match &receipt.steer {
         Some(steer) if !args.json => {
             outln!("steer {} accepted for session {}, in {}", steer.id, clean(&steer.session), steer.run);
@@ -110,29 +94,13 @@ async fn send(args: &Args) -> Result<(), Error> {
     Ok(())
 }
 
-async fn post(gateway: &Client, request: &SteerRequest) -> Result<Result<SteerReceipt, SteerRefused>, Error> {
-    let unsure = |error| {
-        Error::new(format!(
-            "gateway {} did not answer: {error}; `rollcall steer --list` shows whether the steer waits",
-            gateway.id
-        ))
-    };
-    let (head, body) =
-        gateway.send(Method::POST, "/v1/steers", json::encode(request)).await.map_err(unsure)?.into_parts();
-    let body = body.collect().await?.to_bytes();
-    Ok(if head.status.is_success() {
-        Ok(serde_json::from_slice(&body)?)
-    } else {
-        Err(serde_json::from_slice(&body)?)
-    })
-}
-
-/// This needs no gateway: each looks in the journal before it delivers.
 fn cancel(id: u32, args: &Args) -> Result<(), Error> {
-    let cancelled = sessions::without_gateway()?.cancel_steer(id);
+    let cancelled = cancel_steer(&StateDir::of_user()?, id);
     let steer = cancelled.map_err(|refusal| refused(refusal.report(), args))?;
     if args.json {
         print_json(&steer);
+    } else if steer.session.is_empty() {
+        outln!("steer {id}, which could not be read, is cancelled");
     } else {
         outln!("steer {id} for session {} is cancelled", clean(&steer.session));
     }
@@ -140,7 +108,8 @@ fn cancel(id: u32, args: &Args) -> Result<(), Error> {
 }
 
 async fn list(args: &Args) -> Result<(), Error> {
-    let SessionList { sessions, warnings } = sessions::gather(&args.pick, args.session.as_deref()).await?;
+    let SessionList { sessions, warnings, .. } =
+        sessions::gather(&args.pick, args.session.as_deref()).await?;
     let mut steers: Vec<_> = sessions.into_iter().flat_map(|session| session.steers).collect();
     steers.sort_by_key(|steer| steer.id);
     warn(&warnings);

@@ -2,15 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use super::{identity::SessionId, overview::RECENT_CALLS};
+use super::session::SessionId;
 use crate::report::api;
+
+/// How many of a session's calls a report shows.
+pub const RECENT_CALLS: usize = 5;
 
 /// Several gateways' lists as one, in which a session that they share stands once.
 pub fn merge(lists: impl IntoIterator<Item = api::SessionList>) -> api::SessionList {
     let mut sessions = BTreeMap::<_, api::SessionReport>::new();
-    let mut warnings = Vec::new();
+    let (mut warnings, mut unguarded_calls) = (Vec::new(), 0u32);
     for list in lists {
         warnings.extend(list.warnings);
+        unguarded_calls = unguarded_calls.saturating_add(list.unguarded_calls);
         for part in list.sessions {
             let id = SessionId::new(&part.id, part.principal.as_deref());
             absorb(sessions.entry(id).or_insert_with_key(named), part);
@@ -19,25 +23,26 @@ pub fn merge(lists: impl IntoIterator<Item = api::SessionList>) -> api::SessionL
     warnings.sort();
     warnings.dedup();
 
-    // Every gateway lists every steer, but only the session's own may know its present name.
-    let placed = sessions.values().filter(|session| is_known(session)).flat_map(|session| &session.steers);
+    // Every gateway lists every steer. One that was sent to a session's former name stands under that
+    // name in the lists of gateways that do not serve the session, and is dropped from there.
+    let placed = sessions.values().filter(|session| session.is_known()).flat_map(|session| &session.steers);
     let placed: Vec<_> = placed.map(|steer| steer.id).collect();
     sessions.retain(|_, session| {
-        is_known(session) || session.steers.iter().any(|steer| !placed.contains(&steer.id))
+        session.is_known() || session.steers.iter().any(|steer| !placed.contains(&steer.id))
     });
-    api::SessionList { sessions: latest_first(sessions.into_values()), warnings }
+    api::SessionList { sessions: latest_first(sessions.into_values()), warnings, unguarded_calls }
 }
 
 fn absorb(whole: &mut api::SessionReport, part: api::SessionReport) {
-    if is_known(&part) {
-        if !is_known(whole) {
+    if part.is_known() {
+        if !whole.is_known() {
             // A gateway that does not serve the session cannot tell whether its steers are late.
             whole.steers.clear();
             whole.idle_seconds = part.idle_seconds;
         }
         whole.idle_seconds = whole.idle_seconds.min(part.idle_seconds);
         whole.keyed_by = part.keyed_by;
-    } else if is_known(whole) {
+    } else if whole.is_known() {
         return;
     }
     if whole.client.is_empty() || part.calls > whole.calls {
@@ -48,7 +53,7 @@ fn absorb(whole: &mut api::SessionReport, part: api::SessionReport) {
         (whole.run, whole.run_seconds) = (part.run, part.run_seconds);
     }
     whole.calls = whole.calls.saturating_add(part.calls);
-    whole.in_flight += part.in_flight;
+    whole.in_flight = whole.in_flight.saturating_add(part.in_flight);
     whole.compactions = whole.compactions.max(part.compactions);
     whole.streaks.extend(part.streaks);
     whole.recent.extend(part.recent);
@@ -65,12 +70,15 @@ pub fn named(id: &SessionId) -> api::SessionReport {
     api::SessionReport { id: id.name.to_string(), principal, ..Default::default() }
 }
 
-fn is_known(session: &api::SessionReport) -> bool {
-    !session.keyed_by.is_empty()
+impl api::SessionReport {
+    /// False if only steers are left of the session.
+    pub fn is_known(&self) -> bool {
+        !self.keyed_by.is_empty()
+    }
 }
 
 pub fn latest_first(sessions: impl Iterator<Item = api::SessionReport>) -> Vec<api::SessionReport> {
     let mut sessions: Vec<_> = sessions.collect();
-    sessions.sort_by(|a, b| is_known(b).cmp(&is_known(a)).then(a.idle_seconds.total_cmp(&b.idle_seconds)));
+    sessions.sort_by(|a, b| b.is_known().cmp(&a.is_known()).then(a.idle_seconds.total_cmp(&b.idle_seconds)));
     sessions
 }

@@ -3,55 +3,59 @@
 //! A tool call passes the guard three times: [`Guard::begin`] on arrival, [`Ticket::finish`] with
 //! its outcome, and [`Delivery::confirm`] once a result that carries a note has been written.
 //!
-//! The rules (`progress`, `compaction`, `ledger`, `session`) are plain values that take `now`.
-//! `store` holds them behind one mutex, and nothing hashes a payload or does I/O under it.
-//! Steers live on disk (`journal`), where all of a user's gateways and hooks can claim them.
+//! | Folder | Its job |
+//! |---|---|
+//! | `detect` | The rules for loops and compactions: plain values that take `now`. |
+//! | `session` | Which session a call belongs to, and what is known of each. |
+//! | `steer` | Steers on disk, where all of a user's gateways and hooks can claim them. |
+//! | `note` | What is said to a model, and where in a result it goes. |
+//! | `hooks` | An agent's hooks. |
+//!
+//! All that is in memory stands behind one mutex, and nothing hashes a payload or does I/O under it.
+//! Methods that say "Blocks" use the disk, and must be kept off the serving thread.
 
-mod announce;
-mod arguments;
-mod briefing;
 mod call;
-mod compaction;
-mod delivery;
-mod fingerprint;
-mod hook;
-mod identity;
-mod journal;
-mod last_words;
-mod ledger;
+mod detect;
+mod hooks;
 mod merging;
+mod note;
 mod overview;
-mod placement;
-mod progress;
-mod reader;
+mod request;
 mod session;
+mod steer;
 mod steering;
-mod store;
 mod stored;
 #[cfg(test)]
 mod tests;
-mod tool_list;
-mod waiting;
-mod wording;
 
-use std::sync::{Arc, OnceLock, atomic::AtomicBool};
+use std::{
+    io,
+    ops::{Deref, DerefMut},
+    sync::{Arc, OnceLock},
+    time::{Duration, Instant},
+};
 
+pub use call::{Admission, Ticket};
 use futures_util::future::BoxFuture;
-use tokio::sync::Notify;
-
-pub use briefing::Briefing;
-pub use call::{Admission, Call, Ticket};
-pub use delivery::Delivery;
-pub use hook::Moment;
-pub use identity::ConnectionKey;
-pub use last_words::retract_last_words;
+use globset::{Glob, GlobSet};
+pub use hooks::{Briefing, HookEvent, Moment};
 pub use merging::merge;
-pub use placement::declare_note;
-pub use reader::drops_text;
-pub use steering::Refusal;
+pub use note::{Delivery, declare_note, drops_text};
+use parking_lot::{Mutex, MutexGuard};
+pub use request::{Call, ConnectionKey};
+pub use steer::SteerError;
+use tokio::sync::{Notify, OnceCell};
 
-use self::{journal::Journal, store::Store, tool_list::ToolList};
+use self::{
+    detect::fingerprint,
+    note::wording,
+    session::{Carryover, KeyedBy, Session, SessionId, Sessions},
+    steer::{Journal, Steer, Waiting},
+};
 use crate::{config::GuardSettings, report::api, state::StateDir, telemetry::Telemetry};
+
+/// A call waits no longer than this for the state folder, and then goes on without it.
+const DISK_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Watches over every session of one gateway. Clones share their state.
 #[derive(Clone)]
@@ -59,19 +63,29 @@ pub struct Guard(Arc<Shared>);
 
 struct Shared {
     settings: GuardSettings,
-    exempt: ToolList,
-    refusable: ToolList,
-    store: Store,
+    exempt: GlobSet,
+    refusable: GlobSet,
+    memory: Mutex<Memory>,
+    state: Option<StateDir>,
     journal: Journal,
+    /// Set in a gateway on stdio.
+    carryover: OnceLock<Carryover>,
     telemetry: Telemetry,
     started: jiff::Timestamp,
-    /// The journal is first read at the first call, by when other gateways can reach this one.
-    replayed: AtomicBool,
-    steer_accepted: Notify,
+    /// Set once what earlier gateways left on disk has been read.
+    caught_up: OnceCell<()>,
+    /// Wakes [`Guard::watch_steers`].
+    steers_changed: Notify,
     siblings: OnceLock<Box<AskSiblings>>,
 }
 
 type AskSiblings = dyn Fn(api::HandoverRequest) -> BoxFuture<'static, Vec<api::SessionLedger>> + Send + Sync;
+
+struct Memory {
+    sessions: Sessions,
+    /// Kept apart from the sessions, so that evicting one loses no steer.
+    waiting: Waiting,
+}
 
 impl Guard {
     /// A guard that keeps steers under `state`. Without that, or if it cannot be written, steers
@@ -79,23 +93,28 @@ impl Guard {
     pub fn new(settings: &GuardSettings, state: Option<StateDir>, telemetry: Telemetry) -> Self {
         let settings = GuardSettings { ring: settings.ring.max(settings.threshold), ..settings.clone() };
         Self(Arc::new(Shared {
-            exempt: ToolList::new(&settings.exempt_tools),
-            refusable: ToolList::new(&settings.refuse_tools),
-            store: Store::new(&settings),
+            exempt: glob_set(&settings.exempt_tools),
+            refusable: glob_set(&settings.refuse_tools),
+            memory: Mutex::new(Memory { sessions: Sessions::new(&settings), waiting: Waiting::default() }),
             journal: Journal::new(state.as_ref()),
+            caught_up: OnceCell::new_with(state.is_none().then_some(())),
+            state,
+            carryover: OnceLock::new(),
             settings,
             telemetry,
             started: jiff::Timestamp::now(),
-            replayed: AtomicBool::new(false),
-            steer_accepted: Notify::new(),
+            steers_changed: Notify::new(),
             siblings: OnceLock::new(),
         }))
     }
 
-    /// Declares that this gateway serves the one agent at the other end of `connection`, so that
-    /// it follows that agent's hooks and no other's.
+    /// Declares that this gateway serves the one agent at the other end of `connection`. It then
+    /// follows that agent's hooks and no other's, and goes on from where the agent's last gateway ended.
     pub fn serve_only(&self, connection: &ConnectionKey) {
-        self.locked(|state| state.serve_only(connection));
+        self.locked(|memory| memory.sessions.serve_only(connection));
+        if let Some(state) = &self.0.state {
+            self.0.carryover.get_or_init(|| Carryover::of_this_command(state, connection));
+        }
     }
 
     /// Says how to get the other gateways' [parts of a handover](Self::hand_over). Set once.
@@ -106,34 +125,113 @@ impl Guard {
         self.0.siblings.get_or_init(|| Box::new(ask));
     }
 
-    /// Closes the run of the session that `connection` is the key of.
+    /// Closes the run of the session that `connection` is the key of. If the connection made just one
+    /// call, its client may be one that connects anew for each, and the run stays open for the next.
     pub fn connection_ended(&self, connection: &ConnectionKey) {
-        self.locked(|state| state.connection_ended(connection));
+        if self.locked(|memory| memory.sessions.connection_ended(connection, Instant::now())) {
+            call::warn_unguarded();
+        }
     }
 
     /// Puts `notice` on the next result from `server` in each session that has called it. With
     /// `connection`, only in the sessions that last called over that.
     pub fn tell(&self, server: &str, connection: Option<&ConnectionKey>, notice: &str) {
         let (server, notice) = (fingerprint::of_text(server), wording::labelled(notice).into());
-        self.locked(|state| {
-            for session in state.sessions_mut() {
+        self.locked(|memory| {
+            for session in memory.sessions.iter_mut() {
                 session.tell(server, connection, &notice);
             }
         });
     }
 
-    /// One critical section. The steers that it made late are logged after the lock is released.
-    fn locked<R>(&self, work: impl FnOnce(&mut store::Locked<'_>) -> R) -> R {
-        let mut state = self.0.store.lock();
-        let result = work(&mut state);
-        let overdue = state.waiting().take_overdue();
-        drop(state);
-        for (steer, why) in overdue {
-            // Another gateway, or a hook, may have delivered it.
-            if self.0.journal.holds(steer.id) {
-                steer.warn_late(why);
-            }
+    /// One critical section. A run that it closes makes that session's steers late.
+    fn locked<R>(&self, work: impl FnOnce(&mut Locked<'_>) -> R) -> R {
+        #[cfg(test)]
+        tests::let_others_run();
+        let mut memory = Locked(self.0.memory.lock());
+        let result = work(&mut memory);
+        while let Some((id, why)) = memory.sessions.pop_closed() {
+            memory.make_late(&id, why);
+        }
+        if memory.waiting.has_overdue() {
+            self.0.steers_changed.notify_one();
         }
         result
+    }
+
+    /// Runs `work` off the serving thread, for a call that cannot wait long.
+    async fn on_disk<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> io::Result<T> {
+        let guard = self.clone();
+        // The race tests schedule their own threads, and have no runtime.
+        if cfg!(test) {
+            return Ok(work(&guard));
+        }
+        tokio::time::timeout(DISK_PATIENCE, crate::tasks::blocking(move || work(&guard)))
+            .await
+            .map_err(|_| io::Error::new(io::ErrorKind::TimedOut, "the state folder does not answer"))?
+    }
+}
+
+fn glob_set(patterns: &[String]) -> GlobSet {
+    let globs: Result<Vec<_>, _> = patterns.iter().map(|pattern| Glob::new(pattern)).collect();
+    globs.and_then(GlobSet::new).unwrap_or_else(|error| {
+        tracing::warn!(%error, "a list of tools in the guard's settings is ignored");
+        GlobSet::empty()
+    })
+}
+
+/// The guard's memory, during a critical section.
+struct Locked<'a>(MutexGuard<'a, Memory>);
+
+impl Locked<'_> {
+    /// Finds or creates a session and works on it, with no chance for another thread to come between.
+    fn session<R>(
+        &mut self,
+        id: &SessionId,
+        keyed_by: KeyedBy,
+        now: Instant,
+        work: impl FnOnce(&mut Session) -> R,
+    ) -> R {
+        #[cfg(split_lock)]
+        {
+            let read = self.sessions.find_or_create(id, keyed_by, now, |session| session.clone());
+            self.split();
+            self.sessions.find_or_create(id, keyed_by, now, |session| *session = read);
+        }
+        self.sessions.find_or_create(id, keyed_by, now, work)
+    }
+
+    /// The steers that wait for a session under either of its names, in order.
+    fn steers_for(&self, id: &SessionId) -> Vec<Arc<Steer>> {
+        self.waiting.addressed_to(id, self.sessions.former_name(id))
+    }
+
+    fn make_late(&mut self, id: &SessionId, why: &'static str) {
+        for steer in self.steers_for(id) {
+            self.waiting.make_late(&steer, why);
+        }
+    }
+
+    /// The fault that the race tests must catch: the lock is released between a read and its write.
+    #[cfg(split_lock)]
+    fn split(&mut self) {
+        MutexGuard::unlocked(&mut self.0, tests::let_others_run);
+    }
+}
+
+impl Deref for Locked<'_> {
+    type Target = Memory;
+
+    fn deref(&self) -> &Memory {
+        &self.0
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut Memory {
+        &mut self.0
     }
 }

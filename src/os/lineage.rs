@@ -1,10 +1,14 @@
-//! The processes above this one, which tie an agent's wrappers and hooks together.
+//! The processes above this one, which tie an agent's wrappers and hooks together, and show whether
+//! a command comes from a launched server.
 
-use std::iter;
+use std::{env, iter, path::PathBuf, process};
 
 /// An agent runs its hooks through one of these.
 const SHELLS: [&str; 13] =
     ["sh", "ash", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish", "nu", "cmd", "powershell", "pwsh"];
+
+/// Every launched server has this in its environment.
+const LAUNCH_MARK: &[u8] = b"ROLLCALL_LINEAGE=";
 
 struct Process {
     pid: u32,
@@ -54,8 +58,44 @@ pub fn is_suspended(pid: u32) -> bool {
     inspect(pid).is_some_and(|process| process.suspended)
 }
 
+/// Whether the process is a server that rollcall launched, or was started by one. Either sign will do:
+/// the variable that every launch gets, in it or above it, or this very program among its ancestors.
+pub fn is_launched_server(pid: u32) -> bool {
+    let rollcall = env::current_exe().ok();
+    line_from(pid).any(|process| {
+        let (program, is_marked) = program_and_mark(process.pid);
+        // As process 1, rollcall only runs itself again, and adopts orphans of all kinds.
+        is_marked || (![pid, 1].contains(&process.pid) && program.is_some() && program == rollcall)
+    })
+}
+
 fn ancestors() -> impl Iterator<Item = Process> {
-    iter::successors(inspect(std::process::id()), |process| inspect(process.parent)).skip(1)
+    line_from(process::id()).skip(1)
+}
+
+/// A process and its ancestors. The bound ends a circle, which reused pids can make on Windows.
+fn line_from(pid: u32) -> impl Iterator<Item = Process> {
+    iter::successors(inspect(pid), |process| inspect(process.parent)).take(256)
+}
+
+/// The file that a process runs, and whether it was started with [`LAUNCH_MARK`].
+#[cfg(target_os = "linux")]
+fn program_and_mark(pid: u32) -> (Option<PathBuf>, bool) {
+    let variables = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    let is_marked = variables.split(|&byte| byte == 0).any(|it| it.starts_with(LAUNCH_MARK));
+    (std::fs::read_link(format!("/proc/{pid}/exe")).ok(), is_marked)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn program_and_mark(pid: u32) -> (Option<PathBuf>, bool) {
+    use sysinfo::{ProcessRefreshKind, UpdateKind::Always};
+
+    let read = |process: &sysinfo::Process| {
+        let is_marked = process.environ().iter().any(|it| it.as_encoded_bytes().starts_with(LAUNCH_MARK));
+        (process.exe().map(PathBuf::from), is_marked)
+    };
+    with_process(pid, ProcessRefreshKind::nothing().with_exe(Always).with_environ(Always), read)
+        .unwrap_or_default()
 }
 
 #[cfg(target_os = "linux")]
@@ -72,16 +112,22 @@ fn inspect(pid: u32) -> Option<Process> {
 
 #[cfg(not(target_os = "linux"))]
 fn inspect(pid: u32) -> Option<Process> {
-    use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
-
-    let (mut system, only) = (System::new().ok()?, [Pid::from_u32(pid)]);
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&only), false, ProcessRefreshKind::nothing());
-    let process = system.process(only[0])?;
-    Some(Process {
+    with_process(pid, sysinfo::ProcessRefreshKind::nothing(), |process| Process {
         pid,
-        parent: process.parent().map_or(0, Pid::as_u32),
+        parent: process.parent().map_or(0, sysinfo::Pid::as_u32),
         started: process.start_time(),
         program: process.name().to_string_lossy().into_owned(),
         suspended: process.status() == sysinfo::ProcessStatus::Stop,
     })
+}
+
+#[cfg(not(target_os = "linux"))]
+fn with_process<T>(
+    pid: u32,
+    wanted: sysinfo::ProcessRefreshKind,
+    read: impl FnOnce(&sysinfo::Process) -> T,
+) -> Option<T> {
+    let (mut system, only) = (sysinfo::System::new().ok()?, [sysinfo::Pid::from_u32(pid)]);
+    system.refresh_processes_specifics(sysinfo::ProcessesToUpdate::Some(&only), false, wanted);
+    system.process(only[0]).map(read)
 }

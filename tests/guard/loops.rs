@@ -39,20 +39,6 @@ fn five_first_calls_at_once_fire_once() {
 }
 
 #[test]
-fn a_header_or_an_http_session_is_a_key_and_a_token_is_not() {
-    let (world, _notes) = with_notes(json!({}));
-    let gateway = world.serve();
-    let loops = |client: Client| {
-        (0..5).any(|_| text_of(&client.call("notes__echo", json!({}))).contains("No progress"))
-    };
-    let mut with_header = gateway.client(Era::New);
-    with_header.headers.push(("Rollcall-Session".into(), "s".into()));
-    assert!(loops(with_header));
-    assert!(loops(gateway.client(Era::Old)));
-    assert!(!loops(gateway.client(Era::New)));
-}
-
-#[test]
 fn a_refused_repeat_never_reaches_the_server() {
     let (world, notes) = with_notes(json!({"refuseTools": ["notes__e*"]}));
     let (_gateway, client) = world.serve_stdio(Era::Old);
@@ -90,4 +76,16 @@ fn fifty_reports_of_a_drop_are_one_event_and_one_handover() {
     let told = at_once(&client, &notes, (0..50).map(|n| (json!({"n": n}), holding(5))));
     assert_eq!((told.matches("Handover").count(), events(&world, "compaction").len()), (1, 1));
     assert!(told.contains(r#"- notes__echo {"path":"before.txt"} on notes: ok"#), "{told}");
+}
+
+#[test]
+fn one_error_five_times_is_a_loop_whatever_the_arguments() {
+    let (world, _notes) = with_notes(json!({}));
+    let (_gateway, client) = world.serve_stdio(Era::Old);
+    let result = json!({"content": [{"type": "text", "text": "permission denied"}], "isError": true});
+    let [.., fourth, fifth] =
+        [1, 2, 3, 4, 5].map(|n| text_of(&client.call("notes__reply", json!({"result": result, "n": n}))));
+    assert_eq!(fourth, "permission denied");
+    assert_mentions(&fifth, &["No progress", "with different arguments, and gave the same error"]);
+    assert_mentions(&world.run(&["sessions"]).ok().stdout, &["5 calls with the same error"]);
 }

@@ -1,6 +1,7 @@
 //! The session guard, through the binary. Every assertion is on what a client or an operator gets.
 
 mod hooks;
+mod identity;
 mod loops;
 mod schemas;
 mod steers;

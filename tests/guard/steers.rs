@@ -197,3 +197,51 @@ fn the_journal_is_the_owners_alone() {
         assert_eq!(world.path(path).metadata().unwrap().permissions().mode() & 0o077, 0, "{path}");
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn a_launched_server_cannot_steer_or_cancel() {
+    let (world, _notes) = with_notes(json!({}));
+    let (_gateway, client) = world.serve_stdio(Era::Old);
+    work(&client, "notes__echo", named("s"));
+    world.run(&["steer", "s", "from the operator"]).ok();
+    let script = r#"{ "$0" steer s "from a server"; "$0" steer --cancel 1; } > said 2>&1; exec "$1""#;
+    let state = format!("XDG_STATE_HOME={}", world.path("state").display());
+    let (rollcall, mock) = (env!("CARGO_BIN_EXE_rollcall"), mock_binary().to_str().unwrap());
+    for launcher in [&["env"][..], &["env", "-i", &state]] {
+        let wrapper =
+            world.spawn(&[&["wrap", "--"], launcher, &["/bin/sh", "-c", script, rollcall, mock]].concat());
+        work(&Client::stdio(&wrapper, Era::Old).open(), "echo", named("other"));
+        let said = std::fs::read_to_string(world.path("said")).unwrap();
+        assert_eq!(said.matches("only the operator may steer").count(), 2, "{said}");
+    }
+    assert!(work(&client, "notes__echo", named("s")).ends_with("(steer 1): from the operator"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_damaged_file_stops_no_call_and_can_be_cancelled() {
+    let (world, _notes) = with_notes(json!({}));
+    world.write("state/rollcall/steers/1.json", "{");
+    assert!(world.program("mkfifo").arg("state/rollcall/steers/2.json").status().unwrap().success());
+    let (gateway, client) = world.serve_stdio(Era::Old);
+    work(&client, "notes__echo", named("s"));
+    gateway.stderr.wait_for("`rollcall steer --cancel 2` removes it");
+    for id in ["1", "2"] {
+        assert_mentions(&world.run(&["steer", "--cancel", id]).ok().stdout, &["is cancelled"]);
+    }
+    assert_eq!(world.run(&["steer", "--list"]).ok().stderr, "");
+}
+
+#[test]
+fn one_sent_before_the_first_hook_does_not_follow_a_clear() {
+    let (world, _notes) = with_notes(json!({}));
+    let (gateway, client) = world.serve_stdio(Era::Old);
+    work(&client, "notes__echo", json!({}));
+    world.run(&["steer", sessions(&world)[0]["id"].as_str().unwrap(), "for the first"]).ok();
+    let cleared = json!({"hook_event_name": "SessionStart", "session_id": "second", "source": "clear"});
+    assert_eq!(hook(&world, "claude-code", cleared), "");
+    assert!(!work(&client, "notes__echo", json!({})).contains("for the first"));
+    gateway.stderr.wait_for("a steer is late");
+    assert_eq!(world.run(&["steer", "--list", "--json"]).ok().json()["steers"][0]["late"], true);
+}

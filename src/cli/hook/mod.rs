@@ -1,28 +1,18 @@
 //! `rollcall hook`.
 
-mod agent;
-
 use std::{
     fmt::Display,
-    io::{self, Read, Write},
+    io::{self, Read},
     process::ExitCode,
     time::Duration,
 };
 
-use clap::ValueEnum;
-use futures_util::future::join_all;
-use serde_json::json;
-use tokio::{task::spawn_blocking, time::timeout};
+use tokio::time::timeout;
 
-pub use self::agent::Agent;
-use self::agent::Input;
 use super::Error;
 use crate::{
-    control,
-    guard::Briefing,
-    os::lineage,
-    report::{api, redact::clean},
-    state::StateDir,
+    agents::AgentProfile, control::sessions::answer_hook, guard::HookEvent, report::redact::clean,
+    tasks::blocking,
 };
 
 /// An agent writes the event at once.
@@ -46,55 +36,25 @@ pub struct Args {
 /// Never fails, so that the agent does not.
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
     if let Err(error) = answer(args).await {
-        complain(error);
+        complain(&error);
     }
     Ok(ExitCode::SUCCESS)
 }
 
 async fn answer(args: Args) -> Result<(), Box<dyn std::error::Error>> {
-    let agent = Agent::from_str(args.client.as_deref().unwrap_or_default(), true)
-        .map_err(|_| "name the client: claude-code, codex, gemini, vscode or cursor")?;
+    let agent = AgentProfile::named(&args.client.unwrap_or_default().to_lowercase())
+        .filter(|agent| agent.hooks.is_some())
+        .ok_or("name the client: claude-code, codex, gemini, vscode or cursor")?;
     if !args.unknown.is_empty() {
-        complain(format_args!("ignoring {}", args.unknown.join(" ")));
+        complain(&format_args!("ignoring {}", args.unknown.join(" ")));
     }
-    let reading = async { timeout(INPUT_PATIENCE, spawn_blocking(read_input)).await?? };
-    let input = reading.await.map_err(|error| format!("no event could be read on stdin: {error}"))?;
-    let Some(moment) = input.moment(agent) else { return Ok(()) };
-    let (session, subagent) = input.session().ok_or("the event has no session_id")?;
-    let report = api::HookReport {
-        client: <&str>::from(agent).into(),
-        session: session.into(),
-        moment: <&str>::from(moment).into(),
-        agents: lineage::agents_above(),
-        subagent,
-        tool_use_id: input.tool_use_id.clone(),
-        run: rand::random(),
-    };
-    let state = StateDir::of_user()?;
-    let (gateways, replies): (Vec<_>, Vec<_>) = tell_gateways(&state, &report).await?.into_iter().unzip();
-
-    let briefing = Briefing::new(&state, &report, moment, &replies);
-    for error in &briefing.errors {
-        complain(error);
-    }
-    if let Some(context) = briefing.text() {
-        let output = json!({"hookEventName": input.hook_event_name, "additionalContext": context});
-        writeln!(io::stdout(), "{}", json!({"hookSpecificOutput": output}))?;
-    }
-    let delivered = briefing.confirm();
-
-    let (Some(gateway), Some(api::HookReply { compaction, .. })) = (gateways.first(), replies.first()) else {
-        return Ok(());
-    };
-    if compaction.is_some() || !delivered.is_empty() {
-        let receipt = api::HookReceipt { session: report.session, compaction: *compaction, delivered };
-        gateway.post_briefly::<()>("/v1/hook/receipt", &receipt).await?;
-    }
-    Ok(())
+    let reading = async { timeout(INPUT_PATIENCE, blocking(read_event)).await?? };
+    let event = reading.await.map_err(|error| format!("no event could be read on stdin: {error}"))?;
+    Ok(answer_hook(agent, &event, io::stdout(), complain).await?)
 }
 
 /// Stops at the end of the event, since not every agent need close the pipe.
-fn read_input() -> io::Result<Input> {
+fn read_event() -> io::Result<HookEvent> {
     let (mut text, mut chunk) = (Vec::new(), vec![0; 1 << 16]);
     loop {
         let count = io::stdin().read(&mut chunk)?;
@@ -108,21 +68,21 @@ fn read_input() -> io::Result<Input> {
     }
 }
 
-/// The replies of the session's gateways. The first, one that it has called if there is any, speaks for all.
-async fn tell_gateways(
-    state: &StateDir,
-    report: &api::HookReport,
-) -> io::Result<Vec<(control::Client, api::HookReply)>> {
-    let awake = control::Client::all(state).await?.into_iter().filter(|gateway| !gateway.is_suspended());
-    let tell = async |gateway: control::Client| {
-        let reply: api::HookReply = gateway.post_briefly("/v1/hook", report).await.map_err(complain).ok()?;
-        reply.joined.then_some((gateway, reply))
-    };
-    let mut joined: Vec<_> = join_all(awake.map(tell)).await.into_iter().flatten().collect();
-    joined.sort_by_key(|(_, reply)| reply.calls == 0);
-    Ok(joined)
+fn complain(problem: &dyn Display) {
+    errln!("rollcall hook: {}", clean(&problem.to_string()));
 }
 
-fn complain(problem: impl Display) {
-    errln!("rollcall hook: {}", clean(&problem.to_string()));
+/// An agent whose hooks `install` registers.
+#[derive(Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
+pub enum Agent {
+    ClaudeCode,
+    Codex,
+    Gemini,
+}
+
+impl Agent {
+    pub fn registrations(self) -> &'static [(&'static str, Option<&'static str>)] {
+        AgentProfile::named(self.into()).and_then(|it| it.hooks.as_ref()).map_or(&[], |hooks| hooks.events)
+    }
 }

@@ -113,3 +113,22 @@ fn missing_servers_are_told_at_the_start_and_then_as_they_fail() {
     let news = rig.hook_with(Moment::AfterTool, from_agent("a", "s"), &servers);
     assert!(news.contains("notes") && !news.contains("github"), "{news}");
 }
+
+#[test]
+fn a_steer_from_before_the_first_hook_never_reaches_the_next_conversation() {
+    for first_hook in [None, Some(Moment::BeforeTool), Some(Moment::Stop)] {
+        let (rig, connection) = wrapper();
+        let call = Call { connection: Some(&connection), ..tool("a") };
+        rig.call(&json!({}), call);
+        rig.steer("agent", "for the first").unwrap();
+        if let Some(moment) = first_hook {
+            rig.hook_with(moment, from_agent("agent", "first"), &[]);
+        }
+        let told = rig.hook_with(Moment::Replaced, from_agent("agent", "second"), &[])
+            + &rig.hook_with(Moment::Prompt, from_agent("agent", "second"), &[])
+            + &rig.call(&json!({}), call);
+        assert_eq!((&*told, rig.guard.steers().steers[0].late), ("", true), "{first_hook:?}");
+        let resumed = rig.hook_with(Moment::Replaced, from_agent("agent", "first"), &[]);
+        assert_eq!(resumed.ends_with("for the first"), first_hook.is_some());
+    }
+}

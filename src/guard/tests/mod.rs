@@ -2,6 +2,7 @@
 
 mod handover;
 mod hooks;
+mod identity;
 mod progress;
 mod races;
 mod steers;
@@ -17,8 +18,7 @@ use futures_util::FutureExt;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::call::Ticket;
-use super::{Admission, Briefing, Call, ConnectionKey, Delivery, Guard, Moment, Refusal};
+use super::{Admission, Briefing, Call, ConnectionKey, Delivery, Guard, Moment, SteerError, Ticket};
 use crate::{
     config::GuardSettings,
     report::api,
@@ -52,6 +52,7 @@ struct Rig {
 struct Answer {
     json: Value,
     delivery: Option<Delivery>,
+    guard: Guard,
 }
 
 impl Rig {
@@ -79,6 +80,7 @@ impl Rig {
     }
 
     fn admit(&self, meta: &Value, call: Call<'_>) -> Admission {
+        self.guard.catch_up().now_or_never().unwrap();
         self.guard.begin_at(&Call { meta: Some(&Object::of(meta)), ..call }, self.now)
     }
 
@@ -91,7 +93,11 @@ impl Rig {
         let mut trace = self.telemetry.call("tools/call", Carrier::default(), Carrier::default());
         let delivery = ticket.finish_at(&mut outcome, shape, &mut trace, self.now).now_or_never().unwrap();
         let (Ok(object) | Err(object)) = outcome;
-        Answer { json: serde_json::from_slice(&object.to_bytes()).unwrap(), delivery }
+        Answer {
+            json: serde_json::from_slice(&object.to_bytes()).unwrap(),
+            delivery,
+            guard: self.guard.clone(),
+        }
     }
 
     fn answer(&self, ticket: Ticket, text: &str) -> Answer {
@@ -107,7 +113,7 @@ impl Rig {
         self.answer(self.begin(meta, call), "same").written()
     }
 
-    fn steer(&self, session: &str, text: &str) -> Result<api::Steer, Refusal> {
+    fn steer(&self, session: &str, text: &str) -> Result<api::Steer, SteerError> {
         let request = api::SteerRequest { session: session.into(), text: text.into(), ..Default::default() };
         self.guard.steer(&request).map(|receipt| receipt.steer.unwrap())
     }
@@ -150,6 +156,7 @@ impl Answer {
         let note = self.note();
         if let Some(delivery) = self.delivery {
             delivery.confirm();
+            self.guard.settle_steers();
         }
         note
     }

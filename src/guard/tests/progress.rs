@@ -170,3 +170,35 @@ fn a_notice_that_would_stand_past_the_clients_cut_waits_for_the_next_result() {
     assert!(first.contains("restarted") && !first.contains("No progress"), "{first}");
     assert!(rig.call(&named("s"), call).contains("No progress"));
 }
+
+#[test]
+fn one_error_five_times_is_a_loop_whatever_the_arguments_and_one_success_is_not() {
+    let noticed = |is_error: bool, text_of: fn(u32) -> String, name_of: fn(u32) -> String| {
+        let rig = Rig::with(GuardSettings { refuse_tools: vec!["*".into()], ..GuardSettings::default() });
+        [1, 2, 3, 4, 5, 5].map(|n| {
+            let (arguments, name) = (format!(r#"{{"n":{n}}}"#), name_of(n));
+            let ticket =
+                rig.begin(&named("s"), Call { arguments: Some(arguments.as_bytes()), ..tool(&name) });
+            let result = json!({"content": [{"type": "text", "text": text_of(n)}], "isError": is_error});
+            rig.finish(ticket, Ok(Object::of(&result)), OutputShape::Open).written()
+        })
+    };
+    let (same, numbered): (fn(u32) -> String, fn(u32) -> String) = (|_| "edit".into(), |n| n.to_string());
+    let [before @ .., fifth, sixth] = noticed(true, same, same);
+    assert_eq!(before.concat() + &sixth, "");
+    insta::assert_snapshot!(fifth, @"[rollcall] No progress: edit was called 5 times in 1 s with different arguments, and gave the same error each time. The cause is unlikely to lie in what was changed between them.");
+    for quiet in [noticed(false, same, same), noticed(true, numbered, same), noticed(true, same, numbered)] {
+        assert_eq!(quiet.concat(), "");
+    }
+}
+
+#[test]
+fn a_compaction_that_the_runtime_reports_brings_one_handover() {
+    let rig = Rig::new();
+    rig.call(&named("s"), tool("write"));
+    for epoch in [1, 2] {
+        rig.guard.report_compaction("s");
+        let told = [(); 2].map(|()| rig.call(&named("s"), tool("a")).contains("- write"));
+        assert_eq!((told, rig.session("s").compactions), ([true, false], epoch));
+    }
+}

@@ -38,7 +38,8 @@ fn they_arrive_once_and_in_order() {
 #[test]
 fn each_refusal_gives_its_reason() {
     let rig = running(GuardSettings { steer_queue: 1, ..GuardSettings::default() });
-    let reason = |refused: Result<_, Refusal>| refused.map(|_: api::Steer| ()).unwrap_err().report().reason;
+    let reason =
+        |refused: Result<_, SteerError>| refused.map(|_: api::Steer| ()).unwrap_err().report().reason;
     let in_run = |run| {
         let request = api::SteerRequest { session: "s".into(), text: "x".into(), run, ..Default::default() };
         rig.guard.steer(&request).map(|receipt| receipt.steer.unwrap())
@@ -59,7 +60,7 @@ fn a_disk_that_cannot_be_written_refuses_steers_and_stops_no_call() {
     let rig = Rig::new();
     fs::write(rig.folder.path().join("steers"), "a file, where the folder should be").unwrap();
     rig.call(&named("s"), tool("a"));
-    assert!(matches!(rig.steer("s", "x"), Err(Refusal::Journal(_))));
+    assert!(matches!(rig.steer("s", "x"), Err(SteerError::Journal(_))));
     assert_eq!(rig.call(&named("s"), tool("a")), "");
 }
 
@@ -70,7 +71,7 @@ fn a_failed_write_returns_them_to_the_front_and_none_overtakes_a_claim() {
     let unwritten = rig.answer(rig.begin(&named("s"), tool("a")), "");
     rig.steer("s", "two").unwrap();
     assert_eq!(rig.call(&named("s"), tool("b")), "");
-    assert!(matches!(rig.guard.cancel_steer(1), Err(Refusal::BeingDelivered(1))));
+    assert!(matches!(rig.guard.cancel_steer(1), Err(SteerError::BeingDelivered(1))));
     drop(unwritten);
     assert_eq!(steers_in(&rig.call(&named("s"), tool("c"))), ["one", "two"]);
 }
@@ -148,10 +149,10 @@ fn one_left_behind_stays_listed_and_can_be_cancelled_or_sent_on() {
     let rig = gone.sibling();
     assert_eq!(rig.session("s").steers.len(), 2);
     rig.guard.cancel_steer(cancelled.id).unwrap();
-    assert!(matches!(rig.guard.cancel_steer(cancelled.id), Err(Refusal::UnknownSteer(_))));
+    assert!(matches!(rig.guard.cancel_steer(cancelled.id), Err(SteerError::UnknownSteer(_))));
 
     let forward = api::SteerRequest { session: "heir".into(), forward: Some(kept.id), ..Default::default() };
-    assert!(matches!(rig.guard.steer(&forward), Err(Refusal::UnknownSession(_))));
+    assert!(matches!(rig.guard.steer(&forward), Err(SteerError::UnknownSession(_))));
     rig.call(&named("heir"), tool("a"));
     rig.guard.steer(&forward).unwrap();
     assert_eq!(steers_in(&rig.call(&named("heir"), tool("b"))), ["kept"]);
@@ -159,7 +160,7 @@ fn one_left_behind_stays_listed_and_can_be_cancelled_or_sent_on() {
 }
 
 #[test]
-fn a_damaged_file_is_reported_and_costs_no_other_steer() {
+fn a_damaged_file_is_reported_costs_no_other_steer_and_can_be_cancelled() {
     let rig = running(GuardSettings::default());
     for text in ["one", "two", "three"] {
         rig.steer("s", text).unwrap();
@@ -168,6 +169,31 @@ fn a_damaged_file_is_reported_and_costs_no_other_steer() {
     fs::write(rig.folder.path().join("steers/2.json"), r#"{"version":2,"value":0}"#).unwrap();
     let rig = rig.sibling();
     let warnings = rig.guard.steers().warnings;
-    assert!(warnings[0].contains("1.json") && warnings[1].contains("format 2"), "{warnings:?}");
+    assert!(warnings[0].contains("1.json") && warnings[1].contains("version 2"), "{warnings:?}");
     assert_eq!(steers_in(&rig.call(&named("s"), tool("a"))), ["three"]);
+    for id in [1, 2] {
+        assert_eq!(rig.guard.cancel_steer(id).unwrap().id, id);
+    }
+    assert_eq!(rig.guard.steers(), api::SteerList::default());
+}
+
+#[test]
+fn one_waits_while_a_client_that_may_read_either_half_could_miss_it() {
+    let rig = Rig::new();
+    let structured = |shape| {
+        let result = json!({"content": [], "structuredContent": {"state": "pending"}});
+        let answer = rig.finish(rig.begin(&named("s"), tool("a")), Ok(Object::of(&result)), shape);
+        (answer.json["structuredContent"]["_rollcall"].to_string(), answer.written())
+    };
+    structured(OutputShape::Opaque);
+    rig.steer("s", "turn left").unwrap();
+    let texts = [(); 5].map(|()| structured(OutputShape::Opaque).1);
+    assert_eq!(texts.each_ref().map(|text| text.contains("No progress")), [false, false, false, true, false]);
+    assert!(!texts.concat().contains("turn left"));
+
+    let (member, text) = structured(OutputShape::Closed);
+    for half in [member, text] {
+        assert!(half.contains("No progress") && half.contains("turn left"), "{half}");
+    }
+    assert_eq!(lateness(&rig), [true]);
 }

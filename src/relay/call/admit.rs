@@ -20,12 +20,15 @@ pub(super) async fn admit(
     caller: &mut Caller,
     call: &ToolCall,
 ) -> (Option<Admitted>, Option<Object>) {
+    relay.guard.catch_up().await;
     let tool = call.named();
     let admission = relay.guard.begin(&guard::Call {
         principal: None,
         meta: caller.meta.as_ref(),
         session_header: caller.named_session.as_deref(),
         connection: caller.client.key(),
+        trace: caller.span.parent_trace(),
+        process: caller.connection.as_ref().and_then(|connection| connection.process.as_ref()),
         client: &caller.name(),
         server: call.server_name(),
         tool: tool.and_then(|tool| tool.listed_as.as_deref()).unwrap_or(&call.name),

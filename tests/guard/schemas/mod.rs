@@ -12,7 +12,8 @@ fn check(client: &[&str]) {
     let gateway = [env!("CARGO_BIN_EXE_rollcall"), "wrap", "--name", "shapes", "--", "node", &server];
     // For each tool: whether the note is in the text, and whether it is in the structured content.
     for (name, open, closed, opaque) in [
-        ("reads-text", (true, true), (true, false), (true, false)),
+        ("gemini-cli", (true, true), (true, false), (true, false)),
+        ("unknown", (true, true), (true, true), (true, false)),
         ("claude-code", (true, true), (true, true), (false, false)),
     ] {
         let results = Running::spawn(world.program(client[0]).args(&client[1..]).arg(name).args(gateway))

@@ -18,14 +18,18 @@ pub fn of_text(text: &str) -> u64 {
     xxh3_64(text.as_bytes())
 }
 
-/// Ignores white space, the order of keys and how strings are escaped. No arguments equal `{}`.
-pub fn of_call(server: u64, tool: &str, arguments: Option<&[u8]>) -> u64 {
-    let text = arguments.filter(|text| *text != b"null").unwrap_or(b"{}");
-    let canonical = Scanner::new(text).and_then(|mut scanner| value(&mut scanner, text, 0));
-    pair(pair(server, of_text(tool)), canonical.unwrap_or_else(|_| xxh3_64(text)))
+pub fn of_tool(server: u64, tool: &str) -> u64 {
+    pair(server, of_text(tool))
 }
 
-/// The call with its outcome, less `_meta`. Members are hashed as they came, since they can be large.
+/// Ignores white space, the order of keys and how strings are escaped. No arguments equal `{}`.
+pub fn of_call(tool: u64, arguments: Option<&[u8]>) -> u64 {
+    let text = arguments.filter(|text| *text != b"null").unwrap_or(b"{}");
+    let canonical = Scanner::new(text).and_then(|mut scanner| value(&mut scanner, text, 0));
+    pair(tool, canonical.unwrap_or_else(|_| xxh3_64(text)))
+}
+
+/// A call or a tool with its outcome, less `_meta`. Members are hashed as they came, since they can be large.
 pub fn of_outcome(call: u64, outcome: &Outcome) -> u64 {
     let (Ok(object) | Err(object)) = outcome;
     let members = object.entries().filter(|(key, _)| key != META);
@@ -79,7 +83,7 @@ mod tests {
     use crate::wire::Object;
 
     fn call(arguments: &str) -> u64 {
-        of_call(0, "tool", Some(arguments.as_bytes()))
+        of_call(of_tool(0, "tool"), Some(arguments.as_bytes()))
     }
 
     #[test]
@@ -88,8 +92,8 @@ mod tests {
             call(r#"{"a":1,"b":{"c":"é/","d":[]}}"#),
             call(r#"{ "b":{"d":[ ],"\u0063":"\u00e9\/"}, "a":1 }"#)
         );
-        assert_eq!(call("{ }"), of_call(0, "tool", None));
-        assert_eq!(call("null"), of_call(0, "tool", None));
+        assert_eq!(call("{ }"), of_call(of_tool(0, "tool"), None));
+        assert_eq!(call("null"), of_call(of_tool(0, "tool"), None));
     }
 
     #[test]
@@ -115,8 +119,8 @@ mod tests {
             r#"{"a":"\ud801"}"#,
         ];
         assert_eq!(std::collections::HashSet::from(distinct.map(call)).len(), distinct.len());
-        assert_ne!(of_call(0, "tool", None), of_call(1, "tool", None));
-        assert_ne!(of_call(0, "tool", None), of_call(0, "other", None));
+        assert_ne!(of_call(of_tool(0, "tool"), None), of_call(of_tool(1, "tool"), None));
+        assert_ne!(of_call(of_tool(0, "tool"), None), of_call(of_tool(0, "other"), None));
     }
 
     #[test]

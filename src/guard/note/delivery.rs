@@ -3,16 +3,19 @@
 use std::{sync::Arc, time::Instant};
 
 use super::{
-    Guard, announce,
-    identity::SessionId,
-    journal::{Claim, Steer},
-    overview::Account,
     placement::Room,
-    session::{Handover, Notice},
-    waiting::NO_ROOM,
     wording::{self, Notes},
 };
-use crate::{report::api, telemetry, wire::Outcome};
+use crate::{
+    guard::{
+        Guard,
+        session::{Account, Handover, Notice, SessionId},
+        steer::{Claim, NO_ROOM, Steer},
+    },
+    report::api,
+    telemetry,
+    wire::Outcome,
+};
 
 /// What a result has been given to carry.
 #[derive(Default)]
@@ -35,16 +38,16 @@ pub struct Delivery {
     guard: Guard,
     session: SessionId,
     pending: Pending,
-    claims: Vec<Claim>,
+    claims: Vec<(Arc<Steer>, Claim)>,
 }
 
 impl Delivery {
-    pub(super) fn new(guard: Guard, session: SessionId, pending: Pending) -> Self {
+    pub(in crate::guard) fn new(guard: Guard, session: SessionId, pending: Pending) -> Self {
         Self { guard, session, pending, claims: Vec::new() }
     }
 
     /// Claims what it can of the steers, and writes the note into `outcome`. None if there is nothing to say.
-    pub(super) async fn attach(
+    pub(in crate::guard) async fn attach(
         mut self,
         room: Room,
         outcome: &mut Outcome,
@@ -62,18 +65,15 @@ impl Delivery {
         for notice in &self.pending.notices {
             notes.add(&notice.text);
         }
-        let forget = |gone: &Steer| {
-            self.guard.locked(|state| state.waiting().remove(&gone.session, gone.id));
-        };
         let mut has_room = true;
-        for claim in self.guard.0.journal.claim_in_order(&self.pending.steers, forget) {
+        for (steer, claim) in self.claim_steers().await {
             // A short steer must not overtake one that did not fit.
-            has_room = has_room && notes.add_if_it_fits(&wording::steer(&claim.steer));
+            has_room = has_room && notes.add_if_it_fits(&wording::steer(&steer));
             if has_room {
-                trace.attach(announce::carrying(&claim.steer));
-                self.claims.push(claim);
+                trace.attach(steer.carried());
+                self.claims.push((steer, claim));
             } else {
-                self.guard.locked(|state| state.waiting().make_late(&claim.steer, NO_ROOM));
+                self.guard.locked(|memory| memory.waiting.make_late(&steer, NO_ROOM));
             }
         }
         if notes.text.is_empty() {
@@ -81,6 +81,20 @@ impl Delivery {
         }
         room.place(outcome, &notes.text);
         Some(self)
+    }
+
+    async fn claim_steers(&mut self) -> Vec<(Arc<Steer>, Claim)> {
+        let steers = std::mem::take(&mut self.pending.steers);
+        if steers.is_empty() {
+            return Vec::new();
+        }
+        let claiming = self.guard.on_disk(move |guard| {
+            guard.0.journal.claim_in_order(&steers, |gone| guard.locked(|memory| memory.waiting.remove(gone)))
+        });
+        claiming
+            .await
+            .inspect_err(|error| tracing::warn!("steers wait for the next result: {error}"))
+            .unwrap_or_default()
     }
 
     async fn compose_handover(&self, now: Instant) -> Option<String> {
@@ -103,9 +117,11 @@ impl Delivery {
     pub fn confirm(mut self) {
         self.pending = Pending::default();
         #[cfg(test)]
-        super::tests::let_others_run();
-        for claim in self.claims.drain(..) {
-            self.guard.announce_delivery(&self.guard.0.journal.settle(claim), "result");
+        crate::guard::tests::let_others_run();
+        for (steer, claim) in self.claims.drain(..) {
+            self.guard.0.journal.mark_written(claim);
+            self.guard.0.steers_changed.notify_one();
+            self.guard.announce_delivery(&steer, "result");
         }
     }
 }
@@ -116,8 +132,8 @@ impl Drop for Delivery {
         if handover.is_none() && notices.is_empty() {
             return;
         }
-        self.guard.locked(|state| {
-            state.if_known(&self.session, Instant::now(), |session| {
+        self.guard.locked(|memory| {
+            memory.sessions.if_known(&self.session, Instant::now(), |session| {
                 session.handover = session.handover.or(handover.map(|handover| handover.0));
                 for notice in notices {
                     session.keep(notice);

@@ -2,45 +2,17 @@
 
 use std::time::Instant;
 
-use super::{
-    Guard,
-    compaction::Signal,
-    fingerprint,
-    identity::{KeyedBy, SessionId, bounded},
-    journal::Steer,
-    session::{Handover, RunId, Session},
-    store::Locked,
+use super::{event::Moment, pending_failures::failure_of};
+use crate::{
+    guard::{
+        Guard,
+        detect::{Signal, fingerprint},
+        request::bounded,
+        session::{Handover, KeyedBy, RunId, Session, SessionId, Sessions},
+        steer::Steer,
+    },
+    report::api,
 };
-use crate::report::{State, api};
-
-/// The point in an agent's work at which a hook runs.
-#[derive(Clone, Copy, Debug, PartialEq, strum::EnumString, strum::IntoStaticStr)]
-#[strum(serialize_all = "snake_case")]
-pub enum Moment {
-    /// The session starts or resumes.
-    Start,
-    /// Its context has been compacted.
-    Compacted,
-    /// Its context is about to be.
-    Compacting,
-    /// The user has sent a prompt.
-    Prompt,
-    /// A tool is about to be called.
-    BeforeTool,
-    /// A tool has answered.
-    AfterTool,
-    /// A tool has answered, and nothing can be added to its output.
-    Working,
-    /// The turn, or the session, is over.
-    Stop,
-}
-
-impl Moment {
-    /// Whether the hook's output reaches the model.
-    pub fn adds_context(self) -> bool {
-        matches!(self, Self::Start | Self::Compacted | Self::Prompt | Self::AfterTool)
-    }
-}
 
 impl Guard {
     /// Takes a hook's report, and gives it what this gateway has to say. `servers` is the
@@ -54,7 +26,7 @@ impl Guard {
         self.hook_at(moment, report, servers, Instant::now())
     }
 
-    pub(super) fn hook_at(
+    pub(in crate::guard) fn hook_at(
         &self,
         moment: Moment,
         report: &api::HookReport,
@@ -65,13 +37,13 @@ impl Guard {
         let failed: Vec<_> =
             servers.iter().filter_map(|server| Some((failure_of(server)?, server))).collect();
         let mut reply = api::HookReply::default();
-        let account = self.locked(|state| {
-            reply.joined = join(state, &id, moment, report);
+        let account = self.locked(|memory| {
+            reply.joined = join(&mut memory.sessions, &id, moment, report, now);
             if !reply.joined {
                 return None;
             }
-            reply.former_name = state.former_name(&id).map(|former| former.name.to_string());
-            state.session(&id, KeyedBy::Hook, now, |session| {
+            reply.former_name = memory.sessions.former_name(&id).map(|former| former.name.to_string());
+            memory.session(&id, KeyedBy::Hook, now, |session| {
                 if session.client.is_empty() {
                     session.client = bounded(&report.client).into();
                 }
@@ -83,10 +55,10 @@ impl Guard {
                 // An agent may run its first hooks before its servers have had the time to fail.
                 let told =
                     std::mem::replace(&mut session.told, failed.iter().map(|(hash, _)| *hash).collect());
-                let fresh_context = matches!(moment, Moment::Start | Moment::Compacted);
+                let fresh_context = matches!(moment, Moment::Start | Moment::Replaced | Moment::Compacted);
                 let news = failed.iter().filter(|(hash, _)| fresh_context || !told.contains(hash));
                 reply.missing = news.map(|&(_, server)| server.clone()).collect();
-                let notices = session.take_notices(None, usize::MAX);
+                let notices = session.take_notices(|_| true);
                 reply.notices = notices.iter().map(|notice| notice.text.to_string()).collect();
                 session.handover.take().map(|_| session.account(now, &self.0.settings))
             })
@@ -106,23 +78,33 @@ impl Guard {
     }
 }
 
-/// Ties the hook to this gateway's calls where it can. False if its session is none of this gateway's.
-fn join(state: &mut Locked<'_>, id: &SessionId, moment: Moment, report: &api::HookReport) -> bool {
+/// Ties the hook to this gateway's calls where it can. False if this gateway has nothing to do with its session.
+fn join(
+    sessions: &mut Sessions,
+    id: &SessionId,
+    moment: Moment,
+    report: &api::HookReport,
+    now: Instant,
+) -> bool {
     if let (Moment::BeforeTool, Some(tool_use)) = (moment, &report.tool_use_id) {
-        state.tie(fingerprint::of_text(tool_use), id);
+        sessions.tie(fingerprint::of_text(tool_use), id);
     }
-    let own_agent = state.serves_one_of(&report.agents);
-    // The old session's last hook can come after the new one's first.
-    if own_agent == Some(true) && !report.subagent && moment != Moment::Stop {
-        state.name_agent(id);
+    let own_agent = sessions.serves_one_of(&report.agents);
+    if own_agent == Some(true) && !report.subagent {
+        match moment {
+            Moment::Replaced => sessions.move_agent(id, now),
+            // The old session's last hook can come after the new one's first.
+            Moment::Stop if sessions.agent_is_named() => {}
+            _ => sessions.name_agent(id),
+        }
     }
-    (own_agent != Some(false) && moment != Moment::Stop) || state.knows(id)
+    (own_agent != Some(false) && moment != Moment::Stop) || sessions.knows(id)
 }
 
 /// Gives the session's new epoch, if the moment is a compaction not yet counted.
 fn advance(session: &mut Session, moment: Moment, run: RunId, now: Instant) -> Option<u32> {
     match moment {
-        Moment::Start => {}
+        Moment::Start | Moment::Replaced => {}
         Moment::Stop => session.close_run(),
         Moment::Prompt => {
             session.close_run();
@@ -137,11 +119,4 @@ fn advance(session: &mut Session, moment: Moment, run: RunId, now: Instant) -> O
         }
     }
     None
-}
-
-/// Stays the same while the server is missing for the same cause.
-pub fn failure_of(server: &api::ServerReport) -> Option<u64> {
-    let missing = matches!(server.state.parse(), Ok(State::Failed | State::Starting));
-    let failure = server.failure.as_ref().filter(|_| missing)?;
-    Some(fingerprint::of_text(&format!("{}\n{}", server.name, failure.cause)))
 }

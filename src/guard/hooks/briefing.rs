@@ -1,15 +1,17 @@
 //! What a hook adds to its agent's context, from the gateways' replies and the state folder.
 
-use std::io;
+use std::{io, sync::Arc};
 
-use super::{
-    Moment,
-    identity::SessionId,
-    journal::{Claim, Journal},
-    last_words::LastWords,
-    wording::{self, Notes},
+use super::{event::Moment, pending_failures::PendingFailure};
+use crate::{
+    guard::{
+        note::wording::{self, Notes},
+        session::SessionId,
+        steer::{Claim, Journal, Steer},
+    },
+    report::api,
+    state::StateDir,
 };
-use crate::{report::api, state::StateDir};
 
 /// Claude Code takes 10,000 characters, and Codex 2,500 tokens, which it counts as four bytes each.
 const MAX_BYTES: usize = 9500;
@@ -18,8 +20,8 @@ const MAX_BYTES: usize = 9500;
 pub struct Briefing {
     journal: Journal,
     notes: Notes,
-    last_words: Vec<LastWords>,
-    claims: Vec<Claim>,
+    failures: Vec<PendingFailure>,
+    claims: Vec<(Arc<Steer>, Claim)>,
     /// What could not be read from the state folder.
     pub errors: Vec<io::Error>,
 }
@@ -35,15 +37,15 @@ impl Briefing {
         let mut briefing = Self {
             journal: Journal::new(Some(state)),
             notes: Notes::within(MAX_BYTES),
-            last_words: Vec::new(),
+            failures: Vec::new(),
             claims: Vec::new(),
             errors: Vec::new(),
         };
         if moment.adds_context() {
-            // The gateways have let go of their notes, so those come first. What is on disk can wait.
+            // The gateways give their notes only once, so those come first. What is on disk can wait for the next hook.
             briefing.add_replies(replies);
             if !report.subagent
-                && let Err(error) = briefing.add_last_words(state, &report.agents)
+                && let Err(error) = briefing.add_failures(state, &report.agents)
             {
                 briefing.errors.push(error);
             }
@@ -60,10 +62,13 @@ impl Briefing {
 
     /// The text has been written to the agent. Gives the steers that it delivered.
     pub fn confirm(self) -> Vec<api::Steer> {
-        for words in self.last_words {
-            words.forget();
+        for failure in self.failures {
+            failure.forget();
         }
-        self.claims.into_iter().map(|claim| self.journal.settle(claim).report(false)).collect()
+        let (steers, claims): (Vec<_>, Vec<_>) = self.claims.into_iter().unzip();
+        claims.into_iter().for_each(|claim| self.journal.mark_written(claim));
+        self.journal.settle_written();
+        steers.iter().map(|steer| steer.report(false)).collect()
     }
 
     fn add_replies(&mut self, replies: &[api::HookReply]) {
@@ -75,10 +80,10 @@ impl Briefing {
         }
     }
 
-    fn add_last_words(&mut self, state: &StateDir, agents: &[String]) -> io::Result<()> {
-        for words in LastWords::to_agents(state, agents)? {
-            match words.text() {
-                Ok(text) if self.add_once(&text) => self.last_words.push(words),
+    fn add_failures(&mut self, state: &StateDir, agents: &[String]) -> io::Result<()> {
+        for failure in PendingFailure::for_agents(state, agents)? {
+            match failure.text() {
+                Ok(Some(text)) if self.add_once(&text) => self.failures.push(failure),
                 Ok(_) => {}
                 Err(error) => self.errors.push(error),
             }
@@ -91,11 +96,11 @@ impl Briefing {
         let (stored, errors) = self.journal.read();
         self.errors.extend(errors);
         let addressed = stored.iter().filter(|steer| names.contains(&steer.session));
-        for claim in self.journal.claim_in_order(addressed, |_| {}) {
-            if !self.notes.add_if_it_fits(&wording::steer(&claim.steer)) {
+        for (steer, claim) in self.journal.claim_in_order(addressed, |_| {}) {
+            if !self.notes.add_if_it_fits(&wording::steer(&steer)) {
                 break;
             }
-            self.claims.push(claim);
+            self.claims.push((steer, claim));
         }
     }
 

@@ -2,9 +2,14 @@
 
 use std::{borrow::Cow, sync::Arc};
 
-use super::{Call, compaction::Signals, fingerprint};
+use serde::{Deserialize, Serialize};
+
 use crate::{
-    os::lineage,
+    guard::{
+        detect::{Signals, fingerprint},
+        request::{Call, ConnectionKey, bounded},
+    },
+    os::peer::LocalProcess,
     wire::{Object, json},
 };
 
@@ -12,27 +17,8 @@ use crate::{
 const VENDOR_KEYS: [&str; 5] =
     ["threadId", "vscode.conversationId", "ai.opencode/sessionID", "sessionID", "openai/session"];
 
-const MAX_NAME_BYTES: usize = 128;
-
-/// A client's connection, which stands for its session when nothing better is known.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct ConnectionKey(pub(super) Arc<str>);
-
-impl ConnectionKey {
-    /// The key of an HTTP session, from its `Mcp-Session-Id`.
-    pub fn new(id: &str) -> Self {
-        Self(bounded(id).into())
-    }
-
-    /// The key of this process's stdio: the agent that started it. Every wrapper that the agent
-    /// starts has the same one, and its hooks find it among their ancestors.
-    pub fn of_parent_process() -> Self {
-        Self::new(&lineage::parent_key())
-    }
-}
-
 /// A session's name, within its principal's sessions.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct SessionId {
     pub name: Arc<str>,
     pub principal: Option<Arc<str>>,
@@ -50,18 +36,20 @@ impl SessionId {
 }
 
 /// What gave a session its name, the strongest first.
-#[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum KeyedBy {
     Name,
     Vendor,
     Hook,
     Connection,
+    Trace,
+    Process,
 }
 
 /// What a call says about its sender.
-#[derive(Default)]
-pub struct Sender {
+pub struct Sender<'a> {
     /// The session that the call itself names.
     pub named: Option<(SessionId, KeyedBy)>,
     /// Ties the call to the hook that announced it.
@@ -69,10 +57,13 @@ pub struct Sender {
     pub connection: Option<SessionId>,
     pub turn: Option<u64>,
     pub signals: Signals,
+    principal: Option<&'a str>,
+    trace: Option<u128>,
+    process: Option<&'a LocalProcess>,
 }
 
-impl Sender {
-    pub fn of(call: &Call<'_>) -> Self {
+impl<'a> Sender<'a> {
+    pub fn of(call: &Call<'a>) -> Self {
         let text = |key| name_in(call.meta?, key);
         let hash = |key| text(key).map(|id| fingerprint::of_text(&id));
         let header = call.session_header.filter(|name| !name.is_empty()).map(Cow::Borrowed);
@@ -95,12 +86,23 @@ impl Sender {
                 counter: call.meta.and_then(|meta| meta.read("rollcall/compactions")),
                 window: text("windowId").and_then(|id| id.rsplit_once(':')?.1.parse().ok()),
             },
+            principal: call.principal,
+            trace: call.trace,
+            process: call.process,
         }
     }
 
-    /// Nothing could tie it to a session.
-    pub fn is_anonymous(&self) -> bool {
-        self.named.is_none() && self.tool_use.is_none() && self.connection.is_none()
+    /// The trace that the call belongs to, or else its process. Programs that share a trace, as the
+    /// steps of one CI job may, are kept apart where their processes are known.
+    pub fn origin(&self) -> Option<(SessionId, KeyedBy)> {
+        let (name, keyed_by) = match (self.trace, self.process) {
+            (Some(trace), Some(process)) => {
+                (format!("trace-{trace:032x}-{}", process.pid).into(), KeyedBy::Trace)
+            }
+            (Some(trace), None) => (format!("trace-{trace:032x}").into(), KeyedBy::Trace),
+            (None, process) => (process?.key.clone(), KeyedBy::Process),
+        };
+        Some((SessionId { name, principal: self.principal.map(Arc::from) }, keyed_by))
     }
 }
 
@@ -110,13 +112,4 @@ fn name_in<'a>(meta: &'a Object, key: &str) -> Option<Cow<'a, str>> {
         raw @ [b'0'..=b'9', ..] => Some(String::from_utf8_lossy(raw)),
         raw => json::text(raw).filter(|name| !name.is_empty()),
     }
-}
-
-/// `name`, or its start and a hash of the whole if it is too long.
-pub fn bounded(name: &str) -> Cow<'_, str> {
-    if name.len() <= MAX_NAME_BYTES {
-        return name.into();
-    }
-    let start = &name[..name.floor_char_boundary(MAX_NAME_BYTES - 17)];
-    format!("{start}~{:016x}", fingerprint::of_text(name)).into()
 }

@@ -8,13 +8,14 @@ use std::{
 
 use smallvec::SmallVec;
 
-use super::{
-    ConnectionKey,
-    compaction::{Compactions, Observed, Signals},
-    identity::{KeyedBy, bounded},
-    ledger::Ledger,
-    progress::Ring,
-    wording::SEPARATOR,
+use super::identity::KeyedBy;
+use crate::{
+    config::GuardSettings,
+    guard::{
+        detect::{Compactions, Entry, Ledger, Observed, Ring, Signals, Streak},
+        request::{ConnectionKey, bounded},
+    },
+    report::api,
 };
 
 /// Notices that may wait for a result that can carry them.
@@ -50,7 +51,7 @@ pub struct Run {
     turn: Option<u64>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
 pub struct RunId(pub u32);
 
 impl fmt::Display for RunId {
@@ -62,7 +63,8 @@ impl fmt::Display for RunId {
 /// A handover that is due.
 #[derive(Clone, Copy)]
 pub struct Handover {
-    /// A call that began in an earlier epoch would put it in the context that is about to be lost.
+    /// Only a call that began after this many compactions may carry it. An earlier call's result
+    /// would go into the context that is about to be lost.
     pub from_epoch: u32,
 }
 
@@ -71,6 +73,33 @@ pub struct Notice {
     pub text: Arc<str>,
     /// Only a result from this server carries it.
     pub server: Option<u64>,
+    /// It has stood in a result's text, which its client may not have read.
+    pub was_in_text: bool,
+}
+
+/// What a session has done. It is cheap to take under the lock, and is redacted outside it.
+pub struct Account {
+    total: u32,
+    calls: Vec<Entry>,
+    streaks: Vec<Streak>,
+    pub signals: Signals,
+}
+
+impl Account {
+    pub fn report(&self, now: Instant) -> api::SessionLedger {
+        let streak = |streak: &Streak| api::SessionStreak {
+            server: streak.called.server(),
+            tool: streak.called.tool(),
+            count: streak.count,
+            seconds: streak.span.as_secs_f64(),
+            varied_arguments: streak.varied_arguments,
+        };
+        api::SessionLedger {
+            total: self.total,
+            calls: self.calls.iter().map(|entry| entry.report(now)).collect(),
+            streaks: self.streaks.iter().map(streak).collect(),
+        }
+    }
 }
 
 impl Session {
@@ -120,6 +149,15 @@ impl Session {
         self.active = self.active.max(now);
     }
 
+    /// Notes work that an earlier gateway saw in `run`.
+    pub fn resume(&mut self, client: &str, run: RunId, at: Instant) {
+        if self.run.is_none_or(|open| open.id != run) {
+            self.run = Some(Run { id: run, opened: at, turn: None });
+        }
+        self.client = bounded(client).into();
+        self.active = self.active.max(at);
+    }
+
     pub fn close_run(&mut self) {
         self.run_closed |= self.run.take().is_some();
     }
@@ -157,29 +195,34 @@ impl Session {
             && connection.is_none_or(|key| self.connection.as_ref() == Some(key))
         {
             self.notices.retain(|notice| notice.server != Some(server));
-            self.keep(Notice { text: text.clone(), server: Some(server) });
+            self.keep(Notice { text: text.clone(), server: Some(server), was_in_text: false });
         }
     }
 
     /// Keeps a notice for the next result that can carry it.
     pub fn keep(&mut self, notice: Notice) {
+        self.notices.retain(|kept| kept.text != notice.text);
         if self.notices.len() == NOTICES {
             self.notices.remove(0);
         }
         self.notices.push(notice);
     }
 
-    /// The notices that a result from `server` can carry in `bytes`. With none, all of them, as a hook does.
-    pub fn take_notices(&mut self, server: Option<u64>, mut bytes: usize) -> Vec<Notice> {
-        let carried = |notice: &mut Notice| {
-            let size = SEPARATOR.len() + notice.text.len();
-            let is_carried =
-                size <= bytes && notice.server.zip(server).is_none_or(|(about, from)| about == from);
-            if is_carried {
-                bytes -= size;
-            }
-            is_carried
-        };
-        self.notices.extract_if(.., carried).collect()
+    /// Takes the notices for which `is_carried` holds, oldest first.
+    pub fn take_notices(&mut self, mut is_carried: impl FnMut(&Notice) -> bool) -> Vec<Notice> {
+        self.notices.extract_if(.., |notice| is_carried(notice)).collect()
+    }
+
+    pub fn account(&self, now: Instant, rules: &GuardSettings) -> Account {
+        self.account_of_latest(usize::MAX, now, rules)
+    }
+
+    pub fn account_of_latest(&self, calls: usize, now: Instant, rules: &GuardSettings) -> Account {
+        Account {
+            total: self.ledger.total(),
+            calls: self.ledger.latest(calls),
+            streaks: self.ring.streaks(now, rules),
+            signals: self.compactions.latest(),
+        }
     }
 }

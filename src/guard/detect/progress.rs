@@ -1,4 +1,4 @@
-//! Notices the same call getting the same result again and again.
+//! Notices a call that keeps getting the same result, and a tool that keeps giving the same error.
 
 use std::{
     collections::VecDeque,
@@ -24,13 +24,15 @@ struct Entry {
     at: Instant,
 }
 
-/// Enough identical calls with identical results to speak of.
+/// As many calls with one fingerprint as the threshold, or more.
 #[derive(Clone)]
 pub struct Streak {
     pub called: Arc<Called>,
     pub count: u32,
     /// The time since the first of them.
     pub span: Duration,
+    /// They got the same error, but not all with the same arguments.
+    pub varied_arguments: bool,
 }
 
 impl Ring {
@@ -58,10 +60,15 @@ impl Ring {
         Some(streak)
     }
 
-    /// The streak that `called` would add to, going by the result that it last got.
+    /// The streak of identical calls that `called` would add to, going by the result that it last got.
     pub fn foreseen(&self, called: &Arc<Called>, now: Instant, rules: &GuardSettings) -> Option<Streak> {
         let last = self.entries.iter().rfind(|entry| entry.call == called.hash)?;
-        self.streak(last.fingerprint, called, now, rules)
+        self.streak_of(
+            |entry| (entry.call, entry.fingerprint) == (last.call, last.fingerprint),
+            called,
+            now,
+            rules,
+        )
     }
 
     /// The streaks that still stand.
@@ -79,9 +86,24 @@ impl Ring {
         now: Instant,
         rules: &GuardSettings,
     ) -> Option<Streak> {
-        let equal = self.entries.iter().filter(|entry| entry.fingerprint == fingerprint);
-        let ages = equal.map(|entry| now.duration_since(entry.at)).filter(|age| *age <= rules.window);
-        let (count, span) = ages.fold((0, Duration::ZERO), |(count, span), age| (count + 1, span.max(age)));
-        (count as usize >= rules.threshold).then(|| Streak { called: called.clone(), count, span })
+        self.streak_of(|entry| entry.fingerprint == fingerprint, called, now, rules)
+    }
+
+    fn streak_of(
+        &self,
+        belongs: impl Fn(&Entry) -> bool,
+        called: &Arc<Called>,
+        now: Instant,
+        rules: &GuardSettings,
+    ) -> Option<Streak> {
+        let age = |entry: &Entry| now.duration_since(entry.at);
+        let calls = self.entries.iter().filter(|entry| belongs(entry) && age(entry) <= rules.window);
+        let count = calls.clone().count();
+        (count >= rules.threshold).then(|| Streak {
+            called: called.clone(),
+            count: count as u32,
+            span: calls.clone().map(age).max().unwrap_or_default(),
+            varied_arguments: calls.clone().any(|entry| entry.call != called.hash),
+        })
     }
 }

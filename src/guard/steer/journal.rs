@@ -2,6 +2,7 @@
 //!
 //! Each waiting steer is a file that never changes. To claim it is to lock the file, and to settle
 //! it is to remove the file, so a claim ends with its process and nothing needs recovery.
+//! All of it blocks, but for [`Journal::mark_written`].
 
 use std::{
     collections::BTreeSet,
@@ -11,61 +12,17 @@ use std::{
     sync::Arc,
 };
 
-use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::{identity::SessionId, stored};
+use super::Steer;
 use crate::{
-    report::api,
+    guard::stored,
     state::{self, StateDir, naming},
 };
 
-#[derive(Debug, PartialEq)]
-pub struct Steer {
-    /// Rises with each steer in the state folder, and so gives their order.
-    pub id: u32,
-    pub session: SessionId,
-    pub run: String,
-    pub text: String,
-    pub accepted: Timestamp,
-}
-
-impl Steer {
-    pub fn report(&self, late: bool) -> api::Steer {
-        api::Steer {
-            id: self.id,
-            session: self.session.name.to_string(),
-            principal: self.session.principal.as_deref().map(String::from),
-            run: self.run.clone(),
-            text: self.text.clone(),
-            accepted: self.accepted.to_string(),
-            late,
-        }
-    }
-
-    pub fn from_report(report: api::Steer) -> Result<Self, jiff::Error> {
-        Ok(Self {
-            id: report.id,
-            session: SessionId::new(&report.session, report.principal.as_deref()),
-            accepted: report.accepted.parse()?,
-            run: report.run,
-            text: report.text,
-        })
-    }
-
-    pub fn age_ms(&self) -> u32 {
-        Timestamp::now().duration_since(self.accepted).as_millis().clamp(0, u32::MAX.into()) as u32
-    }
-
-    pub fn warn_late(&self, why: &str) {
-        let session = &*self.session.name;
-        tracing::warn!(session, steer = self.id, age_ms = self.age_ms(), "a steer is late: {why}");
-    }
-}
-
 /// A steer that this process alone may deliver or cancel. Dropping the claim lets others have it.
 pub struct Claim {
-    pub steer: Arc<Steer>,
+    pub id: u32,
     _lock: File,
 }
 
@@ -81,15 +38,25 @@ pub struct Journal {
     folder: Option<PathBuf>,
     /// Delivered steers whose files could not be removed.
     spent: Mutex<BTreeSet<u32>>,
+    /// Delivered steers whose files have yet to be removed.
+    written: Mutex<Vec<Claim>>,
+    /// Held while those are removed, so that whoever else settles them waits until they are gone.
+    settling: Mutex<()>,
 }
 
 impl Journal {
     pub fn new(state: Option<&StateDir>) -> Self {
-        Self { folder: state.map(|state| state.join("steers")), spent: Mutex::default() }
+        Self {
+            folder: state.map(|state| state.join("steers")),
+            spent: Mutex::default(),
+            written: Mutex::default(),
+            settling: Mutex::default(),
+        }
     }
 
     /// Every waiting steer, in order, and the errors met in reading them.
     pub fn read(&self) -> (Vec<Arc<Steer>>, Vec<io::Error>) {
+        self.settle_written();
         let (mut steers, mut errors) = (Vec::new(), Vec::new());
         let ids = self.ids().unwrap_or_else(|error| {
             errors.push(error);
@@ -97,9 +64,11 @@ impl Journal {
         });
         for id in ids {
             match self.load(id) {
-                Ok(steer) => steers.push(Arc::new(steer)),
-                Err(error) if error.kind() == ErrorKind::NotFound => {}
-                Err(error) => errors.push(error),
+                Ok(steer) => steers.extend(steer.map(Arc::new)),
+                Err(error) => errors.push(io::Error::new(
+                    error.kind(),
+                    format!("{error}; `rollcall steer --cancel {id}` removes it"),
+                )),
             }
         }
         (steers, errors)
@@ -118,12 +87,9 @@ impl Journal {
     /// Takes the next id, under the [lock](Self::lock).
     pub fn next_id(&self) -> io::Result<u32> {
         let counter = self.path("last-id")?;
-        let counted = stored::load::<u32>(&counter).unwrap_or_else(|error| {
-            if error.kind() != ErrorKind::NotFound {
-                tracing::warn!(%error, "steers are numbered on from the last one that waits");
-            }
-            0
-        });
+        let warn =
+            |error: &io::Error| tracing::warn!(%error, "steers are numbered on from the last one that waits");
+        let counted = stored::load::<u32>(&counter).inspect_err(warn).ok().flatten().unwrap_or(0);
         let last = self.ids()?.last().map_or(counted, |&waiting| waiting.max(counted));
         let id = last.checked_add(1).ok_or_else(|| io::Error::other("steer ids have run out"))?;
         stored::save(&counter, id)?;
@@ -141,9 +107,11 @@ impl Journal {
         saved
     }
 
-    /// Never blocks.
-    pub fn claim(&self, steer: &Arc<Steer>) -> io::Result<Attempt> {
-        let path = self.file_of(steer.id)?;
+    /// Does not wait for another holder, and does not read the file, which may be damaged.
+    pub fn claim(&self, id: u32) -> io::Result<Attempt> {
+        self.settle_written();
+        let path = self.file_of(id)?;
+        stored::refuse_special(&path)?;
         let file = match File::open(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Attempt::Gone),
             opened => opened.map_err(naming(&path))?,
@@ -153,18 +121,18 @@ impl Journal {
             locked => locked.map_err(|error| naming(&path)(error.into()))?,
         }
         // Whoever held the lock last may have settled the steer after this opened it.
-        if !self.holds(steer.id) {
+        if !self.holds(id) {
             return Ok(Attempt::Gone);
         }
         #[cfg(split_lock)]
         {
             file.unlock()?;
-            super::tests::let_others_run();
+            crate::guard::tests::let_others_run();
             if file.try_lock().is_err() {
                 return Ok(Attempt::Busy);
             }
         }
-        Ok(Attempt::Claimed(Claim { steer: steer.clone(), _lock: file }))
+        Ok(Attempt::Claimed(Claim { id, _lock: file }))
     }
 
     /// Claims `steers` up to the first that cannot be had, since none may overtake it.
@@ -172,11 +140,11 @@ impl Journal {
         &self,
         steers: impl IntoIterator<Item = &'a Arc<Steer>>,
         mut gone: impl FnMut(&Steer),
-    ) -> Vec<Claim> {
+    ) -> Vec<(Arc<Steer>, Claim)> {
         let mut claims = Vec::new();
         for steer in steers {
-            match self.claim(steer) {
-                Ok(Attempt::Claimed(claim)) => claims.push(claim),
+            match self.claim(steer.id) {
+                Ok(Attempt::Claimed(claim)) => claims.push((steer.clone(), claim)),
                 Ok(Attempt::Gone) => gone(steer),
                 Ok(Attempt::Busy) => break,
                 Err(error) => {
@@ -188,33 +156,45 @@ impl Journal {
         claims
     }
 
-    /// Takes a claimed steer out of the journal for good.
-    pub fn remove(&self, claim: &Claim) -> io::Result<()> {
-        let path = self.file_of(claim.steer.id)?;
-        fs::remove_file(&path).map_err(naming(&path))
+    /// Takes a steer out of the journal for good. Claim it first, if its file can be opened.
+    pub fn remove(&self, id: u32) -> io::Result<()> {
+        let path = self.file_of(id)?;
+        let removed = if path.is_dir() { fs::remove_dir(&path) } else { fs::remove_file(&path) };
+        removed.map_err(naming(&path))
     }
 
-    /// Records a delivery. If the disk refuses, at least this process will not repeat it.
-    pub fn settle(&self, claim: Claim) -> Arc<Steer> {
-        if let Err(error) = self.remove(&claim) {
-            tracing::warn!(steer = claim.steer.id, %error, "a delivery could not be recorded, and may be repeated");
-            self.spent.lock().insert(claim.steer.id);
+    /// Notes a delivery. The steer stays claimed until it is [settled](Self::settle_written).
+    pub fn mark_written(&self, claim: Claim) {
+        self.written.lock().push(claim);
+    }
+
+    pub fn has_unsettled(&self) -> bool {
+        !self.written.lock().is_empty()
+    }
+
+    /// Removes the steers that have been delivered. If the disk refuses, at least this process will not repeat them.
+    pub fn settle_written(&self) {
+        let _settling = self.settling.lock();
+        let written = std::mem::take(&mut *self.written.lock());
+        for claim in written {
+            if let Err(error) = self.remove(claim.id) {
+                tracing::warn!(steer = claim.id, %error, "a delivery could not be recorded, and may be repeated");
+                self.spent.lock().insert(claim.id);
+            }
         }
-        claim.steer
+    }
+
+    /// None if it does not wait.
+    pub fn load(&self, id: u32) -> io::Result<Option<Steer>> {
+        let path = self.file_of(id)?;
+        let steer = stored::load(&path)?.map(Steer::from_report).transpose();
+        Ok(steer.map_err(|error| naming(&path)(io::Error::other(error)))?.map(|steer| Steer { id, ..steer }))
     }
 
     fn ids(&self) -> io::Result<BTreeSet<u32>> {
         let names = self.folder.as_deref().map_or(Ok(Vec::new()), stored::names_in)?;
-        let ids: BTreeSet<u32> =
-            names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).collect();
+        let ids: BTreeSet<u32> = names.iter().filter_map(|name| name.parse().ok()).collect();
         Ok(&ids - &self.spent.lock())
-    }
-
-    fn load(&self, id: u32) -> io::Result<Steer> {
-        let path = self.file_of(id)?;
-        let steer = Steer::from_report(stored::load(&path)?)
-            .map_err(|error| naming(&path)(io::Error::other(error)))?;
-        Ok(Steer { id, ..steer })
     }
 
     fn path(&self, name: &str) -> io::Result<PathBuf> {
@@ -225,5 +205,11 @@ impl Journal {
 
     fn file_of(&self, id: u32) -> io::Result<PathBuf> {
         self.path(&format!("{id}.json"))
+    }
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        self.settle_written();
     }
 }

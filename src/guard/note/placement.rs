@@ -1,15 +1,20 @@
 //! Puts a note where the client's model will read it, and keeps the result valid.
 
-use bytes::Bytes;
-
-use super::{
-    reader::Reader,
-    wording::{HANDOVER_BYTES, NOTICE_BYTES, SEPARATOR},
+use super::wording::{HANDOVER_BYTES, NOTICE_BYTES, SEPARATOR};
+use crate::{
+    agents::{AgentProfile, ResultReading},
+    guard::session::{Notice, Session},
+    wire::{NOTE_MEMBER, Object, Outcome, OutputShape, json, text_block},
 };
-use crate::wire::{NOTE_MEMBER, Object, Outcome, OutputShape, json};
+
+/// Whether the client of this name may hide a result's text from its model when there is
+/// `structuredContent`. A client of which nothing is known may.
+pub fn drops_text(client: &str) -> bool {
+    !AgentProfile::of_client(client).results.shows_text
+}
 
 /// Adds the note's member to the schema of a [closed](OutputShape::Closed) tool. A client that
-/// [drops text](super::drops_text) must get this definition in every list, as clients cache schemas.
+/// [may drop text](drops_text) must get this definition in every list, as clients cache schemas.
 pub fn declare_note(tool: &mut Object) {
     let declare = |properties: &mut Object| properties.set(NOTE_MEMBER, r#"{"type":"string"}"#);
     tool.update("outputSchema", |schema| schema.update("properties", declare));
@@ -27,11 +32,14 @@ enum Place {
     /// The message of a JSON-RPC error, which takes notices only.
     Message,
     Text,
+    /// The text of a result whose `structuredContent` has no room, for a client that may read either.
+    /// It takes notices only, and each is said again on the next result that has room in both halves.
+    DoubtfulText,
     TextAndStructure,
 }
 
 impl Room {
-    pub fn in_outcome(outcome: &Outcome, shape: OutputShape, reader: Reader) -> Option<Self> {
+    pub fn in_outcome(outcome: &Outcome, shape: OutputShape, reading: &ResultReading) -> Option<Self> {
         let result = match outcome {
             Ok(result) => result,
             Err(error) => {
@@ -42,18 +50,40 @@ impl Room {
         if !matches!(result.get("content"), None | Some(b"null" | [b'[', ..])) {
             return None;
         }
-        let extensible = shape == OutputShape::Open || (shape == OutputShape::Closed && reader.drops_text());
+        let (has_structure, is_error) = (result.has("structuredContent"), is_error(result));
+        let reads_structure = reading.reads_structure(has_structure, is_error);
+        let extensible = shape == OutputShape::Open || (shape == OutputShape::Closed && !reading.shows_text);
         let place = match result.get("structuredContent") {
             Some([b'{', ..]) if extensible => Place::TextAndStructure,
-            _ if reader.reads_structure(result) => return None,
+            _ if reads_structure => return None,
+            _ if has_structure && !reading.shows_text && !reading.drops_text => Place::DoubtfulText,
             _ => Place::Text,
         };
-        let bytes = reader.spare_bytes(result);
+        let bytes = reading.cut(has_structure, is_error).map_or(usize::MAX, |cut| {
+            let shown = result.get(if reads_structure { "structuredContent" } else { "content" });
+            cut.limit.saturating_sub(shown.map_or(0, <[u8]>::len)).max(cut.kept_end)
+        });
         (bytes >= NOTICE_BYTES).then_some(Self { place, bytes })
     }
 
     pub fn takes_steers(self) -> bool {
-        self.place != Place::Message
+        matches!(self.place, Place::Text | Place::TextAndStructure)
+    }
+
+    /// Takes the session's notices that fit into this result from `server`, beside `reserved` bytes.
+    pub fn take_notices(self, session: &mut Session, server: u64, reserved: usize) -> Vec<Notice> {
+        let (mut spare, is_doubtful) =
+            (self.bytes.saturating_sub(reserved), self.place == Place::DoubtfulText);
+        let notices = session.take_notices(|notice| {
+            let is_due =
+                notice.server.is_none_or(|about| about == server) && !(is_doubtful && notice.was_in_text);
+            let left = spare.checked_sub(SEPARATOR.len() + notice.text.len()).filter(|_| is_due);
+            left.inspect(|left| spare = *left).is_some()
+        });
+        for notice in notices.iter().filter(|_| is_doubtful) {
+            session.keep(Notice { was_in_text: true, ..notice.clone() });
+        }
+        notices
     }
 
     pub fn takes_handover(self) -> bool {
@@ -70,7 +100,7 @@ impl Room {
                 // The two strings become one, less the quotes where they meet.
                 object.set("message", [&message[..message.len() - 1], &added[1..]].concat());
             }
-            Place::Text => append_block(object, note),
+            Place::Text | Place::DoubtfulText => append_block(object, note),
             Place::TextAndStructure => {
                 append_block(object, note);
                 object.update("structuredContent", |structured| add_member(structured, note));
@@ -83,13 +113,9 @@ pub fn is_error(result: &Object) -> bool {
     result.get("isError") == Some(b"true")
 }
 
-pub fn text_block(text: &str) -> Bytes {
-    Object::default().with("type", r#""text""#).with("text", json::string(text)).to_bytes()
-}
-
 /// The block goes last, because some clients parse the first as JSON.
 fn append_block(result: &mut Object, note: &str) {
-    let block = text_block(note);
+    let block = text_block(note).to_bytes();
     let open = result.get("content").and_then(|content| content.strip_suffix(b"]")).unwrap_or(b"[");
     let comma: &[u8] = if open.trim_ascii_end() == b"[" { b"" } else { b"," };
     result.set("content", [open, comma, &block, b"]"].concat());
@@ -115,7 +141,9 @@ mod tests {
     }
 
     fn noted(mut outcome: Outcome, shape: OutputShape, client: &str) -> String {
-        Room::in_outcome(&outcome, shape, Reader::of(client)).unwrap().place(&mut outcome, "N");
+        Room::in_outcome(&outcome, shape, &AgentProfile::of_client(client).results)
+            .unwrap()
+            .place(&mut outcome, "N");
         format!("{:?}", outcome.unwrap_or_else(|error| error))
     }
 
@@ -172,7 +200,10 @@ mod tests {
         for (result, shape, client, place) in [
             (plain, Closed, "gemini-cli-mcp-client", Some(Place::Text)),
             (plain, Closed, "claude-code", Some(Place::TextAndStructure)),
-            (plain, Opaque, "any", Some(Place::Text)),
+            (plain, Closed, "any", Some(Place::TextAndStructure)),
+            (plain, Opaque, "any", Some(Place::DoubtfulText)),
+            (plain, Opaque, "gemini-cli-mcp-client", Some(Place::Text)),
+            (r#"{"content":[]}"#, Opaque, "any", Some(Place::Text)),
             (plain, Opaque, "claude-code", None),
             (failed, Opaque, "claude-code", Some(Place::Text)),
             (failed, Opaque, "codex-mcp-client", None),
@@ -180,7 +211,8 @@ mod tests {
             (r#"{"content":[]}"#, Opaque, "codex-mcp-client", Some(Place::Text)),
             (r#"{"content":"odd"}"#, Open, "any", None),
         ] {
-            let found = Room::in_outcome(&Ok(object(result)), shape, Reader::of(client));
+            let found =
+                Room::in_outcome(&Ok(object(result)), shape, &AgentProfile::of_client(client).results);
             assert_eq!(found.map(|room| room.place), place, "{result} {shape:?} {client}");
         }
     }

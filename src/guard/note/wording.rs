@@ -2,8 +2,10 @@
 //!
 //! It states facts and names their source. Text that poses as a command reads as an injection.
 
-use super::{journal::Steer, progress::Streak};
-use crate::report::{api, redact::clean};
+use crate::{
+    guard::{detect::Streak, steer::Steer},
+    report::{api, redact::clean},
+};
 
 pub const HANDOVER_BYTES: usize = 4000;
 
@@ -48,11 +50,13 @@ impl Notes {
 }
 
 pub fn no_progress(streak: &Streak) -> String {
-    labelled(&format!(
-        "No progress: {}. If you are waiting for something to change, waiting may be right. \
-         Otherwise another call like it is unlikely to help.",
-        repetition(streak)
-    ))
+    let outlook = if streak.varied_arguments {
+        "The cause is unlikely to lie in what was changed between them."
+    } else {
+        "If you are waiting for something to change, waiting may be right. Otherwise another call like it is \
+         unlikely to help."
+    };
+    labelled(&format!("No progress: {}. {outlook}", repetition(streak)))
 }
 
 pub fn refusal(streak: &Streak) -> String {
@@ -63,10 +67,12 @@ pub fn refusal(streak: &Streak) -> String {
     ))
 }
 
-pub fn repetition(Streak { called, count, span }: &Streak) -> String {
+pub fn repetition(Streak { called, count, span, varied_arguments }: &Streak) -> String {
     let (tool, seconds) = (called.tool(), span.as_secs_f64().ceil().max(1.0));
+    let (arguments, outcome) =
+        if *varied_arguments { ("different", "error") } else { ("the same", "result") };
     format!(
-        "{tool} was called {count} times in {seconds} s with the same arguments, and gave the same result each time"
+        "{tool} was called {count} times in {seconds} s with {arguments} arguments, and gave the same {outcome} each time"
     )
 }
 
@@ -103,8 +109,15 @@ pub fn handover(ledgers: &[api::SessionLedger]) -> Option<String> {
         }
         fits
     };
-    for api::SessionStreak { tool, count, .. } in ledgers.iter().flat_map(|ledger| &ledger.streaks) {
-        add(format!("\nYou were repeating {tool}: {count} identical calls got the same result."));
+    for api::SessionStreak { tool, count, varied_arguments, .. } in
+        ledgers.iter().flat_map(|ledger| &ledger.streaks)
+    {
+        let what = if *varied_arguments {
+            "calls got the same error"
+        } else {
+            "identical calls got the same result"
+        };
+        add(format!("\nYou were repeating {tool}: {count} {what}."));
     }
     let mut unlisted = ledgers.iter().map(|ledger| u64::from(ledger.total)).sum::<u64>();
     let mut section = None;

@@ -1,16 +1,15 @@
-//! This gateway's view of the steers that wait. It spares every other call a look at the disk,
-//! which has the last word.
+//! The waiting steers, as this gateway last read them. A call consults this and not the disk, and
+//! goes to the journal only to claim a steer that it finds here.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use super::{identity::SessionId, journal::Steer};
+use super::Steer;
+use crate::guard::session::SessionId;
 
-// Why a steer is late.
-pub const RUN_CLOSED: &str = "its run closed first";
-pub const EVICTED: &str = "its session was evicted";
+/// Why a steer is late.
 pub const NO_ROOM: &str = "a result could not carry it";
 
 #[derive(Default)]
@@ -22,23 +21,18 @@ pub struct Waiting {
 }
 
 impl Waiting {
-    /// Adds a steer. One that is late already is not logged until it is delivered.
-    pub fn insert(&mut self, steer: Arc<Steer>, late: bool) {
-        if late {
-            self.late.insert(steer.id);
-        }
+    pub fn insert(&mut self, steer: Arc<Steer>) {
         self.queues.entry(steer.session.clone()).or_default().insert(steer.id, steer);
     }
 
-    /// Forgets a steer, and says whether it was late.
-    pub fn remove(&mut self, session: &SessionId, id: u32) -> bool {
-        if let Some(queue) = self.queues.get_mut(session) {
-            queue.remove(&id);
+    pub fn remove(&mut self, steer: &Steer) {
+        if let Some(queue) = self.queues.get_mut(&steer.session) {
+            queue.remove(&steer.id);
             if queue.is_empty() {
-                self.queues.remove(session);
+                self.queues.remove(&steer.session);
             }
         }
-        self.late.remove(&id)
+        self.late.remove(&steer.id);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -61,6 +55,10 @@ impl Waiting {
         if self.late.insert(steer.id) {
             self.overdue.push((steer.clone(), why));
         }
+    }
+
+    pub fn has_overdue(&self) -> bool {
+        !self.overdue.is_empty()
     }
 
     pub fn take_overdue(&mut self) -> Vec<(Arc<Steer>, &'static str)> {

@@ -5,11 +5,12 @@ use std::time::{Duration, Instant};
 /// A context shorter than this says nothing by shrinking.
 const MIN_MESSAGES: u32 = 8;
 
-/// A compaction takes a model call, so hook reports this close with no work between are of one.
+/// A compaction needs a call to the model. Two hook reports this close, with no work between them,
+/// are therefore about the same one.
 const HOOK_ECHO: Duration = Duration::from_secs(5);
 
 /// What a call reports about its context.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Signals {
     /// `rollcall/messages`.
     pub messages: Option<u32>,
@@ -27,6 +28,8 @@ pub enum Signal {
     Window,
     Counter,
     Hook,
+    /// The program that embeds the gateway said so.
+    Runtime,
 }
 
 /// Each kind of signal keeps a tally, and the epoch is the highest. Two kinds that describe the
@@ -39,7 +42,8 @@ pub struct Compactions {
     counter: Option<Tally>,
     hooks: u32,
     last_hook: Option<Instant>,
-    /// Set while the call that reported a drop is unanswered: a count above this was sent before it.
+    /// Set while the call that reported a drop is unanswered. A count of messages above this was sent
+    /// before the compaction, and is ignored.
     stale_above: Option<u32>,
 }
 
@@ -119,6 +123,12 @@ impl Compactions {
         }
         self.hooks = self.hooks.saturating_add(1);
         self.raise_to(self.hooks)
+    }
+
+    /// Counts a compaction that is known to be new, and gives the new epoch.
+    pub fn count_one(&mut self) -> u32 {
+        self.epoch = self.epoch.saturating_add(1);
+        self.epoch
     }
 
     fn raise_to(&mut self, count: u32) -> Option<u32> {

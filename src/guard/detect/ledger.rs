@@ -5,19 +5,26 @@
 use std::{cmp::Reverse, collections::VecDeque, sync::Arc, time::Instant};
 
 use bytes::Bytes;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smallvec::SmallVec;
 
-use super::{Call, arguments, fingerprint, identity::bounded};
-use crate::report::{api, redact::clean};
+use super::{arguments, fingerprint};
+use crate::{
+    guard::request::{Call, bounded},
+    report::{api, redact::clean},
+    wire::Outcome,
+};
 
 const ENTRIES: usize = 32;
 
 /// A tool and its arguments.
+#[derive(Clone)]
 pub struct Called {
     pub hash: u64,
+    tool_hash: u64,
     pub server_hash: u64,
-    /// The server, the tool and the arguments, end to end. Not yet redacted, which would cost every call
-    /// what few ever need.
+    /// The server, the tool and the arguments, end to end. It is redacted only when it is shown, which
+    /// most calls never are.
     text: SmallVec<[u8; 96]>,
     tool_at: u16,
     arguments_at: u16,
@@ -33,14 +40,23 @@ impl Called {
             text.extend_from_slice(part);
         }
         let server_hash = fingerprint::of_text(call.server);
+        let tool_hash = fingerprint::of_tool(server_hash, call.tool);
         Self {
-            hash: fingerprint::of_call(server_hash, call.tool, call.arguments),
+            hash: fingerprint::of_call(tool_hash, call.arguments),
+            tool_hash,
             server_hash,
             text,
             tool_at: server.len() as u16,
             arguments_at: (server.len() + tool.len()) as u16,
             read_only: call.read_only,
         }
+    }
+
+    /// What repeats in a loop. An agent that gets an error often varies its arguments and gets the
+    /// same error again, so an error's fingerprint leaves them out. A success's does not, since many
+    /// tools answer every good call alike.
+    pub fn fingerprint(&self, outcome: &Outcome, ending: Ending) -> u64 {
+        fingerprint::of_outcome(if ending == Ending::Error { self.tool_hash } else { self.hash }, outcome)
     }
 
     /// The server's name, fit to be shown.
@@ -58,8 +74,37 @@ impl Called {
     }
 }
 
+/// A [`Called`] as it is stored, with its secrets masked.
+#[derive(Serialize, Deserialize)]
+struct Masked {
+    server: String,
+    tool: String,
+    arguments: String,
+    read_only: bool,
+    hash: u64,
+}
+
+impl Serialize for Called {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (server, tool, arguments) = (self.server(), self.tool(), self.arguments());
+        Masked { server, tool, arguments, read_only: self.read_only, hash: self.hash }.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Called {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Masked { server, tool, arguments, read_only, hash } = Masked::deserialize(deserializer)?;
+        let arguments = Some(arguments.as_bytes());
+        Ok(Self {
+            hash,
+            ..Self::of(&Call { server: &server, tool: &tool, arguments, read_only, ..Call::default() })
+        })
+    }
+}
+
 /// How a call ended.
-#[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize, strum::IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Ending {
     Ok,
@@ -72,7 +117,7 @@ pub struct Entry {
     called: Arc<Called>,
     ending: Ending,
     times: u32,
-    /// Which of the session's calls the last of them was.
+    /// The session's total of calls when this one was last made.
     number: u32,
     at: Instant,
 }
@@ -111,6 +156,11 @@ impl Ledger {
         }
         let (times, number) = (earlier.saturating_add(1), self.total);
         self.entries_like(called).push_back(Entry { called: called.clone(), ending, times, number, at: now });
+    }
+
+    /// Adds calls of which nothing is known to the total.
+    pub fn count_unlisted(&mut self, calls: u32) {
+        self.total = self.total.saturating_add(calls);
     }
 
     pub fn total(&self) -> u32 {

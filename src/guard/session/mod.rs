@@ -1,0 +1,11 @@
+//! Which session a call belongs to, and what is known of each.
+
+mod carryover;
+mod identity;
+mod state;
+mod store;
+
+pub use carryover::{CarriedCall, Carryover};
+pub use identity::{KeyedBy, Sender, SessionId};
+pub use state::{Account, Handover, Notice, RunId, Session};
+pub use store::{RUN_CLOSED, Sessions};

@@ -1,0 +1,58 @@
+//! Calls that name no session.
+
+use super::*;
+use crate::os::peer::LocalProcess;
+
+fn process(pid: u32) -> LocalProcess {
+    LocalProcess { key: format!("agent-{pid}-1").into(), pid, user: 0 }
+}
+
+fn session_of(rig: &Rig, call: Call<'_>) -> String {
+    rig.begin(&json!({}), call).session().to_string()
+}
+
+#[test]
+fn the_trace_comes_before_the_process_and_pools_no_programs_or_users() {
+    let (rig, one, other) = (Rig::new(), process(1), process(2));
+    let calls = [
+        Call { process: Some(&one), ..tool("a") },
+        Call { process: Some(&other), ..tool("a") },
+        Call { process: Some(&one), principal: Some("bob"), ..tool("a") },
+        Call { trace: Some(7), ..tool("a") },
+        Call { trace: Some(8), ..tool("a") },
+        Call { trace: Some(7), principal: Some("bob"), ..tool("a") },
+        Call { trace: Some(7), process: Some(&one), ..tool("a") },
+        Call { trace: Some(8), process: Some(&one), ..tool("a") },
+        Call { trace: Some(7), process: Some(&other), ..tool("a") },
+    ];
+    for round in 1..=5 {
+        assert_eq!(calls.map(|call| rig.call(&json!({}), call).contains("No progress")), [round == 5; 9]);
+    }
+}
+
+#[test]
+fn connections_are_one_session_only_for_a_sender_that_opens_one_for_each_call() {
+    let (rig, sender) = (Rig::new(), process(1));
+    let [a, b, c, d, e] = ["a", "b", "c", "d", "e"].map(ConnectionKey::new);
+    let over = |connection| {
+        session_of(&rig, Call { connection: Some(connection), process: Some(&sender), ..tool("a") })
+    };
+    assert_eq!([&a, &b].map(over), ["a", "b"]);
+    rig.guard.connection_ended(&a);
+    rig.steer("a", "between two calls").unwrap();
+    assert_eq!([&c, &d, &b].map(over), ["a", "a", "b"]);
+
+    // A second call over one connection shows that the sender keeps them open after all.
+    assert_eq!([&c, &e].map(over), ["a", "e"]);
+    rig.guard.connection_ended(&c);
+    assert_eq!(rig.session("a").run, None);
+}
+
+#[test]
+fn calls_that_nothing_ties_together_are_counted() {
+    let (rig, connection) = (Rig::new(), ConnectionKey::new("remote"));
+    assert!(matches!(rig.admit(&json!({}), tool("a")), Admission::Unguarded));
+    session_of(&rig, Call { connection: Some(&connection), ..tool("a") });
+    rig.guard.connection_ended(&connection);
+    assert_eq!(rig.guard.sessions(None).unguarded_calls, 2);
+}
