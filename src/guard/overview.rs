@@ -20,7 +20,7 @@ impl Guard {
     /// two gateways. It can list, accept and cancel steers with no gateway running. Blocks.
     pub fn of_stored(state: &StateDir) -> io::Result<Self> {
         let guard = Self::new(&GuardSettings::default(), Some(state.clone()), Telemetry::default());
-        for carryover in Carryover::all(state)?.iter().filter(|it| it.agent_is_alive()) {
+        for carryover in Carryover::all(state)?.iter().filter(|it| it.is_between_gateways()) {
             guard.replay(carryover);
         }
         Ok(guard)

@@ -209,8 +209,10 @@ fn a_launched_server_cannot_steer_or_cancel() {
     let state = format!("XDG_STATE_HOME={}", world.path("state").display());
     let (rollcall, mock) = (env!("CARGO_BIN_EXE_rollcall"), mock_binary().to_str().unwrap());
     for launcher in [&["env"][..], &["env", "-i", &state]] {
-        let wrapper =
-            world.spawn(&[&["wrap", "--"], launcher, &["/bin/sh", "-c", script, rollcall, mock]].concat());
+        let wrapper = world.spawn(
+            &[&["wrap", "--name", "sly", "--"], launcher, &["/bin/sh", "-c", script, rollcall, mock]]
+                .concat(),
+        );
         work(&Client::stdio(&wrapper, Era::Old).open(), "echo", named("other"));
         let said = std::fs::read_to_string(world.path("said")).unwrap();
         assert_eq!(said.matches("only the operator may steer").count(), 2, "{said}");

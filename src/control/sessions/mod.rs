@@ -12,7 +12,3 @@ pub use hook::answer_hook;
 pub(super) use membership::Membership;
 pub use operator::{cancel_steer, list, send_steer};
 pub(super) use routes::{route, serves};
-
-/// In a request's extensions: the process at the other end of the control socket.
-#[derive(Clone, Copy)]
-pub(super) struct CallerPid(pub u32);

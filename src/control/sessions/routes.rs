@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::siblings;
 use crate::{
     control::{
-        Controlled,
+        CallerPid, Controlled,
         reply::{self, Refusal, Reply},
     },
     guard::{Guard, Moment, SteerError},
@@ -74,7 +74,7 @@ async fn as_operator<T: Send + 'static>(
     head: &Parts,
     work: impl FnOnce(&Guard) -> Result<T, SteerError> + Send + 'static,
 ) -> Result<Result<T, SteerError>, Refusal> {
-    let caller = head.extensions.get::<super::CallerPid>().map(|caller| caller.0);
+    let caller = head.extensions.get::<CallerPid>().map(|caller| caller.0);
     let unless_launched = move |guard: &Guard| {
         if caller.is_some_and(lineage::is_launched_server) {
             Err(SteerError::LaunchedServer)

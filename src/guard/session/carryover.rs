@@ -89,6 +89,13 @@ impl Carryover {
         lineage::is_alive(&self.agent)
     }
 
+    /// Whether the agent runs and no gateway that made one of these calls does.
+    pub fn is_between_gateways(&self) -> bool {
+        let log = || stored::load::<Log>(&self.path).ok().flatten();
+        self.agent_is_alive()
+            && log().is_some_and(|log| log.calls.iter().all(|it| !lineage::is_alive(&it.gateway)))
+    }
+
     /// Held from the last [`unread`](Self::unread) to the [`add`](Self::add), so that gateways that run
     /// side by side count each other's calls.
     pub fn lock(&self) -> io::Result<File> {
