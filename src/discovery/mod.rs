@@ -18,7 +18,7 @@ mod state;
 
 pub use agreement::{Agreement, Declared};
 pub use interests::{Level, Topic};
-pub use offer::{Entry, List, Listing, Offer};
+pub use offer::*;
 pub use policy::{Audience, Mode};
 pub use server::{Context, Interest, Lease, Observer, Server};
 pub use state::{Status, Unavailable};

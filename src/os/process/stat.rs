@@ -15,6 +15,8 @@ pub struct Stat {
     pub program: String,
     /// By a signal, or for reading from the terminal.
     pub is_stopped: bool,
+    /// It has exited, and its parent has not waited for it yet.
+    pub has_exited: bool,
     /// The processor time that it has had, with that of the children that it has waited for.
     pub cpu: Duration,
     /// On a core, in line for one, or waiting for the disk.
@@ -54,6 +56,7 @@ impl Stat {
             started: field(22)?.parse().ok()?,
             program: program.into(),
             is_stopped: field(3)? == "T",
+            has_exited: matches!(field(3)?, "Z" | "X"),
             cpu: Duration::from_millis(ticks * 1000 / clock_ticks_per_second()),
             is_runnable: matches!(field(3)?, "R" | "D"),
         })
