@@ -2,12 +2,12 @@
 
 use super::{
     dialect::{
-        Base::{self, App, Home, System, Var},
+        Base::{self, App, Home, System, SystemFile, Var},
         Dialect, Form, Inherit, MILLISECONDS, PLAIN, SECONDS, Syntax, Timeout, Unset, UntypedUrl,
     },
     profile::{AgentProfile, Cut, HookFile, Hooks, NO_HOOKS, ResultReading, UNKNOWN, WHOLE_RESULT},
 };
-use crate::os::host::system_folder;
+use crate::os::host::system_path;
 
 /// In the order in which paths are matched and files are looked for.
 pub const AGENTS: &[&AgentProfile] = &[
@@ -33,11 +33,27 @@ pub const CLAUDE_HOME: Base = Var("CLAUDE_CONFIG_DIR", "");
 pub const CLAUDE_FOLDER: Base = Var("CLAUDE_CONFIG_DIR", ".claude");
 pub const CODEX_FOLDER: Base = Var("CODEX_HOME", ".codex");
 pub const GEMINI_HOME: Base = Var("GEMINI_CLI_HOME", "");
-const CLAUDE_SYSTEM: Base = System(system_folder(
+pub const CLAUDE_SYSTEM: Base = System(system_path(
     "/etc/claude-code",
     "/Library/Application Support/ClaudeCode",
     r"C:\Program Files\ClaudeCode",
 ));
+const GEMINI_DEFAULTS: Base = SystemFile(
+    "GEMINI_CLI_SYSTEM_DEFAULTS_PATH",
+    system_path(
+        "/etc/gemini-cli/system-defaults.json",
+        "/Library/Application Support/GeminiCli/system-defaults.json",
+        r"C:\ProgramData\gemini-cli\system-defaults.json",
+    ),
+);
+const GEMINI_SYSTEM: Base = SystemFile(
+    "GEMINI_CLI_SYSTEM_SETTINGS_PATH",
+    system_path(
+        "/etc/gemini-cli/settings.json",
+        "/Library/Application Support/GeminiCli/settings.json",
+        r"C:\ProgramData\gemini-cli\settings.json",
+    ),
+);
 
 pub const CLAUDE_CODE: AgentProfile = AgentProfile {
     dialect: Dialect {
@@ -45,7 +61,9 @@ pub const CLAUDE_CODE: AgentProfile = AgentProfile {
         name: "Claude Code",
         plain_json: true,
         user: &[(CLAUDE_HOME, ".claude.json")],
+        managed: &[(CLAUDE_SYSTEM, "managed-mcp.json")],
         project: &[".mcp.json"],
+        looks_above_repository: true,
         elsewhere: &["managed-mcp.json", ".claude-plugin/plugin.json"],
         tables: &[&["mcpServers"], &[]],
         variables: &[Form::PluginRoot, Form::BracedKeepingEmpty],
@@ -61,10 +79,9 @@ pub const CLAUDE_CODE: AgentProfile = AgentProfile {
     aliases: &["claude"],
     client_info: &["claude-code"],
     installable: true,
-    policy_files: &[
+    managed_settings: &[
         (CLAUDE_SYSTEM, "managed-settings.json"),
         (CLAUDE_SYSTEM, "managed-settings.d/*.json"),
-        (CLAUDE_FOLDER, "settings.json"),
     ],
     hooks: Some(Hooks {
         file: Some(HookFile { base: CLAUDE_FOLDER, path: "settings.json", timeout: 5 }),
@@ -94,7 +111,7 @@ const CLAUDE_CODE_SETTINGS: Dialect = Dialect {
     id: "claude-code",
     name: "Claude Code",
     plain_json: true,
-    user: &[(Home, ".claude/settings.json")],
+    user: &[(CLAUDE_FOLDER, "settings.json")],
     project: &[".claude/settings.json", ".claude/settings.local.json"],
     tables: &[],
     ..PLAIN
@@ -124,7 +141,11 @@ pub const CODEX: AgentProfile = AgentProfile {
         name: "Codex",
         syntax: Syntax::Toml,
         user: &[(CODEX_FOLDER, "config.toml")],
+        profiles: &[(CODEX_FOLDER, "*.config.toml")],
+        defaults: &[(System("/etc/codex"), "config.toml")],
         project: &[".codex/config.toml"],
+        elsewhere: &["config.toml"],
+        merges_entries: true,
         tables: &[&["mcp_servers"]],
         inherit: Inherit::BasicsAndMore,
         ..PLAIN
@@ -172,6 +193,10 @@ pub const VS_CODE: AgentProfile = AgentProfile {
             (App, "Code/User/settings.json"),
             (App, "Code - Insiders/User/mcp.json"),
         ],
+        profiles: &[
+            (App, "Code/User/profiles/*/mcp.json"),
+            (App, "Code - Insiders/User/profiles/*/mcp.json"),
+        ],
         project: &[".vscode/mcp.json", ".vscode/settings.json", "*.code-workspace"],
         elsewhere: &["VSCodium/User/mcp.json", "User/settings.json"],
         tables: &[&["servers"], &["mcp", "servers"], &["mcp.servers"], &["settings", "mcp", "servers"]],
@@ -193,6 +218,8 @@ pub const GEMINI: AgentProfile = AgentProfile {
         id: "gemini",
         name: "Gemini CLI",
         user: &[(GEMINI_HOME, ".gemini/settings.json")],
+        defaults: &[(GEMINI_DEFAULTS, "")],
+        managed: &[(GEMINI_SYSTEM, "")],
         project: &[".gemini/settings.json"],
         elsewhere: &["gemini-extension.json"],
         variables: &[Form::PluginRoot, Form::Braced, Form::Bare],
@@ -234,6 +261,7 @@ pub const OPENCODE: AgentProfile = AgentProfile {
         user: &[(XDG, "opencode/opencode.json"), (XDG, "opencode/opencode.jsonc")],
         project: &[".opencode/opencode.json", ".opencode/opencode.jsonc", "opencode.json", "opencode.jsonc"],
         tables: &[&["mcp", "servers"], &["mcp"]],
+        merges_entries: true,
         variables: &[Form::CurlyEnv, Form::CurlyFile],
         unset: Unset::Empty,
         unset_in_maps: Unset::Empty,
@@ -321,7 +349,7 @@ pub const COPILOT: AgentProfile = AgentProfile {
     dialect: Dialect {
         id: "copilot",
         name: "Copilot CLI",
-        user: &[(Home, ".copilot/mcp-config.json")],
+        user: &[(Var("COPILOT_HOME", ".copilot"), "mcp-config.json")],
         project: &[".github/mcp.json", ".copilot/mcp-config.json"],
         tables: &[&["mcpServers"], &[]],
         variables: &[Form::Braced, Form::Bare],

@@ -18,14 +18,24 @@ pub struct Dialect {
     /// The client refuses comments and trailing commas.
     pub plain_json: bool,
 
-    /// The user's files. Here and below, `*.ext` may stand for a file's name.
+    /// The user's files. Here and below, `*` may start the name of a file or a folder.
     pub user: &'static [(Base, &'static str)],
+    /// The files of the user's profiles.
+    pub profiles: &'static [(Base, &'static str)],
+    /// An administrator's files that the user's override.
+    pub defaults: &'static [(Base, &'static str)],
+    /// An administrator's files that override all others.
+    pub managed: &'static [(Base, &'static str)],
     /// A project's files, from its root.
     pub project: &'static [&'static str],
+    /// It looks for those in every folder above the working directory, and does not stop at the repository.
+    pub looks_above_repository: bool,
     /// How the paths of its other files end.
     pub elsewhere: &'static [&'static str],
     /// The key paths under which servers stand. The empty path is a file with no wrapper.
     pub tables: &'static [&'static [&'static str]],
+    /// An entry adds to that of the same name in a file below it, and does not replace it.
+    pub merges_entries: bool,
 
     pub variables: &'static [Form],
     /// What an unset variable becomes in `command`, `args`, `cwd` and `url`.
@@ -70,6 +80,8 @@ pub enum Base {
     Var(&'static str, &'static str),
     /// An administrator's folder, for all users.
     System(&'static str),
+    /// The file that a variable names, else this one. The pattern beside it is empty.
+    SystemFile(&'static str, &'static str),
 }
 
 /// What a client makes of a `url` with no `type`.
@@ -104,6 +116,10 @@ pub enum Form {
     Env,
     /// `${file:path}`
     File,
+    /// `${command:words}`
+    Command,
+    /// `${scheme:anything}`, which is only ever warned of.
+    Scheme,
     /// `${input:id}`, which an editor asks the user for.
     Input,
     /// `${workspaceFolder}`, `${userHome}` and the like.
@@ -117,6 +133,9 @@ pub enum Form {
     /// `${{ secrets.X }}`
     Secrets,
 }
+
+/// The forms by which rollcall fetches a secret.
+pub const FETCHED: &[Form] = &[Form::File, Form::Command];
 
 /// What a client makes of a variable that is not set.
 #[derive(Clone, Copy, PartialEq)]
@@ -152,6 +171,11 @@ pub const PLAIN: Dialect = Dialect {
     syntax: Syntax::Json,
     plain_json: false,
     user: &[],
+    profiles: &[],
+    defaults: &[],
+    managed: &[],
+    looks_above_repository: false,
+    merges_entries: false,
     project: &[],
     elsewhere: &[],
     tables: &[&["mcpServers"]],
@@ -181,7 +205,15 @@ pub const GENERIC: Dialect = Dialect {
         &["mcp"],
         &[],
     ],
-    variables: &[Form::Editor, Form::Braced, Form::Env, Form::Input, Form::CurlyEnv],
+    variables: &[
+        Form::Editor,
+        Form::Braced,
+        Form::Env,
+        Form::Input,
+        Form::CurlyEnv,
+        Form::File,
+        Form::Command,
+    ],
     starts_in_project: false,
     ..PLAIN
 };
@@ -196,10 +228,26 @@ pub const GENERIC_YAML: Dialect = Dialect {
 };
 
 impl Dialect {
-    /// Whether `path`, which is absolute, is one of this dialect's files.
+    /// Whether the absolute `path` ends as one of this dialect's files does where no variable has moved it.
     pub(super) fn owns(&self, path: &Path) -> bool {
-        let user = self.user.iter().map(|(_, pattern)| pattern);
-        user.chain(self.project).chain(self.elsewhere).any(|pattern| before(path, pattern).is_some())
+        let usual = |(base, pattern): &(Base, &str)| match base {
+            // Under `~/.config` the client's own folder is part of the pattern.
+            Base::Var(_, folder) if !folder.is_empty() && !pattern.contains('/') => {
+                format!("{folder}/{pattern}")
+            }
+            _ => (*pattern).to_owned(),
+        };
+        let users = self.user.iter().chain(self.profiles).map(usual);
+        let others = self.project.iter().chain(self.elsewhere).map(|&pattern| pattern.to_owned());
+        users.chain(others).any(|pattern| before(path, &pattern).is_some())
+    }
+
+    /// Whether `path` is where the client looks for one of its files on `host`.
+    pub(super) fn looks_at(&self, path: &Path, host: &Host) -> bool {
+        let mut places = [self.user, self.profiles, self.defaults, self.managed].into_iter().flatten();
+        places.any(|(base, pattern)| {
+            before(path, pattern).is_some_and(|it| Some(it) == base.folder(host).as_deref())
+        })
     }
 
     /// Whether it is that of a file whose path names no client.
@@ -224,12 +272,17 @@ impl Dialect {
 
     /// The user's files that exist.
     pub fn user_files(&self, host: &Host) -> Vec<PathBuf> {
-        existing_under(self.user, host)
+        existing(self.user, host)
+    }
+
+    /// The files of the user's profiles that exist.
+    pub fn profile_files(&self, host: &Host) -> Vec<PathBuf> {
+        existing(self.profiles, host)
     }
 
     /// The files that exist in the project at `root`.
     pub fn project_files(&self, root: &Path) -> Vec<PathBuf> {
-        self.project.iter().flat_map(|pattern| existing(root, pattern)).collect()
+        self.project.iter().flat_map(|pattern| matching(root, pattern)).collect()
     }
 }
 
@@ -252,6 +305,9 @@ impl Base {
             Self::Home => host.home.clone(),
             Self::Var(name, default) => host.folder(name, default),
             Self::App => host.app_folder(),
+            Self::SystemFile(name, default) => {
+                Some(host.var(name).filter(|it| !it.is_empty()).unwrap_or(default.into()).into())
+            }
             Self::System(folder) => Some(folder.into()),
         }
     }
@@ -259,28 +315,38 @@ impl Base {
 
 /// What stands before `pattern` in `path`, if the path ends in it.
 fn before<'a>(path: &'a Path, pattern: &str) -> Option<&'a Path> {
-    pattern.rsplit('/').try_fold(path, |rest, part| {
-        let fits = match part.strip_prefix("*.") {
-            Some(extension) => rest.extension()? == extension,
-            None => rest.file_name()? == part,
-        };
-        rest.parent().filter(|_| fits)
-    })
+    pattern
+        .rsplit_terminator('/')
+        .try_fold(path, |rest, part| rest.parent().filter(|_| is_called(rest, part)))
 }
 
-/// The regular files at `pattern` under `base`: reading a pipe or a device could wait for ever.
-fn existing(base: &Path, pattern: &str) -> Vec<PathBuf> {
-    let path = base.join(pattern);
-    let mut files = match path.parent().filter(|_| pattern.contains('*')) {
-        Some(folder) => fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.path()).collect(),
-        None => vec![path],
+fn is_called(path: &Path, part: &str) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    part.strip_prefix('*').map_or(name == part, |end| name.ends_with(end))
+}
+
+/// The regular files at `pattern` under `base`. A pipe that nobody has named is not to be waited for.
+fn matching(base: &Path, pattern: &str) -> Vec<PathBuf> {
+    let step = |folder: PathBuf, part: &str| match part.starts_with('*') {
+        true => fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|it| it.path())
+            .filter(|it| is_called(it, part))
+            .collect(),
+        false => vec![folder.join(part)],
     };
-    files.retain(|file| before(file, pattern).is_some() && file.is_file());
+    let mut files = pattern.split_terminator('/').fold(vec![base.to_owned()], |folders, part| {
+        folders.into_iter().flat_map(|it| step(it, part)).collect()
+    });
+    files.retain(|file| file.is_file());
     files.sort();
     files
 }
 
-pub(super) fn existing_under(places: &[(Base, &str)], host: &Host) -> Vec<PathBuf> {
-    let files = |(base, pattern): &(Base, &str)| Some(existing(&base.folder(host)?, pattern));
+/// The files that exist at these places.
+pub fn existing(places: &[(Base, &str)], host: &Host) -> Vec<PathBuf> {
+    let files = |(base, pattern): &(Base, &str)| Some(matching(&base.folder(host)?, pattern));
     places.iter().filter_map(files).flatten().collect()
 }

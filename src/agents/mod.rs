@@ -10,6 +10,8 @@ pub use clients::AGENTS;
 pub use dialect::*;
 pub use profile::*;
 
+use crate::os::host::Host;
+
 impl AgentProfile {
     /// By its id or an alias.
     pub fn named(name: &str) -> Option<&'static Self> {
@@ -37,6 +39,11 @@ impl Dialect {
             _ => &GENERIC,
         };
         Self::all().find(|dialect| dialect.owns(path)).unwrap_or(generic)
+    }
+
+    /// [`of`](Self::of), which also knows the files that `host`'s variables have moved.
+    pub fn at(path: &Path, host: &Host) -> &'static Self {
+        Self::all().find(|dialect| dialect.looks_at(path, host)).unwrap_or_else(|| Self::of(path))
     }
 
     /// The client whose dialect this is; [`UNKNOWN`] for a generic one.

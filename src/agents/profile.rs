@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use super::dialect::{Base, Dialect, PLAIN, existing_under};
+use super::dialect::{Base, Dialect, PLAIN, existing};
 use crate::os::host::Host;
 
 /// One agent client. Each profile says only how it differs from [`UNKNOWN`].
 pub struct AgentProfile {
     /// How it reads its files, and what it is called.
     pub dialect: Dialect,
-    /// Files of its own where people put servers that it never looks for.
+    /// Its settings, where people put servers that it never looks for.
     pub unread: Option<Dialect>,
     /// Other spellings of its [`id`](Self::id) on a command line.
     pub aliases: &'static [&'static str],
@@ -17,8 +17,8 @@ pub struct AgentProfile {
     pub client_info: &'static [&'static str],
     /// `rollcall install` may rewrite its files.
     pub installable: bool,
-    /// Files whose `allowedMcpServers` and `deniedMcpServers` bind it, beside a project's [`unread`](Self::unread) ones.
-    pub policy_files: &'static [(Base, &'static str)],
+    /// An administrator's files that are read as its [`unread`](Self::unread) ones are.
+    pub managed_settings: &'static [(Base, &'static str)],
     pub hooks: Option<Hooks>,
     pub results: ResultReading,
     /// It lists tools at its start, and ignores `list_changed`.
@@ -32,7 +32,7 @@ pub const UNKNOWN: AgentProfile = AgentProfile {
     aliases: &[],
     client_info: &[],
     installable: false,
-    policy_files: &[],
+    managed_settings: &[],
     hooks: None,
     results: WHOLE_RESULT,
     lists_once: false,
@@ -97,10 +97,23 @@ impl AgentProfile {
         self.dialect.name
     }
 
-    /// The files that exist and may allow or deny its servers, for the project at `root`.
-    pub fn policies(&self, host: &Host, root: &Path) -> Vec<PathBuf> {
-        let mut files = existing_under(self.policy_files, host);
-        files.extend(self.unread.iter().flat_map(|settings| settings.project_files(root)));
+    /// The settings files that exist and bind it when it is started in `folder`. A later one overrides an earlier.
+    pub fn policies(&self, host: &Host, folder: &Path) -> Vec<PathBuf> {
+        let Some(settings) = &self.unread else { return Vec::new() };
+        // The last of a project's files is the user's own, and holds throughout the repository.
+        let local =
+            host.at(folder).main_worktree().zip(settings.project.last()).map(|(root, name)| root.join(name));
+        let mut files = settings.user_files(host);
+        for file in settings
+            .project_files(folder)
+            .into_iter()
+            .chain(local)
+            .chain(existing(self.managed_settings, host))
+        {
+            if file.is_file() && !files.contains(&file) {
+                files.push(file);
+            }
+        }
         files
     }
 

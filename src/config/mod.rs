@@ -5,46 +5,27 @@
 //! [`ServerConfig`]. A fault in the file is a [`ConfigError`]; a fault in an entry fails that server alone.
 
 pub(crate) mod clients;
-mod entry;
-mod env_file;
-mod environment;
-mod error;
-mod fields;
-mod file;
-mod filter;
+mod fetch;
 pub(crate) mod invocation;
-mod keys;
-mod load;
-mod locate;
-mod options;
-mod roster;
-pub(crate) mod secrets;
-mod server;
-mod settings;
-mod settings_keys;
-pub(crate) mod spelling;
-mod switches;
-mod syntax;
-mod target;
+mod model;
+mod parse;
+mod resolve;
+mod sources;
 #[cfg(test)]
 mod tests;
-mod tree;
-pub(crate) mod trust;
-mod variables;
 
-pub use error::ConfigError;
-pub use filter::{ToolFilter, ToolPattern};
-pub(crate) use keys::parse_duration;
-pub use load::load;
-pub use roster::*;
-pub use settings::*;
-pub(crate) use target::parse_header;
+pub use model::*;
+pub use sources::load::load;
 pub(crate) use {
     crate::{
         agents::{Dialect, Syntax},
         os::host::Host,
     },
-    file::{ConfigFile, read_text},
-    load::{Loader, Standing, read_entry},
-    syntax::JSONC,
+    parse::{entry::parse_header, file::ConfigFile, keys::parse_duration, spelling, syntax::JSONC},
+    resolve::{Wrapped, secrets},
+    sources::{
+        load::{Loader, peek_entry, read_entry},
+        search::{Found, search},
+        trust,
+    },
 };

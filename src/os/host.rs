@@ -4,6 +4,7 @@ use std::{
     collections::BTreeMap,
     env,
     ffi::{OsStr, OsString},
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -23,6 +24,11 @@ impl Host {
             // If the folder is gone, relative paths stay relative and fail under their own names.
             cwd: env::current_dir().unwrap_or_default(),
         }
+    }
+
+    /// The same surroundings with another working directory.
+    pub fn at(&self, cwd: &Path) -> Self {
+        Self { cwd: cwd.to_owned(), ..self.clone() }
     }
 
     pub fn var(&self, name: &str) -> Option<String> {
@@ -51,6 +57,18 @@ impl Host {
     /// The root of the repository that the working directory is in.
     pub fn repository(&self) -> Option<&Path> {
         self.cwd.ancestors().find(|folder| folder.join(".git").exists())
+    }
+
+    /// The root of the repository's main worktree, which is [`repository`](Self::repository) unless that is a linked one.
+    pub fn main_worktree(&self) -> Option<PathBuf> {
+        let root = self.repository()?;
+        let line = |file: PathBuf| file.is_file().then(|| fs::read_to_string(file).ok()).flatten();
+        let main = || {
+            let own = root.join(line(root.join(".git"))?.strip_prefix("gitdir:")?.trim());
+            let common = fs::canonicalize(own.join(line(own.join("commondir"))?.trim())).ok()?;
+            common.parent().filter(|_| common.ends_with(".git")).map(Path::to_owned)
+        };
+        Some(main().unwrap_or_else(|| root.to_owned()))
     }
 
     /// The working directory, and those above it within its repository.
@@ -98,8 +116,8 @@ pub const BASIC_VARIABLES: &[&str] = if cfg!(windows) {
     &["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"]
 };
 
-/// Where administrators keep a program's settings for all users, given that folder on each platform.
-pub const fn system_folder(linux: &'static str, macos: &'static str, windows: &'static str) -> &'static str {
+/// Where administrators keep a program's settings for all users, given that path on each platform.
+pub const fn system_path(linux: &'static str, macos: &'static str, windows: &'static str) -> &'static str {
     if cfg!(windows) {
         windows
     } else if cfg!(target_os = "macos") {

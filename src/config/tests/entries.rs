@@ -45,7 +45,7 @@ fn a_bad_entry_says_what_is_wrong_with_it() {
     "env.A" must be a string, not an object
     the entry has both a "command" and a "url", and no "type" to choose
     an entry of type "http" needs a "url"
-    the type "ws" is none of "stdio", "http" and "sse"
+    the WebSocket transport is not supported by rollcall
     the URL "localhost:3000/mcp" cannot be used: it must start with http:// or https://
     the URL "http://h:99999" cannot be used: invalid port number
     the header "A B" has a name that HTTP does not allow
@@ -78,13 +78,14 @@ fn rollcalls_own_keys_are_read_and_win() {
     let entry = json!({
         "command": "x", "timeout": 9, "prefix": "", "required": true, "connectTimeout": "1s", "listTimeout": "2s",
         "callTimeout": "1m 3s", "refreshInterval": "4h", "idleTimeout": "500ms", "protocol": "2025-06-18",
-        "sharing": "per-session", "start": "lazy", "includeTools": ["a*"], "excludeTools": ["ab"],
+        "sharing": "per-session", "start": "lazy", "requiredTools": ["a"], "includeTools": ["a*"], "excludeTools": ["ab"],
     });
     let seconds = |seconds| Some(Duration::from_secs_f64(seconds));
     let server = Site::with(&[]).server(".roo/mcp.json", entry);
     let expected = ServerOptions {
         prefix: Some(String::new()),
         required: true,
+        required_tools: vec!["a".into()],
         connect_timeout: seconds(1.0),
         list_timeout: seconds(2.0),
         call_timeout: seconds(63.0),

@@ -10,8 +10,12 @@ use std::{fs, path::PathBuf};
 
 use serde_json::{Value, json};
 
-use super::{load::load_in, *};
+use super::*;
 use crate::report::{Cause, Failure, Stage};
+
+fn load_in(host: &Host, paths: &[PathBuf]) -> Result<Roster, ConfigError> {
+    Ok(Loader::of(paths, host)?.finish())
+}
 
 /// A scratch folder with a `home`, and a `work` that rollcall runs in.
 struct Site {

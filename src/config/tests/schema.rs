@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::config::{keys::Key, options, settings_keys};
+use crate::config::parse::{keys::Key, options, settings};
 
 fn properties(definition: &str) -> serde_json::Map<String, Value> {
     let schema: Value = serde_json::from_str(include_str!("../../../docs/rollcall.schema.json")).unwrap();
@@ -37,10 +37,10 @@ fn the_schema_and_the_manual_have_every_key() {
     server.extend(["includeTools".into(), "excludeTools".into(), "tls".into(), "oauth".into()]);
     for (definition, parsed) in [
         ("server", server),
-        ("settings", keys(settings_keys::GATEWAY)),
-        ("limits", keys(settings_keys::LIMITS)),
-        ("search", keys(settings_keys::SEARCH)),
-        ("guard", keys(settings_keys::GUARD)),
+        ("settings", keys(settings::GATEWAY)),
+        ("limits", keys(settings::LIMITS)),
+        ("search", keys(settings::SEARCH)),
+        ("guard", keys(settings::GUARD)),
     ] {
         assert_eq!(BTreeSet::from_iter(properties(definition).into_iter().map(|(key, _)| key)), parsed);
         for key in parsed {

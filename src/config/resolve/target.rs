@@ -12,50 +12,91 @@ use http::{HeaderMap, HeaderName, HeaderValue, header::AUTHORIZATION};
 use percent_encoding::percent_decode_str;
 use url::Url;
 
-use super::{
-    Dialect, Launch, OAuth, OAuthResource, Remote, Target, Tls,
-    entry::Entry,
-    env_file::assignments,
-    file::read_text,
-    secrets,
-    variables::{self, Scope, UNMISTAKABLE},
+use super::{scope::Scope, secrets};
+use crate::{
+    agents::{Dialect, FETCHED, Form, Unset},
+    config::{
+        model::{LINEAGE, Launch, OAuth, OAuthResource, Origin, Remote, ServerConfig, Target, Tls},
+        parse::{
+            entry::Entry,
+            env_file::assignments,
+            references::{self, UNMISTAKABLE},
+        },
+    },
+    os::host::env_name,
+    report::{Cause, Failure, Stage, redact::register_secret},
 };
-use crate::{agents::Unset, os::host::env_name, report::redact::register_secret};
 
 /// Why an entry gives no target.
-pub enum Problem {
+enum Problem {
     Invalid(String),
-    Unset { variable: String, message: String },
+    Unset {
+        variable: String,
+        message: String,
+    },
+    /// A file or a command that should give a value did not.
+    Unfetched(String),
 }
 
-/// Splits a header as `curl -H` takes it: `Name: value`.
-pub fn parse_header(text: &str) -> Result<(String, String), String> {
-    let (name, value) = text.split_once(':').ok_or("a header reads \"Name: value\"")?;
-    Ok((name.trim().to_owned(), value.trim().to_owned()))
-}
-
-/// A target, and what was odd on the way to it.
-pub struct Resolved {
-    pub target: Target,
-    pub warnings: BTreeSet<String>,
-    /// The unset variables that did not stop the entry.
-    pub unset: BTreeSet<String>,
-}
-
-/// Resolves one entry as its client would.
-pub fn resolve(entry: &Entry, dialect: &Dialect, scope: &Scope) -> Result<Resolved, Problem> {
-    let mut resolver = Resolver { entry, dialect, scope, warnings: BTreeSet::new(), unset: BTreeSet::new() };
-    let target = match (&entry.command, &entry.url) {
-        (Some(command), _) => Target::Process(resolver.launch(command)?),
-        (None, url) => Target::Remote(resolver.remote(url.as_deref().unwrap_or_default())?),
+/// The server that `entry` gives when it is resolved as its client would.
+pub fn resolve(
+    name: String,
+    origin: Origin,
+    entry: &Entry,
+    dialect: &Dialect,
+    scope: &Scope,
+) -> ServerConfig {
+    // What a client passes on as written, a wrapper fills in.
+    let forms = [dialect.variables, if entry.wrapper.is_empty() { &[] } else { FETCHED }].concat();
+    let mut resolver = Resolver {
+        entry,
+        dialect,
+        scope,
+        forms,
+        is_partial: false,
+        warnings: BTreeSet::new(),
+        unset: BTreeSet::new(),
     };
-    Ok(Resolved { target, warnings: resolver.warnings, unset: resolver.unset })
+    let target = match (&entry.command, &entry.url) {
+        (Some(command), _) => resolver.launch(command).map(Target::Process),
+        (None, url) => resolver.remote(url.as_deref().unwrap_or_default()).map(Target::Remote),
+    };
+    let target = target.map_err(|problem| match problem {
+        Problem::Invalid(message) => invalid(message, &origin),
+        Problem::Unset { variable, message } => {
+            let hint =
+                format!("set {variable} in the environment, or write the value in its place ({origin})");
+            failure(Cause::VariableUnset, message, hint)
+        }
+        Problem::Unfetched(message) => {
+            let hint = format!("see that it gives its value here, or correct the entry ({origin})");
+            failure(Cause::ConfigInvalid, message, hint)
+        }
+    });
+    let mut server = ServerConfig::new(name, origin, target);
+    if server.target.is_ok() {
+        server.warnings.extend(resolver.warnings);
+        server.unset_variables.extend(resolver.unset);
+    }
+    server
+}
+
+/// A failure at stage `config`. Its text is masked later, when all secrets are known.
+pub fn failure(cause: Cause, message: String, hint: String) -> Failure {
+    Failure { message, hint, ..Failure::new(Stage::Config, cause, "") }
+}
+
+pub fn invalid(message: String, origin: &Origin) -> Failure {
+    failure(Cause::ConfigInvalid, message, format!("correct this server's entry ({origin})"))
 }
 
 struct Resolver<'a> {
     entry: &'a Entry,
     dialect: &'a Dialect,
     scope: &'a Scope<'a>,
+    forms: Vec<Form>,
+    /// A secret has not been fetched, and its spelling stands in for it.
+    is_partial: bool,
     warnings: BTreeSet<String>,
     unset: BTreeSet<String>,
 }
@@ -114,8 +155,7 @@ impl<'a> Resolver<'a> {
         }
         if let Some(file) = &self.entry.env_file {
             let path = self.path(base, file, "envFile")?;
-            let unreadable = |error| Problem::Invalid(format!("cannot read {}: {error}", path.display()));
-            own.extend(assignments(&read_text(&path).map_err(unreadable)?));
+            own.extend(assignments(&self.scope.read(&path).map_err(Problem::Unfetched)?.unwrap_or_default()));
         }
         for (name, value) in &self.entry.env {
             let Some(value) = value else {
@@ -143,6 +183,7 @@ impl<'a> Resolver<'a> {
             }
             env.insert(name, value);
         }
+        env.entry(LINEAGE.into()).or_insert_with(|| host.var(LINEAGE).unwrap_or("-".into()).into());
         Ok((env, own.into_iter().map(|(name, _)| name).collect::<BTreeSet<_>>().into_iter().collect()))
     }
 
@@ -200,6 +241,7 @@ impl<'a> Resolver<'a> {
         let unset = if self.unset.len() > unset_before { Unset::Missing } else { self.dialect.unset };
         let text = self.fill(written, "url", unset)?;
         secrets::note("", &text);
+        let text = if self.is_partial { "https://unfetched.invalid".to_owned() } else { text };
         let fault = match Url::parse(text.trim()) {
             Ok(url) if matches!(url.scheme(), "http" | "https") => return Ok(url),
             Ok(_) | Err(url::ParseError::RelativeUrlWithoutBase) => {
@@ -228,11 +270,18 @@ impl<'a> Resolver<'a> {
     /// `text`, the value of `key`, with its variables filled in. What they stand for is not searched again.
     fn fill(&mut self, text: &str, key: &str, unset: Unset) -> Result<String, Problem> {
         let (mut filled, mut rest) = (String::new(), text);
-        while let Some((before, reference, after)) = variables::split(rest, self.dialect.variables) {
+        while let Some((before, reference, after)) = references::split(rest, &self.forms) {
             self.warn_of_foreign(before, key);
             filled.push_str(before);
             rest = after;
-            if let Some(value) = reference.value(self.scope).map_err(Problem::Invalid)? {
+            if matches!(reference.form, Form::File | Form::CurlyFile | Form::Command) {
+                let from = if self.entry.wrapper.is_empty() { self.scope.folder } else { self.base() };
+                let value = self.scope.fetch(&reference, from).map_err(Problem::Unfetched)?;
+                self.is_partial |= value.is_none();
+                filled.push_str(value.as_deref().unwrap_or(reference.spelling));
+                continue;
+            }
+            if let Some(value) = self.scope.value(&reference) {
                 filled.push_str(&value);
                 continue;
             }
@@ -264,7 +313,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn warn_of_foreign(&mut self, text: &str, key: &str) {
-        let Some((_, reference, _)) = variables::split(text, UNMISTAKABLE) else { return };
+        let Some((_, reference, _)) = references::split(text, UNMISTAKABLE) else { return };
         let is_script =
             key == "args" && self.entry.args.iter().any(|arg| matches!(arg.as_str(), "-c" | "-lc"));
         if !is_script && !self.is_for_the_process(reference.name, key) {

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 /// A value and its byte offset. A member of a map stands where its key does.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Node {
     pub at: usize,
     pub value: Value,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Value {
     Null,
     Bool(bool),
@@ -46,6 +46,36 @@ impl Node {
 
     pub fn descend(&self, path: &[&str]) -> Option<&Node> {
         path.iter().try_fold(self, |node, key| node.get(key))
+    }
+
+    pub fn descend_mut(&mut self, path: &[&str]) -> Option<&mut Node> {
+        path.iter().try_fold(self, |node, key| match &mut node.value {
+            Value::Map(pairs) => pairs.iter_mut().rfind(|(name, _)| name == key).map(|(_, node)| node),
+            _ => None,
+        })
+    }
+
+    /// Adds what the map `base`, of another file, has and this map lacks, at every depth.
+    pub fn inherit(&mut self, base: &Node) {
+        for (key, inherited) in base.members() {
+            if let Some(own) = self.descend_mut(&[key]) {
+                own.inherit(inherited);
+            } else if let Value::Map(pairs) = &mut self.value {
+                pairs.push((key.to_owned(), inherited.clone().placed(self.at)));
+            }
+        }
+    }
+
+    /// This value, with all that is in it, as if it stood at `at`.
+    fn placed(self, at: usize) -> Self {
+        let value = match self.value {
+            Value::List(items) => Value::List(items.into_iter().map(|item| item.placed(at)).collect()),
+            Value::Map(pairs) => {
+                Value::Map(pairs.into_iter().map(|(key, node)| (key, node.placed(at))).collect())
+            }
+            scalar => scalar,
+        };
+        Self { at, value }
     }
 
     /// The members that count, in order; none unless this is a map.
@@ -91,6 +121,12 @@ impl Node {
 
     pub fn texts(&self) -> Option<Vec<String>> {
         self.list()?.iter().map(|item| item.text().map(str::to_owned)).collect()
+    }
+
+    /// Every string in this value, at any depth.
+    pub fn strings(&self) -> Vec<&str> {
+        let within = self.list().unwrap_or_default().iter().chain(self.pairs().iter().map(|(_, node)| node));
+        within.flat_map(Self::strings).chain(self.text()).collect()
     }
 
     pub fn bool(&self) -> Option<bool> {
@@ -143,7 +179,7 @@ impl Node {
 }
 
 /// Turns byte offsets into lines and columns, both from 1.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Lines(Vec<usize>);
 
 impl Lines {

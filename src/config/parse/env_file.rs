@@ -3,7 +3,8 @@
 //! Rust's dotenv crates would expand the `$` in a password, and refuse a value with a space in it.
 
 /// The assignments in `text`, as editors read them.
-pub fn assignments(mut text: &str) -> Vec<(String, String)> {
+pub fn assignments(text: &str) -> Vec<(String, String)> {
+    let mut text = &*text.replace("\r\n", "\n").replace('\r', "\n");
     let mut found = Vec::new();
     while !text.is_empty() {
         let line = text.split_inclusive('\n').next().unwrap_or(text);
@@ -35,6 +36,9 @@ mod tests {
         let text = "# A=no\r\nexport B = two words # note\r\nC=pa$$w#rd\nD=\"one\nE=two\\n\" # x\nstray\nF=\nG='\\n'";
         let expected =
             [("B", "two words"), ("C", "pa$$w#rd"), ("D", "one\nE=two\n"), ("F", ""), ("G", "\\n")];
-        assert_eq!(assignments(text), expected.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        let expected = expected.map(|(name, value)| (name.to_owned(), value.to_owned()));
+        for line_end in ["\n", "\r\n", "\r"] {
+            assert_eq!(assignments(&text.replace("\r\n", "\n").replace('\n', line_end)), expected);
+        }
     }
 }

@@ -5,15 +5,21 @@ use std::time::Duration;
 use strum::VariantArray;
 
 use super::{
-    ConfigFile, Dialect, ServerOptions, Sharing, Start, ToolFilter, ToolPattern, entry,
+    entry,
     fields::Findings,
-    filter::ToolList,
-    invocation::values_of,
+    file::ConfigFile,
     keys::{self, Key},
     spelling::nearest,
     tree::Node,
 };
-use crate::wire::Revision;
+use crate::{
+    agents::Dialect,
+    config::{
+        invocation::values_of,
+        model::{ServerOptions, Sharing, Start, ToolFilter, ToolList, ToolPattern},
+    },
+    wire::Revision,
+};
 
 /// rollcall's own keys, but for the two tool lists.
 pub const KEYS: &[Key<ServerOptions>] = &[

@@ -3,10 +3,8 @@
 use jsonc_parser::{CollectOptions, ParseOptions, ast, common::Ranged, errors::ParseErrorKind};
 use saphyr::{MarkedYaml, Marker, Scalar, ScanError, YamlData, YamlLoader};
 
-use super::{
-    Syntax,
-    tree::{Flaw, Lines, Node, Value},
-};
+use super::tree::{Flaw, Lines, Node, Value};
+use crate::agents::Syntax;
 
 /// The most text that a YAML file's aliases may stand for.
 const MAX_ALIASED_BYTES: usize = 64 << 20;

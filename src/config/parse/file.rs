@@ -1,22 +1,23 @@
 //! One config file, read and parsed.
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use super::{
-    ConfigError, Dialect, Host, Origin,
     entry::is_server,
-    syntax,
+    references, syntax,
     tree::{Flaw, Lines, Node},
 };
-
-/// Claude Code's `~/.claude.json` also holds caches, and grows to tens of megabytes.
-const MAX_FILE_BYTES: u64 = 128 << 20;
+use crate::{
+    agents::{Dialect, Form},
+    config::{
+        fetch,
+        model::{ConfigError, Origin},
+    },
+    os::host::Host,
+};
 
 /// A config file's text and tree, and the dialect that its path tells.
+#[derive(Clone)]
 pub struct ConfigFile {
     /// As it was named.
     pub path: PathBuf,
@@ -24,20 +25,34 @@ pub struct ConfigFile {
     pub absolute: PathBuf,
     pub text: String,
     pub dialect: &'static Dialect,
-    pub(super) root: Node,
+    pub(in crate::config) root: Node,
     lines: Lines,
 }
 
 impl ConfigFile {
     pub fn read(path: &Path, host: &Host) -> Result<Self, ConfigError> {
-        let text = read_text(&host.cwd.join(path))
+        Self::read_as(Dialect::at(&host.cwd.join(path), host), path, host)
+    }
+
+    /// Reads a file that `dialect`'s client is known to read, whatever it is called.
+    pub fn read_as(dialect: &'static Dialect, path: &Path, host: &Host) -> Result<Self, ConfigError> {
+        let text = fetch::read(&host.cwd.join(path))
             .map_err(|error| ConfigError::new(path, None, format!("cannot be read: {error}")))?;
-        Self::parse(path, text, host)
+        Self::parse_as(dialect, path, text, host)
     }
 
     pub fn parse(path: &Path, text: String, host: &Host) -> Result<Self, ConfigError> {
+        Self::parse_as(Dialect::at(&host.cwd.join(path), host), path, text, host)
+    }
+
+    fn parse_as(
+        dialect: &'static Dialect,
+        path: &Path,
+        text: String,
+        host: &Host,
+    ) -> Result<Self, ConfigError> {
         let absolute: PathBuf = host.cwd.join(path).components().collect();
-        let (dialect, lines) = (Dialect::of(&absolute), Lines::of(&text));
+        let lines = Lines::of(&text);
         match syntax::parse(dialect.syntax, &text, &lines) {
             Ok(root) => Ok(Self { path: path.to_owned(), absolute, text, dialect, root, lines }),
             Err(flaw) => Err(ConfigError::new(path, Some(lines.position(&text, flaw.at)), flaw.message)),
@@ -49,21 +64,34 @@ impl ConfigFile {
         self.root.get("rollcall").filter(|object| !is_server(object))
     }
 
-    pub(super) fn folder(&self) -> &Path {
+    /// The words of each `${command:…}` in the file, wherever it stands.
+    pub fn commands(&self) -> Vec<&str> {
+        let texts = self.root.strings().into_iter();
+        texts
+            .flat_map(|text| references::all(text, &[Form::Command]))
+            .map(|reference| reference.name)
+            .collect()
+    }
+
+    pub(in crate::config) fn folder(&self) -> &Path {
         self.absolute.parent().unwrap_or(&self.absolute)
     }
 
-    /// The project that the file belongs to; for a user's file, the one that rollcall runs in.
-    pub(super) fn workspace(&self, host: &Host) -> PathBuf {
-        let project = self.dialect.project_of(&self.absolute);
-        project.filter(|&project| Some(project) != host.home.as_deref()).unwrap_or(&host.cwd).to_owned()
+    /// The root of the project that the file belongs to; none for a user's file.
+    pub(in crate::config) fn project(&self, host: &Host) -> Option<&Path> {
+        self.dialect.project_of(&self.absolute).filter(|&project| Some(project) != host.home.as_deref())
     }
 
-    pub(super) fn line(&self, at: usize) -> usize {
+    /// The file and the line, as a message names them.
+    pub(in crate::config) fn place(&self, node: &Node) -> String {
+        self.origin(node.at).to_string()
+    }
+
+    pub(in crate::config) fn line(&self, at: usize) -> usize {
         self.lines.line(at)
     }
 
-    pub(super) fn origin(&self, at: usize) -> Origin {
+    pub(in crate::config) fn origin(&self, at: usize) -> Origin {
         Origin {
             place: Some((self.path.clone(), self.line(at))),
             agent: Some(self.dialect.id).filter(|_| !self.dialect.is_generic()),
@@ -71,16 +99,16 @@ impl ConfigFile {
         }
     }
 
-    pub(super) fn error(&self, flaw: Flaw) -> ConfigError {
+    pub(in crate::config) fn error(&self, flaw: Flaw) -> ConfigError {
         ConfigError::new(&self.path, Some(self.lines.position(&self.text, flaw.at)), flaw.message)
     }
 
-    pub(super) fn warning(&self, flaw: Flaw) -> String {
+    pub(in crate::config) fn warning(&self, flaw: Flaw) -> String {
         format!("{}:{}: {}", self.path.display(), self.line(flaw.at), flaw.message)
     }
 
     /// What rollcall accepts in this text and the file's own client does not.
-    pub(super) fn refused_by_client(&self) -> Option<Flaw> {
+    pub(in crate::config) fn refused_by_client(&self) -> Option<Flaw> {
         if !self.dialect.plain_json {
             return None;
         }
@@ -89,22 +117,5 @@ impl ConfigFile {
             at,
             message: format!("{} refuses a file with comments or trailing commas", self.dialect),
         })
-    }
-}
-
-/// A file's text: UTF-8, or UTF-16 with a byte order mark, as PowerShell writes it.
-pub fn read_text(path: &Path) -> io::Result<String> {
-    let mut bytes = Vec::new();
-    File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
-    if bytes.len() as u64 > MAX_FILE_BYTES {
-        return Err(io::Error::other(format!("it is larger than {} MiB", MAX_FILE_BYTES >> 20)));
-    }
-    let (text, _, malformed) = encoding_rs::UTF_8.decode(&bytes);
-    match text.find(|it| it == '\0' || malformed && it == char::REPLACEMENT_CHARACTER) {
-        Some(at) => Err(io::Error::other(format!(
-            "line {} is not UTF-8 text; save the file as UTF-8",
-            Lines::of(&text).line(at)
-        ))),
-        None => Ok(text.into_owned()),
     }
 }

@@ -6,8 +6,10 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use super::ConfigFile;
-use crate::state::{StateDir, VersionedFile};
+use crate::{
+    config::parse::file::ConfigFile,
+    state::{StateDir, VersionedFile},
+};
 
 /// For whoever looks through the answers; the record's name is what counts.
 #[derive(Serialize)]

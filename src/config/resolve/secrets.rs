@@ -1,9 +1,10 @@
 //! Telling redaction about the secrets in a config, before any text that may hold them is shown.
 
-use super::{Host, variables};
 use crate::{
     agents::Form,
-    report::redact::{looks_secret, register_secret},
+    config::parse::{entry::Entry, references},
+    os::host::{BASIC_VARIABLES, Host},
+    report::redact::{is_placeholder, known_secrets, looks_secret, register_labelled, register_secret},
 };
 
 /// Desktops set `DESKTOP_SESSION=ubuntu` and its like. A session's key is longer than this.
@@ -19,6 +20,7 @@ const EVERY_FORM: &[Form] = &[
     Form::Bare,
     Form::Env,
     Form::File,
+    Form::Command,
     Form::Input,
     Form::CurlyEnv,
     Form::CurlyFile,
@@ -29,7 +31,7 @@ const EVERY_FORM: &[Form] = &[
 pub fn note(name: &str, value: &str) {
     // A variable's spelling and a placeholder are evidence: they show that the key was never filled in.
     let credentials = value.trim().strip_prefix("Bearer ").unwrap_or(value.trim());
-    match variables::split(credentials, EVERY_FORM) {
+    match references::split(credentials, EVERY_FORM) {
         Some(("", reference, "")) if !is_bare_password(reference.spelling) => {
             if let Some(default) = reference.default {
                 note(name, default);
@@ -56,20 +58,28 @@ pub fn note_own(name: &str, value: &str) {
     }
 }
 
+/// Notes the secrets that are written in `entry` itself.
+pub fn note_entry(entry: &Entry) {
+    note_command_line(entry.command.as_deref().unwrap_or_default());
+    note_args(&entry.args);
+    note("", entry.url.as_deref().unwrap_or_default());
+    note("client_secret", entry.oauth.client_secret.as_deref().unwrap_or_default());
+    for (name, value) in &entry.env {
+        note(name, value.as_deref().unwrap_or_default());
+    }
+    for (name, value) in &entry.headers {
+        note(name, value);
+    }
+}
+
 /// `$ecret1` is likelier a password than a variable.
 fn is_bare_password(spelling: &str) -> bool {
     !spelling.contains('{') && spelling.contains(char::is_lowercase)
 }
 
-fn is_placeholder(value: &str) -> bool {
-    let value = value.to_ascii_lowercase();
-    matches!(value.as_str(), "placeholder" | "bearer")
-        || value.starts_with('<') && value.ends_with('>')
-        || ["your_", "your-", "your "].iter().any(|start| value.starts_with(start))
-}
-
 /// Notes `--flag VALUE`, `--flag=VALUE`, `NAME=VALUE`, `Header: VALUE`, JSON and bare keys.
 pub fn note_args(args: &[String]) {
+    register_labelled(args);
     let (mut flag, mut has_user) = ("", false);
     for arg in args {
         let is_flag = arg.starts_with('-');
@@ -109,7 +119,7 @@ fn note_arg(flag: &str, arg: &str) {
 }
 
 /// Notes the words of a whole command line, such as a shell's `-c` is given.
-pub fn note_command_line(line: &str) {
+fn note_command_line(line: &str) {
     match shell_words::split(line) {
         Ok(words) if words.len() > 1 => note_args(&words),
         _ => note("", line),
@@ -149,4 +159,13 @@ pub fn note_inherited(host: &Host) {
             note(&name, &value);
         }
     }
+}
+
+/// Whether the inherited variable `name` holds a secret that only some servers need.
+pub fn is_credential(name: &str, host: &Host) -> bool {
+    let Some(value) = host.var(name) else { return false };
+    // A proxy's URL may hold a password, and no server reaches the network without it.
+    let is_for_all = BASIC_VARIABLES.contains(&name) || name.to_ascii_uppercase().ends_with("_PROXY");
+    let is_mostly_secret = known_secrets(&value).iter().any(|secret| secret.len() * 2 > value.len());
+    !is_for_all && (looks_secret(name, &value) || is_mostly_secret)
 }

@@ -1,16 +1,11 @@
 //! Reading the top-level `"rollcall"` object.
 
 use super::{
-    Embeddings, GuardSettings, Limits, Search, Settings, Target,
-    entry::Entry,
-    fields::{Findings, Reader},
     keys::{self, Key, count, globs, period, wait},
     spelling::nearest,
-    target::{self, Problem},
     tree::{Flaw, Node},
-    variables::Scope,
 };
-use crate::agents::GENERIC;
+use crate::config::model::{GuardSettings, Limits, Search, Settings};
 
 /// The most of anything that a setting counts.
 const MOST: usize = 1_000_000;
@@ -66,9 +61,16 @@ pub const SEARCH: &[Key<Search>] = &[
     ("embeddings", |_, node| object(node).map(drop)),
 ];
 
+/// These are only checked here, since their values need variables.
+const EMBEDDINGS: &[Key<()>] = &[
+    ("url", |_, node| node.text().map(drop).ok_or("a string".into())),
+    ("model", |_, node| node.text().map(drop).ok_or("a string".into())),
+    ("headers", |_, node| object(node).map(drop)),
+];
+
 impl Settings {
     /// Takes over what the `"rollcall"` object `node` says, and returns its unknown keys.
-    pub(super) fn update(&mut self, node: &Node, scope: &Scope) -> Result<Vec<Flaw>, Flaw> {
+    pub(in crate::config) fn update(&mut self, node: &Node) -> Result<Vec<Flaw>, Flaw> {
         if !node.is_map() {
             return Err(node.must_be("rollcall", "an object"));
         }
@@ -76,7 +78,10 @@ impl Settings {
         if let Some((search, node)) = self.search.as_mut().zip(node.get("search")) {
             unknown.extend(read(node, "rollcall.search", SEARCH, search)?);
             if let Some(node) = node.get("embeddings") {
-                search.embeddings = embeddings(node, scope, &mut unknown)?;
+                unknown.extend(read(node, "rollcall.search.embeddings", EMBEDDINGS, &mut ())?);
+                if node.get("url").and(node.get("model")).is_none() {
+                    return Err(node.flaw("\"rollcall.search.embeddings\" needs a \"url\" and a \"model\""));
+                }
             }
         }
         if let Some(limits) = node.get("limits") {
@@ -110,33 +115,6 @@ fn read<T>(node: &Node, path: &str, keys: &[Key<T>], into: &mut T) -> Result<Vec
         }
     }
     Ok(unknown)
-}
-
-/// None, with a warning, if a variable is unset: the search works without it, and the servers must.
-fn embeddings(node: &Node, scope: &Scope, warnings: &mut Vec<Flaw>) -> Result<Option<Embeddings>, Flaw> {
-    const PATH: &str = "rollcall.search.embeddings";
-    let keys: [Key<()>; 3] = [("url", |_, _| Ok(())), ("model", |_, _| Ok(())), ("headers", |_, _| Ok(()))];
-    warnings.extend(read(node, PATH, &keys, &mut ())?);
-    let mut findings = Findings::default();
-    let mut reader = Reader { node, findings: &mut findings };
-    let (url, model, headers) =
-        (reader.text(&["url"]), reader.text(&["model"]), reader.filled_map(&["headers"]));
-    findings.fault.map_or(Ok(()), Err)?;
-    let (url, model) =
-        url.zip(model).ok_or_else(|| node.flaw(format!("\"{PATH}\" needs a \"url\" and a \"model\"")))?;
-    let entry = Entry { url: Some(url), headers, ..Entry::default() };
-    entry.note_secrets();
-    match target::resolve(&entry, &GENERIC, scope).map(|resolved| resolved.target) {
-        Ok(Target::Remote(remote)) => {
-            Ok(Some(Embeddings { url: remote.url, model, headers: remote.headers }))
-        }
-        Ok(Target::Process(_)) => Ok(None),
-        Err(Problem::Invalid(message)) => Err(node.flaw(format!("in \"{PATH}\", {message}"))),
-        Err(Problem::Unset { message, .. }) => {
-            warnings.push(node.flaw(format!("{message}, so the search does without \"embeddings\"")));
-            Ok(None)
-        }
-    }
 }
 
 fn object(node: &Node) -> Result<serde_json::Map<String, serde_json::Value>, String> {

@@ -3,12 +3,15 @@
 use std::path::Path;
 
 use super::{
-    ConfigFile, Host, Syntax,
     entry::is_server,
+    file::ConfigFile,
     spelling::nearest,
     tree::{Flaw, Node, Value},
 };
-use crate::agents::{GENERIC, GENERIC_YAML, clients::CONTINUE};
+use crate::{
+    agents::{GENERIC, GENERIC_YAML, Syntax, clients::CONTINUE},
+    os::host::Host,
+};
 
 const MAX_SERVERS: usize = 10_000;
 
@@ -132,16 +135,16 @@ impl<'a> Located<'a> {
     }
 }
 
-pub fn projects(root: &Node) -> Vec<(&Path, &Node)> {
+fn projects(root: &Node) -> Vec<(&Path, &Node)> {
     let members = root.get("projects").map(Node::members).unwrap_or_default();
     members.into_iter().map(|(folder, project)| (Path::new(folder), project)).collect()
 }
 
-/// The entry in `~/.claude.json` for the working directory, else for its repository.
+/// The entry in `~/.claude.json` for the repository, which its worktrees share, else for the working directory.
 pub fn current_project<'a>(root: &'a Node, host: &Host) -> Option<(&'a Path, &'a Node)> {
     let projects = projects(root);
     let entry = |wanted: &Path| projects.iter().copied().find(|(folder, _)| *folder == wanted);
-    entry(&host.cwd).or_else(|| entry(host.repository()?))
+    host.main_worktree().and_then(|root| entry(&root)).or_else(|| entry(&host.cwd))
 }
 
 type Table<'a> = (&'static [&'static str], &'a Node);

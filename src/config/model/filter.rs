@@ -9,15 +9,15 @@ use super::Origin;
 /// Which of a server's tools may be listed and called. The default allows all.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ToolFilter {
-    pub(super) include: Option<ToolList>,
-    pub(super) exclude: Vec<ToolPattern>,
+    pub(in crate::config) include: Option<ToolList>,
+    pub(in crate::config) exclude: Vec<ToolPattern>,
     /// What stands before the server's own name for a tool where an agent sees it.
     prefixes: Vec<String>,
 }
 
 /// The globs under one key of a config.
 #[derive(Clone)]
-pub(super) struct ToolList {
+pub(in crate::config) struct ToolList {
     key: String,
     origin: Origin,
     pub patterns: Vec<ToolPattern>,
@@ -72,7 +72,7 @@ impl ToolFilter {
     }
 
     /// Lets patterns name a tool as agents see it: behind the gateway's `prefix`, or as `mcp__SERVER__TOOL`.
-    pub(super) fn know_names(&mut self, server: &str, prefix: Option<&str>) {
+    pub(in crate::config) fn know_names(&mut self, server: &str, prefix: Option<&str>) {
         if self.patterns().any(ToolPattern::has_prefix) {
             let (server, prefix) = (as_exposed(server), as_exposed(prefix.unwrap_or(server)));
             self.prefixes = vec![format!("{prefix}__"), format!("mcp__{server}__")];
@@ -109,7 +109,7 @@ impl ToolList {
 }
 
 impl ToolPattern {
-    pub(super) fn new(glob: &str, key: &str, origin: Origin) -> Result<Self, globset::Error> {
+    pub(in crate::config) fn new(glob: &str, key: &str, origin: Origin) -> Result<Self, globset::Error> {
         let glob = Glob::new(glob)?;
         // `compile_matcher` panics on a glob that is too large for a regex, where a set gives an error.
         globset::GlobSet::new([&glob])?;

@@ -1,16 +1,13 @@
-//! Finding the variables in a string, and looking up what they stand for.
+//! Finding the references to variables in a string.
 
-use std::path::{MAIN_SEPARATOR_STR, Path};
-
-use super::{Host, file::read_text, secrets, tree::Node};
 use crate::agents::Form;
 
 /// The forms that are rarely anything but a variable, whichever client's file they are in.
-pub const UNMISTAKABLE: &[Form] = &[Form::Braced, Form::Env, Form::Input, Form::CurlyEnv, Form::Secrets];
+pub const UNMISTAKABLE: &[Form] = &[Form::Braced, Form::Scheme, Form::CurlyEnv, Form::Secrets];
 
 /// A variable in a string.
 pub struct Reference<'a> {
-    form: Form,
+    pub form: Form,
     /// As written, delimiters included.
     pub spelling: &'a str,
     pub name: &'a str,
@@ -24,7 +21,10 @@ impl Form {
     /// The reference that `text` starts with.
     fn at_start(self, text: &str) -> Option<Reference<'_>> {
         let (open, close) = match self {
-            Self::Braced | Self::BracedKeepingEmpty | Self::Editor | Self::PluginRoot => ("${", "}"),
+            Self::Braced | Self::BracedKeepingEmpty | Self::Editor | Self::PluginRoot | Self::Scheme => {
+                ("${", "}")
+            }
+            Self::Command => ("${command:", "}"),
             Self::Bare => ("$", ""),
             Self::Env => ("${env:", "}"),
             Self::File => ("${file:", "}"),
@@ -61,10 +61,19 @@ impl Form {
                     | "/"
             ),
             Self::PluginRoot => matches!(name, "CLAUDE_PLUGIN_ROOT" | "extensionPath"),
+            Self::Scheme => name.split_once(':').is_some_and(|(scheme, rest)| {
+                !scheme.is_empty() && scheme.chars().all(is_word) && !is_shell_operator(rest)
+            }),
+            Self::File | Self::Command => !is_shell_operator(name),
             _ => !name.is_empty(),
         };
         fits.then_some(Reference { form: self, spelling, name, default })
     }
+}
+
+/// Whether a shell would read `${X:rest}` as a default, a check or a substring of its own variable.
+fn is_shell_operator(rest: &str) -> bool {
+    rest.starts_with(['-', '=', '?', '+']) || rest.chars().all(|it| it.is_ascii_digit() || " :-".contains(it))
 }
 
 fn is_word(character: char) -> bool {
@@ -80,14 +89,13 @@ pub fn split<'a>(text: &'a str, forms: &[Form]) -> Option<(&'a str, Reference<'a
     })
 }
 
-/// What the variables of one file stand for.
-pub struct Scope<'a> {
-    pub host: &'a Host,
-    /// The file's own folder.
-    pub folder: &'a Path,
-    pub workspace: &'a Path,
-    /// VS Code's `inputs`.
-    pub inputs: &'a [Node],
+/// Every reference of one of `forms` in `text`.
+pub fn all<'a>(mut text: &'a str, forms: &'a [Form]) -> impl Iterator<Item = Reference<'a>> {
+    std::iter::from_fn(move || {
+        let (_, reference, after) = split(text, forms)?;
+        text = after;
+        Some(reference)
+    })
 }
 
 impl Reference<'_> {
@@ -110,44 +118,5 @@ impl Reference<'_> {
             }
             _ => format!("the variable {} is not set", self.name),
         }
-    }
-
-    /// The value, none if it is unset, or why the file that holds it cannot be read.
-    pub fn value(&self, scope: &Scope) -> Result<Option<String>, String> {
-        let text = |path: &Path| path.to_string_lossy().into_owned();
-        let value = match (self.form, self.name) {
-            (Form::Editor, "userHome") => return Ok(scope.host.home.as_deref().map(text)),
-            (Form::Editor, "pathSeparator" | "/") => return Ok(Some(MAIN_SEPARATOR_STR.to_owned())),
-            (Form::Editor, "workspaceFolderBasename") => {
-                return Ok(scope.workspace.file_name().map(|name| text(name.as_ref())));
-            }
-            (Form::Editor, _) => return Ok(Some(text(scope.workspace))),
-            (Form::PluginRoot, name) => {
-                let manifest_parent =
-                    scope.folder.parent().filter(|_| scope.folder.ends_with(".claude-plugin"));
-                let root = manifest_parent.unwrap_or(scope.folder);
-                return Ok(Some(scope.host.var(name).unwrap_or_else(|| text(root))));
-            }
-            (Form::File | Form::CurlyFile, name) => {
-                let path = scope.folder.join(scope.host.expand_tilde(name));
-                let contents =
-                    read_text(&path).map_err(|error| format!("cannot read {}: {error}", text(&path)))?;
-                Some(contents.trim().to_owned())
-            }
-            (Form::Input, id) => scope.host.var(&self.variable()).or_else(|| {
-                let input =
-                    scope.inputs.iter().find(|input| input.get("id").and_then(Node::text) == Some(id))?;
-                Some(input.get("default")?.scalar()?.to_owned())
-            }),
-            (form, name) => {
-                let keeps_empty = self.default.is_none() || form == Form::BracedKeepingEmpty;
-                let set = scope.host.var(name).filter(|value| keeps_empty || !value.is_empty());
-                set.or_else(|| self.default.map(str::to_owned))
-            }
-        };
-        if let Some(value) = &value {
-            secrets::note_own(self.name, value);
-        }
-        Ok(value)
     }
 }

@@ -7,16 +7,27 @@ use super::tree::Node;
 /// Far beyond any use, and short of what would overflow a deadline.
 pub const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
 
+/// globset recurses once for each nested `{`.
+pub const LONGEST_GLOB: usize = 512;
+
 /// A key, and how its value goes into a `T`. An error says what the value must be.
 pub type Key<T> = (&'static str, fn(&mut T, &Node) -> Result<(), String>);
 
 /// Reads a duration such as `8s`, `250ms` or `1h 30m`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    match humantime::parse_duration(text.trim()) {
-        Ok(duration) if duration <= LONGEST => Ok(duration),
-        Ok(_) => Err("the longest duration is a year".to_owned()),
-        Err(_) => {
-            Err(format!("{text:?} is not a duration; write a number and a unit, as in 8s, 250ms or 5m"))
+    let malformed =
+        || format!("{text:?} is not a duration; write a number and a unit, as in 8s, 250ms or 5m");
+    let (mut rest, mut total) = (text.trim(), Duration::ZERO);
+    // Term by term, since humantime panics on a sum that overflows in its last nanosecond.
+    loop {
+        let unit = rest.find(char::is_alphabetic).unwrap_or(rest.len());
+        let end = rest[unit..].find(|it: char| it.is_ascii_digit()).map_or(rest.len(), |next| unit + next);
+        total = total.saturating_add(humantime::parse_duration(rest[..end].trim()).map_err(|_| malformed())?);
+        rest = &rest[end..];
+        match total {
+            _ if total > LONGEST => return Err("the longest duration is a year".to_owned()),
+            _ if rest.is_empty() => return Ok(total),
+            _ => {}
         }
     }
 }
@@ -48,7 +59,11 @@ pub fn strings(node: &Node) -> Result<Vec<String>, String> {
 
 pub fn globs(node: &Node) -> Result<Vec<String>, String> {
     let patterns = strings(node)?;
-    match patterns.iter().find_map(|pattern| globset::Glob::new(pattern).err()) {
+    if patterns.iter().any(|pattern| pattern.len() > LONGEST_GLOB) {
+        return Err(format!("a list of globs of at most {LONGEST_GLOB} bytes each"));
+    }
+    let compile = |pattern: &String| globset::GlobSet::new([globset::Glob::new(pattern)?]);
+    match patterns.iter().find_map(|pattern| compile(pattern).err()) {
         Some(error) => Err(format!("a list of globs ({error})")),
         None => Ok(patterns),
     }
@@ -62,10 +77,12 @@ pub fn one_of<T: Copy>(node: &Node, choices: &[(&str, T)]) -> Result<T, String> 
     })
 }
 
-/// Says that `key` holds the wrong thing. Our own keys hold no secrets, so the value is shown.
+/// Says that `key` holds the wrong thing. The value is shown, unless it could be a header.
 pub fn complaint(key: &str, expected: &str, node: &Node) -> String {
     match node.scalar() {
-        Some(_) => format!("\"{key}\" must be {expected}, not {}", node.to_json()),
-        None => format!("\"{key}\" must be {expected}"),
+        Some(_) if !key.ends_with("headers") => {
+            format!("\"{key}\" must be {expected}, not {}", node.to_json())
+        }
+        _ => format!("\"{key}\" must be {expected}"),
     }
 }

@@ -1,14 +1,18 @@
 //! One server's entry as it is written, in any client's spelling, with no variable filled in.
 
 use super::{
-    Dialect, OAuth, OAuthResource, Written,
     fields::{Findings, Reader, fields},
-    invocation::{self, Invocation},
-    secrets,
+    references,
     spelling::squash,
     tree::Node,
 };
-use crate::agents::UntypedUrl;
+use crate::{
+    agents::{Dialect, UntypedUrl},
+    config::{
+        invocation::{self, Invocation},
+        model::{OAuth, OAuthResource, Written},
+    },
+};
 
 const COMMAND: &[&str] = &["command", "cmd"];
 const URL: &[&str] = &["httpUrl", "url", "serverUrl", "uri"];
@@ -22,6 +26,9 @@ const TLS: [&str; 3] = ["ca", "certificate", "key"];
 /// The values of `type`, without their case and separators.
 const LAUNCHED_TYPES: &[&str] = &["stdio", "local", "command"];
 const REMOTE_TYPES: &[&str] = &["http", "https", "streamablehttp", "streamable", "remote", "url", "sse"];
+
+/// The fault of an entry that is right for its client.
+pub const WEBSOCKET: &str = "the WebSocket transport is not supported by rollcall";
 
 /// The keys that this file reads.
 pub const KEYS: &[&[&str]] = &[
@@ -66,6 +73,8 @@ pub struct Entry {
     pub oauth_metadata_url: Option<String>,
     /// The paths under `tls`, in the order of [`TLS`].
     pub tls: [Option<String>; 3],
+    /// The command line of the `rollcall wrap` that was looked through; empty if there is none.
+    pub wrapper: Vec<String>,
     /// The flags of the `rollcall wrap` that was looked through.
     pub wrapper_flags: Vec<String>,
 }
@@ -98,6 +107,7 @@ impl Entry {
             cwd: reader.text(&["cwd"]),
             url: reader.text(URL),
             sse: false,
+            wrapper: Vec::new(),
             wrapper_flags: Vec::new(),
             headers: reader.filled_map(HEADERS),
             header_variables: reader.filled_map(&["env_http_headers"]),
@@ -151,6 +161,9 @@ impl Entry {
                 self.command = None;
                 self.sse = kind == "sse";
             }
+            (Some("ws" | "wss" | "websocket"), ..) => {
+                return Err(WEBSOCKET.into());
+            }
             _ => return Err(format!("the type \"{spelled}\" is none of \"stdio\", \"http\" and \"sse\"")),
         }
         Ok(())
@@ -179,20 +192,27 @@ impl Entry {
         } else {
             (self.command, self.args) = (Some(command.to_owned()), args.to_vec());
         }
+        if self.args != outer_args {
+            self.wrapper = [vec![outer], outer_args].concat();
+        }
         Ok(())
     }
 
-    pub fn note_secrets(&self) {
-        secrets::note_command_line(self.command.as_deref().unwrap_or_default());
-        secrets::note_args(&self.args);
-        secrets::note("", self.url.as_deref().unwrap_or_default());
-        secrets::note("client_secret", self.oauth.client_secret.as_deref().unwrap_or_default());
-        for (name, value) in &self.env {
-            secrets::note(name, value.as_deref().unwrap_or_default());
-        }
-        for (name, value) in &self.headers {
-            secrets::note(name, value);
-        }
+    /// The environment variables that the entry reads or passes on.
+    pub fn named_variables(&self, dialect: &Dialect) -> Vec<String> {
+        let OAuth { client_id, client_secret, .. } = &self.oauth;
+        let single = [&self.command, &self.url, &self.cwd, &self.env_file, client_id, client_secret];
+        let env = self.env.iter().flat_map(|(_, value)| value);
+        let texts = single
+            .into_iter()
+            .flatten()
+            .chain(&self.args)
+            .chain(env)
+            .chain(self.headers.iter().map(|(_, it)| it));
+        let read = texts.flat_map(|text| references::all(text, dialect.variables)).map(|it| it.variable());
+        let passed =
+            self.header_variables.iter().map(|(_, it)| it).chain(&self.bearer_variable).chain(&self.passed);
+        read.chain(passed.cloned()).collect()
     }
 
     pub fn written(&self) -> Written {
@@ -272,4 +292,10 @@ fn read_tls(node: &Node, findings: &mut Findings) -> [Option<String>; 3] {
         findings.fail(node.flaw("\"tls\" has a \"key\" and no \"certificate\""));
     }
     paths
+}
+
+/// Splits a header as `curl -H` takes it: `Name: value`.
+pub fn parse_header(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once(':').ok_or("a header reads \"Name: value\"")?;
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
 }

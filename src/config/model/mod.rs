@@ -1,0 +1,18 @@
+//! What a config says, whichever file and client it came from.
+
+mod error;
+mod filter;
+mod origin;
+mod roster;
+mod server;
+mod settings;
+mod target;
+
+pub use error::ConfigError;
+pub(super) use filter::ToolList;
+pub use filter::{ToolFilter, ToolPattern};
+pub use origin::Origin;
+pub use roster::Roster;
+pub use server::*;
+pub use settings::*;
+pub use target::*;
