@@ -1,11 +1,14 @@
 //! The profile of every client. To add one, write its block and list it in [`AGENTS`].
 
+use std::time::Duration;
+
 use super::{
     dialect::{
         Base::{self, App, Home, System, SystemFile, Var},
         Dialect, Form, Inherit, MILLISECONDS, PLAIN, SECONDS, Syntax, Timeout, Unset, UntypedUrl,
     },
     profile::{AgentProfile, Cut, HookFile, Hooks, NO_HOOKS, ResultReading, UNKNOWN, WHOLE_RESULT},
+    tool_rules,
 };
 use crate::os::host::system_path;
 
@@ -78,6 +81,9 @@ pub const CLAUDE_CODE: AgentProfile = AgentProfile {
     unread: Some(CLAUDE_CODE_SETTINGS),
     aliases: &["claude"],
     client_info: &["claude-code"],
+    tool_rules: &tool_rules::CLAUDE_CODE,
+    start_timeout: Some(Duration::from_secs(30)),
+    start_timeout_variable: Some("MCP_TIMEOUT"),
     installable: true,
     managed_settings: &[
         (CLAUDE_SYSTEM, "managed-settings.json"),
@@ -131,6 +137,7 @@ pub const CLAUDE_DESKTOP: AgentProfile = AgentProfile {
         ..PLAIN
     },
     client_info: &["claude-ai"],
+    tool_rules: &tool_rules::CLAUDE_DESKTOP,
     installable: true,
     ..UNKNOWN
 };
@@ -151,6 +158,8 @@ pub const CODEX: AgentProfile = AgentProfile {
         ..PLAIN
     },
     client_info: &["codex"],
+    tool_rules: &tool_rules::CODEX,
+    start_timeout: Some(Duration::from_secs(30)),
     installable: true,
     hooks: Some(Hooks {
         file: Some(HookFile { base: CODEX_FOLDER, path: "hooks.json", timeout: 5 }),
@@ -178,7 +187,8 @@ pub const CURSOR: AgentProfile = AgentProfile {
         splits_command: true,
         ..PLAIN
     },
-    client_info: &["cursor"],
+    client_info: &["cursor", "Cursor"],
+    tool_rules: &tool_rules::CURSOR,
     installable: true,
     hooks: Some(Hooks { events: &[("preCompact", None)], compaction_only: true, ..NO_HOOKS }),
     ..UNKNOWN
@@ -207,6 +217,7 @@ pub const VS_CODE: AgentProfile = AgentProfile {
     },
     aliases: &["vs-code"],
     client_info: &["Visual Studio Code"],
+    tool_rules: &tool_rules::VS_CODE,
     installable: true,
     hooks: Some(Hooks { events: &[("PreCompact", None)], compaction_only: true, ..NO_HOOKS }),
     results: ResultReading { drops_text: true, ..WHOLE_RESULT },
@@ -231,6 +242,8 @@ pub const GEMINI: AgentProfile = AgentProfile {
     },
     aliases: &["gemini-cli"],
     client_info: &["gemini-cli"],
+    tool_rules: &tool_rules::GEMINI_CLI,
+    start_timeout: Some(Duration::from_secs(600)),
     installable: true,
     hooks: Some(Hooks {
         file: Some(HookFile { base: GEMINI_HOME, path: ".gemini/settings.json", timeout: 5000 }),
@@ -296,7 +309,8 @@ pub const WINDSURF: AgentProfile = AgentProfile {
         variables: &[Form::Env, Form::File],
         ..PLAIN
     },
-    client_info: &["windsurf"],
+    client_info: &["windsurf", "Windsurf"],
+    tool_rules: &tool_rules::WINDSURF,
     ..UNKNOWN
 };
 

@@ -3,6 +3,7 @@
 pub mod clients;
 mod dialect;
 mod profile;
+pub mod tool_rules;
 
 use std::path::Path;
 

@@ -1,8 +1,14 @@
 //! All that rollcall knows of one agent client.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use super::dialect::{Base, Dialect, PLAIN, existing};
+use super::{
+    dialect::{Base, Dialect, PLAIN, existing},
+    tool_rules::{self, ToolRules},
+};
 use crate::os::host::Host;
 
 /// One agent client. Each profile says only how it differs from [`UNKNOWN`].
@@ -23,6 +29,12 @@ pub struct AgentProfile {
     pub results: ResultReading,
     /// It lists tools at its start, and ignores `list_changed`.
     pub lists_once: bool,
+    /// How long it waits for a server to start, where the entry does not say.
+    pub start_timeout: Option<Duration>,
+    /// The variable that overrides that, in milliseconds.
+    pub start_timeout_variable: Option<&'static str>,
+    /// What it, or its model, refuses in a tool.
+    pub tool_rules: &'static ToolRules,
 }
 
 /// A client of which nothing is known.
@@ -36,6 +48,9 @@ pub const UNKNOWN: AgentProfile = AgentProfile {
     hooks: None,
     results: WHOLE_RESULT,
     lists_once: false,
+    start_timeout: None,
+    start_timeout_variable: None,
+    tool_rules: &tool_rules::UNKNOWN,
 };
 
 /// The hooks in which a client runs `rollcall hook ID`.
@@ -115,6 +130,13 @@ impl AgentProfile {
             }
         }
         files
+    }
+
+    /// How long the client that has launched this process waits for it to start, where the entry does not say.
+    pub fn start_patience(&self) -> Option<Duration> {
+        let millis =
+            self.start_timeout_variable.and_then(|name| std::env::var(name).ok()?.trim().parse::<u32>().ok());
+        millis.filter(|&it| it > 0).map(|it| Duration::from_millis(it.into())).or(self.start_timeout)
     }
 
     pub fn dialects(&self) -> impl Iterator<Item = &Dialect> {

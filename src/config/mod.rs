@@ -7,6 +7,7 @@
 pub(crate) mod clients;
 mod fetch;
 pub(crate) mod invocation;
+pub mod lock;
 mod model;
 mod parse;
 mod resolve;

@@ -1,6 +1,9 @@
-//! The command line through the binary: configs that are named, found and installed into, and what is printed.
+//! The command line through the binary: configs that are named or found, and what is printed.
 
 mod asking;
+mod clients;
+#[cfg(unix)]
+mod fetching;
 mod finding;
 mod printing;
 mod reading;

@@ -89,3 +89,18 @@ fn a_wrapper_masks_a_short_secret_that_it_only_inherits() {
     let answer = Client::stdio(&wrapper, Era::Old).open().request("tools/list", json!({})).to_string();
     assert!(answer.contains("refused ***") && !answer.contains("hunter2"), "{answer}");
 }
+
+#[test]
+fn a_value_past_all_bounds_fails_its_own_server() {
+    let world = World::new();
+    let with = |key: &str, value: Value| json!({"command": "true", key: value});
+    world.servers(json!({
+        "sum": with("callTimeout", json!("18446744073709551615s 999999999ns 1ns")),
+        "nested": with("excludeTools", json!([format!("{}a{}", "{".repeat(100_000), "}".repeat(100_000))])),
+        "deep": with("includeTools", json!([format!("{}a{}", "{".repeat(250), "}".repeat(250))])),
+    }));
+    let listing = world.run(&["open", CONFIG, "--dry-run", "--json"]).ok();
+    for name in ["sum", "nested", "deep"] {
+        assert_eq!(server(&listing, name)["failure"]["cause"], "config_invalid", "{name}");
+    }
+}

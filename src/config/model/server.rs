@@ -1,9 +1,10 @@
 //! One server of a roster.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use super::{Launch, Origin, Target, ToolFilter};
 use crate::{
+    config::lock::Pins,
     report::{
         Failure,
         redact::{MASK, clean},
@@ -82,6 +83,8 @@ pub struct ServerOptions {
     pub tools: ToolFilter,
     /// Tools that the server must offer, by its own names for them.
     pub required_tools: Vec<String>,
+    /// What the lock file beside its config says of it, if there is one.
+    pub pins: Option<Arc<Pins>>,
 }
 
 /// Whether clients share one connection to a server.

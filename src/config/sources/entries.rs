@@ -8,6 +8,7 @@ use crate::{
     config::{
         fetch::{self, Fetcher},
         invocation::Invocation,
+        lock::Lock,
         model::{ConfigError, Embeddings, LINEAGE, Launch, Origin, ServerConfig, Target},
         parse::{
             entry::{Entry, WEBSOCKET},
@@ -29,6 +30,7 @@ use crate::{
 pub struct EntryReader {
     pub source: Source,
     switches: Switches,
+    lock: Option<Lock>,
     /// How many servers the file has.
     pub count: usize,
     /// Oddities of the file, and of the other files that bear on it.
@@ -50,7 +52,11 @@ impl EntryReader {
             warnings.extend(unmerged.iter().map(|error| format!("{error}; no entry inherits from it")));
             warnings.append(&mut switches.warnings);
         }
-        Ok(Self { source, switches, count, warnings })
+        // Text that a program has handed over stands in no folder.
+        let lock = (count > 0 && source.is_trusted() && file.absolute.exists())
+            .then(|| Lock::beside(&file.path))
+            .flatten();
+        Ok(Self { source, switches, lock, count, warnings })
     }
 
     pub fn slots(&self) -> Vec<Slot<'_>> {
@@ -66,6 +72,7 @@ impl EntryReader {
         secrets::note_entry(&entry);
         let mut options = options::read(slot.node, file, self.switches.tools_off(&name), &mut findings);
         options::read_wrapper_flags(&entry.wrapper_flags, &mut options);
+        options.pins = self.lock.as_ref().map(|lock| lock.pins(&slot.name));
         if slot.name.trim().is_empty() {
             findings.fail(slot.node.flaw("the server's name is empty"));
         }

@@ -193,3 +193,32 @@ fn a_comment_that_the_client_would_refuse_is_pointed_out() {
     );
     assert_eq!(warnings("mcp.json"), [""; 0]);
 }
+
+#[cfg(unix)]
+#[test]
+fn one_entry_in_several_clients_is_known_as_such() {
+    let site = Site::with(&[("PATH", "/bin"), ("OTHER", "1")]);
+    let entry = json!({"mcpServers": {"a": {"command": "x"}, "b": {"command": "y"}}}).to_string();
+    site.write("../home/.claude.json", &entry);
+    site.write("../home/.cursor/mcp.json", &entry);
+    site.write("../home/.codex/config.toml", "[mcp_servers.a]\ncommand = 'x'");
+    let mut roster = search(&site.host, &Roster::default(), |_, _| false).loader.finish();
+    assert_eq!(roster.servers[0].likeness(&roster.servers[1]), Likeness::Other);
+    assert_eq!(roster.select(&["a".into(), "c".into()]), ["c"]);
+    let [claude, codex, cursor] = &roster.servers[..] else { panic!("{roster:?}") };
+    let pairs = [(claude, cursor), (codex, claude), (claude, codex)];
+    assert_eq!(
+        pairs.map(|(one, other)| one.likeness(other)),
+        [Likeness::Same, Likeness::Narrower, Likeness::Other]
+    );
+}
+
+#[test]
+fn a_found_file_that_had_servers_may_not_be_blank() {
+    let site = Site::with(&[]);
+    site.write("../home/.codex/config.toml", "[mcp_servers.a]\ncommand = 'x'");
+    let found = |before: &Roster| search(&site.host, before, |_, _| false);
+    let before = found(&Roster::default()).loader.finish();
+    site.write("../home/.codex/config.toml", "");
+    assert_eq!((found(&before).errors.len(), found(&Roster::default()).errors.len()), (1, 0));
+}

@@ -85,6 +85,7 @@ fn rollcalls_own_keys_are_read_and_win() {
     let expected = ServerOptions {
         prefix: Some(String::new()),
         required: true,
+        pins: None,
         required_tools: vec!["a".into()],
         connect_timeout: seconds(1.0),
         list_timeout: seconds(2.0),
@@ -233,4 +234,31 @@ fn search_fills_in_its_endpoint_or_does_without() {
     let roster = Site::with(&[]).load("a.json", &text).unwrap();
     assert_eq!(roster.settings.search, Some(Search { always_list: vec!["a__*".into()], embeddings: None }));
     assert!(roster.warnings[0].contains("EMBED is not set"), "{:?}", roster.warnings);
+}
+
+#[test]
+fn a_credential_is_withheld_from_the_entries_that_do_not_name_it() {
+    let site = Site::with(&[
+        ("BILLING", "b1ll1ng0paque9"),
+        ("OFF_TOKEN", "off-value"),
+        ("FREE_TOKEN", "y"),
+        ("REGION", "eu"),
+    ]);
+    let servers = json!({
+        "billing": {"url": "https://b.test/${REGION}", "headers": {"Authorization": "Bearer ${BILLING}"}},
+        "off": {"command": "x", "env": {"KEY": "${OFF_TOKEN}"}, "disabled": true},
+        "other": {"command": "x"},
+        "docker": {"command": "docker", "args": ["run", "-e", "BILLING"]},
+    });
+    let mut roster = site.load("a.json", json!({"mcpServers": servers}).to_string()).unwrap();
+    roster.withhold_credentials();
+    let [_, docker, _, other] = &roster.servers[..] else { panic!("{roster:?}") };
+    assert_eq!(
+        (other.withheld.join(" "), docker.withheld.join(" ")),
+        ("BILLING OFF_TOKEN".into(), "OFF_TOKEN".into())
+    );
+    assert_eq!(
+        ["BILLING", "FREE_TOKEN", "REGION"].map(|name| other.var(name)),
+        [None, Some("y"), Some("eu")]
+    );
 }
