@@ -5,6 +5,7 @@
 //! [`ServerConfig`]. A fault in the file is a [`ConfigError`]; a fault in an entry fails that server alone.
 
 pub(crate) mod clients;
+pub(crate) mod edit;
 mod fetch;
 pub(crate) mod invocation;
 pub mod lock;
