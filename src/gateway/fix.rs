@@ -1,1 +1,0 @@
-//! Tries edits to a server's entry until it opens.
