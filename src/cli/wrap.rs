@@ -1,6 +1,6 @@
 //! `rollcall wrap`.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{env, path::PathBuf, process::ExitCode};
 
 use super::{
     Error,
@@ -8,7 +8,8 @@ use super::{
 };
 use crate::{
     catalog::Scope,
-    config::{Roster, ServerConfig, parse_header},
+    config::{Host, Roster, ServerConfig, invocation, parse_header},
+    install::OwnEntry,
     state::StateDir,
     wire::Revision,
 };
@@ -23,12 +24,21 @@ pub struct Args {
     /// The server's name in reports
     #[arg(long)]
     name: String,
+    /// The client's file that holds this entry, whose keys then apply [default: looked for]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
     /// Wrap a remote server
-    #[arg(long, conflicts_with = "command")]
+    #[arg(long, group = "remote", conflicts_with = "command")]
     url: Option<String>,
+    /// Wrap the remote server whose URL is in this variable
+    #[arg(long, value_name = "VARIABLE", group = "remote", conflicts_with = "command")]
+    url_env: Option<String>,
     /// A header for the remote server, as "Name: value"; may be repeated
-    #[arg(long = "header", value_name = "HEADER", requires = "url", value_parser = parse_header)]
+    #[arg(long = "header", value_name = "HEADER", requires = "remote", value_parser = parse_header)]
     headers: Vec<(String, String)>,
+    /// A header whose value is in a variable, where other users cannot read it; may be repeated
+    #[arg(long, value_name = "NAME=VARIABLE", requires = "remote")]
+    header_env: Vec<String>,
     /// Speak this revision to the server, and do not probe
     #[arg(long, value_name = "REVISION")]
     protocol: Option<Revision>,
@@ -40,20 +50,29 @@ pub struct Args {
     #[command(flatten)]
     logging: Logging,
     /// The server's command and its arguments
-    #[arg(last = true, required_unless_present = "url")]
+    #[arg(last = true, required_unless_present = "remote")]
     command: Vec<String>,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let _log = args.logging.start();
-    let mut server = match (&args.url, args.command.split_first()) {
-        (Some(url), _) => ServerConfig::url(&args.name, url, args.headers),
-        (None, Some((command, arguments))) => ServerConfig::command(&args.name, command, arguments),
-        (None, None) => unreachable!("clap requires one of the two"),
+    let host = Host::current();
+    let words: Vec<_> = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    let given = match args.command.split_first() {
+        Some((command, arguments)) => ServerConfig::command(&args.name, command, arguments),
+        None => {
+            let (url, headers) = invocation::remote(&words, |name| host.var(name)).map_err(Error::usage)?;
+            ServerConfig::url(&args.name, &url, headers)
+        }
     };
-    server.options.protocol = args.protocol;
-    let roster = args.timeouts.apply(Roster { servers: vec![server], ..Roster::default() });
-    let running = Running::for_stdio(roster, args.state_dir.map(StateDir::at).or_else(state_dir));
+    let entry = OwnEntry::find(&given, &words, args.config.as_deref(), &host);
+    let (protocol, timeouts) = (args.protocol, args.timeouts);
+    let roster = move |mut server: ServerConfig| {
+        server.options.protocol = protocol.or(server.options.protocol);
+        timeouts.apply(Roster { servers: vec![server], ..Roster::default() })
+    };
+    let first = roster(entry.as_ref().map_or(given, OwnEntry::server));
+    let running = Running::for_stdio(first, args.state_dir.map(StateDir::at).or_else(state_dir));
     let served = running.serve_stdio(Scope::One(args.name.into())).await;
     running.finish().await;
     served.map(|()| ExitCode::SUCCESS)

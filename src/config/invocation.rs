@@ -36,6 +36,16 @@ impl<'a> Invocation<'a> {
             }),
         }
     }
+
+    /// The flags of `wrap`; none for another command.
+    pub fn wrapper_flags(&self) -> &'a [String] {
+        match self {
+            Self::WrapsCommand { flags, .. } | Self::WrapsUrl { flags, .. } | Self::WrapsRemote { flags } => {
+                flags
+            }
+            Self::ReadsConfigs(_) => &[],
+        }
+    }
 }
 
 /// The URL and the headers that a wrapper's `flags` give, with `lookup` for the variables that they name.

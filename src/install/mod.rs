@@ -1,1 +1,13 @@
-//! Puts rollcall into a client's files, and takes it out again.
+//! Putting rollcall into a client's own files and taking it out, and what a wrapper reads there.
+
+mod entries;
+mod hooks;
+mod memory;
+mod own_entry;
+mod plan;
+mod policy;
+mod remote;
+mod wrapping;
+
+pub use own_entry::OwnEntry;
+pub use plan::{Change, Direction, Job, Plan};

@@ -1,10 +1,6 @@
-//! `install` and `uninstall`.
+//! What becomes of the text of a client's files.
 
-use std::fs;
-
-use crate::{server, support::*};
-
-const CURSOR: &str = "home/.cursor/mcp.json";
+use crate::*;
 
 const JSONC: &str = r#"{
   // mine
@@ -51,18 +47,6 @@ command = "z"
 hooks = true
 "#;
 
-fn read(world: &World, path: &str) -> String {
-    fs::read_to_string(world.path(path)).unwrap()
-}
-
-fn parsed(world: &World, path: &str) -> Value {
-    serde_json::from_str(&read(world, path)).unwrap()
-}
-
-fn portable(world: &World, text: &str) -> String {
-    text.replace(env!("CARGO_BIN_EXE_rollcall"), "ROLLCALL").replace(world.path("").to_str().unwrap(), "/")
-}
-
 #[test]
 fn json_is_changed_in_place_once_and_the_change_is_shown_without_secrets() {
     let world = World::new();
@@ -72,16 +56,16 @@ fn json_is_changed_in_place_once_and_the_change_is_shown_without_secrets() {
     /home/.cursor/mcp.json
       short
         - npx -y x --token ***
-        + ROLLCALL wrap --name short --state-dir /state/rollcall -- npx -y x --token ***
+        + ROLLCALL wrap --name short --config /home/.cursor/mcp.json --state-dir /state/rollcall -- npx -y x --token ***
       long
         - uvx y 8080
-        + ROLLCALL wrap --name long --state-dir /state/rollcall -- uvx y 8080
+        + ROLLCALL wrap --name long --config /home/.cursor/mcp.json --state-dir /state/rollcall -- uvx y 8080
       bare
         - z
-        + ROLLCALL wrap --name bare --state-dir /state/rollcall -- z
+        + ROLLCALL wrap --name bare --config /home/.cursor/mcp.json --state-dir /state/rollcall -- z
       empty
         - z
-        + ROLLCALL wrap --name empty --state-dir /state/rollcall -- z
+        + ROLLCALL wrap --name empty --config /home/.cursor/mcp.json --state-dir /state/rollcall -- z
       line stays as it is: its "command" is no program's name; put the arguments into "args"
       far stays as it is: it is remote, and its login lives in the client (--remote wraps it)
     Nothing was written.
@@ -94,27 +78,29 @@ fn json_is_changed_in_place_once_and_the_change_is_shown_without_secrets() {
     {
       // mine
       "mcpServers": {
-        "short": {"command": "ROLLCALL", "args": ["wrap", "--name", "short", "--state-dir", "/state/rollcall", "--", "npx", "-y", "x", "--token", "hunter2-flag"], "env": {"A_KEY": "hunter2-env"}},
+        "short": {"command": "ROLLCALL", "args": ["wrap", "--name", "short", "--config", "/home/.cursor/mcp.json", "--state-dir", "/state/rollcall", "--", "npx", "-y", "x", "--token", "hunter2-flag"], "env": {"A_KEY": "hunter2-env"}},
         "long": {
           "command": "ROLLCALL", // why
           "args": [
+            // first
             "wrap",
             "--name",
             "long",
+            "--config",
+            "/home/.cursor/mcp.json",
             "--state-dir",
             "/state/rollcall",
             "--",
             "uvx",
-            // first
             "y",
             8080
           ]
         },
         "bare": {
           "command": "ROLLCALL",
-          "args": ["wrap", "--name", "bare", "--state-dir", "/state/rollcall", "--", "z"]
+          "args": ["wrap", "--name", "bare", "--config", "/home/.cursor/mcp.json", "--state-dir", "/state/rollcall", "--", "z"]
         },
-        "empty": {"command": "ROLLCALL", "args": ["wrap", "--name", "empty", "--state-dir", "/state/rollcall", "--", "z"]},
+        "empty": {"command": "ROLLCALL", "args": ["wrap", "--name", "empty", "--config", "/home/.cursor/mcp.json", "--state-dir", "/state/rollcall", "--", "z"]},
         "line": {"command": "uv run z"},
         "far": {"url": "https://far.example/mcp"}
       },
@@ -134,7 +120,7 @@ fn toml_is_changed_in_place() {
     # mine
     [mcp_servers.short]
     command = "ROLLCALL" # why
-    args = ["wrap", "--name", "short", "--state-dir", "/state/rollcall", "--", "npx", "-y", "x"]
+    args = ["wrap", "--name", "short", "--config", "/home/.codex/config.toml", "--state-dir", "/state/rollcall", "--", "npx", "-y", "x"]
     
     [mcp_servers.short.env]
     A = "1"
@@ -142,20 +128,22 @@ fn toml_is_changed_in_place() {
     [mcp_servers.long]
     command = "ROLLCALL"
     args = [
+      # first
       "wrap",
       "--name",
       "long",
+      "--config",
+      "/home/.codex/config.toml",
       "--state-dir",
       "/state/rollcall",
       "--",
       "uvx",
-      # first
       "y",
     ]
     
     [mcp_servers.bare]
     command = "ROLLCALL"
-    args = ["wrap", "--name", "bare", "--state-dir", "/state/rollcall", "--", "z"]
+    args = ["wrap", "--name", "bare", "--config", "/home/.codex/config.toml", "--state-dir", "/state/rollcall", "--", "z"]
     
     [features]
     hooks = true
@@ -204,30 +192,6 @@ fn edits_made_since_and_other_hooks_stay() {
 }
 
 #[test]
-fn wrapped_entries_serve_and_are_looked_through() {
-    let (world, process, remote) = (World::new(), Mock::stdio(json!({})), Mock::http(json!({})));
-    let far = remote.entry_with(json!({"type": "http", "headers": {"X-Team": "blue"}}));
-    let original = json!({"mcpServers": {"-near": process.entry(), "far": far}});
-    world.write(CURSOR, original.to_string());
-    world.run(&["install", "cursor", "--remote"]).ok();
-
-    for (name, entry) in parsed(&world, CURSOR)["mcpServers"].as_object().unwrap() {
-        let args = entry["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap());
-        let mut command = world.program(entry["command"].as_str().unwrap());
-        let wrapper = Running::spawn(command.args(args).env_remove("XDG_STATE_HOME"));
-        assert!(Client::stdio(&wrapper, Era::Old).open().tools().contains(&"echo".to_owned()));
-        assert!(world.run(&["status", "--json"]).stdout.contains(&format!("\"{name}\"")));
-    }
-    assert_eq!(remote.wait_for("tools/list").headers["x-team"], "blue");
-    let listing = world.run(&["open", "--dry-run", "--json"]).ok();
-    assert_eq!(server(&listing, "-near")["command"], process.entry()["command"]);
-    assert_eq!(server(&listing, "far")["url"], remote.url());
-
-    world.run(&["uninstall", "cursor"]).ok();
-    assert_eq!(parsed(&world, CURSOR), original);
-}
-
-#[test]
 fn a_projects_file_is_changed_only_when_asked() {
     let world = World::new();
     let text = r#"{"servers": {"a": {"command": "x"}}}"#;
@@ -268,17 +232,77 @@ fn a_rollcall_that_has_moved_is_found_again() {
     assert_eq!(read(&world, "home/.gemini/settings.json"), installed);
 }
 
-#[cfg(unix)]
 #[test]
-fn a_link_and_its_targets_permissions_stay() {
-    use std::os::unix::fs::{PermissionsExt, symlink};
+fn odd_layouts_and_encodings_come_back_to_the_byte() {
+    let json = [
+        r#"{"mcpServers":{"a":{"command":"x"},"b":{"args":[ ],"command":"\/bin\/y"}}}"#,
+        "{\"mcpServers\": {\"a\": {\n\t\"command\": \"x\" // last\n}, \"b\": { \"command\": \"y\", \"args\": [/* none */], }}}",
+        "{\"mcpServers\": {\"a\": {\"command\": \"wrap\", \"args\": [\"wrap\",\r\n \"--\"]}}, \"hooks\": {\n}}\n",
+    ];
+    for text in json {
+        assert_round_trip(&["gemini"], "home/.gemini/settings.json", text.as_bytes());
+    }
+    let toml = [
+        "[mcp_servers.a]\r\ncommand = 'x'\nargs = [\n  # none yet\n]\n",
+        "mcp_servers.a.command = \"x\" # dotted\nmcp_servers.b = {command='y',args=['1']}",
+        "[mcp_servers.\"a b\"]\n  command = '''C:\\x.exe'''\n\n  [mcp_servers.\"a b\".env]\n  A = '1'\n",
+    ];
+    for text in toml {
+        assert_round_trip(&["codex"], CODEX, text.as_bytes());
+    }
+    for order in [u16::to_le_bytes, u16::to_be_bytes] {
+        let bytes: Vec<_> = format!("\u{feff}{JSONC}").encode_utf16().flat_map(order).collect();
+        assert_round_trip(&["cursor"], CURSOR, &bytes);
+    }
+    for settings in ["", "{}", "{\n}\n", "{\n    \"model\": \"opus\"\n}", r#"{"hooks":{"Stop":[]}}"#] {
+        let world = World::new();
+        world.write("home/.claude/settings.json", settings);
+        world.run(&["install", "claude-code"]).ok();
+        assert!(parsed(&world, "home/.claude/settings.json")["hooks"]["Stop"][0].is_object());
+        world.run(&["uninstall", "claude-code"]).ok();
+        assert_eq!(read(&world, "home/.claude/settings.json"), settings);
+    }
+}
 
+#[test]
+fn each_clients_own_spelling_is_wrapped() {
+    let goose = "extensions:\n  dev:\n    type: builtin\n  a:\n    type: stdio\n    cmd: npx # why\n    args:\n    - -y\n    - 'x'\n    envs: {}\n";
+    for (client, path, text) in [
+        ("goose", "home/.config/goose/config.yaml", goose),
+        (
+            "continue",
+            "home/.continue/config.yaml",
+            "mcpServers:\n  - command: uvx\n    name: é\n  - name: b\n    command: x\n    args: [1, two]",
+        ),
+        (
+            "opencode",
+            "home/.config/opencode/opencode.json",
+            r#"{"mcp": {"a": {"type": "local", "command": ["npx", "x"]}}}"#,
+        ),
+        (
+            "zed",
+            "home/.config/zed/settings.json",
+            r#"{"context_servers": {"a": {"command": {"path": "x", "args": ["1"]}}, "b": {"settings": {}}}}"#,
+        ),
+        ("windsurf", "home/.codeium/windsurf/mcp_config.json", r#"{"mcpServers": {"a": {"command": "x"}}}"#),
+    ] {
+        assert_round_trip(&[client], path, text.as_bytes());
+    }
+}
+
+#[test]
+fn with_no_client_named_each_that_is_found_is_offered() {
     let world = World::new();
-    let target = world.write("dotfiles/cursor.json", JSONC);
-    fs::set_permissions(&target, fs::Permissions::from_mode(0o640)).unwrap();
-    fs::create_dir(world.path("home/.cursor")).unwrap();
-    symlink(&target, world.path(CURSOR)).unwrap();
-    world.run(&["install", "cursor"]).ok();
-    assert!(world.path(CURSOR).is_symlink() && read(&world, CURSOR).contains("wrap"));
-    assert_eq!(fs::metadata(target).unwrap().permissions().mode() & 0o777, 0o640);
+    assert_eq!(world.run(&["install"]).code, 1);
+    world.write(CURSOR, JSONC);
+    world.write(CODEX, TOML);
+    let unasked = world.run(&["install"]);
+    assert_mentions(&unasked.stdout, &[".cursor/mcp.json", ".codex/config.toml", "--yes"]);
+    assert_eq!((unasked.code, &*read(&world, CURSOR)), (1, JSONC));
+
+    world.run(&["install", "--yes"]).ok();
+    assert!([CURSOR, CODEX].iter().all(|path| read(&world, path).contains("wrap")));
+    assert!(!world.path("home/.claude").exists());
+    world.run(&["uninstall", "cursor", "codex"]).ok();
+    assert_eq!([read(&world, CURSOR), read(&world, CODEX)], [JSONC, TOML]);
 }
