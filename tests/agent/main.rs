@@ -5,6 +5,7 @@
 
 mod agents;
 mod model;
+mod parity;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -101,20 +102,31 @@ fn drive(agent: Agent) {
     assert!(world.run(&["steer", "--list"]).ok().stdout.contains("Too late for this run."));
 }
 
-#[test]
-#[ignore = "installs the agents from npm"]
-fn claude_code() {
-    drive(Agent::ClaudeCode);
+/// A test of each scenario, for each agent.
+macro_rules! scenarios {
+    ($($module:ident, $agent:expr, [$($scenario:ident),*];)*) => {$(
+        mod $module {
+            use super::*;
+
+            #[test]
+            #[ignore = "installs the agents from npm"]
+            fn guard_and_steers() {
+                drive($agent);
+            }
+
+            $(
+                #[test]
+                #[ignore = "installs the agents from npm"]
+                fn $scenario() {
+                    parity::$scenario($agent);
+                }
+            )*
+        }
+    )*};
 }
 
-#[test]
-#[ignore = "installs the agents from npm"]
-fn codex() {
-    drive(Agent::Codex);
-}
-
-#[test]
-#[ignore = "installs the agents from npm"]
-fn gemini_cli() {
-    drive(Agent::Gemini);
+scenarios! {
+    claude_code, Agent::ClaudeCode, [slow_servers_look_the_same, a_failed_server_keeps_its_row];
+    codex, Agent::Codex, [slow_servers_look_the_same, a_failed_server_keeps_its_row];
+    gemini_cli, Agent::Gemini, [slow_servers_look_the_same, a_failed_server_keeps_its_row, a_large_result_ends_the_same];
 }

@@ -1,0 +1,93 @@
+//! What reaches the model is the same with `install` as without.
+
+use std::{path::Path, thread};
+
+use crate::{
+    Conversation,
+    agents::{Agent, Move},
+    model::Model,
+    support::*,
+};
+
+const INSTRUCTIONS: &str = "Search the notes before you write one.";
+
+/// Starts `agent` on `servers`, and stops it at its first request to the model.
+fn begin(agent: Agent, world: &World, servers: &[(&str, Value)], is_installed: bool) -> Conversation {
+    let model = Model::start();
+    agent.configure(world, &model.url, servers);
+    if is_installed {
+        world.run(&["install", agent.name(), "--yes"]).ok();
+    }
+    let mut talk = Conversation { agent, process: agent.start(world, &model.url), model, turn: None };
+    talk.play(Move::Say(""), 0);
+    talk
+}
+
+fn reference(name: &str) -> String {
+    let package =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures/node_modules/@modelcontextprotocol").join(name);
+    package.join("dist/index.js").to_str().unwrap().to_owned()
+}
+
+/// The servers' tools among the `tools` of a request, each as its model API has it.
+fn mcp_tools(tools: &Value) -> Vec<Value> {
+    match tools {
+        Value::Object(tool)
+            if tool.get("name").and_then(Value::as_str).is_some_and(|it| it.starts_with("mcp_")) =>
+        {
+            vec![tools.clone()]
+        }
+        Value::Object(members) => members.values().flat_map(mcp_tools).collect(),
+        Value::Array(items) => items.iter().flat_map(mcp_tools).collect(),
+        _ => Vec::new(),
+    }
+}
+
+pub fn slow_servers_look_the_same(agent: Agent) {
+    let seen = |is_installed: bool| {
+        let (world, notes) =
+            (World::new(), Mock::stdio(json!({"delay_ms": 12_000, "instructions": INSTRUCTIONS})));
+        let slow = ["-c", "sleep 12; exec node \"$0\"", &reference("server-everything")];
+        let servers = [("files", json!({"command": "sh", "args": slow})), ("notes", notes.entry())];
+        let mut talk = begin(agent, &world, &servers, is_installed);
+        let request: Value = serde_json::from_str(&talk.turn.as_ref().unwrap().request).unwrap();
+        let mut tools = mcp_tools(&request["tools"]);
+        tools.sort_by_key(|tool| tool["name"].to_string());
+        let instructions = [INSTRUCTIONS, "Everything Server", "still starting"].map(|text| talk.reads(text));
+        talk.play(Move::Call("files", "echo", json!({"message": "once more"})), 1);
+        (tools, instructions, talk.reads("Echo: once more"))
+    };
+    let (direct, wrapped) = thread::scope(|scope| {
+        let wrapped = scope.spawn(|| seen(true));
+        (seen(false), wrapped.join().unwrap())
+    });
+    assert!(!direct.0.is_empty() && direct.1[0] > 0 && direct.2 > 0, "the agent itself gave up: {direct:?}");
+    assert_eq!((direct.1, direct.2), (wrapped.1, wrapped.2));
+    assert_eq!(direct.0, wrapped.0);
+}
+
+pub fn a_failed_server_keeps_its_row(agent: Agent) {
+    let world = World::new();
+    let broken =
+        json!({"command": mock_binary(), "args": ["stderr=Error: GITHUB_TOKEN is required", "exit=1"]});
+    let notes = Mock::stdio(json!({}));
+    let mut talk = begin(agent, &world, &[("github", broken), ("notes", notes.entry())], true);
+    talk.play(Move::Call("notes", "echo", json!({})), 1);
+    assert_mentions(&world.report("github")["failure"].to_string(), &["GITHUB_TOKEN"]);
+}
+
+/// The filesystem server sends a file's text twice, and Gemini CLI drops a server whose message passes 10 MiB.
+pub fn a_large_result_ends_the_same(agent: Agent) {
+    for (megabytes, is_too_large) in [(4.5, false), (6.5, true)] {
+        for is_installed in [false, true] {
+            let world = World::new();
+            let file = world.write("notes/large.txt", "x".repeat((megabytes * 1e6) as usize));
+            let files =
+                json!({"command": "node", "args": [reference("server-filesystem"), world.path("notes")]});
+            let mut talk = begin(agent, &world, &[("files", files)], is_installed);
+            talk.play(Move::Call("files", "read_text_file", json!({"path": file})), 1);
+            let outcome = (talk.reads("Connection closed") > 0, talk.reads("xxxxxxxx") > 0);
+            assert_eq!(outcome, (is_too_large, !is_too_large), "{megabytes} MB, installed: {is_installed}");
+        }
+    }
+}
