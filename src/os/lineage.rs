@@ -100,7 +100,7 @@ fn program_and_mark(pid: u32) -> (Option<PathBuf>, bool) {
 
 #[cfg(target_os = "linux")]
 fn inspect(pid: u32) -> Option<Process> {
-    let stat = super::process::Stat::of(pid)?;
+    let stat = super::process::Stat::of(pid).filter(|stat| !stat.has_exited)?;
     Some(Process {
         pid,
         parent: stat.parent,
@@ -112,13 +112,16 @@ fn inspect(pid: u32) -> Option<Process> {
 
 #[cfg(not(target_os = "linux"))]
 fn inspect(pid: u32) -> Option<Process> {
-    with_process(pid, sysinfo::ProcessRefreshKind::nothing(), |process| Process {
+    let describe = |process: &sysinfo::Process| Process {
         pid,
         parent: process.parent().map_or(0, sysinfo::Pid::as_u32),
         started: process.start_time(),
         program: process.name().to_string_lossy().into_owned(),
         suspended: process.status() == sysinfo::ProcessStatus::Stop,
-    })
+    };
+    let unless_exited =
+        |it: &sysinfo::Process| (it.status() != sysinfo::ProcessStatus::Zombie).then(|| describe(it));
+    with_process(pid, sysinfo::ProcessRefreshKind::nothing(), unless_exited)?
 }
 
 #[cfg(not(target_os = "linux"))]
