@@ -22,7 +22,8 @@ pub(super) struct Handshake {
     /// The config's `protocol`.
     pub pinned: Option<Revision>,
     pub prefers_sse: bool,
-    /// False for a process that did not survive the probe, or whose client prefers a handshake.
+    /// Whether `server/discover` is sent before `initialize`, as a probe for the stateless era. Not to a
+    /// process that did not survive it, or whose client prefers a handshake.
     pub probe_first: bool,
 }
 
@@ -64,7 +65,15 @@ impl Handshake {
         };
         let negotiated =
             if self.pinned.is_some() { self.initialize_anyhow(revision).await } else { self.detect().await };
-        negotiated.map_err(|fault| sse_fault.filter(|_| refuses_post(&fault)).unwrap_or(fault))
+        match (negotiated, sse_fault) {
+            (Err(refusal), Some(sse_fault)) if refuses_post(&refusal) => Err(sse_fault),
+            // The entry was right about the transport, and the stream is only slow to name its endpoint.
+            (Err(refusal), None) if refuses_post(&refusal) && self.prefers_sse => {
+                self.connection.fall_back_to_sse().await?;
+                self.initialize(revision).await
+            }
+            (decided, _) => decided,
+        }
     }
 
     async fn detect(&self) -> Result<Agreement, Fault> {

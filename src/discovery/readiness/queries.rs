@@ -11,6 +11,9 @@ use crate::{
     report::{Cause, Failure, Stage, State},
 };
 
+/// A call sits out a backoff of this length after a crash. Some agents give up at a tool's second error.
+const SHORT_WAIT: Duration = Duration::from_secs(1);
+
 impl Readiness {
     pub fn policy(&self) -> &Policy {
         &self.policy
@@ -90,10 +93,12 @@ impl Readiness {
             || (self.phase == Phase::Listing && !self.lists[List::Tools].fetching)
     }
 
-    /// Whether an attempt is under way that a call should wait for.
+    /// Whether a call should wait: for the attempt under way, or for the first after a crash if that is near.
     pub fn is_opening(&self) -> bool {
         let is_reported_overdue = self.deadline.is_overdue() && self.failure.is_some();
-        self.stage().is_some() && (self.policy.calls_wait || !is_reported_overdue)
+        let has_just_crashed = self.fell.filter(|_| self.fell == self.retry.last_failed);
+        (self.stage().is_some() && (self.policy.calls_wait || !is_reported_overdue))
+            || has_just_crashed.zip(self.next_attempt()).is_some_and(|(fell, next)| next - fell <= SHORT_WAIT)
     }
 
     /// Whether the server is connected, and has not been sent its handshake.
