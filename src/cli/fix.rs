@@ -54,10 +54,9 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let _log = logs::init(logs::Format::Text, LevelFilter::OFF);
     let mut roster = rosters::resolve(&args.configs, can_ask())?;
-    all_known(&args.servers, roster.servers.iter().map(|server| server.name.as_str()))?;
-    roster
-        .servers
-        .retain(|server| server.enabled && (args.servers.is_empty() || args.servers.contains(&server.name)));
+    let known: Vec<_> = roster.servers.iter().map(|server| server.name.clone()).collect();
+    all_known(&roster.select(&args.servers), known.iter().map(String::as_str))?;
+    roster.servers.retain(|server| server.enabled);
     warn(&roster.warnings);
 
     let options = Options { mode: Mode::Once, state: state_dir(), ..Options::default() };

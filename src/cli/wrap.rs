@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     catalog::Scope,
-    config::{Host, Roster, ServerConfig, invocation, parse_header},
+    config::{Host, Roster, ServerConfig, Wrapped, invocation, parse_header},
     install::OwnEntry,
     state::StateDir,
     wire::Revision,
@@ -58,20 +58,20 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let _log = args.logging.start();
     let host = Host::current();
     let words: Vec<_> = env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
-    let given = match args.command.split_first() {
-        Some((command, arguments)) => ServerConfig::command(&args.name, command, arguments),
+    let wrapped = match args.command.split_first() {
+        Some((command, arguments)) => Wrapped::Command(command.clone(), arguments.to_vec()),
         None => {
             let (url, headers) = invocation::remote(&words, |name| host.var(name)).map_err(Error::usage)?;
-            ServerConfig::url(&args.name, &url, headers)
+            Wrapped::Url(url, headers)
         }
     };
-    let entry = OwnEntry::find(&given, &words, args.config.as_deref(), &host);
+    let (server, entry) = OwnEntry::open(&args.name, wrapped, &words, args.config.as_deref(), &host);
     let (protocol, timeouts) = (args.protocol, args.timeouts);
     let roster = move |mut server: ServerConfig| {
         server.options.protocol = protocol.or(server.options.protocol);
         timeouts.apply(Roster { servers: vec![server], ..Roster::default() })
     };
-    let first = roster(entry.as_ref().map_or(given, OwnEntry::server));
+    let first = roster(server);
     let running = Running::for_stdio(first, args.state_dir.map(StateDir::at).or_else(state_dir));
     let served = running.serve_stdio(Scope::One(args.name.into())).await;
     running.finish().await;

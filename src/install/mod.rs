@@ -2,6 +2,7 @@
 
 mod entries;
 mod hooks;
+mod layers;
 mod memory;
 mod own_entry;
 mod plan;

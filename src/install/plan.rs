@@ -8,6 +8,7 @@ use std::{
 use super::{
     entries::places,
     hooks::{self, Hooked},
+    layers,
     memory::Memory,
     policy::Policy,
     wrapping::{self, Wrapper},
@@ -89,7 +90,8 @@ impl Job<'_> {
 
     /// A plan for each of the client's files.
     pub fn plans(&self) -> Result<Vec<Plan>, ConfigError> {
-        let users = self.agent.dialect.user_files(self.host);
+        let dialect = &self.agent.dialect;
+        let users = [dialect.user_files(self.host), dialect.profile_files(self.host)].concat();
         let mut plans =
             users.iter().map(|path| self.plan(path, Role::User)).collect::<Result<Vec<_>, _>>()?;
         if let Some(path) = self.hook_file().filter(|path| !users.contains(path)) {
@@ -99,7 +101,7 @@ impl Job<'_> {
             users.iter().any(|user| fs::canonicalize(user).ok() == fs::canonicalize(path).ok())
         };
         for root in self.host.project_folders() {
-            for path in self.agent.dialect.project_files(root).iter().filter(|path| !is_users(path)) {
+            for path in dialect.project_files(root).iter().filter(|path| !is_users(path)) {
                 match self.plan(path, Role::Project(root.to_owned())) {
                     planned if self.project => plans.push(planned?),
                     Ok(plan) if plan.changes_file() => {
@@ -181,6 +183,10 @@ impl Job<'_> {
             Direction::Install { .. } => Policy::of(self.agent, roots, self.host),
             Direction::Uninstall => Ok(Policy::default()),
         };
+        let layered = match self.direction {
+            Direction::Install { .. } => layers::partly_replaced(&self.agent.dialect, self.host),
+            Direction::Uninstall => Default::default(),
+        };
         let here = policy_of(&mut self.host.project_folders())?;
         for place in places(document, path, &self.agent.dialect) {
             let elsewhere =
@@ -189,6 +195,9 @@ impl Job<'_> {
             let policy = elsewhere.as_ref().unwrap_or(&here);
             let outcome = EntryEditor::change(document, &place.keys, |entry| {
                 let before = written(entry);
+                if let Some(why) = layered.get(&place.name) {
+                    return Err(why.clone());
+                }
                 match self.direction {
                     Direction::Install { remote: wraps_remotes, .. } => {
                         let state_dir = state_dir.as_deref();

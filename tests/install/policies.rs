@@ -49,3 +49,19 @@ fn a_command_that_is_denied_later_does_not_run_in_its_wrapper() {
     world.run(&["install", "claude-code", "--no-hooks"]).ok();
     assert_eq!(parsed(&world, CLAUDE)["mcpServers"]["a"]["command"], "touch");
 }
+
+#[test]
+fn an_entry_whose_arguments_a_project_replaces_is_left_alone() {
+    let world = World::new();
+    let project = format!("[projects.{}]\ntrust_level = 'trusted'\n", json!(world.path("shop")));
+    world.write(CODEX, format!("[mcp_servers.a]\ncommand = 'x'\n[mcp_servers.b]\ncommand = 'y'\n{project}"));
+    world.write(
+        "shop/.codex/config.toml",
+        "[mcp_servers.a]\nargs = ['1']\n[mcp_servers.b]\nenv = {K = '1'}\n",
+    );
+    assert_mentions(
+        &world.run(&["install", "codex"]).ok().stdout,
+        &["a stays as it is", "shop/.codex", "--name b"],
+    );
+    assert!(read(&world, CODEX).starts_with("[mcp_servers.a]\ncommand = 'x'\n["));
+}

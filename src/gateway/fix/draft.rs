@@ -57,10 +57,10 @@ impl<'a> EntryFile<'a> {
         let (path, _) = server.origin.place.as_ref().ok_or("it stands in no file")?;
         let mut file = UserFile::read(path, host).map_err(|error| error.to_string())?;
         file.check_writable().map_err(|error| error.to_string())?;
-        let (keys, dialect) = (&server.origin.keys, Dialect::of(&host.cwd.join(path)));
+        let (keys, dialect) = (&server.origin.keys, Dialect::at(&host.cwd.join(path), host));
         let words = EntryEditor::new(&mut file.document, keys).words().unwrap_or_default();
         let is_this = |other| fs::canonicalize(other).ok() == fs::canonicalize(path).ok();
-        let is_users = dialect.user_files(host).into_iter().any(is_this);
+        let is_users = dialect.user_files(host).into_iter().chain(dialect.profile_files(host)).any(is_this);
         Ok(Self {
             file,
             keys,
