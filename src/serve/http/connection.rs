@@ -17,7 +17,6 @@ use http::StatusCode;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use smallvec::SmallVec;
 use tokio::{
     io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf},
     net::TcpStream,
@@ -32,8 +31,6 @@ use super::{
 use crate::{relay::HttpConnection, wire::Rope};
 
 const FAREWELL: Duration = Duration::from_secs(1);
-/// A short answer is cheaper to copy into one piece than for the kernel to gather.
-const JOIN_UP_TO: usize = 2048;
 
 pub(super) async fn serve(front: Arc<Front>, stream: TcpStream, peer: SocketAddr) {
     // Without it the connection only is slower.
@@ -150,14 +147,7 @@ impl AsyncWrite for &Socket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        if slices.iter().map(|slice| slice.len()).sum::<usize>() > JOIN_UP_TO {
-            return Pin::new(&mut *self.stream.lock()).poll_write_vectored(cx, slices);
-        }
-        let mut joined = SmallVec::<[u8; JOIN_UP_TO]>::new();
-        for slice in slices {
-            joined.extend_from_slice(slice);
-        }
-        self.poll_write(cx, &joined)
+        Pin::new(&mut *self.stream.lock()).poll_write_vectored(cx, slices)
     }
 
     fn is_write_vectored(&self) -> bool {
