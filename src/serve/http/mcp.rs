@@ -60,7 +60,7 @@ pub(super) async fn answer(
     pulse: Arc<Pulse>,
     settings: &Settings,
 ) -> Response<Body> {
-    let (method, mut headers, body) = {
+    let (method, headers, body) = {
         let (head, body) = request.into_parts();
         (head.method, head.headers, body)
     };
@@ -88,13 +88,13 @@ pub(super) async fn answer(
             settings,
         )
     });
-    // The values hold on to hyper's read buffer. The map itself serves again, for the response.
-    headers.clear();
+    // The values hold on to hyper's read buffer.
+    drop(headers);
     match opened {
         Ok(_) if exchange.pending.is_none() => empty(StatusCode::ACCEPTED),
         Ok(opens_session) => {
             let first = first_word(&mut exchange).await;
-            respond(exchange, first, opens_session, headers)
+            respond(exchange, first, opens_session, HeaderMap::new())
         }
         Err(refused) => refused.into_response(),
     }
