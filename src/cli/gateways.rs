@@ -78,7 +78,8 @@ pub async fn ask<T>(
     these: impl IntoIterator<Item = Client>,
     request: impl AsyncFn(&Client) -> Result<T, ControlError>,
 ) -> Answers<T> {
-    Answers(gateways::ask(these, request).await)
+    let request = &request;
+    Answers(gateways::ask(these, |gateway| async move { request(&gateway).await }).await)
 }
 
 impl<T> Answers<T> {

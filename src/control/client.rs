@@ -91,6 +91,15 @@ impl Client {
         self.exchange(Method::GET, target, Bytes::new()).await
     }
 
+    /// [`get`](Self::get), with less patience.
+    pub async fn get_within<T: DeserializeOwned>(
+        &self,
+        patience: Duration,
+        target: &str,
+    ) -> Result<T, ControlError> {
+        timeout(patience, self.get(target)).await.map_err(|late| self.unreachable(late.into()))?
+    }
+
     /// Posts one message and gets another.
     pub async fn post<T: DeserializeOwned>(
         &self,

@@ -30,14 +30,14 @@ pub struct Answers<T> {
 }
 
 /// Asks all of `gateways` at once. One that is suspended, as an agent's is after Ctrl-Z, is not waited for.
-pub async fn ask<T>(
+pub async fn ask<T, F: Future<Output = Result<T, ControlError>>>(
     gateways: impl IntoIterator<Item = Client>,
-    request: impl AsyncFn(&Client) -> Result<T, ControlError>,
+    request: impl Fn(Client) -> F,
 ) -> Answers<T> {
     let (suspended, awake): (Vec<_>, Vec<_>) = gateways.into_iter().partition(Client::is_suspended);
     let silent = suspended.iter().map(|gateway| format!("gateway {} is suspended", gateway.id)).collect();
     let mut answers = Answers { answered: Vec::new(), silent };
-    let replies = join_all(awake.iter().map(|gateway| request(gateway))).await;
+    let replies = join_all(awake.clone().into_iter().map(request)).await;
     for (gateway, reply) in awake.into_iter().zip(replies) {
         match reply {
             Ok(answer) => answers.answered.push((gateway, answer)),
@@ -107,7 +107,8 @@ impl Following {
     async fn join_newcomers(&mut self) -> io::Result<()> {
         let mut newcomers = find(&self.state, self.only.as_deref()).await?;
         newcomers.retain(|gateway| !self.joined.contains(gateway.id.as_str()));
-        let answers = ask(newcomers, async |gateway| gateway.lines(&self.target).await).await;
+        let target = &self.target;
+        let answers = ask(newcomers, |gateway| async move { gateway.lines(target).await }).await;
         (self.warn)(answers.silent);
         for (gateway, lines) in answers.answered {
             let id = Arc::<str>::from(gateway.id);

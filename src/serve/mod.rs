@@ -2,6 +2,7 @@
 
 mod drain;
 pub mod http;
+mod inbound;
 pub mod page;
-mod parcel;
 pub mod stdio;
+mod token;

@@ -40,9 +40,10 @@ struct Shared {
     freed: Notify,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 struct State {
     limit: usize,
+    patience: Duration,
     used: usize,
     client_is_overdrawn: bool,
     server_is_overdrawn: bool,
@@ -68,7 +69,7 @@ impl Budget {
     /// A budget of `limit` bytes.
     pub fn new(limit: usize) -> Self {
         Self(Arc::new(Shared {
-            state: Mutex::new(State { limit, ..State::default() }),
+            state: Mutex::new(State { limit, patience: PATIENCE, ..State::default() }),
             freed: Notify::new(),
         }))
     }
@@ -79,9 +80,15 @@ impl Budget {
         self.0.freed.notify_waiters();
     }
 
-    /// The bytes that are charged now.
-    pub fn used(&self) -> usize {
-        self.0.state.lock().used
+    /// Lets messages wait longer for room, where the wait holds up nobody else.
+    pub fn set_patience(&self, patience: Duration) {
+        self.0.state.lock().patience = patience;
+    }
+
+    /// Whether more is held than the limit allows, so that large messages have to wait.
+    pub fn is_exceeded(&self) -> bool {
+        let state = self.0.state.lock();
+        state.used > state.limit
     }
 
     /// An empty charge for messages that are read from a client.
@@ -105,12 +112,12 @@ impl Budget {
     }
 
     async fn take(self, side: Side, bytes: usize) -> Result<Held, OverBudget> {
-        let now = Instant::now();
-        if self.0.state.lock().refusing_until.is_none_or(|until| until <= now) {
+        let (now, State { patience, refusing_until, .. }) = (Instant::now(), *self.0.state.lock());
+        if refusing_until.is_none_or(|until| until <= now) {
             let room = until(&self.0.freed, || self.try_take(side, bytes, false));
-            match timeout_at(now + PATIENCE, room).await {
+            match timeout_at(now + patience, room).await {
                 Ok(held) => return Ok(held),
-                Err(_) => self.0.state.lock().refusing_until = Some(Instant::now() + PATIENCE),
+                Err(_) => self.0.state.lock().refusing_until = Some(Instant::now() + patience),
             }
         }
         Err(OverBudget { limit: self.0.state.lock().limit })
@@ -272,7 +279,7 @@ mod tests {
         assert!(message(budget.for_server(), SMALL).now_or_never().is_some());
         drop((slice, _overdrawn));
         let _third = third.await.unwrap();
-        assert_eq!(budget.used(), MB);
+        assert_eq!(budget.0.state.lock().used, MB);
     }
 
     #[tokio::test(start_paused = true)]
@@ -292,6 +299,6 @@ mod tests {
         for _ in 0..3 {
             assert_eq!(message(budget.for_server(), MB).await, Err(OverBudget { limit: MB }));
         }
-        assert_eq!((start.elapsed(), budget.used()), (PATIENCE, 2 * MB));
+        assert_eq!((start.elapsed(), budget.0.state.lock().used), (PATIENCE, 2 * MB));
     }
 }

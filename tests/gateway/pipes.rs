@@ -1,4 +1,11 @@
-//! Servers that misuse their pipes after a sound handshake.
+//! Servers that misuse their pipes after a sound handshake, and clients that are slow on theirs.
+
+use std::{
+    io::{BufRead, BufReader, Write},
+    process::{Child, Stdio},
+    thread,
+    time::Duration,
+};
 
 use crate::support::*;
 
@@ -34,4 +41,44 @@ fn a_server_that_closes_its_stdin_and_lives_on_fails_the_call_with_that_reason()
     let (_gateway, client) = world.serve_stdio(Era::Old);
     let answer = client.call("a__work", json!({})).to_string();
     assert_mentions(&answer, &["connection_closed", "closed its stdin and went on running"]);
+}
+
+/// A gateway that has been sent six large calls and the end of its input, and has begun to shut down.
+fn with_unread_answers(mock: &Mock) -> (World, Child) {
+    let world = World::new();
+    world.config(json!({"mcpServers": {"a": mock.entry()}}));
+    let mut command = world.command(&["serve", CONFIG]);
+    let mut gateway =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut input = gateway.stdin.take().unwrap();
+    let hello = json!({"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}});
+    writeln!(input, "{}", json!({"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": hello}))
+        .unwrap();
+    for id in 1..=6 {
+        let params = json!({"name": "a__blob", "arguments": {"bytes": 300_000, "n": id}});
+        writeln!(input, "{}", json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}))
+            .unwrap();
+    }
+    drop(input);
+    mock.wait_exited(mock.launch(1));
+    (world, gateway)
+}
+
+#[test]
+fn a_client_that_reads_long_after_the_end_of_its_input_gets_every_answer() {
+    let mock = Mock::stdio(json!({}));
+    let (_world, mut gateway) = with_unread_answers(&mock);
+    // Being late is the client's part here.
+    thread::sleep(Duration::from_secs(3));
+    let lines = BufReader::new(gateway.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(lines.filter(|line| line.len() > 300_000 && line.ends_with('}')).count(), 6);
+    assert!(gateway.wait().unwrap().success());
+}
+
+#[test]
+fn a_signal_ends_the_wait_for_a_reader_and_the_exit_code_says_so() {
+    let mock = Mock::stdio(json!({}));
+    let (_world, mut gateway) = with_unread_answers(&mock);
+    signal(gateway.id(), "TERM");
+    assert_eq!(gateway.wait().unwrap().code(), Some(1));
 }

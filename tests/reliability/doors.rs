@@ -136,3 +136,24 @@ fn a_full_disk_does_not_stop_the_relay() {
     assert_answered(&Client::stdio(&gateway, Era::Old).open().call("a__echo", json!({})));
     gateway.finish().ok();
 }
+
+#[test]
+fn a_session_is_named_by_the_url_and_a_proxy_is_not_taken_for_the_caller() {
+    let mock = Mock::stdio(json!({}));
+    let world = crate::world_with(&mock, json!({}));
+    let gateway = world.serve();
+    let sessions = || world.run(&["sessions", "--json"]).json()["sessions"].as_array().unwrap().clone();
+    for (name, value) in [("x-forwarded-for", "192.0.2.1"), ("via", "1.1 proxy"), ("host", "localhost:1")] {
+        let mut proxied = Client::http(&gateway.url("/mcp"), Era::New);
+        proxied.headers.push((name.into(), value.into()));
+        crate::assert_answered(&proxied.call("a__echo", json!({})));
+    }
+    assert_eq!(sessions(), [] as [Value; 0]);
+
+    Client::http(&gateway.url("/mcp/a?x=1&session=night%20shift"), Era::New).call("echo", json!({}));
+    assert_eq!(sessions()[0]["id"], "night shift");
+    if cfg!(target_os = "linux") {
+        gateway.client(Era::New).call("a__echo", json!({}));
+        assert!(sessions().iter().any(|session| session["keyed_by"] == "process"), "{:?}", sessions());
+    }
+}

@@ -129,6 +129,26 @@ fn connections_are_limited() {
 }
 
 #[test]
+fn the_limits_of_the_fronts_change_at_a_reload() {
+    let world = World::new();
+    world.config(json!({"mcpServers": {}, "rollcall": {"limits": {"connections": 3}}}));
+    let (gateway, (_process, on_stdio)) = (world.serve(), world.serve_stdio(Era::Old));
+    let left = gateway.client(Era::Old);
+    let events = world.events();
+    let limits = json!({"connections": 9, "messageBytes": 2000});
+    world.config(json!({"mcpServers": {}, "rollcall": {"limits": limits, "sessionTimeout": "1ms"}}));
+    events.stdout.wait_nth(2, "both reloads", |line| line.contains(r#""reload""#));
+
+    let _open = [(); 4].map(|()| connect(&gateway));
+    assert_eq!(gateway.get("/healthz").status, 200);
+    assert_eq!(left.post(&left.compose("ping", json!({})).1.to_string()).status, 404);
+    assert_mentions(
+        &text_of(&on_stdio.request("ping", json!({"text": "x".repeat(3000)}))),
+        &["messageBytes"],
+    );
+}
+
+#[test]
 fn a_request_that_is_sent_too_slowly_is_cut_off() {
     let world = World::new();
     world.config(json!({"mcpServers": {}, "rollcall": {"limits": {"requestTimeout": "300ms"}}}));

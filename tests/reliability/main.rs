@@ -10,6 +10,8 @@ mod doors;
 #[cfg(target_os = "linux")]
 mod floods;
 mod limits;
+#[cfg(target_os = "linux")]
+mod memory;
 mod orphans;
 mod reload;
 mod supervision;

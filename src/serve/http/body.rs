@@ -12,20 +12,21 @@ use bytes::Buf;
 use http::{HeaderMap, HeaderValue, Response, StatusCode, header};
 use hyper::body::{Frame, SizeHint};
 
-use super::{Front, pulse::Answering, sessions::InUse};
+use super::{Front, activity::Answering, sessions::InUse};
 use crate::{
     relay::{Outbox, Outgoing, Reply},
-    serve::parcel::Pending,
+    serve::inbound::Pending,
     wire::{self, Rope, sse},
 };
 
 pub(super) enum Body {
     Whole(Option<Outgoing>),
-    Events(Box<Exchange>),
+    Events(Box<Responder>),
 }
 
-/// A request that is being served, or a session's own stream, and what is sent on account of it.
-pub(super) struct Exchange {
+/// What a response is made of: the reply to come, and the messages before it. For a GET, which opens a
+/// session's own stream, there is no reply.
+pub(super) struct Responder {
     pub front: Arc<Front>,
     pub pending: Option<Pending>,
     pub stream: Arc<Outbox>,
@@ -33,7 +34,7 @@ pub(super) struct Exchange {
     pub answering: Answering,
 }
 
-impl Exchange {
+impl Responder {
     /// The reply, or none if the request was cancelled. Never ready again after that.
     pub fn poll_reply(&mut self, cx: &mut Context<'_>) -> Poll<Option<Reply>> {
         let Some(pending) = &mut self.pending else { return Poll::Pending };
@@ -50,6 +51,7 @@ impl Exchange {
         self.stream.close();
     }
 
+    /// The response as a stream of events.
     pub fn into_response(self, mut headers: HeaderMap) -> Response<Body> {
         self.answering.begin_stream();
         headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
@@ -74,8 +76,8 @@ impl Exchange {
     }
 }
 
-impl Drop for Exchange {
-    /// In a session only a notification cancels, so its request goes on until the session expires.
+impl Drop for Responder {
+    /// In a session a lost connection cancels nothing; only `notifications/cancelled` does.
     fn drop(&mut self) {
         if let Some(pending) = self.pending.take().filter(|_| self.session.is_some()) {
             self.stream.close();
@@ -98,6 +100,16 @@ impl Body {
     }
 }
 
+pub(super) fn whole(status: StatusCode, kind: &'static str, text: Rope) -> Response<Body> {
+    Body::Whole(Some(text.into())).into_response(status, kind, HeaderMap::new())
+}
+
+pub(super) fn empty(status: StatusCode) -> Response<Body> {
+    let mut response = Response::new(Body::Whole(None));
+    *response.status_mut() = status;
+    response
+}
+
 impl hyper::body::Body for Body {
     type Data = Chunk;
     type Error = Infallible;
@@ -108,7 +120,7 @@ impl hyper::body::Body for Body {
     ) -> Poll<Option<Result<Frame<Chunk>, Infallible>>> {
         let next = match self.get_mut() {
             Self::Whole(message) => Poll::Ready(message.take()),
-            Self::Events(exchange) => exchange.poll_event(cx),
+            Self::Events(responder) => responder.poll_event(cx),
         };
         next.map(|message| message.map(|message| Ok(Frame::data(Chunk(message)))))
     }

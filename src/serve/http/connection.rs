@@ -25,64 +25,73 @@ use tokio::{
 
 use super::{
     Front,
-    pulse::{Alarm, Pulse, Timer},
+    activity::{Alarm, ConnectionActivity, Timer},
+    peer::Peer,
     routes,
 };
-use crate::{relay::HttpConnection, wire::Rope};
+use crate::{serve::inbound::invalid, wire::Rope};
 
-const FAREWELL: Duration = Duration::from_secs(1);
+/// How long a refusal that is written outside hyper may take.
+const LAST_WRITE: Duration = Duration::from_secs(1);
+/// A client that takes longer to read one answer is given up, even if nobody needs the memory.
+const LONGEST_READ: Duration = Duration::from_secs(600);
 
-pub(super) async fn serve(front: Arc<Front>, stream: TcpStream, peer: SocketAddr) {
+pub(super) async fn serve(front: Arc<Front>, stream: TcpStream, address: SocketAddr) {
+    // A socket without an address has been reset already.
+    let Ok(local) = stream.local_addr() else { return };
     // Without it the connection only is slower.
     drop(stream.set_nodelay(true));
-    let socket = Socket { stream: Mutex::new(stream), pulse: Arc::default() };
-    let limit = front.gateway.settings().limits.request_timeout;
-    if let End::Late =
-        converse(&front, &socket, &Arc::new(HttpConnection { address: peer, process: None }), limit).await
-    {
-        let reason = format!(
-            "timeout: the request took longer than limits.requestTimeout ({}) to arrive",
-            humantime::format_duration(limit)
-        );
-        refuse(socket.stream.into_inner(), StatusCode::REQUEST_TIMEOUT, &reason).await;
+    let socket = Socket { stream: Mutex::new(stream), activity: Arc::default() };
+    let end = converse(&front, &socket, &Peer::new(local, address)).await;
+    let limit = humantime::format_duration(front.gateway.settings().limits.request_timeout);
+    match end {
+        End::Closed => {}
+        End::SlowRequest => {
+            let reason =
+                format!("timeout: the request took longer than limits.requestTimeout ({limit}) to arrive");
+            refuse(socket.stream.into_inner(), StatusCode::REQUEST_TIMEOUT, reason).await;
+        }
+        End::SlowReader => tracing::warn!(
+            "the connection from {address} is closed: it left an answer unread for longer than \
+             limits.requestTimeout ({limit}), which takes room in limits.bytesInFlight"
+        ),
     }
 }
 
 enum End {
     Closed,
-    /// A request has not arrived in time.
-    Late,
+    SlowRequest,
+    SlowReader,
 }
 
-async fn converse(
-    front: &Arc<Front>,
-    socket: &Socket,
-    peer: &Arc<HttpConnection>,
-    request_timeout: Duration,
-) -> End {
-    let service = service_fn(|request| {
-        routes::answer(front, request, peer, socket.pulse.clone()).map(Ok::<_, Infallible>)
-    });
+async fn converse(front: &Arc<Front>, socket: &Socket, peer: &Peer) -> End {
+    let activity = &socket.activity;
+    let service =
+        service_fn(|request| routes::answer(front, request, peer, activity).map(Ok::<_, Infallible>));
     // hyper's own watch for a client that leaves takes a new read buffer for each request.
     let connection = http1::Builder::new()
         .auto_date_header(false)
         .half_close(true)
         .serve_connection(TokioIo::new(socket), service);
     let (mut connection, mut stopping) = (pin!(connection), pin!(front.stopping.cancelled().fuse()));
-    let mut timer = Timer::new(&socket.pulse, &front.gateway.relay().context, request_timeout);
+    let mut timer = Timer::new(activity);
+    let request_timeout = || front.gateway.settings().limits.request_timeout;
+    let read_timeout =
+        || if front.gateway.relay().context.budget.is_exceeded() { request_timeout() } else { LONGEST_READ };
     poll_fn(|cx| {
         loop {
-            if connection.poll_unpin(cx).is_ready() || (socket.pulse.is_answering() && socket.has_ended(cx)) {
+            if connection.poll_unpin(cx).is_ready() || (activity.is_answering() && socket.has_ended(cx)) {
                 return Poll::Ready(End::Closed);
             }
             if stopping.poll_unpin(cx).is_ready() {
                 connection.as_mut().graceful_shutdown();
                 continue;
             }
-            match ready!(timer.poll(cx)) {
-                Alarm::Tick | Alarm::StreamTick => {}
+            match ready!(timer.poll(cx, request_timeout)) {
                 Alarm::Idle => return Poll::Ready(End::Closed),
-                Alarm::Request(_) => return Poll::Ready(End::Late),
+                Alarm::Request(_) => return Poll::Ready(End::SlowRequest),
+                _ if activity.behind_for() > read_timeout() => return Poll::Ready(End::SlowReader),
+                Alarm::Tick | Alarm::StreamTick => {}
             }
         }
     })
@@ -92,28 +101,28 @@ async fn converse(
 pub(super) async fn turn_away(stream: TcpStream, limit: usize) {
     let reason =
         format!("limit_reached: the gateway has as many connections as limits.connections allows ({limit})");
-    refuse(stream, StatusCode::SERVICE_UNAVAILABLE, &reason).await;
+    refuse(stream, StatusCode::SERVICE_UNAVAILABLE, reason).await;
 }
 
-/// Answers outside hyper, which is not, or no longer, on the connection.
-async fn refuse(mut stream: TcpStream, status: StatusCode, reason: &str) {
-    let (body, mut answer) = (routes::refusal_text(reason), Rope::default());
+/// Answers on a connection that hyper has not been given, or has been taken off.
+async fn refuse(mut stream: TcpStream, status: StatusCode, reason: String) {
+    let (body, mut answer) = (invalid(reason).response(), Rope::default());
     let length = body.remaining();
     answer.push(format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-type: application/json\r\ncontent-length: {length}\r\n\r\n").as_bytes());
     answer.append(&body);
-    let farewell = async {
+    let write = async {
         stream.write_all_buf(&mut answer).await?;
         stream.shutdown().await?;
         // Closing with input unread would reset the connection, and the answer could be lost.
         tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
     };
-    drop(timeout(FAREWELL, farewell).await);
+    drop(timeout(LAST_WRITE, write).await);
 }
 
-/// The stream that hyper is lent. It notes when a request begins to arrive.
+/// The stream that hyper is lent. It notes when a request begins to arrive, and when output backs up.
 struct Socket {
     stream: Mutex<TcpStream>,
-    pulse: Arc<Pulse>,
+    activity: Arc<ConnectionActivity>,
 }
 
 impl Socket {
@@ -131,7 +140,7 @@ impl AsyncRead for &Socket {
     ) -> Poll<io::Result<()>> {
         let read = Pin::new(&mut *self.stream.lock()).poll_read(cx, buffer);
         if read.is_ready() {
-            self.pulse.receiving();
+            self.activity.receiving();
         }
         read
     }
@@ -139,7 +148,7 @@ impl AsyncRead for &Socket {
 
 impl AsyncWrite for &Socket {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut *self.stream.lock()).poll_write(cx, bytes)
+        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
 
     fn poll_write_vectored(
@@ -147,15 +156,21 @@ impl AsyncWrite for &Socket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut *self.stream.lock()).poll_write_vectored(cx, slices)
+        let written = Pin::new(&mut *self.stream.lock()).poll_write_vectored(cx, slices);
+        if written.is_pending() {
+            self.activity.set_behind(true);
+        }
+        written
     }
 
     fn is_write_vectored(&self) -> bool {
         true
     }
 
-    fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut *self.stream.lock()).poll_flush(cx)
+    /// hyper flushes once it has written all that it holds, and a socket has no buffer of ours.
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
+        self.activity.set_behind(false);
+        Poll::Ready(Ok(()))
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -5,7 +5,7 @@ use std::{io, net::SocketAddr};
 use http::{HeaderMap, HeaderValue, StatusCode, header};
 use url::Url;
 
-use super::Token;
+use super::{Token, rejection::Rejection};
 use crate::{config::Settings, upstream::dial::is_loopback};
 
 pub(super) struct Door {
@@ -14,29 +14,29 @@ pub(super) struct Door {
     on_loopback: bool,
 }
 
-/// Why a request is not let in.
-pub(super) type Refusal = (StatusCode, &'static str);
-
 impl Door {
     pub fn new(address: SocketAddr, token: Token, mcp_is_open: bool) -> io::Result<Self> {
         let on_loopback = address.ip().to_canonical().is_loopback();
         if mcp_is_open && !on_loopback {
             let reason = format!(
-                "--no-auth is for loopback only: on {address} anyone on the network could call every tool"
+                "--no-auth is for loopback only: without a token, anyone who can reach {address} could call every tool"
             );
             return Err(io::Error::new(io::ErrorKind::InvalidInput, reason));
         }
         Ok(Self { token, mcp_is_open, on_loopback })
     }
 
-    /// Keeps out web pages, which name their origin, or reach loopback under a name of their own.
-    pub fn check_source(&self, headers: &HeaderMap, settings: &Settings) -> Result<(), Refusal> {
+    /// Keeps out web pages. One either names its origin, or has pointed its own host name at loopback.
+    pub fn check_source(&self, headers: &HeaderMap, settings: &Settings) -> Result<(), Rejection> {
         let is_local = |url: &str| Url::parse(url).is_ok_and(|url| is_loopback(&url));
         if let Some(origin) = headers.get(header::ORIGIN)
             && !is_listed(origin, settings)
             && !origin.to_str().is_ok_and(is_local)
         {
-            return Err((StatusCode::FORBIDDEN, "this Origin is not allowed; see allowedOrigins"));
+            return Err(Rejection::new(
+                StatusCode::FORBIDDEN,
+                "this Origin is not allowed; see allowedOrigins",
+            ));
         }
         let is_known = |host: &str| {
             let is_listed = || {
@@ -50,24 +50,19 @@ impl Door {
         };
         match headers.get(header::HOST).filter(|_| self.on_loopback) {
             Some(host) if !host.to_str().is_ok_and(is_known) => {
-                Err((StatusCode::FORBIDDEN, "this Host is not allowed; see allowedOrigins"))
+                Err(Rejection::new(StatusCode::FORBIDDEN, "this Host is not allowed; see allowedOrigins"))
             }
             _ => Ok(()),
         }
     }
 
-    pub fn check_token(&self, headers: &HeaderMap, is_mcp: bool) -> Result<(), Refusal> {
-        let credentials = headers
-            .get(header::AUTHORIZATION)
-            .and_then(|value| value.as_bytes().split_at_checked("Bearer ".len()));
-        let is_right = credentials.is_some_and(|(scheme, token)| {
-            scheme.eq_ignore_ascii_case(b"Bearer ") && self.token.is(token.trim_ascii())
-        });
-        match is_right || (is_mcp && self.mcp_is_open) {
+    pub fn check_token(&self, headers: &HeaderMap, is_mcp: bool) -> Result<(), Rejection> {
+        match self.token.is_in(headers) || (is_mcp && self.mcp_is_open) {
             true => Ok(()),
-            false => {
-                Err((StatusCode::UNAUTHORIZED, "send the gateway's token as \"Authorization: Bearer TOKEN\""))
-            }
+            false => Err(Rejection::new(
+                StatusCode::UNAUTHORIZED,
+                "send the gateway's token as \"Authorization: Bearer TOKEN\"",
+            )),
         }
     }
 }

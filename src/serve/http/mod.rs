@@ -1,30 +1,54 @@
 //! The front for many clients: Streamable HTTP at `/mcp` and `/mcp/NAME`, the probes and the metrics.
 
+mod activity;
 mod body;
 mod connection;
 mod door;
 mod mcp;
-mod pulse;
+mod peer;
+mod rejection;
 mod routes;
 mod sessions;
-mod token;
 
-use std::{convert::Infallible, io, net::SocketAddr, sync::Arc};
+use std::{convert::Infallible, future, io, net::SocketAddr, sync::Arc};
 
 use futures_util::{FutureExt, future::join};
-pub use token::Token;
 use tokio::{
     net::{TcpListener, TcpSocket},
-    sync::Semaphore,
     time::sleep,
 };
 use tokio_util::sync::CancellationToken;
 
-use self::{door::Door, sessions::Sessions};
-use super::drain::drain;
+use self::{door::Door, sessions::HttpSessions};
+use super::drain::{drain, usual_deadline};
+pub use super::token::Token;
 use crate::{gateway::Gateway, os::streams::ACCEPT_PAUSE, tasks::Tasks};
 
 const BACKLOG: u32 = 4096;
+
+/// Serves `gateway` over Streamable HTTP at `/mcp` and `/mcp/NAME`, beside `/healthz`, `/readyz` and `/metrics`.
+///
+/// Clients must send `token` as a bearer token. When `stop` ends, calls in flight get `drainTimeout` to
+/// finish, and the gateway is shut down. Dropping the future instead closes every connection at once, and
+/// leaves the gateway running.
+///
+/// # Errors
+/// If the token is blank, or if there is none and `listener` is not on loopback.
+pub async fn serve_http(
+    gateway: Arc<Gateway>,
+    listener: TcpListener,
+    token: Option<&str>,
+    stop: impl Future,
+) -> io::Result<()> {
+    let token = token.map(str::trim);
+    if token == Some("") {
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, "the token is blank"));
+    }
+    let door =
+        Door::new(listener.local_addr()?, token.map_or_else(Token::unknown, Token::given), token.is_none())?;
+    Listener { socket: listener, door }.serve(gateway, stop.map(|_| future::pending::<()>())).await;
+    Ok(())
+}
 
 /// A bound address, and who may use it.
 pub struct Listener {
@@ -36,7 +60,7 @@ pub struct Listener {
 struct Front {
     gateway: Arc<Gateway>,
     door: Door,
-    sessions: Sessions,
+    sessions: HttpSessions,
     /// Requests that go on although their client has disconnected.
     orphans: Tasks,
     stopping: CancellationToken,
@@ -66,7 +90,7 @@ impl Listener {
         let front = Arc::new(Front {
             gateway,
             door,
-            sessions: Sessions::default(),
+            sessions: HttpSessions::default(),
             orphans: Tasks::default(),
             stopping: CancellationToken::new(),
         });
@@ -78,15 +102,15 @@ impl Listener {
         };
         front.stopping.cancel();
         front.sessions.close_streams();
-        drain(&front.gateway, join(connections.join(), front.orphans.join()), hurry).await;
+        let requests = join(connections.join(), front.orphans.join());
+        drain(&front.gateway, requests, usual_deadline(&front.gateway, hurry)).await;
         front.sessions.end_all();
     }
 }
 
 async fn accept(socket: TcpListener, front: &Arc<Front>, connections: &Tasks) -> Infallible {
-    let limit = front.gateway.settings().limits.connections;
-    let room = Arc::new(Semaphore::new(limit.min(Semaphore::MAX_PERMITS)));
-    let turned_away = Arc::new(Semaphore::new(BACKLOG as usize));
+    // Each connection holds a clone of one of these, which counts them.
+    let (served, turned_away) = (Arc::new(()), Arc::new(()));
     loop {
         let (stream, peer) = match socket.accept().await {
             Ok(accepted) => accepted,
@@ -96,10 +120,13 @@ async fn accept(socket: TcpListener, front: &Arc<Front>, connections: &Tasks) ->
                 continue;
             }
         };
-        if let Ok(permit) = room.clone().try_acquire_owned() {
-            connections.spawn(connection::serve(front.clone(), stream, peer).map(|()| drop(permit)));
-        } else if let Ok(permit) = turned_away.clone().try_acquire_owned() {
-            connections.spawn(connection::turn_away(stream, limit).map(|()| drop(permit)));
+        let limit = front.gateway.settings().limits.connections;
+        if Arc::strong_count(&served) <= limit {
+            let counted = served.clone();
+            connections.spawn(connection::serve(front.clone(), stream, peer).map(|()| drop(counted)));
+        } else if Arc::strong_count(&turned_away) <= BACKLOG as usize {
+            let counted = turned_away.clone();
+            connections.spawn(connection::turn_away(stream, limit).map(|()| drop(counted)));
         }
     }
 }

@@ -4,48 +4,65 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
-use hyper::body::Incoming;
+use hyper::body::{Body as _, Incoming};
 use percent_encoding::percent_decode_str;
 use serde_json::json;
 
 use super::{
     Front,
-    body::Body,
-    door::{self, Refusal},
-    mcp,
-    pulse::Pulse,
+    activity::ConnectionActivity,
+    body::{Body, empty, whole},
+    door, mcp,
+    peer::Peer,
+    rejection::Rejection,
 };
 use crate::{
     catalog::Scope,
     config::Settings,
     gateway::Gateway,
-    relay::HttpConnection,
+    tasks,
     telemetry::METRICS_CONTENT_TYPE,
-    wire::{self, Rope, error, json},
+    wire::{self, json},
 };
+
+/// What a request that may come in asks for.
+enum Route {
+    Mcp(Scope),
+    Health,
+    Readiness,
+    Metrics,
+    Preflight,
+}
 
 pub(super) async fn answer(
     front: &Arc<Front>,
     request: Request<Incoming>,
-    peer: &Arc<HttpConnection>,
-    pulse: Arc<Pulse>,
+    peer: &Peer,
+    activity: &Arc<ConnectionActivity>,
 ) -> Response<Body> {
     let settings = front.gateway.settings();
-    let reader =
+    let listed_origin =
         request.headers().get(header::ORIGIN).filter(|origin| door::is_listed(origin, &settings)).cloned();
-    let mut response = match route(front, &request, &settings, reader.is_some()) {
-        Ok(scope) => mcp::answer(front, scope, request, peer, pulse, &settings).await,
-        Err(mut response) => {
-            // What may be left of the request must not be taken for the start of the next.
-            if !hyper::body::Body::is_end_stream(request.body()) {
-                response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
-            }
-            drop(pulse.received());
-            *response
-        }
+    let route = route(front, &request, &settings, listed_origin.is_some());
+    // Only MCP reads a body, and what is left of one must not be taken for the start of the next request.
+    let must_close = !matches!(route, Ok(Route::Mcp(_))) && {
+        drop(activity.received());
+        !request.body().is_end_stream()
     };
-    if let Some(origin) = reader {
-        let headers = response.headers_mut();
+    let answered = match route {
+        Ok(Route::Mcp(scope)) => mcp::answer(front, scope, request, peer, activity, &settings).await,
+        Ok(Route::Health) => Ok(whole(StatusCode::OK, "text/plain", Bytes::from("ok\n").into())),
+        Ok(Route::Readiness) => Ok(readiness(&front.gateway)),
+        Ok(Route::Metrics) => metrics(&front.gateway).await,
+        Ok(Route::Preflight) => Ok(preflight(request.headers())),
+        Err(rejection) => Err(rejection),
+    };
+    let mut response = answered.unwrap_or_else(Rejection::into_response);
+    let headers = response.headers_mut();
+    if must_close {
+        headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
+    if let Some(origin) = listed_origin {
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
         headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, wire::header::SESSION.clone().into());
         headers.insert(header::VARY, header::ORIGIN.into());
@@ -53,36 +70,40 @@ pub(super) async fn answer(
     response
 }
 
-/// The scope of an MCP request that may come in, or else the whole answer.
 fn route(
     front: &Front,
     request: &Request<Incoming>,
     settings: &Settings,
-    is_listed: bool,
-) -> Result<Scope, Box<Response<Body>>> {
-    let (path, headers, gateway) = (request.uri().path(), request.headers(), &front.gateway);
-    front.door.check_source(headers, settings).map_err(turn_down)?;
+    has_listed_origin: bool,
+) -> Result<Route, Rejection> {
+    let (path, headers) = (request.uri().path(), request.headers());
+    front.door.check_source(headers, settings)?;
     let server = path
         .strip_prefix("/mcp")
         .and_then(|rest| if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') });
     match path {
-        "/healthz" => return Err(whole(StatusCode::OK, "text/plain", Bytes::from("ok\n").into()).into()),
-        "/readyz" => return Err(readiness(gateway).into()),
-        _ if is_listed && request.method() == Method::OPTIONS => return Err(preflight(headers).into()),
-        _ => front.door.check_token(headers, server.is_some()).map_err(turn_down)?,
+        "/healthz" => return Ok(Route::Health),
+        "/readyz" => return Ok(Route::Readiness),
+        _ if has_listed_origin && request.method() == Method::OPTIONS => return Ok(Route::Preflight),
+        _ => front.door.check_token(headers, server.is_some())?,
     }
+    let not_found = |reason: String| Rejection::new(StatusCode::NOT_FOUND, reason);
     match server.map(|name| percent_decode_str(name.trim_end_matches('/')).decode_utf8_lossy()) {
-        Some(name) if name.is_empty() => Ok(Scope::All),
-        Some(name) => gateway
-            .scope_of(&name)
-            .map_err(|unknown| refusal(StatusCode::NOT_FOUND, &unknown.to_string()).into()),
-        None if path == "/metrics" => Err(whole(
-            StatusCode::OK,
-            METRICS_CONTENT_TYPE,
-            Bytes::from(gateway.telemetry().metrics_text()).into(),
-        )
-        .into()),
-        None => Err(refusal(StatusCode::NOT_FOUND, "MCP is served at /mcp and /mcp/NAME").into()),
+        Some(name) if name.is_empty() => Ok(Route::Mcp(Scope::All)),
+        Some(name) => {
+            front.gateway.scope_of(&name).map(Route::Mcp).map_err(|error| not_found(error.to_string()))
+        }
+        None if path == "/metrics" => Ok(Route::Metrics),
+        None => Err(not_found("MCP is served at /mcp and /mcp/NAME".into())),
+    }
+}
+
+/// Writing out thousands of series would hold up the calls on this thread.
+async fn metrics(gateway: &Gateway) -> Result<Response<Body>, Rejection> {
+    let telemetry = gateway.telemetry().clone();
+    match tasks::blocking(move || telemetry.metrics_text()).await {
+        Ok(text) => Ok(whole(StatusCode::OK, METRICS_CONTENT_TYPE, Bytes::from(text).into())),
+        Err(error) => Err(Rejection::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string())),
     }
 }
 
@@ -110,34 +131,5 @@ fn preflight(request: &HeaderMap) -> Response<Body> {
             .get(header::ACCESS_CONTROL_REQUEST_HEADERS)
             .map(|asked| (header::ACCESS_CONTROL_ALLOW_HEADERS, asked.clone())),
     );
-    response
-}
-
-fn turn_down((status, reason): Refusal) -> Box<Response<Body>> {
-    let mut response = refusal(status, reason);
-    if status == StatusCode::UNAUTHORIZED {
-        response
-            .headers_mut()
-            .insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"rollcall\""));
-    }
-    response.into()
-}
-
-pub(super) fn refusal(status: StatusCode, reason: &str) -> Response<Body> {
-    whole(status, wire::header::JSON, refusal_text(reason))
-}
-
-/// A JSON-RPC error, which is what clients show of an error status.
-pub(super) fn refusal_text(reason: &str) -> Rope {
-    wire::Response::encode(None, &Err(error::new(error::INVALID_REQUEST, reason)))
-}
-
-pub(super) fn whole(status: StatusCode, kind: &'static str, text: Rope) -> Response<Body> {
-    Body::Whole(Some(text.into())).into_response(status, kind, HeaderMap::new())
-}
-
-pub(super) fn empty(status: StatusCode) -> Response<Body> {
-    let mut response = Response::new(Body::Whole(None));
-    *response.status_mut() = status;
     response
 }

@@ -4,7 +4,7 @@ use std::{convert::Infallible, sync::Arc, time::Instant};
 
 use foldhash::HashMap;
 use parking_lot::Mutex;
-use tokio::{sync::Notify, time::sleep_until};
+use tokio::{sync::Notify, time::sleep};
 
 use crate::{
     catalog::Scope,
@@ -14,19 +14,19 @@ use crate::{
 };
 
 #[derive(Default)]
-pub(super) struct Sessions {
-    table: Mutex<HashMap<String, Arc<Session>>>,
+pub(super) struct HttpSessions {
+    table: Mutex<HashMap<String, Arc<HttpSession>>>,
     opened: Notify,
 }
 
-pub(super) struct Session {
+pub(super) struct HttpSession {
     pub id: String,
     pub client: Client,
     last_used: Mutex<Instant>,
 }
 
 /// Keeps a session from expiring while a request or a stream is open.
-pub(super) struct InUse(pub Arc<Session>);
+pub(super) struct InUse(pub Arc<HttpSession>);
 
 impl Drop for InUse {
     fn drop(&mut self) {
@@ -34,7 +34,7 @@ impl Drop for InUse {
     }
 }
 
-impl Sessions {
+impl HttpSessions {
     /// None if there are `limit` already.
     pub fn open(&self, gateway: &Gateway, scope: Scope, limit: usize) -> Option<InUse> {
         let mut table = self.table.lock();
@@ -42,7 +42,7 @@ impl Sessions {
             return None;
         }
         let id = format!("{:032x}", rand::random::<u128>());
-        let session = Arc::new(Session {
+        let session = Arc::new(HttpSession {
             client: gateway.client(Identity::of_front(scope, Link::HttpSession(id.clone()))),
             id,
             last_used: Mutex::new(Instant::now()),
@@ -56,7 +56,7 @@ impl Sessions {
         self.table.lock().get(id).filter(|session| session.client.scope() == scope).cloned().map(InUse)
     }
 
-    pub fn end(&self, session: &Session) {
+    pub fn end(&self, session: &HttpSession) {
         let ended = self.table.lock().remove(&session.id);
         if let Some(session) = ended {
             session.client.end();
@@ -80,13 +80,17 @@ impl Sessions {
     /// Ends each session that has not been used for `sessionTimeout`.
     pub async fn expire(&self, gateway: &Gateway) -> Infallible {
         loop {
-            let unused_since = |session: &Arc<Session>| {
+            let unused_since = |session: &Arc<HttpSession>| {
                 if Arc::strong_count(session) > 1 { Instant::now() } else { *session.last_used.lock() }
             };
             let oldest = until(&self.opened, || self.table.lock().values().map(unused_since).min()).await;
-            let timeout = gateway.settings().session_timeout;
-            // The slack lets one pass over the table end many sessions.
-            sleep_until((oldest + timeout + timeout / 64).into()).await;
+            let (reloaded, timeout) =
+                (gateway.relay().context.reloaded.notified(), gateway.settings().session_timeout);
+            tokio::select! {
+                // The slack lets one pass over the table end many sessions.
+                () = sleep(timeout.saturating_add(timeout / 64).saturating_sub(oldest.elapsed())) => {}
+                () = reloaded => continue,
+            }
             let expired: Vec<_> = self
                 .table
                 .lock()

@@ -1,19 +1,22 @@
-//! What the page asks for. A question goes to every gateway, and a command to one.
+//! What the page asks for. A query goes to every gateway, and a command to one.
 
 use std::{error::Error, future, time::Duration};
 
 use bytes::Bytes;
-use futures_util::{StreamExt, future::join_all, stream};
-use http::{Request, Response, StatusCode};
-use http_body_util::{BodyExt, Limited, StreamBody};
-use hyper::body::{Frame, Incoming};
+use futures_util::{FutureExt, Stream, StreamExt, stream};
+use http::{Request, StatusCode};
+use http_body_util::{BodyExt, Limited};
+use hyper::body::Incoming;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json, value::RawValue};
-use tokio::time::timeout;
+use tokio::time::sleep;
 
-use super::{Answer, parameter, refusal, whole};
+use super::{parameter, refusal};
 use crate::{
-    control::{Arrivals, Client},
+    control::{
+        Arrivals, Client, gateways,
+        reply::{self, Reply, whole},
+    },
     report::api::Status,
     state::StateDir,
     telemetry::{
@@ -23,14 +26,14 @@ use crate::{
 };
 
 /// A gateway that takes longer is reported, so that it holds up the others no further.
-const PATIENCE: Duration = Duration::from_secs(5);
+const PATIENCE: Duration = Duration::from_secs(2);
 const LONGEST_COMMAND: usize = 1 << 20;
 const CALLS_SHOWN: usize = 50;
 const JSON: &str = "application/json";
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
-pub async fn answer(request: Request<Incoming>, state: &StateDir) -> Result<Answer> {
+pub async fn answer(request: Request<Incoming>, state: &StateDir) -> Result<Reply> {
     let (method, path) = (request.method().clone(), request.uri().path().to_owned());
     let segments: Vec<_> = path.split('/').skip(1).collect();
     match (method.as_str(), &segments[..]) {
@@ -56,32 +59,22 @@ pub async fn answer(request: Request<Incoming>, state: &StateDir) -> Result<Answ
     }
 }
 
-/// Each gateway's id, with its answer to `ask`.
-async fn ask_all<T, F: Future<Output = Result<T>>>(
-    state: &StateDir,
-    ask: impl Fn(Client) -> F,
-) -> Result<Vec<(String, Result<T>)>> {
-    let answers = Client::all(state).await?.into_iter().map(|gateway| {
-        let (id, answer) = (gateway.id.clone(), timeout(PATIENCE, ask(gateway)));
-        async { (id, answer.await.unwrap_or_else(|_| Err(format!("no answer within {PATIENCE:?}").into()))) }
-    });
-    Ok(join_all(answers).await)
-}
-
-async fn get_all<T: DeserializeOwned>(state: &StateDir, target: &str) -> Result<Vec<(String, Result<T>)>> {
-    ask_all(state, |gateway| async move { Ok(gateway.get(target).await?) }).await
+async fn get_all<T: DeserializeOwned>(state: &StateDir, target: &str) -> Result<gateways::Answers<T>> {
+    Ok(gateways::ask(Client::all(state).await?, |gateway| async move {
+        gateway.get_within(PATIENCE, target).await
+    })
+    .await)
 }
 
 async fn gathered<T: DeserializeOwned>(
     state: &StateDir,
     target: &str,
     show: fn(T) -> Value,
-) -> Result<Answer> {
-    let answers = get_all(state, target).await?.into_iter().map(|(gateway, body)| match body {
-        Ok(body) => json!({"gateway": gateway, "body": show(body)}),
-        Err(error) => json!({"gateway": gateway, "error": error.to_string()}),
-    });
-    Ok(whole(JSON, serde_json::to_vec(&answers.collect::<Vec<_>>())?))
+) -> Result<Reply> {
+    let gateways::Answers { answered, silent } = get_all(state, target).await?;
+    let answered =
+        answered.into_iter().map(|(gateway, body)| json!({"gateway": gateway.id, "body": show(body)}));
+    Ok(reply::json(&Vec::from_iter(answered.chain(silent.iter().map(|why| json!({"error": why}))))))
 }
 
 /// Adds to each failure its evidence in the rows that the terminal shows.
@@ -96,30 +89,37 @@ fn with_facts(status: Status) -> Value {
     shown
 }
 
-async fn laid_out(state: &StateDir, filter: Filter) -> Result<Answer> {
+async fn laid_out(state: &StateDir, filter: Filter) -> Result<Reply> {
     let mut traces = TracesData::default();
-    for (_, answer) in get_all::<Box<RawValue>>(state, "/v1/trace").await? {
-        // The page hears of a gateway that does not answer from /v1/status.
-        let Ok(json) = answer else { continue };
+    // The page hears of a gateway that does not answer from /v1/status.
+    for (_, json) in get_all::<Box<RawValue>>(state, "/v1/trace").await?.answered {
         otlp_json::read_into(&mut traces, json.get().as_bytes())?;
     }
     filter.apply(&mut traces);
-    Ok(whole(JSON, serde_json::to_vec(&waterfall::lay_out(&traces, CALLS_SHOWN))?))
+    Ok(reply::json(&waterfall::lay_out(&traces, CALLS_SHOWN)))
 }
 
 /// The events of all gateways in one stream, since a browser opens only six connections. It ends when
 /// a gateway starts or ends, and the page then begins anew.
-async fn events(state: &StateDir) -> Result<Answer> {
+async fn events(state: &StateDir) -> Result<Reply> {
     let arrivals = Arrivals::watch(state)?;
-    let follow =
-        |gateway: Client| async move { Ok(gateway.lines("/v1/events?follow=true&calls=true").await?) };
-    let streams = ask_all(state, follow).await?.into_iter().filter_map(|(_, lines)| lines.ok());
-    // `None` marks the end of one gateway's events, and so of them all.
-    let frames = stream::select_all(streams.map(|lines| lines.map(Some).chain(stream::iter([None])).boxed()))
+    let streams =
+        Client::all(state).await?.into_iter().map(|gateway| events_of(gateway).flatten_stream().boxed());
+    let lines = stream::select_all(streams)
         .chain(stream::pending())
         .take_until(async move { arrivals.next().await })
-        .scan((), |(), line| future::ready(line))
-        .map(|line| Ok(Frame::data(Bytes::from([&line[..], b"\n"].concat()))));
-    let head = Response::builder().header(http::header::CONTENT_TYPE, "application/x-ndjson");
-    Ok(head.body(StreamBody::new(frames).boxed_unsync())?)
+        .scan((), |(), line| future::ready(line));
+    Ok(reply::lines(lines))
+}
+
+/// One gateway's events, and then `None`. A suspended gateway holds up no other: it answers when it is
+/// resumed, and the first line has the page ask it for the rest.
+async fn events_of(gateway: Client) -> impl Stream<Item = Option<Bytes>> {
+    let lines = gateway.lines("/v1/events?follow=true&calls=true").await.ok();
+    if lines.is_none() {
+        // Otherwise the page would begin anew as fast as it can.
+        sleep(PATIENCE).await;
+    }
+    let lines = lines.map(|lines| stream::iter([Bytes::from(r#"{"kind":"answering"}"#)]).chain(lines));
+    stream::iter(lines).flatten().map(Some).chain(stream::iter([None]))
 }

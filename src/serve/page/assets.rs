@@ -1,6 +1,6 @@
 //! The page's files, which are part of the binary.
 
-use super::{Answer, whole};
+use crate::control::reply::{Reply, whole};
 
 macro_rules! embedded {
     ($($content_type:literal: $($name:literal)+;)+) => {
@@ -8,14 +8,14 @@ macro_rules! embedded {
     };
 }
 
-pub fn index() -> Answer {
+pub fn index() -> Reply {
     whole("text/html; charset=utf-8", include_str!("assets/index.html"))
 }
 
-pub fn find(name: &str) -> Option<Answer> {
+pub fn find(name: &str) -> Option<Reply> {
     let assets = embedded! {
         "text/javascript; charset=utf-8":
-            "api.js" "app.js" "dom.js" "lists.js" "servers.js" "sessions.js" "waterfall.js" "words.js";
+            "api.js" "app.js" "controls.js" "dom.js" "lists.js" "servers.js" "sessions.js" "waterfall.js" "words.js";
         "text/css; charset=utf-8": "aside.css" "base.css" "servers.css" "waterfall.css";
         "image/svg+xml": "mark.svg";
     };

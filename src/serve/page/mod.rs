@@ -5,15 +5,16 @@ mod assets;
 
 use std::{convert::Infallible, io, net::SocketAddr, sync::Arc};
 
-use bytes::Bytes;
-use http::{HeaderValue, Request, Response, StatusCode, header};
-use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
+use http::{HeaderValue, Request, StatusCode, header};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use subtle::ConstantTimeEq;
 use tokio::{net::TcpListener, task::JoinSet};
 
-use crate::state::StateDir;
+use super::token::Token;
+use crate::{
+    control::reply::{Reply, whole},
+    state::StateDir,
+};
 
 const MAX_CONNECTIONS: usize = 64;
 
@@ -21,8 +22,6 @@ const MAX_CONNECTIONS: usize = 64;
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
     require-trusted-types-for 'script'";
-
-type Answer = Response<UnsyncBoxBody<Bytes, Infallible>>;
 
 /// The page's listener. Its token is made for it, and ends with it.
 pub struct Page {
@@ -32,21 +31,20 @@ pub struct Page {
 
 struct Door {
     address: SocketAddr,
-    token: String,
+    token: Token,
 }
 
 impl Page {
     /// Listens on loopback, at `port` or, for 0, at any that is free.
     pub async fn bind(port: u16) -> io::Result<Self> {
         let listener = TcpListener::bind(("127.0.0.1", port)).await?;
-        let door =
-            Door { address: listener.local_addr()?, token: format!("{:032x}", rand::random::<u128>()) };
+        let door = Door { address: listener.local_addr()?, token: Token::unknown() };
         Ok(Self { listener, door })
     }
 
     /// The address to open, with the token.
     pub fn url(&self) -> String {
-        format!("http://{}/?token={}", self.door.address, self.door.token)
+        format!("http://{}/?token={}", self.door.address, self.door.token.as_str())
     }
 
     /// Shows the gateways whose sockets are in `state`, until it is dropped or the listener fails.
@@ -76,7 +74,7 @@ impl Page {
     }
 }
 
-async fn answer(request: Request<Incoming>, door: &Door, state: &StateDir) -> Answer {
+async fn answer(request: Request<Incoming>, door: &Door, state: &StateDir) -> Reply {
     if !door.is_addressed(&request) {
         return refusal(StatusCode::FORBIDDEN, "the page answers only to its own address");
     }
@@ -106,20 +104,11 @@ impl Door {
     }
 
     fn has_token(&self, request: &Request<Incoming>) -> bool {
-        let bearer = || {
-            Some(
-                request
-                    .headers()
-                    .get(header::AUTHORIZATION)?
-                    .to_str()
-                    .ok()?
-                    .strip_prefix("Bearer ")?
-                    .to_owned(),
-            )
-        };
         // A browser opens the page by its address alone. The page's own requests have the header.
-        let given = if request.uri().path() == "/" { parameter(request, "token") } else { bearer() };
-        given.is_some_and(|given| given.as_bytes().ct_eq(self.token.as_bytes()).into())
+        match request.uri().path() {
+            "/" => parameter(request, "token").is_some_and(|given| self.token.is(given.as_bytes())),
+            _ => self.token.is_in(request.headers()),
+        }
     }
 }
 
@@ -129,7 +118,7 @@ fn parameter(request: &Request<Incoming>, name: &str) -> Option<String> {
     pairs.find(|(key, value)| key == name && !value.is_empty()).map(|(_, value)| value.into_owned())
 }
 
-fn hardened(mut answer: Answer) -> Answer {
+fn hardened(mut answer: Reply) -> Reply {
     answer.headers_mut().extend([
         (header::CONTENT_SECURITY_POLICY, HeaderValue::from_static(POLICY)),
         (header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff")),
@@ -139,13 +128,7 @@ fn hardened(mut answer: Answer) -> Answer {
     answer
 }
 
-fn whole(content_type: &'static str, body: impl Into<Bytes>) -> Answer {
-    let mut answer = Response::new(Full::new(body.into()).boxed_unsync());
-    answer.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
-    answer
-}
-
-fn refusal(status: StatusCode, reason: impl ToString) -> Answer {
+fn refusal(status: StatusCode, reason: impl ToString) -> Reply {
     let mut answer = whole("text/plain; charset=utf-8", reason.to_string());
     *answer.status_mut() = status;
     answer

@@ -2,13 +2,13 @@
 
 use bytes::Bytes;
 use futures_util::future::{BoxFuture, join_all, ready};
-
 use memchr::memmem;
 
 use crate::{
     gateway::Client,
     relay::{Arrival, Outgoing, Reply, ReplyKind},
-    wire::{Malformed, Message, Method, PartialEnvelope, Response, Revision, Rope, error, json},
+    tasks::OverBudget,
+    wire::{self, Malformed, Message, Method, PartialEnvelope, Response, Revision, Rope, error, json},
 };
 
 const MAX_BATCH: usize = 1024;
@@ -16,43 +16,49 @@ const MAX_BATCH: usize = 1024;
 /// The reply to come. It is none if the client cancels.
 pub(super) type Pending = BoxFuture<'static, Option<Reply>>;
 
-pub(super) enum Parcel {
+pub(super) enum Inbound {
     One(Message),
     Batch(Vec<Result<Message, Malformed>>),
 }
 
-impl Parcel {
-    pub fn parse(text: &Bytes) -> Result<Self, Malformed> {
-        match text.trim_ascii_start().starts_with(b"[").then(|| json::elements(text)) {
-            Some(Ok(batch)) if (1..=MAX_BATCH).contains(&batch.len()) => {
-                Ok(Self::Batch(batch.iter().map(Message::parse).collect()))
-            }
-            Some(Ok(_)) => Err(invalid(format!("a batch must hold 1 to {MAX_BATCH} messages"))),
-            _ => Message::parse(text).map(Self::One).or_else(|malformed| {
-                let answers = ["\"result\"", "\"error\""]
-                    .iter()
-                    .any(|key| memmem::find(text, key.as_bytes()).is_some());
-                if answers {
-                    Self::of_unusable(malformed, PartialEnvelope::of(text, Some(text)))
-                } else {
-                    Err(malformed)
-                }
-            }),
-        }
+impl Inbound {
+    /// Checks `text`, on another thread if it is long.
+    pub async fn read(text: &Bytes) -> Result<Self, Malformed> {
+        wire::scan(text, Self::parse).await
     }
 
-    /// An unusable answer to a question becomes an error for the server that asked. Its id is one of
-    /// ours, so an error under it would be taken for the answer to some request of the client's.
-    pub fn of_unusable(malformed: Malformed, remains: PartialEnvelope) -> Result<Self, Malformed> {
-        if remains.has_method || remains.id.is_none() {
+    fn parse(text: &Bytes) -> Result<Self, Malformed> {
+        if text.trim_ascii_start().starts_with(b"[") {
+            return match json::elements_up_to(text, MAX_BATCH) {
+                Ok(batch) if !batch.is_empty() => Ok(Self::Batch(batch.iter().map(Message::parse).collect())),
+                _ => Err(match Message::parse(text) {
+                    Err(not_json) if not_json.code == error::PARSE_ERROR => not_json,
+                    _ => invalid(format!("a batch must hold 1 to {MAX_BATCH} messages")),
+                }),
+            };
+        }
+        Message::parse(text).map(Self::One).or_else(|malformed| {
+            let has = |key: &str| memmem::find(text, key.as_bytes()).is_some();
+            if has("\"result\"") || has("\"error\"") {
+                Self::of_unusable(malformed, PartialEnvelope::of(text, Some(text)))
+            } else {
+                Err(malformed)
+            }
+        })
+    }
+
+    /// An unusable answer to a server's request becomes an error for that server. Its id is one of ours,
+    /// so the client would take an error under it for the answer to a request of its own.
+    pub fn of_unusable(malformed: Malformed, envelope: PartialEnvelope) -> Result<Self, Malformed> {
+        if envelope.has_method || envelope.id.is_none() {
             return Err(malformed);
         }
         let refusal =
             error::new(error::INTERNAL_ERROR, format!("the client's answer is unusable: {malformed}"));
-        Ok(Self::One(Message::Response(Response { id: remains.id, outcome: Err(refusal) })))
+        Ok(Self::One(Message::Response(Response { id: envelope.id, outcome: Err(refusal) })))
     }
 
-    /// Hands the parcel to the relay. None if nothing in it gets a reply.
+    /// Hands each message to `client`. None if nothing in it gets a reply.
     pub fn deliver(self, client: &Client, arrival: Arrival<'_>) -> Option<Pending> {
         let batch = match self {
             Self::One(message) => return client.receive(message, arrival),
@@ -103,4 +109,9 @@ pub(super) fn invalid(reason: String) -> Malformed {
 /// The refusal of a client's message that is past the limit.
 pub(super) fn too_large(limit: usize) -> Malformed {
     invalid(format!("message_too_large: the message is longer than limits.messageBytes ({limit} bytes)"))
+}
+
+/// The refusal of a client's message for which the budget has no room.
+pub(super) fn over_budget(error: OverBudget) -> Malformed {
+    invalid(format!("limit_reached: {error}, so this one did not run; send it again later"))
 }

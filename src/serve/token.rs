@@ -2,6 +2,7 @@
 
 use std::{env, fs, io, path::PathBuf};
 
+use http::{HeaderMap, header};
 use subtle::ConstantTimeEq;
 
 use crate::{
@@ -37,12 +38,31 @@ impl Token {
         Ok(token)
     }
 
-    /// One that nobody knows, for a gateway that has no use for a token and nowhere to keep one.
+    /// One that the caller has chosen.
+    pub(super) fn given(value: &str) -> Self {
+        register_secret(value);
+        Self { value: value.into(), file: None }
+    }
+
+    /// A random one that is stored nowhere.
     pub fn unknown() -> Self {
         Self {
             value: format!("{STORED_PREFIX}{:032x}{:032x}", rand::random::<u128>(), rand::random::<u128>()),
             file: None,
         }
+    }
+
+    pub(super) fn as_str(&self) -> &str {
+        &self.value
+    }
+
+    /// Whether `headers` have it as their bearer token.
+    pub(super) fn is_in(&self, headers: &HeaderMap) -> bool {
+        let credentials = headers.get(header::AUTHORIZATION).map(|value| value.as_bytes());
+        let parts = credentials.and_then(|credentials| credentials.split_at_checked("Bearer ".len()));
+        parts.is_some_and(|(scheme, token)| {
+            scheme.eq_ignore_ascii_case(b"Bearer ") && self.is(token.trim_ascii())
+        })
     }
 
     /// Compares in constant time.

@@ -1,4 +1,4 @@
-//! The one timer that serves all of a connection's requests.
+//! What a connection is doing, and the one timer that serves all of its requests.
 //!
 //! A timer for each request would cost a small call a tenth of its time. This one ticks only while the
 //! connection is busy; requests, which run in the connection's task, look at the count when it wakes.
@@ -13,7 +13,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::{Instant, Sleep, sleep};
 
-use crate::discovery;
+use crate::tasks::next_beat;
 
 const TICK: Duration = Duration::from_secs(10);
 /// A stream ticks with the default heartbeat, well within the minute that proxies let one be quiet.
@@ -23,7 +23,7 @@ const IDLE: Duration = Duration::from_secs(600);
 
 /// What a connection and its current request know of each other.
 #[derive(Default)]
-pub(super) struct Pulse(Mutex<State>);
+pub(super) struct ConnectionActivity(Mutex<State>);
 
 #[derive(Clone, Copy, Default)]
 struct State {
@@ -32,6 +32,8 @@ struct State {
     received: u32,
     is_between_requests: bool,
     response: Option<Response>,
+    /// Since when the client has left some of a response unread.
+    behind_since: Option<Instant>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -42,25 +44,34 @@ enum Response {
 
 /// Held from the end of a request to the end of its response.
 pub(super) struct Answering {
-    pulse: Arc<Pulse>,
+    activity: Arc<ConnectionActivity>,
     seen: u32,
 }
 
-impl Pulse {
+impl ConnectionActivity {
     /// Notes that some of a request has come.
     pub fn receiving(&self) {
         self.0.lock().is_between_requests = false;
     }
 
-    /// Notes that all of it has.
-    pub fn received(self: Arc<Self>) -> Answering {
+    /// Notes that the whole request has come.
+    pub fn received(self: &Arc<Self>) -> Answering {
         let mut state = self.0.lock();
         state.received = state.received.wrapping_add(1);
         state.is_between_requests = true;
         state.response = Some(Response::Awaited);
-        let seen = state.ticks;
-        drop(state);
-        Answering { seen, pulse: self }
+        Answering { seen: state.ticks, activity: self.clone() }
+    }
+
+    /// Notes whether the socket has refused more output, or has taken all that there was.
+    pub fn set_behind(&self, is_behind: bool) {
+        let since = &mut self.0.lock().behind_since;
+        *since = is_behind.then(|| since.unwrap_or_else(Instant::now));
+    }
+
+    /// For how long the client has left some of a response unread.
+    pub fn behind_for(&self) -> Duration {
+        self.0.lock().behind_since.map_or(Duration::ZERO, |since| since.elapsed())
     }
 
     pub fn is_answering(&self) -> bool {
@@ -70,12 +81,12 @@ impl Pulse {
 
 impl Answering {
     pub fn begin_stream(&self) {
-        self.pulse.0.lock().response = Some(Response::Streaming);
+        self.activity.0.lock().response = Some(Response::Streaming);
     }
 
     /// Whether the timer has ticked `count` times since this last said so.
     pub fn has_ticked(&mut self, count: u32) -> bool {
-        let now = self.pulse.0.lock().ticks;
+        let now = self.activity.0.lock().ticks;
         let has_ticked = now.wrapping_sub(self.seen) >= count;
         if has_ticked {
             self.seen = now;
@@ -86,7 +97,7 @@ impl Answering {
 
 impl Drop for Answering {
     fn drop(&mut self) {
-        self.pulse.0.lock().response = None;
+        self.activity.0.lock().response = None;
     }
 }
 
@@ -96,46 +107,43 @@ pub(super) enum Alarm {
     Tick,
     StreamTick,
     Idle,
-    /// The request that follows this many must be in.
+    /// A request has taken too long to arrive. The number tells it from the connection's earlier ones.
     Request(u32),
 }
 
 pub(super) struct Timer<'a> {
-    pulse: &'a Pulse,
-    context: &'a discovery::Context,
-    request_timeout: Duration,
+    activity: &'a ConnectionActivity,
     sleep: Pin<Box<Sleep>>,
     set_for: Option<Alarm>,
     received_at_tick: u32,
 }
 
 impl<'a> Timer<'a> {
-    pub fn new(pulse: &'a Pulse, context: &'a discovery::Context, request_timeout: Duration) -> Self {
-        let sleep = Box::pin(sleep(IDLE));
-        Self { pulse, context, request_timeout, sleep, set_for: None, received_at_tick: 0 }
+    pub fn new(activity: &'a ConnectionActivity) -> Self {
+        Self { activity, sleep: Box::pin(sleep(IDLE)), set_for: None, received_at_tick: 0 }
     }
 
     /// Sets the timer for what the connection is doing now, and says what for when it rings.
-    pub fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Alarm> {
-        let State { received, is_between_requests, response, .. } = *self.pulse.0.lock();
+    pub fn poll(&mut self, cx: &mut Context<'_>, request_timeout: impl FnOnce() -> Duration) -> Poll<Alarm> {
+        let State { received, is_between_requests, response, behind_since, .. } = *self.activity.0.lock();
         let alarm = match response {
             Some(Response::Streaming) => Alarm::StreamTick,
             None if !is_between_requests => Alarm::Request(received),
-            None if received == self.received_at_tick => Alarm::Idle,
+            None if received == self.received_at_tick && behind_since.is_none() => Alarm::Idle,
             _ => Alarm::Tick,
         };
         if self.set_for.replace(alarm) != Some(alarm) {
             let due = match alarm {
                 Alarm::Tick => Instant::now() + TICK,
-                Alarm::StreamTick => self.context.next_beat(STREAM_TICK),
+                Alarm::StreamTick => next_beat(STREAM_TICK),
                 Alarm::Idle => Instant::now() + IDLE,
-                Alarm::Request(_) => Instant::now() + self.request_timeout,
+                Alarm::Request(_) => Instant::now() + request_timeout(),
             };
             self.sleep.as_mut().reset(due);
         }
         ready!(self.sleep.as_mut().poll(cx));
         (self.set_for, self.received_at_tick) = (None, received);
-        self.pulse.0.lock().ticks += 1;
+        self.activity.0.lock().ticks += 1;
         Poll::Ready(alarm)
     }
 }
@@ -148,26 +156,24 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn the_timer_follows_what_the_connection_does() {
-        let context = discovery::Context::new(
-            Default::default(),
-            Default::default(),
-            Default::default(),
-            None,
-            Default::default(),
-        );
-        let (pulse, start) = (Arc::<Pulse>::default(), Instant::now());
-        let mut timer = Timer::new(&pulse, &context, Duration::from_secs(3));
-        let mut next = async || (poll_fn(|cx| timer.poll(cx)).await, start.elapsed().as_secs_f64().round());
+        let (activity, start) = (Arc::<ConnectionActivity>::default(), Instant::now());
+        let mut timer = Timer::new(&activity);
+        let mut next = async || {
+            (
+                poll_fn(|cx| timer.poll(cx, || Duration::from_secs(3))).await,
+                start.elapsed().as_secs_f64().round(),
+            )
+        };
         assert_eq!(next().await, (Alarm::Request(0), 3.0));
 
-        let mut answering = pulse.clone().received();
+        let mut answering = activity.received();
         assert_eq!((next().await, answering.has_ticked(2)), ((Alarm::Tick, 13.0), false));
         assert_eq!((next().await, answering.has_ticked(2)), ((Alarm::Tick, 23.0), true));
 
         answering.begin_stream();
         let (alarm, on_the_beat) = next().await;
         assert_eq!((alarm, answering.has_ticked(1)), (Alarm::StreamTick, true));
-        assert_eq!(Instant::now().into_std().duration_since(context.started).as_secs(), 30);
+        assert!((23.0..=53.0).contains(&on_the_beat));
 
         drop(answering);
         assert_eq!(next().await, (Alarm::Idle, on_the_beat + 600.0));

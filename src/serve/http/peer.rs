@@ -1,0 +1,56 @@
+//! Who is at the other end of a connection.
+
+use std::{net::SocketAddr, sync::Arc};
+
+use http::HeaderMap;
+use tokio::sync::OnceCell;
+
+use crate::{os::peer, relay::HttpConnection, tasks};
+
+/// It lives as long as the connection is open, which is how the relay knows that a client is still there.
+pub(super) struct Peer {
+    local: SocketAddr,
+    anonymous: Arc<HttpConnection>,
+    /// With the local process, which is looked up for the first request that needs it.
+    identified: OnceCell<Arc<HttpConnection>>,
+}
+
+impl Peer {
+    pub fn new(local: SocketAddr, address: SocketAddr) -> Self {
+        Self {
+            local,
+            anonymous: Arc::new(HttpConnection { address, process: None }),
+            identified: OnceCell::new(),
+        }
+    }
+
+    /// The sender of a request with these headers. A proxy's process says nothing of who is behind it.
+    pub async fn sender(&self, headers: &HeaderMap) -> &Arc<HttpConnection> {
+        if !peer::may_be_local(self.local, self.anonymous.address) || self.is_proxied(headers) {
+            return &self.anonymous;
+        }
+        match self.identified.get() {
+            Some(identified) => identified,
+            None => Box::pin(self.identified.get_or_init(|| self.identify())).await,
+        }
+    }
+
+    async fn identify(&self) -> Arc<HttpConnection> {
+        let (local, address) = (self.local, self.anonymous.address);
+        let found = tasks::blocking(move || peer::process_behind(local, address)).await.flatten();
+        let process =
+            found.inspect_err(|error| tracing::debug!("the process at {address} is unknown: {error}"));
+        Arc::new(HttpConnection { address, process: process.unwrap_or_default() })
+    }
+
+    fn is_proxied(&self, headers: &HeaderMap) -> bool {
+        headers.iter().any(|(name, value)| match name.as_str() {
+            "forwarded" | "via" | "x-real-ip" => true,
+            "host" => {
+                let port = value.to_str().ok().and_then(|host| host.rsplit_once(':')?.1.parse::<u16>().ok());
+                port.is_some_and(|port| port != self.local.port())
+            }
+            name => name.starts_with("x-forwarded-"),
+        })
+    }
+}

@@ -1,0 +1,91 @@
+// What the buttons, the steer boxes and the keys do, and the notice that says how it went.
+
+import { command } from "./api.js";
+import { byId, h } from "./dom.js";
+
+const SHORTCUTS = new Map([
+  ["/", "#tool-query"],
+  ["s", ".session form[data-run] input"],
+]);
+
+/**
+ * @param {string} text
+ * @param {string} [state]
+ */
+export function say(text, state = "ready") {
+  byId("notice").replaceChildren(h("p", { "data-state": state }, text));
+}
+
+/** @param {Error} error */
+export function complain(error) {
+  say(error.message, "failed");
+}
+
+/** @param {() => void} steersChanged */
+export function listenToControls(steersChanged) {
+  const root = document.documentElement;
+  root.dataset.theme = localStorage.getItem("theme") ?? "";
+
+  document.addEventListener("click", ({ target, detail: clicks }) => {
+    // The second click of a double click may land on whatever the first one put there.
+    if (target instanceof HTMLElement && clicks < 2) press(target.dataset, steersChanged).catch(complain);
+  });
+
+  /** The boxes whose steer is on its way. */
+  const sending = new Set();
+  document.addEventListener("submit", (event) => {
+    event.preventDefault();
+    const form = /** @type {HTMLFormElement} */ (event.target);
+    if (sending.has(form)) return;
+    sending.add(form);
+    steer(form)
+      .then(steersChanged, complain)
+      .finally(() => sending.delete(form));
+  });
+
+  document.addEventListener("keydown", (event) => {
+    const selector = SHORTCUTS.get(event.key);
+    const isTyping = event.target instanceof HTMLInputElement || event.target instanceof HTMLSelectElement;
+    if (!selector || isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
+    event.preventDefault();
+    /** @type {HTMLElement | null} */ (document.querySelector(selector))?.focus();
+  });
+}
+
+/**
+ * @param {DOMStringMap} button
+ * @param {() => void} steersChanged
+ */
+async function press({ action, gateway = "", server, steer, stage }, steersChanged) {
+  const tellEach = (/** @type {string} */ path, /** @type {object} */ body) =>
+    Promise.all(gateway.split(" ").map((id) => command(id, "POST", path, body)));
+  if (action === "refresh" && stage === "config") {
+    say(`Another try will not help ${server}: its entry in the config has to be mended.`, "degraded");
+  } else if (action === "refresh") {
+    await tellEach("/v1/refresh", { servers: [server] });
+    say(`Trying ${server} again.`);
+  } else if (action === "restart") {
+    await tellEach("/v1/restart", { server });
+    say(`Restarting ${server}.`);
+  } else if (action === "cancel") {
+    await command(gateway, "DELETE", `/v1/steers/${steer}`);
+    say("The steer is cancelled.");
+    steersChanged();
+  } else if (action === "theme") {
+    const { dataset } = document.documentElement;
+    const isDark = dataset.theme
+      ? dataset.theme === "dark"
+      : matchMedia("(prefers-color-scheme: dark)").matches;
+    dataset.theme = isDark ? "light" : "dark";
+    localStorage.setItem("theme", dataset.theme);
+  }
+}
+
+/** @param {HTMLFormElement} form */
+async function steer(form) {
+  const { gateway = "", session, principal, run } = form.dataset;
+  const text = new FormData(form).get("text");
+  const { warnings } = await command(gateway, "POST", "/v1/steers", { session, principal, run, text });
+  form.reset();
+  say(["The steer goes out with the session's next result.", ...warnings].join(" "));
+}
