@@ -10,7 +10,8 @@ const { chromium } = createRequire(new URL("../../fixtures/package.json", import
 const [executablePath, url] = process.argv.slice(2);
 
 const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
-const page = await browser.newPage({ viewport: { width: 1440, height: 900 } });
+const context = await browser.newContext({ viewport: { width: 1440, height: 900 } });
+const page = await context.newPage();
 page.setDefaultTimeout(45_000);
 
 const problems = [];
@@ -37,6 +38,25 @@ const steps = {
   async background(colorScheme) {
     await page.emulateMedia({ colorScheme });
     return page.evaluate(() => getComputedStyle(document.body).backgroundColor);
+  },
+  doubleClick: (selector) => page.locator(selector).first().dblclick(),
+  click: (selector) => page.locator(selector).first().click(),
+  texts: (selector) => page.locator(selector).allInnerTexts(),
+  async reload() {
+    await page.reload();
+  },
+  async openTabs(count) {
+    for (let tab = 0; tab < count; tab++) await (await context.newPage()).goto(url);
+    await page.bringToFront();
+  },
+  /** What is cut off or sticks out at this width. */
+  async clipped(width, selector) {
+    await page.setViewportSize({ width, height: 900 });
+    const isClipped = (element) =>
+      element.scrollWidth > element.clientWidth + 1 || element.getBoundingClientRect().right > innerWidth;
+    const elements = await page.locator(selector).all();
+    const texts = elements.map(async (it) => ((await it.evaluate(isClipped)) ? it.innerText() : []));
+    return (await Promise.all(texts)).flat();
   },
   problems: () => problems,
 };

@@ -126,7 +126,61 @@ fn the_page_follows_gateways_and_works_with_the_keyboard() {
     assert_ne!(light, dark);
     page.enters(".theme", "");
     assert_eq!(page.ask(json!(["background", "dark"])), light);
+    page.ask(json!(["reload"]));
+    assert_eq!(page.ask(json!(["background", "dark"])), light);
     assert_eq!(page.ask(json!(["problems"])), json!([]));
+    page.0.close_stdin();
+    page.0.finish().ok();
+}
+
+#[cfg(unix)]
+#[test]
+fn the_page_stays_true_and_steady_under_a_hurried_user() {
+    const NAME: &str = "a-server-with-a-rather-long-name";
+    if !crate::is_installed("chromium") {
+        return;
+    }
+    let (world, mock) = (World::new(), Mock::stdio(json!({})));
+    world.config(json!({"mcpServers": {NAME: mock.entry()}, "rollcall": {"guard": {"ttl": "1h"}}}));
+    let gateway = world.serve();
+    world.wait_state(NAME, "ready");
+    gateway.signal("STOP");
+    let (_ui, url) = ui(&world);
+    let page = Browser::open(&world, &url);
+    page.sees("#refusals", "is suspended");
+    gateway.signal("CONT");
+    page.sees("h1", "1 of 1 server usable");
+    page.ask(json!(["openTabs", 6]));
+
+    let client = gateway.client(Era::New);
+    let start = |session: &str, tool: &str| {
+        let meta = json!({"rollcall/session": session});
+        client.send("tools/call", json!({"name": format!("{NAME}__{tool}"), "arguments": {}, "_meta": meta}))
+    };
+    start("first", "hold");
+    page.sees("#waterfall summary[data-state=running]", "__hold");
+    page.sees(".session", "1 in flight");
+    client.response(start("second", "echo"));
+    page.sees(".session .recent", "s ago");
+    assert_eq!(page.ask(json!(["texts", ".session h3"])), json!(["first", "second"]));
+
+    page.ask(json!(["type", "sleft\n\n"]));
+    page.sees(".steer", "left");
+    page.ask(json!(["type", "right"]));
+    page.ask(json!(["doubleClick", ".session .primary"]));
+    page.sees(".steer", "right");
+    assert_eq!(page.ask(json!(["texts", ".steer span"])), json!(["left", "right"]));
+    mock.release();
+    page.sees("#notice p", "delivered to first");
+
+    world.write("second.json", json!({"mcpServers": {NAME: mock.entry()}}).to_string());
+    let _second = world.spawn(&["serve", "second.json", "--listen", "127.0.0.1:0"]);
+    page.sees(".server .users", "second.json");
+    page.ask(json!(["click", "[data-action=restart]"]));
+    page.sees("#notice p", "Restarting");
+    for width in [1440, 400] {
+        assert_eq!(page.ask(json!(["clipped", width, ".who h3, #stages span, h2"])), json!([]));
+    }
     page.0.close_stdin();
     page.0.finish().ok();
 }

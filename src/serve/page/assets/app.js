@@ -1,18 +1,18 @@
 // Keeps the page equal to the running gateways: each event says which parts to fetch again.
 
-import { command, follow, get } from "./api.js";
-import { byId, h, patch } from "./dom.js";
+import { follow, get, PACE_MS, pause } from "./api.js";
+import { complain, listenToControls, say } from "./controls.js";
+import { byId, h, keepingInPlace, patch } from "./dom.js";
 import { eventRow, toolRows } from "./lists.js";
-import { countdown, isUsable, serverRow, stageTitles } from "./servers.js";
-import { merged, sessionCard } from "./sessions.js";
+import { countdown, isUsable, oneForEachServer, serverRow, stageTitles } from "./servers.js";
+import { inStableOrder, merged, sessionCard } from "./sessions.js";
 import { spanGroup } from "./waterfall.js";
-import { counted } from "./words.js";
+import { age, counted } from "./words.js";
 
 const EVENTS_SHOWN = 100;
 const SESSIONS_SHOWN = 50;
-/** The least time between two fetches of one part, and between two connections. */
-const PACE_MS = 150;
-const RECONNECT_MS = 2000;
+/** No event says that a run has ended for want of calls. */
+const RUN_CHECK_MS = 5000;
 
 const toolQuery = /** @type {HTMLInputElement} */ (byId("tool-query"));
 const spanServer = /** @type {HTMLSelectElement} */ (byId("span-server"));
@@ -22,9 +22,6 @@ const spanFailed = /** @type {HTMLInputElement} */ (byId("span-failed"));
 let tools = [];
 /** @type {import("./types").GatewayEvent[]} */
 let events = [];
-
-/** @param {number} ms */
-const pause = (ms) => new Promise((resume) => setTimeout(resume, ms));
 
 /**
  * Runs `load` when asked: one at a time, and once more if it was asked again meanwhile.
@@ -51,40 +48,44 @@ function coalesced(load) {
 async function gather(path, list) {
   /** @type {{gateway: string, body?: any, error?: string}[]} */
   const answers = await get(path);
-  for (const { gateway, error } of answers) if (error) say(`Gateway ${gateway}: ${error}`, "failed");
   const received = Date.now();
   const items = answers.flatMap(({ gateway, body }) =>
     (body?.[list] ?? []).map((/** @type {object} */ item) => ({ ...item, gateway, received })),
   );
-  return { items, gateways: answers.flatMap(({ body }) => body?.gateways ?? []) };
+  const bodies = answers.flatMap(({ body }) => body ?? []);
+  return { items, bodies, silent: answers.flatMap(({ error }) => error ?? []) };
 }
 
 const loadServers = coalesced(async () => {
-  const { items, gateways } = await gather("/v1/status", "servers");
-  /** @type {import("./servers.js").Server[]} */
-  const servers = items;
+  const { items, bodies, silent } = await gather("/v1/status", "servers");
+  /** @type {import("./types").Gateway[]} */
+  const gateways = bodies.flatMap((body) => body.gateways);
+  const servers = oneForEachServer(items, gateways);
   const enabled = servers.filter((server) => server.state !== "disabled");
   const usable = enabled.filter(isUsable).length;
   const headline = gateways.length
     ? `${usable} of ${counted(enabled.length, "server")} usable`
-    : "No gateway is running";
+    : `No gateway ${silent.length ? "answers" : "is running"}`;
   document.title = `${headline} · rollcall`;
   byId("headline").textContent = headline;
   byId("gateways").textContent =
     gateways.length > 1 ? counted(gateways.length, "gateway") : (gateways[0]?.front ?? "");
-  const refusals = gateways.flatMap(({ reload_error }) => reload_error ?? []);
+  const refusals = gateways
+    .flatMap(({ reload_error }) => reload_error ?? [])
+    .map((why) => `The config on disk is not in force: ${why}`);
   patch(
     byId("refusals"),
-    refusals.map((why) => h("p.warning", {}, `The config on disk is not in force: ${why}`)),
+    [...new Set([...silent, ...refusals])].map((why) => h("p.warning", {}, why)),
   );
   patch(
     byId("roll"),
     enabled.map(({ name, state }) => h("i", { "data-state": state, title: `${name}: ${state}` })),
   );
-  patch(byId("servers"), servers.map(serverRow));
+  patch(
+    byId("servers"),
+    servers.map((server) => serverRow(server, gateways.length > 1)),
+  );
 
-  const tokens = servers.reduce((sum, server) => sum + server.tokens, 0);
-  byId("tokens").textContent = tokens ? `~${counted(Math.ceil(tokens / 100) * 100, "token")}` : "";
   const names = new Set([...servers.map((server) => server.name), spanServer.value].filter(Boolean));
   const options = [...names].map((name) => h("option", { value: name, "data-key": name }, name));
   patch(spanServer, [h("option", { value: "" }, "All servers"), ...options]);
@@ -93,26 +94,44 @@ const loadServers = coalesced(async () => {
 const drawTools = () => patch(byId("tools"), toolRows(tools, toolQuery.value));
 
 const loadTools = coalesced(async () => {
-  tools = (await gather("/v1/tools", "tools")).items;
-  byId("tool-count").textContent = String(tools.length || "");
+  /** @type {typeof tools} */
+  const copies = (await gather("/v1/tools", "tools")).items;
+  tools = [...new Map(copies.map((tool) => [`${tool.server} ${tool.name} ${tool.state}`, tool])).values()];
+  const offered = tools.filter((tool) => tool.state === "offered");
+  const tokens = offered.reduce((sum, tool) => sum + tool.tokens, 0);
+  const others = tools.length > offered.length ? ` of ${tools.length}` : "";
+  byId("tool-count").textContent = tools.length ? `${offered.length}${others}` : "";
+  byId("tokens").textContent = tokens ? `~${counted(Math.ceil(tokens / 100) * 100, "token")}` : "";
   drawTools();
 });
 
 const loadSessions = coalesced(async () => {
-  const sessions = merged((await gather("/v1/sessions", "sessions")).items);
-  sessions.sort((one, other) => Math.sign(other.streaks.length) - Math.sign(one.streaks.length));
+  const { items, bodies } = await gather("/v1/sessions", "sessions");
+  const sessions = merged(items);
+  const unguarded = bodies.reduce((sum, body) => sum + (body.unguarded_calls ?? 0), 0);
+  const advice = `${counted(unguarded, "call")} belonged to no session. Add ?session=NAME to the agent's URL.`;
   byId("session-count").textContent = String(sessions.length || "");
-  patch(byId("sessions"), sessions.slice(0, SESSIONS_SHOWN).map(sessionCard));
+  const cards = inStableOrder(sessions, SESSIONS_SHOWN).map(sessionCard);
+  keepingInPlace(byId("sessions"), ".session:hover, .session:focus-within", () =>
+    patch(byId("sessions"), unguarded ? [...cards, h("li.aside", {}, advice)] : cards),
+  );
 });
+
+/** @type {import("./types").SpanGroup[]} */
+let groups = [];
 
 const loadWaterfall = coalesced(async () => {
   const filter = new URLSearchParams({ server: spanServer.value, failed: String(spanFailed.checked) });
   /** @type {import("./types").Waterfall} */
-  const { groups } = await get(`/v1/waterfall?${filter}`);
-  patch(
-    byId("waterfall"),
-    groups.toReversed().map((group) => spanGroup(group, spanServer.value === "")),
-  );
+  const { groups: latest, omitted } = await get(`/v1/waterfall?${filter}`);
+  // What is being read stays, although newer calls have pushed it out.
+  const sent = new Set(latest.map((group) => group.rows[0].span_id));
+  const isOpen = (/** @type {string} */ id) => document.querySelector(`.group[open] > [id="span-${id}"]`);
+  const kept = groups.filter(({ rows: [{ span_id }] }) => !sent.has(span_id) && isOpen(span_id));
+  groups = [...latest, ...kept].sort((one, other) => other.time.localeCompare(one.time));
+  const rows = groups.map((group) => spanGroup(group, spanServer.value === ""));
+  if (omitted) rows.push(h("p.aside", {}, `Not shown: ${counted(omitted, "earlier call")} that went well.`));
+  keepingInPlace(byId("waterfall"), ".group[open]", () => patch(byId("waterfall"), rows));
 });
 
 const drawEvents = coalesced(async () => {
@@ -126,9 +145,13 @@ const EVERYTHING = [loadServers, loadTools, loadSessions, loadWaterfall];
 function received(event) {
   const isOfSession = event.session !== undefined || event.kind === "calls";
   for (const load of isOfSession ? [loadSessions, loadWaterfall] : EVERYTHING) load();
-  // Steps, calls and lists show in their own parts of the page.
+  // Steps, calls and first lists show in their own parts of the page.
   const isStep = event.kind === "state" && event.stage !== undefined && event.stage !== "backoff";
-  if (isStep || event.kind === "calls" || event.kind === "catalog") return;
+  const isSignal = event.kind === "calls" || event.kind === "answering";
+  if (isStep || isSignal || (event.kind === "catalog" && !event.changes)) return;
+  if (event.kind === "steer_delivered" && Date.now() - Date.parse(event.time) < RUN_CHECK_MS) {
+    say(`The steer has been delivered to ${event.session}.`);
+  }
   events.push(event);
   drawEvents();
 }
@@ -142,77 +165,38 @@ function showLink(state, text) {
   byId("link").textContent = text;
 }
 
-async function stayConnected() {
-  const opened = () => {
-    showLink("ready", "live");
-    events = [];
-    for (const load of [...EVERYTHING, drawEvents]) load();
-  };
-  for (;;) {
-    try {
-      await follow(opened, received);
-      await pause(PACE_MS);
-    } catch (error) {
-      showLink("failed", `no connection to rollcall ui: ${/** @type {Error} */ (error).message}`);
-      await pause(RECONNECT_MS);
-    }
-  }
+/** @param {import("./api.js").News} news */
+function hear({ event, opened, error }) {
+  if (event) received(event);
+  if (error) showLink("failed", `no connection to rollcall ui: ${error}`);
+  if (!opened) return;
+  showLink("ready", "live");
+  events = [];
+  for (const load of [...EVERYTHING, drawEvents]) load();
 }
 
-/**
- * @param {string} text
- * @param {string} state
- */
-function say(text, state) {
-  byId("notice").replaceChildren(h("p", { "data-state": state }, text));
+function refilter() {
+  groups = [];
+  loadWaterfall();
 }
-
-/** @param {Error} error */
-function complain(error) {
-  say(error.message, "failed");
-}
-
-document.addEventListener("click", ({ target }) => {
-  if (!(target instanceof HTMLElement)) return;
-  const { action, gateway = "", server, steer } = target.dataset;
-  if (action === "refresh") command(gateway, "POST", "/v1/refresh", { servers: [server] }).catch(complain);
-  if (action === "restart") command(gateway, "POST", "/v1/restart", { server }).catch(complain);
-  if (action === "cancel") command(gateway, "DELETE", `/v1/steers/${steer}`).then(loadSessions, complain);
-  if (action === "theme") {
-    const root = document.documentElement;
-    const isDark = root.dataset.theme
-      ? root.dataset.theme === "dark"
-      : matchMedia("(prefers-color-scheme: dark)").matches;
-    root.dataset.theme = isDark ? "light" : "dark";
-  }
-});
-
-document.addEventListener("submit", (event) => {
-  event.preventDefault();
-  const form = /** @type {HTMLFormElement} */ (event.target);
-  const { gateway = "", session, principal, run } = form.dataset;
-  const text = new FormData(form).get("text");
-  command(gateway, "POST", "/v1/steers", { session, principal, run, text }).then(({ warnings }) => {
-    form.reset();
-    say(["The steer goes out with the session's next result.", ...warnings].join(" "), "ready");
-  }, complain);
-});
-
-document.addEventListener("keydown", (event) => {
-  if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
-  event.preventDefault();
-  toolQuery.focus();
-});
 
 toolQuery.addEventListener("input", drawTools);
-spanServer.addEventListener("change", loadWaterfall);
-spanFailed.addEventListener("change", loadWaterfall);
+spanServer.addEventListener("change", refilter);
+spanFailed.addEventListener("change", refilter);
 
 setInterval(() => {
   for (const element of document.querySelectorAll(".countdown")) {
     element.textContent = countdown(Number(element.getAttribute("data-due")));
   }
+  for (const element of document.querySelectorAll(".age")) {
+    element.textContent = age(Number(element.getAttribute("data-since")));
+  }
 }, 250);
 
+setInterval(() => {
+  if (!document.hidden && document.querySelector(".session form[data-run]")) loadSessions();
+}, RUN_CHECK_MS);
+
 patch(byId("stages"), stageTitles());
-stayConnected();
+listenToControls(loadSessions);
+follow(hear);

@@ -55,6 +55,19 @@ export function patch(parent, wanted) {
 }
 
 /**
+ * Runs `change`, and scrolls `list` so that the first match of `selector` stays where it was.
+ * @param {HTMLElement} list
+ * @param {string} selector
+ * @param {() => void} change
+ */
+export function keepingInPlace(list, selector, change) {
+  const anchor = list.querySelector(selector);
+  const before = anchor?.getBoundingClientRect().top ?? 0;
+  change();
+  if (anchor?.isConnected) list.scrollTop += anchor.getBoundingClientRect().top - before;
+}
+
+/**
  * @param {Node[]} nodes
  * @returns {[string, Node][]}
  */

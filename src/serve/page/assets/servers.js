@@ -3,7 +3,9 @@
 import { h } from "./dom.js";
 import { counted, duration } from "./words.js";
 
-/** @typedef {import("./types").From<import("./types").Server>} Server */
+/** @typedef {import("./types").Gateway} Gateway */
+/** @typedef {import("./types").From<import("./types").Server>} Copy */
+/** @typedef {Copy & {gateways: Gateway[]}} Server */
 
 /** @type {[stage: string, title: string, count?: "tools" | "resources" | "prompts"][]} */
 const STAGES = [
@@ -21,13 +23,49 @@ const STAGES = [
 /** @param {Server} server */
 export const isUsable = (server) => ["ready", "degraded", "idle"].includes(server.state);
 
+/**
+ * Each agent has its own copy of a server. Copies that stand alike share a row.
+ * @param {Copy[]} copies
+ * @param {Gateway[]} gateways
+ */
+export function oneForEachServer(copies, gateways) {
+  /** @type {Map<string, Server>} */
+  const rows = new Map();
+  for (const copy of copies) {
+    const gateway = gateways.filter(({ id }) => id === copy.gateway);
+    const key = JSON.stringify([
+      copy.name,
+      copy.state,
+      copy.tools,
+      copy.failure?.message,
+      gateway[0]?.configs,
+    ]);
+    rows.set(key, { ...(rows.get(key) ?? copy), gateways: [...(rows.get(key)?.gateways ?? []), ...gateway] });
+  }
+  const servers = [...rows.values()];
+  const firstOf = (/** @type {Server} */ { name }) => servers.findIndex((other) => other.name === name);
+  return gateways.length > 1 ? servers.toSorted((one, other) => firstOf(one) - firstOf(other)) : servers;
+}
+
+/** @param {Gateway} gateway */
+function user({ client, configs, pid }) {
+  return `${client ?? configs[0]?.split(/[/\\]/).at(-1) ?? "gateway"} (${pid})`;
+}
+
 export function stageTitles() {
   return STAGES.map(([, title]) => h("span", {}, title));
 }
 
-/** @param {Server} server */
-export function serverRow(server) {
-  const target = { "data-gateway": server.gateway, "data-server": server.name };
+/**
+ * @param {Server} server
+ * @param {boolean} namesGateways whether there are several to tell apart
+ */
+export function serverRow(server, namesGateways) {
+  const target = {
+    "data-gateway": server.gateways.map(({ id }) => id).join(" "),
+    "data-server": server.name,
+    "data-stage": server.failure?.stage,
+  };
   const [action, title] = server.state === "failed" ? ["refresh", "Retry now"] : ["restart", "Restart"];
   const button = {
     ...target,
@@ -46,6 +84,7 @@ export function serverRow(server) {
         {},
         h("h3", { title: server.name }, server.name),
         h("p", {}, h("span.state", {}, server.state), server.transport && ` · ${server.transport}`),
+        namesGateways && h("p.users", {}, server.gateways.map(user).join(", ")),
       ),
       h("ol.track", { "aria-label": "Stages" }, stops(server)),
       h("div.when", {}, timing(server), server.state !== "disabled" && h("button", button, title)),
@@ -100,17 +139,29 @@ export function countdown(due) {
 }
 
 /** @param {import("./types").Failure} failure */
-function failure({ stage, cause, message, hint, facts }) {
+function failure({ stage, cause, finding, message, why, hint, fixable, facts }) {
   const rows = facts.flatMap(([label, text], at) => [
     h("dt", {}, label !== facts[at - 1]?.[0] && label),
     h("dd", {}, text),
   ]);
-  const advice = hint.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part));
+  const withCode = (/** @type {string} */ text) =>
+    text.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part));
+  const offer = fixable && !hint.includes("rollcall fix") ? "; `rollcall fix` can try that" : "";
+  const advice = [
+    ...(why ? [h("dt", {}, "why"), h("dd", {}, withCode(why))] : []),
+    ...(hint ? [h("dt.fix", {}, "fix"), h("dd", {}, withCode(hint + offer))] : []),
+  ];
   return h(
     "div.failure",
     {},
-    h("p.reason", {}, h("code", {}, cause), h("span", {}, h("b", {}, `${stage}: `), message)),
+    h(
+      "p.reason",
+      {},
+      finding && h("code.finding", {}, finding),
+      h("code", {}, cause),
+      h("span", {}, h("b", {}, `${stage}: `), message),
+    ),
     rows.length > 0 && h("dl.facts.evidence", {}, rows),
-    hint !== "" && h("dl.facts.advice", {}, h("dt.fix", {}, "fix"), h("dd", {}, advice)),
+    advice.length > 0 && h("dl.facts.advice", {}, advice),
   );
 }

@@ -1,7 +1,7 @@
 // A session: its loops, its compactions, its latest calls, and a box to steer it.
 
 import { h } from "./dom.js";
-import { counted, duration } from "./words.js";
+import { age, counted } from "./words.js";
 
 /** @typedef {import("./types").From<import("./types").Session>} Session */
 
@@ -20,7 +20,8 @@ export function merged(parts) {
       calls: other.calls + part.calls,
       in_flight: other.in_flight + part.in_flight,
       compactions: Math.max(other.compactions, part.compactions),
-      recent: [...other.recent, ...part.recent],
+      idle_seconds: Math.min(other.idle_seconds, part.idle_seconds),
+      recent: [...other.recent, ...part.recent].sort((one, next) => one.age_seconds - next.age_seconds),
       streaks: [...other.streaks, ...part.streaks],
     };
     sessions.set(key(part), whole ?? part);
@@ -31,8 +32,28 @@ export function merged(parts) {
 /** @param {Session} session */
 const key = (session) => JSON.stringify([session.principal, session.id]);
 
+/** The cards' keys, from the top. @type {string[]} */
+let order = [];
+
+/**
+ * The `most` sessions that were active last. A card keeps its place, so that a click meant for one
+ * agent cannot reach another.
+ * @param {Session[]} sessions
+ * @param {number} most
+ */
+export function inStableOrder(sessions, most) {
+  const latest = sessions.toSorted((one, other) => one.idle_seconds - other.idle_seconds).slice(0, most);
+  const byKey = new Map(latest.map((session) => [key(session), session]));
+  order = [...new Set([...order, ...byKey.keys()])].filter((name) => byKey.has(name));
+  return order.flatMap((name) => byKey.get(name) ?? []);
+}
+
 /** @param {Session} session */
 export function sessionCard(session) {
+  const ago = (/** @type {number} */ seconds) => {
+    const since = session.received - seconds * 1000;
+    return h("span.age", { "data-since": since }, age(since));
+  };
   const { id, run, gateway, principal, streaks, compactions } = session;
   const target = {
     "data-gateway": gateway,
@@ -61,12 +82,26 @@ export function sessionCard(session) {
         .filter(Boolean)
         .join(" · "),
     ),
-    streaks.map(({ tool, count, seconds }) =>
+    h(
+      "form",
+      target,
+      h("input", {
+        name: "text",
+        "aria-keyshortcuts": "s",
+        required: true,
+        autocomplete: "off",
+        "aria-label": `Steer ${id}`,
+        placeholder: run ? "Tell the agent something…" : "Only a running session takes a steer",
+      }),
+      h("button.primary", { disabled: !run }, "Steer"),
+    ),
+    streaks.map(({ tool, count, seconds, varied_arguments }) =>
       h(
         "p.loop",
         {},
         h("code", {}, tool),
-        ` gave the same answer ${count} times, starting ${duration(seconds * 1000)} ago`,
+        ` gave the same ${varied_arguments ? "error" : "answer"} ${count} times, starting `,
+        ago(seconds),
       ),
     ),
     h(
@@ -74,13 +109,14 @@ export function sessionCard(session) {
       {},
       session.recent
         .slice(0, 3)
-        .map(({ tool, times, outcome, arguments: json }) =>
+        .map(({ server, tool, times, outcome, arguments: json, age_seconds }) =>
           h(
             "li",
             { "data-outcome": outcome },
-            h("b", {}, tool),
-            h("span", {}, json),
+            h("b", {}, tool.startsWith(`${server}__`) ? tool : `${server}: ${tool}`),
+            h("span.arguments", {}, json),
             times > 1 && `×${times}`,
+            ago(age_seconds),
           ),
         ),
     ),
@@ -100,17 +136,5 @@ export function sessionCard(session) {
         h("button", cancel, "Cancel"),
       );
     }),
-    h(
-      "form",
-      target,
-      h("input", {
-        name: "text",
-        required: true,
-        autocomplete: "off",
-        "aria-label": `Steer ${id}`,
-        placeholder: run ? "Tell the agent something…" : "Only a running session takes a steer",
-      }),
-      h("button.primary", { disabled: !run }, "Steer"),
-    ),
   );
 }

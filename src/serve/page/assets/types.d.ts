@@ -5,6 +5,9 @@ export interface Failure {
   cause: string;
   message: string;
   hint: string;
+  finding?: string;
+  why?: string;
+  fixable?: boolean;
   /** The evidence as the terminal shows it; added by `rollcall ui`. */
   facts: [label: string, text: string][];
 }
@@ -26,7 +29,26 @@ export interface Server {
   retry_in_ms?: number;
 }
 
+export interface Gateway {
+  id: string;
+  pid: number;
+  front: string;
+  configs: string[];
+  client?: string;
+  reload_error?: string;
+}
+
+export interface ToolChanges {
+  added: string[];
+  removed: string[];
+  changed: string[];
+}
+
 export interface Tool {
+  state: string;
+  reason?: string;
+  notes: string[];
+  tokens: number;
   name: string;
   server: string;
   description: string;
@@ -40,8 +62,9 @@ export interface Session {
   calls: number;
   in_flight: number;
   compactions: number;
-  recent: { server: string; tool: string; arguments: string; outcome: string; times: number }[];
-  streaks: { server: string; tool: string; count: number; seconds: number }[];
+  recent: { server: string; tool: string; arguments: string; outcome: string; times: number; age_seconds: number }[];
+  idle_seconds: number;
+  streaks: { server: string; tool: string; count: number; seconds: number; varied_arguments?: boolean }[];
   steers: { id: number; text: string; late: boolean }[];
 }
 
@@ -56,6 +79,7 @@ export interface GatewayEvent {
   stage?: string;
   failure?: Failure;
   count?: number;
+  changes?: ToolChanges;
 }
 
 export interface SpanRow {
