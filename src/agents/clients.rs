@@ -34,13 +34,14 @@ pub const AGENTS: &[&AgentProfile] = &[
 const XDG: Base = Var("XDG_CONFIG_HOME", ".config");
 pub const CLAUDE_HOME: Base = Var("CLAUDE_CONFIG_DIR", "");
 pub const CLAUDE_FOLDER: Base = Var("CLAUDE_CONFIG_DIR", ".claude");
-pub const CODEX_FOLDER: Base = Var("CODEX_HOME", ".codex");
+const CODEX_FOLDER: Base = Var("CODEX_HOME", ".codex");
 pub const GEMINI_HOME: Base = Var("GEMINI_CLI_HOME", "");
 pub const CLAUDE_SYSTEM: Base = System(system_path(
     "/etc/claude-code",
     "/Library/Application Support/ClaudeCode",
     r"C:\Program Files\ClaudeCode",
 ));
+const CODEX_SYSTEM: Base = System(system_path("/etc/codex", "/etc/codex", r"C:\ProgramData\OpenAI\Codex"));
 const GEMINI_DEFAULTS: Base = SystemFile(
     "GEMINI_CLI_SYSTEM_DEFAULTS_PATH",
     system_path(
@@ -84,7 +85,6 @@ pub const CLAUDE_CODE: AgentProfile = AgentProfile {
     tool_rules: &tool_rules::CLAUDE_CODE,
     start_timeout: Some(Duration::from_secs(30)),
     start_timeout_variable: Some("MCP_TIMEOUT"),
-    installable: true,
     managed_settings: &[
         (CLAUDE_SYSTEM, "managed-settings.json"),
         (CLAUDE_SYSTEM, "managed-settings.d/*.json"),
@@ -138,7 +138,6 @@ pub const CLAUDE_DESKTOP: AgentProfile = AgentProfile {
     },
     client_info: &["claude-ai"],
     tool_rules: &tool_rules::CLAUDE_DESKTOP,
-    installable: true,
     ..UNKNOWN
 };
 
@@ -149,7 +148,7 @@ pub const CODEX: AgentProfile = AgentProfile {
         syntax: Syntax::Toml,
         user: &[(CODEX_FOLDER, "config.toml")],
         profiles: &[(CODEX_FOLDER, "*.config.toml")],
-        defaults: &[(System("/etc/codex"), "config.toml")],
+        defaults: &[(CODEX_SYSTEM, "config.toml")],
         project: &[".codex/config.toml"],
         elsewhere: &["config.toml"],
         merges_entries: true,
@@ -158,9 +157,9 @@ pub const CODEX: AgentProfile = AgentProfile {
         ..PLAIN
     },
     client_info: &["codex"],
+    managed_settings: &[(CODEX_SYSTEM, "requirements.toml")],
     tool_rules: &tool_rules::CODEX,
     start_timeout: Some(Duration::from_secs(30)),
-    installable: true,
     hooks: Some(Hooks {
         file: Some(HookFile { base: CODEX_FOLDER, path: "hooks.json", timeout: 5 }),
         events: &[("SessionStart", None), ("UserPromptSubmit", None), ("PostToolUse", None), ("Stop", None)],
@@ -189,7 +188,6 @@ pub const CURSOR: AgentProfile = AgentProfile {
     },
     client_info: &["cursor", "Cursor"],
     tool_rules: &tool_rules::CURSOR,
-    installable: true,
     hooks: Some(Hooks { events: &[("preCompact", None)], compaction_only: true, ..NO_HOOKS }),
     ..UNKNOWN
 };
@@ -218,7 +216,6 @@ pub const VS_CODE: AgentProfile = AgentProfile {
     aliases: &["vs-code"],
     client_info: &["Visual Studio Code"],
     tool_rules: &tool_rules::VS_CODE,
-    installable: true,
     hooks: Some(Hooks { events: &[("PreCompact", None)], compaction_only: true, ..NO_HOOKS }),
     results: ResultReading { drops_text: true, ..WHOLE_RESULT },
     ..UNKNOWN
@@ -244,7 +241,6 @@ pub const GEMINI: AgentProfile = AgentProfile {
     client_info: &["gemini-cli"],
     tool_rules: &tool_rules::GEMINI_CLI,
     start_timeout: Some(Duration::from_secs(600)),
-    installable: true,
     hooks: Some(Hooks {
         file: Some(HookFile { base: GEMINI_HOME, path: ".gemini/settings.json", timeout: 5000 }),
         events: &[

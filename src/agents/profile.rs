@@ -21,9 +21,7 @@ pub struct AgentProfile {
     pub aliases: &'static [&'static str],
     /// How its name in `clientInfo` starts.
     pub client_info: &'static [&'static str],
-    /// `rollcall install` may rewrite its files.
-    pub installable: bool,
-    /// An administrator's files that are read as its [`unread`](Self::unread) ones are.
+    /// An administrator's files that say which servers it may have.
     pub managed_settings: &'static [(Base, &'static str)],
     pub hooks: Option<Hooks>,
     pub results: ResultReading,
@@ -43,7 +41,6 @@ pub const UNKNOWN: AgentProfile = AgentProfile {
     unread: None,
     aliases: &[],
     client_info: &[],
-    installable: false,
     managed_settings: &[],
     hooks: None,
     results: WHOLE_RESULT,
@@ -114,17 +111,13 @@ impl AgentProfile {
 
     /// The settings files that exist and bind it when it is started in `folder`. A later one overrides an earlier.
     pub fn policies(&self, host: &Host, folder: &Path) -> Vec<PathBuf> {
-        let Some(settings) = &self.unread else { return Vec::new() };
+        let managed = existing(self.managed_settings, host);
+        let Some(settings) = &self.unread else { return managed };
         // The last of a project's files is the user's own, and holds throughout the repository.
         let local =
             host.at(folder).main_worktree().zip(settings.project.last()).map(|(root, name)| root.join(name));
         let mut files = settings.user_files(host);
-        for file in settings
-            .project_files(folder)
-            .into_iter()
-            .chain(local)
-            .chain(existing(self.managed_settings, host))
-        {
+        for file in settings.project_files(folder).into_iter().chain(local).chain(managed) {
             if file.is_file() && !files.contains(&file) {
                 files.push(file);
             }

@@ -4,7 +4,6 @@
 //! tree the entries stand; each is read as written, then resolved against the environment into a
 //! [`ServerConfig`]. A fault in the file is a [`ConfigError`]; a fault in an entry fails that server alone.
 
-pub(crate) mod clients;
 pub(crate) mod edit;
 mod fetch;
 pub(crate) mod invocation;

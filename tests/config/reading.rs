@@ -104,3 +104,11 @@ fn a_value_past_all_bounds_fails_its_own_server() {
         assert_eq!(server(&listing, name)["failure"]["cause"], "config_invalid", "{name}");
     }
 }
+
+#[test]
+fn dotted_keys_within_nested_tables_cannot_exhaust_the_stack() {
+    let (world, key) = (World::new(), ["a"; 78].join("."));
+    world.write("deep.toml", format!("x = {}1{}", format!("{{{key} = ").repeat(78), "}".repeat(78)));
+    let output = world.run(&["open", "deep.toml"]);
+    assert!(output.code == 2 && output.stderr.contains("levels deep"), "{}", output.stderr);
+}

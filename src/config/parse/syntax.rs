@@ -8,6 +8,7 @@ use crate::agents::Syntax;
 
 /// The most text that a YAML file's aliases may stand for.
 const MAX_ALIASED_BYTES: usize = 64 << 20;
+const MAX_TOML_DEPTH: usize = 128;
 
 const PLAIN_JSON: ParseOptions = ParseOptions {
     allow_comments: false,
@@ -101,40 +102,50 @@ fn toml(text: &str) -> Result<Value, Flaw> {
     // The error's own `Display` quotes the line, which may hold a secret.
     let document = toml_edit::Document::parse(text)
         .map_err(|error| Flaw { at: start(error.span()), message: error.message().to_owned() })?;
-    Ok(from_toml_table(document.as_table()))
+    from_toml_table(document.as_table(), 0)
 }
 
 fn start(span: Option<std::ops::Range<usize>>) -> usize {
     span.map_or(0, |span| span.start)
 }
 
-fn from_toml_table(table: &dyn toml_edit::TableLike) -> Value {
+fn from_toml_table(table: &dyn toml_edit::TableLike, depth: usize) -> Result<Value, Flaw> {
     let member = |(key, item): (&str, &toml_edit::Item)| {
+        let at = start(table.key(key).and_then(toml_edit::Key::span));
+        // The library bounds the parts of a key and the nesting of values, but not their product.
+        if depth > MAX_TOML_DEPTH {
+            return Err(Flaw { at, message: format!("it is nested more than {MAX_TOML_DEPTH} levels deep") });
+        }
         let value = match item {
             toml_edit::Item::None => Value::Null,
-            toml_edit::Item::Value(value) => from_toml(value),
-            toml_edit::Item::Table(table) => from_toml_table(table),
-            toml_edit::Item::ArrayOfTables(tables) => Value::List(
-                tables.iter().map(|it| Node { at: start(it.span()), value: from_toml_table(it) }).collect(),
-            ),
+            toml_edit::Item::Value(value) => from_toml(value, depth + 1)?,
+            toml_edit::Item::Table(table) => from_toml_table(table, depth + 1)?,
+            toml_edit::Item::ArrayOfTables(tables) => {
+                let node = |it: &toml_edit::Table| {
+                    Ok(Node { at: start(it.span()), value: from_toml_table(it, depth + 1)? })
+                };
+                Value::List(tables.iter().map(node).collect::<Result<_, _>>()?)
+            }
         };
-        (key.to_owned(), Node { at: start(table.key(key).and_then(toml_edit::Key::span)), value })
+        Ok((key.to_owned(), Node { at, value }))
     };
-    Value::Map(table.iter().map(member).collect())
+    table.iter().map(member).collect::<Result<_, _>>().map(Value::Map)
 }
 
-fn from_toml(value: &toml_edit::Value) -> Value {
-    match value {
+fn from_toml(value: &toml_edit::Value, depth: usize) -> Result<Value, Flaw> {
+    Ok(match value {
         toml_edit::Value::Boolean(it) => Value::Bool(*it.value()),
         toml_edit::Value::Integer(it) => Value::Number(it.value().to_string()),
         toml_edit::Value::Float(it) => Value::Number(it.value().to_string()),
         toml_edit::Value::String(it) => Value::Text(it.value().clone()),
         toml_edit::Value::Datetime(it) => Value::Text(it.value().to_string()),
-        toml_edit::Value::InlineTable(table) => from_toml_table(table),
+        toml_edit::Value::InlineTable(table) => from_toml_table(table, depth)?,
         toml_edit::Value::Array(items) => {
-            Value::List(items.iter().map(|it| Node { at: start(it.span()), value: from_toml(it) }).collect())
+            let node =
+                |it: &toml_edit::Value| Ok(Node { at: start(it.span()), value: from_toml(it, depth + 1)? });
+            Value::List(items.iter().map(node).collect::<Result<_, _>>()?)
         }
-    }
+    })
 }
 
 fn yaml(text: &str, lines: &Lines) -> Result<Value, Flaw> {

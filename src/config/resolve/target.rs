@@ -69,7 +69,7 @@ pub fn resolve(
             failure(Cause::VariableUnset, message, hint)
         }
         Problem::Unfetched(message) => {
-            let hint = format!("see that it gives its value here, or correct the entry ({origin})");
+            let hint = format!("make that available, or correct the entry ({origin})");
             failure(Cause::ConfigInvalid, message, hint)
         }
     });

@@ -1,4 +1,4 @@
-//! Claude Code's `allowedMcpServers` and `deniedMcpServers`.
+//! Rules that know a server by its command or URL: Claude Code's lists and Codex's requirements.
 
 use url::{Position, Url};
 
@@ -23,6 +23,8 @@ pub struct Policy {
     denied: Vec<(Rule, String)>,
     /// With no list every server is allowed, and with an empty one none.
     allowed: Option<(Vec<Rule>, String)>,
+    /// The only servers that Codex may have.
+    required: Option<(Node, String)>,
 }
 
 impl Policy {
@@ -39,9 +41,19 @@ impl Policy {
         rules.extend(items.iter().filter_map(Rule::read));
     }
 
+    pub fn require_by(&mut self, requirements: &ConfigFile) {
+        self.required =
+            requirements.root.get("mcp_servers").map(|table| (table.clone(), requirements.place(table)));
+    }
+
     /// What keeps the server out. The client sees a `wrapper` if there is one, and a denial holds inside it too.
     pub fn refusal(&self, name: &str, server: &Address, wrapper: Option<&Address>) -> Option<String> {
         let seen = wrapper.unwrap_or(server);
+        if let Some((table, place)) = &self.required {
+            let is_allowed =
+                table.descend(&[name, "identity"]).is_some_and(|identity| has_identity(seen, identity));
+            return (!is_allowed).then(|| format!("the administrator's requirements ({place})"));
+        }
         let denial =
             self.denied.iter().find(|(rule, _)| rule.matches(name, server) || rule.matches(name, seen));
         if let Some((_, place)) = denial {
@@ -73,6 +85,16 @@ impl Rule {
             (Self::Address(own), _) => own == address,
         }
     }
+}
+
+/// Codex also has patterns for arguments and URLs, and these are taken to match.
+fn has_identity(server: &Address, identity: &Node) -> bool {
+    let (key, own) = match server {
+        Address::Command(words) => ("command", words.first()),
+        Address::Url(url) => ("url", Some(url)),
+    };
+    let exact = identity.get(key).map(|rule| rule.get("executable").unwrap_or(rule).text());
+    exact.is_some_and(|exact| exact.is_none() || exact == own.map(String::as_str))
 }
 
 /// A `*` in the host cannot reach into the path, a host has no case, and a pattern with no path takes every path.

@@ -11,8 +11,8 @@ use super::{
 };
 use crate::{
     agents::{
-        Dialect, GENERIC,
-        clients::{CLAUDE_CODE, CLAUDE_HOME, CLAUDE_SYSTEM, GEMINI, GEMINI_HOME, OPENCODE},
+        Dialect,
+        clients::{CLAUDE_CODE, CLAUDE_HOME, CLAUDE_SYSTEM, CODEX, GEMINI, GEMINI_HOME, OPENCODE},
         existing,
     },
     config::{
@@ -50,6 +50,10 @@ impl Switches {
         let host = &source.host.at(elsewhere.unwrap_or(&source.host.cwd));
         if *file.dialect == CLAUDE_CODE.dialect {
             switches.read_claude_code(source, host);
+        } else if *file.dialect == CODEX.dialect {
+            for requirements in switches.read(CODEX.policies(host, &host.cwd), host) {
+                switches.policy.require_by(&requirements);
+            }
         } else if *file.dialect == GEMINI.dialect {
             switches.read_gemini(file, host);
         } else if *file.dialect == OPENCODE.dialect {
@@ -103,10 +107,11 @@ impl Switches {
         let only_managed = settings.iter().any(|file| {
             is_managed(file) && file.root.get("allowManagedMcpServersOnly").and_then(Node::bool) == Some(true)
         });
-        for file in &settings {
-            self.policy.deny_by(file);
-            if !only_managed || is_managed(file) {
-                self.policy.allow_by(file);
+        for list in &settings {
+            self.policy.deny_by(list);
+            // The administrator's own servers need no leave.
+            if !is_managed(file) && (!only_managed || is_managed(list)) {
+                self.policy.allow_by(list);
             }
         }
     }
@@ -146,13 +151,10 @@ impl Switches {
         }
     }
 
-    /// The JSON files at `paths`, but for those that cannot be read.
+    /// The files at `paths`, but for those that cannot be read.
     fn read(&mut self, paths: impl IntoIterator<Item = PathBuf>, host: &Host) -> Vec<ConfigFile> {
         let mut warn = |error| self.warnings.push(format!("{error}; servers that it switches off stay on"));
-        paths
-            .into_iter()
-            .filter_map(|path| ConfigFile::read_as(&GENERIC, &path, host).map_err(&mut warn).ok())
-            .collect()
+        paths.into_iter().filter_map(|path| ConfigFile::read(&path, host).map_err(&mut warn).ok()).collect()
     }
 }
 

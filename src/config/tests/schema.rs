@@ -67,6 +67,10 @@ fn the_schemas_defaults_bounds_and_choices_are_the_parsers() {
                 assert!(accepts(&json!(bound)) && !accepts(&json!(bound + outwards)), "{key} at {bound}");
             }
             assert!(property["enum"].as_array().into_iter().flatten().all(accepts), "{key}");
+            // Clients give `oauth` other shapes too, and those are passed over.
+            if key == "oauth" {
+                continue;
+            }
             assert_eq!(accepts(&json!(true)), property["type"] == "boolean" || key == "search", "{key}");
             assert_eq!(
                 accepts(&json!("1m 30s")),
