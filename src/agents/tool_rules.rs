@@ -1,5 +1,7 @@
 //! What each client, or the model behind it, takes of a list of tools.
 
+use Flaw::*;
+
 /// Something in a tool's schemas that one client refuses and another takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Flaw {
@@ -25,6 +27,15 @@ pub enum Flaw {
     OutputDialect,
 }
 
+impl Flaw {
+    /// Who refuses it, in words.
+    pub fn refusers(self) -> String {
+        let clients = KNOWN.into_iter().chain([&UNKNOWN]).filter(|rules| rules.refuses.contains(&self));
+        let clients: Vec<_> = clients.map(|rules| rules.client).collect();
+        if clients.is_empty() { "strict validators".into() } else { clients.join(", ") }
+    }
+}
+
 /// One client's limits.
 #[derive(Debug, PartialEq)]
 pub struct ToolRules {
@@ -37,8 +48,6 @@ pub struct ToolRules {
     /// How many characters of a server's instructions reach its model.
     pub max_instructions: Option<usize>,
 }
-
-use Flaw::*;
 
 /// Any other client. Version 1 of the TypeScript SDK compiles each output schema while it lists, and fails the
 /// whole list for one.

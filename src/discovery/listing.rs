@@ -4,14 +4,27 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
-use super::{Agreement, Declared, List, Listing, offer::Rules};
+use super::{Agreement, Declared, List, Listing};
 use crate::{
     config::{Limits, ToolFilter},
+    tasks::blocking,
     upstream::{Connection, Fault},
     wire::{Object, error},
 };
 
+/// A longer list is checked off the serving thread.
+const CHECKED_IN_PLACE: usize = 128 << 10;
+
 /// One fetch of one list.
+struct Reader<'a> {
+    list: List,
+    connection: &'a Arc<Connection>,
+    agreement: &'a Agreement,
+    declared: &'a Declared,
+    limits: &'a Limits,
+}
+
+/// For the caller that has yet to use [`fetch`].
 pub(super) struct Fetch<'a> {
     pub list: List,
     pub connection: &'a Arc<Connection>,
@@ -19,6 +32,13 @@ pub(super) struct Fetch<'a> {
     pub declared: &'a Declared,
     pub tools: &'a ToolFilter,
     pub limits: &'a Limits,
+}
+
+impl Fetch<'_> {
+    pub async fn run(self) -> Result<Fetched, Fault> {
+        let fetched = fetch(self.list, self.connection, self.agreement, self.declared, self.limits).await?;
+        Ok(Fetched { listing: fetched.listing.filtered(self.list, self.tools), ..fetched })
+    }
 }
 
 /// A list, or as much of it as came before its pages went wrong.
@@ -36,8 +56,18 @@ struct Pages {
     cursors: HashSet<Bytes>,
 }
 
-impl Fetch<'_> {
-    pub async fn run(self) -> Result<Fetched, Fault> {
+pub(super) async fn fetch(
+    list: List,
+    connection: &Arc<Connection>,
+    agreement: &Agreement,
+    declared: &Declared,
+    limits: &Limits,
+) -> Result<Fetched, Fault> {
+    Reader { list, connection, agreement, declared, limits }.run().await
+}
+
+impl Reader<'_> {
+    async fn run(self) -> Result<Fetched, Fault> {
         let mut pages = Pages::default();
         let mut missing = false;
         let cut_short = match self.read_pages(&mut pages).await {
@@ -55,10 +85,14 @@ impl Fetch<'_> {
         }
         let mirrors_arguments =
             self.agreement.revision.is_stateless() && self.connection.has_request_streams();
-        let mut listing =
-            Listing::check(self.list, &pages.definitions, Rules { tools: self.tools, mirrors_arguments });
+        let (list, definitions) = (self.list, Arc::new(pages.definitions));
+        let check = move || Listing::new(list, &definitions, mirrors_arguments);
+        let mut listing = match pages.bytes {
+            ..CHECKED_IN_PLACE => check(),
+            _ => blocking(check.clone()).await.unwrap_or_else(|_no_thread| check()),
+        };
         if missing {
-            listing.warn(format!("declares {} and has no {}", self.list.capability(), self.list.method()));
+            listing.remark(format!("declares {} and has no {}", self.list.capability(), self.list.method()));
         }
         Ok(Fetched { listing, ttl: pages.ttl, cut_short })
     }
@@ -95,7 +129,10 @@ impl Fetch<'_> {
             .or_else(|| (page.get(member) == Some(b"null") || !self.is_declared()).then(Vec::new));
         let not_a_list =
             || Fault::invalid(format!("\"{member}\" in the answer is not an array"), page.original());
-        pages.definitions.extend(definitions.ok_or_else(not_a_list)?);
+        // Copies, which do not keep alive the message that they came in.
+        pages
+            .definitions
+            .extend(definitions.ok_or_else(not_a_list)?.iter().map(|it| Bytes::copy_from_slice(it)));
         pages.bytes += page.original().len();
         pages.ttl = pages.ttl.into_iter().chain(page.read("ttlMs").map(Duration::from_millis)).min();
         if pages.definitions.len() > self.limits.list_entries {

@@ -1,85 +1,26 @@
-//! What one server offers: its four lists, checked entry by entry.
+//! What one server offers: its four lists, checked entry by entry, and why any entry is not offered.
 
+mod entry;
+mod list;
+mod listing;
 mod repair;
+mod schema;
+mod screen;
 
 use std::{
-    collections::HashSet,
     ops::{Index, IndexMut},
     sync::Arc,
 };
 
-use bytes::Bytes;
+pub use entry::Entry;
+pub use list::List;
+pub use listing::{Absent, Changes, Listing, Rules, ToolState};
 
 use super::Agreement;
 use crate::{
-    config::ToolFilter,
-    report::{Stage, redact::excerpt},
-    wire::{Method, Object, mirror::Mirror},
+    config::ServerConfig,
+    report::redact::{clean, excerpt},
 };
-
-const MAX_WARNINGS: usize = 32;
-
-/// One of the lists that a server can have.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum List {
-    Tools,
-    Resources,
-    Templates,
-    Prompts,
-}
-
-impl List {
-    /// All four, in the order of their stages.
-    pub const ALL: [Self; 4] = [Self::Tools, Self::Resources, Self::Templates, Self::Prompts];
-
-    /// The stage that fetches it.
-    pub fn stage(self) -> Stage {
-        [Stage::ToolsList, Stage::ResourcesList, Stage::TemplatesList, Stage::PromptsList][self as usize]
-    }
-
-    /// The request that fetches it.
-    pub fn method(self) -> Method {
-        [Method::ListTools, Method::ListResources, Method::ListTemplates, Method::ListPrompts][self as usize]
-            .clone()
-    }
-
-    /// The notification that says that it has changed.
-    pub fn changed(self) -> Method {
-        [Method::ToolsChanged, Method::ResourcesChanged, Method::ResourcesChanged, Method::PromptsChanged]
-            [self as usize]
-            .clone()
-    }
-
-    /// The lists that `notification` says have changed.
-    pub fn changed_by(notification: &Method) -> impl Iterator<Item = Self> {
-        Self::ALL.into_iter().filter(move |list| list.changed() == *notification)
-    }
-
-    /// The flag by which a listen asks for that notification.
-    pub fn listen_key(self) -> &'static str {
-        ["toolsListChanged", "resourcesListChanged", "resourcesListChanged", "promptsListChanged"]
-            [self as usize]
-    }
-
-    /// The server capability that announces it.
-    pub fn capability(self) -> &'static str {
-        ["tools", "resources", "resources", "prompts"][self as usize]
-    }
-
-    /// The member of the result that holds it.
-    pub fn member(self) -> &'static str {
-        ["tools", "resources", "resourceTemplates", "prompts"][self as usize]
-    }
-
-    /// The member that identifies an entry.
-    pub fn key(self) -> &'static str {
-        ["name", "uri", "uriTemplate", "name"][self as usize]
-    }
-
-    fn noun(self) -> &'static str {
-        ["tool", "resource", "resource template", "prompt"][self as usize]
-    }
-}
 
 /// A server's handshake and its lists, as last seen.
 #[derive(Clone, Debug, Default)]
@@ -90,6 +31,77 @@ pub struct Offer {
 }
 
 impl Offer {
+    /// Puts a fetched or cached list in the place of the last, with the filters and pins of `config` applied.
+    pub(super) fn replace(&mut self, list: List, mut listing: Listing, config: &ServerConfig) -> Changes {
+        let earlier = &self[list];
+        listing.succeed(earlier);
+        screen::screen(list, &mut listing, config);
+        if listing.is_same(earlier) {
+            return Changes::default();
+        }
+        for warning in listing.warnings.iter().filter(|warning| !earlier.warnings.contains(warning)) {
+            tracing::warn!(server = config.name, "{warning}");
+        }
+        let changes = listing.changes_since(earlier);
+        self[list] = Arc::new(listing);
+        changes
+    }
+
+    /// Applies the filters and pins of a reloaded `config` to the tools at hand.
+    pub(super) fn screen(&mut self, config: &ServerConfig) -> Changes {
+        match self[List::Tools].is_fetched() {
+            true => self.replace(List::Tools, Listing::clone(&self[List::Tools]), config),
+            false => Changes::default(),
+        }
+    }
+
+    /// The instructions for clients: the server's own, unless others are pinned.
+    pub fn instructions(&self, config: &ServerConfig) -> Option<String> {
+        let sent = self.sent_instructions()?;
+        let pinned = config.options.pins.as_ref().and_then(|pins| pins.other_instructions(&sent));
+        Some(pinned.map(String::from).unwrap_or(sent)).filter(|text| !text.is_empty())
+    }
+
+    /// The server's own instructions, which may be empty. None before any handshake.
+    pub fn sent_instructions(&self) -> Option<String> {
+        Some(self.agreement.as_ref()?.result.str("instructions").unwrap_or_default().into())
+    }
+
+    /// What was repaired, withheld or held, for the server's report.
+    pub(super) fn warnings(&self, config: &ServerConfig) -> Vec<String> {
+        let mut warnings: Vec<_> = self.lists.iter().flat_map(|listing| listing.warnings.clone()).collect();
+        warnings.extend(screen::client_warnings(&self[List::Tools], config));
+        let Some(pins) = &config.options.pins else { return warnings };
+        if let Some(damage) = pins.damage() {
+            warnings.push(clean(&format!("every tool is held, since the lock file is damaged: {damage}")));
+        } else if self.sent_instructions().is_some_and(|sent| pins.other_instructions(&sent).is_some()) {
+            let remedy = pins.remedy();
+            warnings.push(clean(&format!(
+                "its instructions have changed, so the pinned ones are served; {remedy}"
+            )));
+        }
+        warnings
+    }
+
+    /// Which of the entry's `requiredTools` is not offered, and why.
+    pub fn lacks_required(&self, config: &ServerConfig) -> Option<String> {
+        let tools = &self[List::Tools];
+        let prefix = format!("{}__", config.options.prefix.as_deref().unwrap_or(&config.name));
+        let lacking = config.options.required_tools.iter().filter_map(|name| {
+            let is_named = |key: &str| key == name || name.strip_prefix(&prefix) == Some(key);
+            let absent = tools.absent.iter().find(|absent| is_named(&absent.key));
+            let why = || {
+                absent
+                    .map_or("the server does not list".into(), |it| format!("is {}: {}", it.state, it.reason))
+            };
+            (!tools.entries.iter().any(|entry| is_named(&entry.key)))
+                .then(|| format!("\"{name}\", which {}", why()))
+        });
+        let lacking: Vec<_> = lacking.collect();
+        (!lacking.is_empty())
+            .then(|| excerpt(&format!("\"requiredTools\" has {}", lacking.join("; and ")), 290))
+    }
+
     /// Whether both hold the very same lists. No entry is compared.
     pub(crate) fn shares_lists_with(&self, other: &Self) -> bool {
         self.lists.iter().zip(&other.lists).all(|(ours, theirs)| Arc::ptr_eq(ours, theirs))
@@ -107,120 +119,5 @@ impl Index<List> for Offer {
 impl IndexMut<List> for Offer {
     fn index_mut(&mut self, list: List) -> &mut Arc<Listing> {
         &mut self.lists[list as usize]
-    }
-}
-
-/// The entries of one list that are fit to be served.
-#[derive(Debug, Default)]
-pub struct Listing {
-    pub entries: Vec<Arc<Entry>>,
-    /// What was repaired or withheld.
-    pub warnings: Vec<String>,
-    /// The length of all definitions together.
-    pub bytes: usize,
-}
-
-/// A tool, resource, template or prompt.
-#[derive(Debug)]
-pub struct Entry {
-    /// The server's own name or URI for it.
-    pub key: String,
-    /// Its definition as the server sent it, but for repairs.
-    pub definition: Object,
-    /// A tool's arguments that travel in headers too.
-    pub mirrors: Vec<Mirror>,
-    /// A tool's `readOnlyHint`.
-    pub is_read_only: bool,
-}
-
-/// What decides whether an entry is served.
-#[derive(Clone, Copy)]
-pub(super) struct Rules<'a> {
-    pub tools: &'a ToolFilter,
-    /// Requests carry `Mcp-Param-*` headers, so a tool that declares them wrongly cannot be called.
-    pub mirrors_arguments: bool,
-}
-
-impl Listing {
-    /// Keeps the definitions that no client would choke on, since one bad one can cost every server.
-    pub(super) fn check(list: List, definitions: &[Bytes], rules: Rules<'_>) -> Self {
-        let mut listing = Self::default();
-        let mut seen = HashSet::new();
-        for text in definitions {
-            let definition = Object::parse(text).unwrap_or_default();
-            let Some(key) = definition.str(list.key()).filter(|key| !key.is_empty()).map(String::from) else {
-                listing.warn(format!(
-                    "a {} with no {} is withheld: {}",
-                    list.noun(),
-                    list.key(),
-                    String::from_utf8_lossy(text)
-                ));
-                continue;
-            };
-            if list == List::Tools && !rules.tools.allows(&key) {
-                continue;
-            }
-            let checked = match seen.contains(&key) {
-                true => Err("it is listed twice; the first is served".into()),
-                false => Entry::check(list, key.clone(), definition, rules),
-            };
-            match checked {
-                Ok((entry, repairs)) => {
-                    if !repairs.is_empty() {
-                        listing.warn(format!(
-                            "{} \"{key}\" was repaired: {}",
-                            list.noun(),
-                            repairs.join("; ")
-                        ));
-                    }
-                    listing.bytes += entry.definition.original().len();
-                    listing.entries.push(Arc::new(entry));
-                    seen.insert(key);
-                }
-                Err(reason) => listing.warn(format!("{} \"{key}\" is withheld: {reason}", list.noun())),
-            }
-        }
-        listing
-    }
-
-    /// Whether clients would see no difference.
-    pub fn same_as(&self, other: &Self) -> bool {
-        self.definitions().eq(other.definitions())
-    }
-
-    pub(super) fn definitions(&self) -> impl Iterator<Item = &Bytes> {
-        self.entries.iter().map(|entry| entry.definition.original())
-    }
-
-    pub(super) fn warn(&mut self, warning: String) {
-        let warning = excerpt(&warning, 300);
-        match self.warnings.len() {
-            ..MAX_WARNINGS => self.warnings.push(warning),
-            MAX_WARNINGS => {
-                self.warnings.push("more entries were repaired or withheld; the log names them".into())
-            }
-            _ => tracing::warn!("{warning}"),
-        }
-    }
-}
-
-impl Entry {
-    fn check(
-        list: List,
-        key: String,
-        mut definition: Object,
-        rules: Rules<'_>,
-    ) -> Result<(Self, Vec<String>), String> {
-        let repairs = repair::repair(list, &mut definition)?;
-        if definition.is_edited() {
-            definition = Object::parse(&definition.to_bytes()).map_err(|error| error.to_string())?;
-        }
-        let mirrors = match definition.bytes("inputSchema").map(|schema| Mirror::declared_in(&schema)) {
-            Some(Err(reason)) if rules.mirrors_arguments => return Err(reason),
-            declared => declared.and_then(Result::ok).unwrap_or_default(),
-        };
-        let is_read_only =
-            definition.object("annotations").and_then(|hints| hints.read("readOnlyHint")) == Some(true);
-        Ok((Self { key, definition, mirrors, is_read_only }, repairs))
     }
 }

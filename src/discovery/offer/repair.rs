@@ -1,9 +1,14 @@
-//! Respells a definition that strict clients refuse, where another spelling means the same.
+//! Gives a definition the shape that the protocol demands of it, where another spelling means the same.
 
 use bytes::Bytes;
 
-use super::List;
+use super::list::List;
 use crate::wire::{Object, json};
+
+/// serde_json reads 128 levels and pydantic 200, and both refuse the whole message for more.
+const MAX_DEPTH: usize = 100;
+/// Python refuses the whole message for an integer of more digits.
+const MAX_DIGITS: usize = 4300;
 
 #[derive(Clone, Copy, strum::Display)]
 enum Kind {
@@ -26,10 +31,8 @@ const ENTRY: Members = &[
     ("description", Kind::Text),
     ("mimeType", Kind::Text),
     ("size", Kind::Number),
-    ("icons", Kind::Array),
     ("annotations", Kind::Map),
     ("execution", Kind::Map),
-    ("outputSchema", Kind::Map),
     ("_meta", Kind::Map),
 ];
 const ANNOTATIONS: Members = &[
@@ -41,32 +44,44 @@ const ANNOTATIONS: Members = &[
     ("audience", Kind::Array),
     ("priority", Kind::Number),
 ];
-const SCHEMA: Members = &[("properties", Kind::Map), ("required", Kind::Array)];
+const ICON: Members = &[("mimeType", Kind::Text), ("sizes", Kind::Array), ("theme", Kind::Text)];
+const SCHEMA: Members = &[("$schema", Kind::Text), ("properties", Kind::Map), ("required", Kind::Array)];
 const ARGUMENT: Members = &[("title", Kind::Text), ("description", Kind::Text), ("required", Kind::Flag)];
 
-/// Says what was respelled, or why the definition cannot be served.
-pub(super) fn repair(list: List, definition: &mut Object) -> Result<Vec<String>, String> {
-    if let Some(key) = definition.duplicate(&[list.key(), "inputSchema"]) {
+/// The definition and what was respelled in it, or why it cannot be served.
+pub(super) fn repair(list: List, sent: &Object) -> Result<(Object, Vec<String>), String> {
+    let mut repairs = Repairs(Vec::new());
+    let mut definition = match without_lone_surrogates(sent.original()) {
+        Some(text) => {
+            repairs.0.push("half of a surrogate pair became U+FFFD".into());
+            Object::parse(&text).map_err(|error| error.to_string())?
+        }
+        None => sent.clone(),
+    };
+    if let Some(key) = definition.duplicate(&[list.key(), "description", "inputSchema", "outputSchema"]) {
         return Err(format!("\"{key}\" stands twice"));
     }
-    let mut repairs = Repairs(Vec::new());
-    repairs.optional(definition, "", ENTRY)?;
-    within(definition, "annotations", |annotations| {
-        repairs.optional(annotations, "annotations.", ANNOTATIONS)
-    })?;
-    if definition.array("icons").is_some_and(|icons| !icons.iter().all(|icon| has_text(icon, "src"))) {
-        return Err("an icon has no src".into());
-    }
+    repairs.optional(&mut definition, "", ENTRY)?;
+    within(&mut definition, "annotations", |hints| repairs.optional(hints, "annotations.", ANNOTATIONS))?;
+    repairs.dispensable(&mut definition, "icons", Repairs::icons);
     match list {
-        List::Tools => repairs.schemas(definition)?,
-        List::Prompts => repairs.arguments(definition)?,
+        List::Tools => {
+            repairs.input_schema(&mut definition)?;
+            repairs.dispensable(&mut definition, "outputSchema", Repairs::output_schema);
+            within(&mut definition, "execution", |execution| repairs.execution(execution))?;
+        }
+        List::Prompts => repairs.arguments(&mut definition)?,
         List::Resources | List::Templates if definition.str("name").is_none() => {
             repairs.0.push("it has no name, so its URI stands for one".into());
             definition.set("name", definition.bytes(list.key()).unwrap_or_default());
         }
         List::Resources | List::Templates => {}
     }
-    Ok(repairs.0)
+    if definition.is_edited() {
+        definition = Object::parse(&definition.to_bytes()).map_err(|error| error.to_string())?;
+    }
+    within_limits(definition.original())?;
+    Ok((definition, repairs.0))
 }
 
 struct Repairs(Vec<String>);
@@ -94,7 +109,47 @@ impl Repairs {
         Ok(())
     }
 
-    fn schemas(&mut self, tool: &mut Object) -> Result<(), String> {
+    /// Leaves out a member that the entry can do without, if `check` finds it beyond repair.
+    fn dispensable(
+        &mut self,
+        entry: &mut Object,
+        key: &'static str,
+        check: fn(&mut Self, &mut Object) -> Result<(), String>,
+    ) {
+        let before = self.0.len();
+        if let Err(reason) = check(self, entry) {
+            self.0.truncate(before);
+            self.0.push(format!("{key} is left out, since {reason}"));
+            entry.remove(key);
+        }
+    }
+
+    fn icons(&mut self, entry: &mut Object) -> Result<(), String> {
+        self.optional(entry, "", &[("icons", Kind::Array)])?;
+        self.each(entry, "icons", |repairs, icon| {
+            repairs.optional(icon, "an icon's ", ICON)?;
+            let is_sound = icon.str("src").is_some()
+                && (!icon.has("sizes") || icon.read::<Vec<String>>("sizes").is_some())
+                && icon.str("theme").is_none_or(|theme| theme == "light" || theme == "dark");
+            if is_sound { Ok(()) } else { Err("an icon has no src, or invalid sizes or theme".into()) }
+        })
+    }
+
+    fn execution(&mut self, execution: &mut Object) -> Result<(), String> {
+        self.optional(execution, "execution.", &[("taskSupport", Kind::Text)])?;
+        match execution.str("taskSupport").as_deref() {
+            None | Some("required" | "optional" | "forbidden") => Ok(()),
+            Some(_) => Err("execution.taskSupport is not required, optional or forbidden".into()),
+        }
+    }
+
+    fn output_schema(&mut self, tool: &mut Object) -> Result<(), String> {
+        self.optional(tool, "", &[("outputSchema", Kind::Map)])?;
+        within_limits(tool.get("outputSchema").unwrap_or_default())?;
+        within(tool, "outputSchema", |schema| self.schema(schema, "outputSchema."))
+    }
+
+    fn input_schema(&mut self, tool: &mut Object) -> Result<(), String> {
         match tool.get("inputSchema") {
             None | Some(b"null" | b"[]" | b"true") => {
                 self.0.push("it has no inputSchema".into());
@@ -116,8 +171,7 @@ impl Repairs {
                 Some("object") => self.schema(schema, "inputSchema."),
                 _ => Err("the type of inputSchema is not \"object\"".into()),
             }
-        })?;
-        within(tool, "outputSchema", |schema| self.schema(schema, "outputSchema."))
+        })
     }
 
     fn schema(&mut self, schema: &mut Object, path: &str) -> Result<(), String> {
@@ -146,18 +200,24 @@ impl Repairs {
 
     fn arguments(&mut self, prompt: &mut Object) -> Result<(), String> {
         self.optional(prompt, "", &[("arguments", Kind::Array)])?;
-        let repairs_before = self.0.len();
-        let mut arguments = Vec::new();
-        for text in prompt.array("arguments").unwrap_or_default() {
-            let mut argument = Object::parse(&text)
-                .ok()
-                .filter(|_| has_text(&text, "name"))
-                .ok_or("an argument has no name")?;
-            self.optional(&mut argument, "an argument's ", ARGUMENT)?;
-            arguments.push(argument.to_bytes());
-        }
-        if self.0.len() > repairs_before {
-            prompt.set("arguments", json::array(arguments));
+        self.each(prompt, "arguments", |repairs, argument| {
+            argument.str("name").ok_or("an argument has no name")?;
+            repairs.optional(argument, "an argument's ", ARGUMENT)
+        })
+    }
+
+    /// Checks the elements of a member that is an array, and writes it back only if `check` changed one.
+    fn each(
+        &mut self,
+        parent: &mut Object,
+        key: &'static str,
+        check: impl Fn(&mut Self, &mut Object) -> Result<(), String>,
+    ) -> Result<(), String> {
+        let texts = parent.array(key).unwrap_or_default();
+        let mut elements: Vec<_> = texts.iter().map(|text| Object::parse(text).unwrap_or_default()).collect();
+        elements.iter_mut().try_for_each(|element| check(self, element))?;
+        if elements.iter().any(Object::is_edited) {
+            parent.set(key, json::array(elements.iter().map(Object::to_bytes)));
         }
         Ok(())
     }
@@ -177,8 +237,47 @@ fn within(
     Ok(())
 }
 
-fn has_text(object: &Bytes, key: &str) -> bool {
-    Object::parse(object).is_ok_and(|object| object.str(key).is_some())
+/// Fails for JSON that the parsers of common clients cannot read.
+fn within_limits(json: &[u8]) -> Result<(), String> {
+    let (mut depth, mut digits, mut in_string, mut bytes) = (0, 0, false, json.iter());
+    while let Some(byte) = bytes.next() {
+        match (byte, in_string) {
+            (b'"', _) => in_string = !in_string,
+            (b'\\', true) => _ = bytes.next(),
+            (b'{' | b'[', false) => depth += 1,
+            (b'}' | b']', false) => depth -= 1,
+            _ => {}
+        }
+        digits = if !in_string && byte.is_ascii_digit() { digits + 1 } else { 0 };
+        if depth > MAX_DEPTH {
+            return Err(format!("it has more than {MAX_DEPTH} levels of nesting"));
+        } else if digits >= MAX_DIGITS {
+            return Err(format!("it has a number of {MAX_DIGITS} digits or more"));
+        }
+    }
+    Ok(())
+}
+
+/// A server that cuts a text in the middle of an emoji leaves half of a surrogate pair, for which the Python SDK
+/// and serde_json refuse the whole message. None if `json` has no such half.
+fn without_lone_surrogates(json: &[u8]) -> Option<Bytes> {
+    let unit_at = |at: usize| {
+        let digits = json.get(at..at + 6)?.strip_prefix(b"\\u")?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    };
+    let (mut mended, mut at) = (None::<Vec<u8>>, 0);
+    while let Some(found) = memchr::memchr(b'\\', json.get(at..)?) {
+        at += found;
+        match unit_at(at) {
+            Some(0xd800..0xdc00) if matches!(unit_at(at + 6), Some(0xdc00..0xe000)) => at += 6,
+            Some(0xd800..0xe000) => {
+                mended.get_or_insert_with(|| json.into())[at + 2..at + 6].copy_from_slice(b"fffd")
+            }
+            _ => {}
+        }
+        at += 2;
+    }
+    mended.map(Bytes::from)
 }
 
 #[cfg(test)]
@@ -186,9 +285,8 @@ mod tests {
     use super::*;
 
     fn repaired(tool: &'static str) -> String {
-        let mut definition = Object::parse(&tool.into()).unwrap();
-        repair(List::Tools, &mut definition)
-            .map_or_else(|reason| reason, |repairs| format!("{definition:?} {repairs:?}"))
+        repair(List::Tools, &Object::parse(&tool.into()).unwrap())
+            .map_or_else(|reason| reason, |(definition, repairs)| format!("{definition:?} {repairs:?}"))
     }
 
     #[test]
@@ -198,11 +296,13 @@ mod tests {
             repaired(r#"{"name":"a","description":null,"inputSchema":{"properties":{"x":true},"required":null}}"#),
             repaired(r#"{"name":"a","inputSchema":{"type":"string"}}"#),
             repaired(r#"{"name":"a","inputSchema":{"type":"object","required":"x"}}"#),
+            repaired(r#"{"name":"a","title":"\ud83d\ude00\\ud83d\ud83d","inputSchema":{"type":"object"},"outputSchema":7}"#),
         ].join("\n"), @r#"
         {"name": "a", "inputSchema": {"type": "object", "maximum": 1e400}} []
         {"name":"a","inputSchema":{"properties":{"x":{}},"type":"object"}} ["description was null", "inputSchema did not have \"type\": \"object\"", "inputSchema.required was null", "inputSchema.properties.x was not an object"]
         the type of inputSchema is not "object"
         inputSchema.required is not an array
+        {"name":"a","title":"\ud83d\ude00\\ud83d\ufffd","inputSchema":{"type":"object"}} ["half of a surrogate pair became U+FFFD", "outputSchema is left out, since outputSchema is not an object"]
         "#);
     }
 }

@@ -1,0 +1,141 @@
+//! Applies a config's filters and pins to a list, and words the warnings about what is repaired or kept out.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::{
+    list::List,
+    listing::{Absent, Listing, ToolState},
+};
+use crate::{
+    agents::tool_rules::{self, Flaw},
+    config::ServerConfig,
+    report::redact::{clean, excerpt},
+};
+
+const MAX_WARNINGS: usize = 32;
+/// How many tools one warning names.
+const MAX_NAMED: usize = 5;
+
+/// Sorts what the server listed into what is offered and what is not.
+pub(super) fn screen(list: List, listing: &mut Listing, config: &ServerConfig) {
+    let filter = Some(&config.options.tools).filter(|_| list == List::Tools);
+    let pins = config.options.pins.as_ref().filter(|_| list == List::Tools);
+    let (mut entries, mut absent, mut warnings) = (Vec::new(), Vec::new(), listing.remarks.clone());
+    let noun = list.noun();
+    for checked in &listing.checked {
+        let (key, definition) =
+            checked.as_ref().map_or_else(|it| (&it.key, &it.definition), |it| (&it.key, &it.sent));
+        let mut keep_out = |state, reason: &str| {
+            absent.push(Absent {
+                key: key.clone(),
+                definition: definition.clone(),
+                state,
+                reason: clean(reason),
+            });
+        };
+        match (checked, filter.and_then(|filter| filter.refusal(key))) {
+            (Err(nameless), _) if key.is_empty() => {
+                warnings.push(format!("a {noun} with no {} is withheld: {}", list.key(), nameless.reason));
+            }
+            (_, Some(reason)) => keep_out(ToolState::Filtered, &reason),
+            (Err(withheld), None) => {
+                warnings.push(format!("{noun} \"{key}\" is withheld: {}", withheld.reason));
+                keep_out(ToolState::Withheld, &withheld.reason);
+            }
+            (Ok(entry), None) => match pins.and_then(|pins| pins.refusal(key, definition)) {
+                Some(reason) => keep_out(ToolState::Held, &reason),
+                None => entries.push(entry.clone()),
+            },
+        }
+    }
+    let repaired = entries.iter().filter(|entry| !entry.repairs.is_empty());
+    warnings
+        .extend(repaired.map(|it| format!("{noun} \"{}\" was repaired: {}", it.key, it.repairs.join("; "))));
+    if warnings.len() > MAX_WARNINGS {
+        warnings.truncate(MAX_WARNINGS);
+        warnings.push("more entries were repaired or withheld; `rollcall tools` names each tool".into());
+    }
+
+    let own_names: Vec<_> = listing.keys().collect();
+    if let Some(filter) = filter {
+        let unmatched = filter.unmatched(&own_names).into_iter().take(MAX_WARNINGS);
+        warnings.extend(unmatched.map(|pattern| format!("{pattern}, which matches none of its tools")));
+        warnings.extend(filter.prefixed(&own_names).into_iter().take(1).map(|pattern| {
+            format!("{pattern}, which holds, though the server's own name for the tool has no prefix")
+        }));
+    }
+    absent.extend(listing.dropped.iter().cloned());
+    if let Some(pins) = pins.filter(|pins| pins.damage().is_none()) {
+        let held = absent.iter().filter(|it| it.state == ToolState::Held);
+        if let Some(first) = held.clone().next() {
+            warnings.push(format!(
+                "{} held: {}",
+                subject(held.map(|it| it.key.as_str()).collect()),
+                first.reason
+            ));
+        }
+        let known: HashSet<_> =
+            own_names.into_iter().chain(listing.dropped.iter().map(|it| &*it.key)).collect();
+        absent.extend(pins.tools().filter(|name| !known.contains(name)).map(|name| Absent {
+            key: name.into(),
+            definition: "{}".into(),
+            state: ToolState::Removed,
+            reason: "the lock file has it, and its server does not list it".into(),
+        }));
+    }
+
+    listing.warnings = warnings.iter().map(|warning| excerpt(warning, 400)).collect();
+    listing.bytes = entries.iter().map(|entry| entry.definition.original().len()).sum();
+    listing.flawed = entries.iter().filter(|entry| !entry.flaws.is_empty()).cloned().collect();
+    (listing.entries, listing.absent) = (entries, absent);
+}
+
+/// What is done to flawed tools for the client whose file has the server, and for each client that has listed.
+/// For a client that is not known, it is also what the known ones would refuse.
+pub(super) fn client_warnings(tools: &Listing, config: &ServerConfig) -> Vec<String> {
+    if tools.flawed.is_empty() {
+        return Vec::new();
+    }
+    let clients = tools.clients(config);
+    let has_unknown_client = tools.served_to.lock().contains(&&tool_rules::UNKNOWN);
+
+    // The tools of each outcome and flaw, and the problem of the first.
+    let mut groups = BTreeMap::<(String, Flaw), (Vec<&str>, &str)>::new();
+    for entry in &tools.flawed {
+        let mut outcomes = Vec::new();
+        for rules in &clients {
+            let (adapted, client) = (entry.adapted(rules), rules.client);
+            outcomes.extend(adapted.withheld.map(|it| (format!("withheld from {client}"), it)));
+            outcomes.extend(
+                adapted.without_output.map(|it| (format!("listed with no outputSchema for {client}"), it)),
+            );
+            outcomes.extend(adapted.repaired.into_iter().map(|it| (format!("repaired for {client}"), it)));
+        }
+        // Most servers made with the TypeScript SDK declare draft 7, which is no news until it may matter.
+        let untouched = entry.flaws.iter().filter(|found| {
+            clients.contains(&&tool_rules::UNKNOWN)
+                && !clients.iter().any(|rules| rules.refuses.contains(&found.flaw))
+                && (has_unknown_client || found.flaw != Flaw::OutputDialect)
+        });
+        outcomes.extend(
+            untouched.map(|it| (format!("served as sent, which {} cannot take", it.flaw.refusers()), it)),
+        );
+        for (outcome, found) in outcomes {
+            let (names, _) = groups.entry((outcome, found.flaw)).or_insert((Vec::new(), &found.problem));
+            names.extend((names.last() != Some(&&*entry.key)).then_some(&*entry.key));
+        }
+    }
+    let warning = |((outcome, _), (names, problem))| format!("{} {outcome}: {problem}", subject(names));
+    groups.into_iter().map(warning).collect()
+}
+
+/// `tool "a" is`, or `tools "a", "b" are`.
+fn subject(names: Vec<&str>) -> String {
+    let named: Vec<_> =
+        names.iter().take(MAX_NAMED).map(|name| format!("\"{}\"", excerpt(name, 64))).collect();
+    match (names.len(), named.join(", ")) {
+        (1, named) => format!("tool {named} is"),
+        (..=MAX_NAMED, named) => format!("tools {named} are"),
+        (count, named) => format!("tools {named} and {} more are", count - MAX_NAMED),
+    }
+}
