@@ -39,9 +39,13 @@ mod wire;
 
 pub use catalog::NoneUsable;
 pub use discovery::Mode;
-pub use gateway::{CallError, Client, Gateway, Goal, Identity, Opened, Options, Transport, Unmet};
+pub use gateway::{
+    CallError, Client, Gateway, Goal, Identity, Opened, Options, ServerStatus, Transport, Unmet,
+};
+pub use guard::SteerError;
 pub use relay::NoSuchServer;
 pub use rmcp;
+pub use serve::http::serve_http;
 pub use state::StateDir;
 pub use telemetry::{EventKind, Subscription, Telemetry};
 pub use upstream::dial::Dialer;

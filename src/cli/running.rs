@@ -5,10 +5,13 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use super::Error;
 use crate::{
     catalog::Scope,
-    config::{Roster, parse_duration},
+    config::{ConfigError, Roster, parse_duration},
     control::Control,
     discovery::Mode,
-    gateway::{Gateway, Options},
+    gateway::{
+        Gateway, Options,
+        watch::{ConfigWatch, follow_edits},
+    },
     os::signals::Stop,
     serve::stdio,
     state::StateDir,
@@ -78,6 +81,25 @@ impl Running {
     /// Keeps the servers open for the one client on stdio.
     pub fn for_stdio(roster: Roster, state: Option<StateDir>) -> Self {
         Self::start(roster, Mode::Serve, true, state)
+    }
+
+    /// Stands in for one server, until its client leaves. `reread` reads its entry again.
+    pub async fn wrap(
+        roster: Roster,
+        state: Option<StateDir>,
+        reread: impl Fn() -> Result<Roster, ConfigError> + Send + Sync + 'static,
+    ) -> Result<(), Error> {
+        let scope =
+            roster.servers.first().map_or(Scope::All, |server| Scope::One(server.name.as_str().into()));
+        let watch = ConfigWatch::of_locks(&roster.files);
+        let running = Self::start(roster, Mode::Wrap, true, state);
+        running.gateway.reread_with(reread);
+        let served = tokio::select! {
+            served = running.serve_stdio(scope) => served,
+            never = follow_edits(&running.gateway, watch, None) => match never {},
+        };
+        running.finish().await;
+        served
     }
 
     /// Keeps the servers open for many clients.

@@ -1,13 +1,12 @@
 //! `rollcall serve`.
 
 use std::{
-    convert::Infallible,
     net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
     path::PathBuf,
     process::ExitCode,
 };
 
-use futures_util::{StreamExt, stream::FuturesUnordered};
+use parking_lot::Mutex;
 
 use super::{
     Error, rosters,
@@ -16,12 +15,11 @@ use super::{
 use crate::{
     catalog::Scope,
     config::Roster,
-    gateway::{Gateway, watch::ConfigWatch},
+    gateway::watch::{ConfigWatch, follow_edits},
     os::process,
     os::signals::{Hangups, Stop},
     serve::http::{Listener, Token},
     state::StateDir,
-    tasks::if_any,
 };
 
 /// Serve all servers as one, on stdio or HTTP
@@ -43,6 +41,9 @@ pub struct Args {
     /// Let /mcp be used without the token; on loopback only
     #[arg(long, requires = "listen")]
     no_auth: bool,
+    /// List tools for searching and calling in place of the servers' own
+    #[arg(long)]
+    search: bool,
     #[command(flatten)]
     timeouts: Timeouts,
     #[command(flatten)]
@@ -53,15 +54,21 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let _log = args.logging.start();
     let (hangups, state) = (Hangups::new()?, state_dir());
     // Named files are watched before they are read, so that no edit falls between the two.
-    let mut watch = watch_files(&args.configs);
-    let roster = prepare(rosters::resolve(&args.configs, false)?, &args);
+    let mut watch = ConfigWatch::of_configs(&args.configs);
+    let roster = args.prepare(rosters::resolve(&args.configs, false)?);
     if args.configs.is_empty() {
-        watch = watch_files(&roster.files);
+        watch = ConfigWatch::of_configs(&roster.files);
     }
+    let in_force = Mutex::new(roster.clone());
     let listener = args.listen.map(|address| listen(address, args.no_auth, state.as_ref())).transpose()?;
 
     let running =
         if listener.is_some() { Running::for_http(roster, state) } else { Running::for_stdio(roster, state) };
+    running.gateway.reread_with(move || {
+        let mut in_force = in_force.lock();
+        *in_force = args.prepare(rosters::reload(&args.configs, &in_force)?);
+        Ok(in_force.clone())
+    });
     let serve = async {
         let Some(listener) = listener else { return running.serve_stdio(Scope::All).await };
         let (stop, url) = (Stop::new()?, listener.url()?);
@@ -73,18 +80,24 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let served = tokio::select! {
         biased;
         served = serve => served,
-        never = follow_edits(&running.gateway, &args, watch, hangups) => match never {},
+        never = follow_edits(&running.gateway, watch, Some(hangups)) => match never {},
     };
     running.finish().await;
     served.map(|()| ExitCode::SUCCESS)
 }
 
-/// Logs the roster's warnings, and applies the flags to it.
-fn prepare(roster: Roster, args: &Args) -> Roster {
-    for warning in &roster.warnings {
-        tracing::warn!("{warning}");
+impl Args {
+    /// Logs the roster's warnings, and applies the flags to it.
+    fn prepare(&self, mut roster: Roster) -> Roster {
+        for warning in &roster.warnings {
+            tracing::warn!("{warning}");
+        }
+        roster.withhold_credentials();
+        if self.search {
+            roster.settings.search.get_or_insert_default();
+        }
+        self.timeouts.apply(roster)
     }
-    args.timeouts.apply(roster)
 }
 
 fn listen(address: SocketAddr, no_auth: bool, state: Option<&StateDir>) -> Result<Listener, Error> {
@@ -100,36 +113,6 @@ fn listen(address: SocketAddr, no_auth: bool, state: Option<&StateDir>) -> Resul
         tracing::info!("clients must send the bearer token that is in {}", file.display());
     }
     Listener::bind(address, token, no_auth).map_err(Error::usage)
-}
-
-fn watch_files(files: &[PathBuf]) -> Option<ConfigWatch> {
-    if files.is_empty() {
-        return None;
-    }
-    let watch = ConfigWatch::new(files);
-    watch.inspect_err(|error| tracing::warn!("edits to the config take effect only at SIGHUP: {error}")).ok()
-}
-
-async fn follow_edits(
-    gateway: &Gateway,
-    args: &Args,
-    mut watch: Option<ConfigWatch>,
-    mut hangups: Hangups,
-) -> Infallible {
-    // A reload ends when its servers have settled, and the next edit must not wait for that.
-    let mut reloads = FuturesUnordered::new();
-    loop {
-        tokio::select! {
-            biased;
-            Some(()) = reloads.next() => continue,
-            () = if_any(watch.as_mut().map(ConfigWatch::changed)) => {}
-            () = hangups.next() => {}
-        }
-        match rosters::reread(&args.configs) {
-            Ok(roster) => reloads.push(gateway.reload(prepare(roster, args))),
-            Err(error) => gateway.refuse_reload(error),
-        }
-    }
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, String> {

@@ -7,7 +7,6 @@ use super::{
     running::{Logging, Running, Timeouts, state_dir},
 };
 use crate::{
-    catalog::Scope,
     config::{Host, Roster, ServerConfig, Wrapped, invocation, parse_header},
     install::OwnEntry,
     state::StateDir,
@@ -72,8 +71,10 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
         timeouts.apply(Roster { servers: vec![server], ..Roster::default() })
     };
     let first = roster(server);
-    let running = Running::for_stdio(first, args.state_dir.map(StateDir::at).or_else(state_dir));
-    let served = running.serve_stdio(Scope::One(args.name.into())).await;
-    running.finish().await;
-    served.map(|()| ExitCode::SUCCESS)
+    let unchanged = first.clone();
+    let reread = move || {
+        entry.as_ref().map_or_else(|| Ok(unchanged.clone()), |entry| entry.reread(&host).map(&roster))
+    };
+    Running::wrap(first, args.state_dir.map(StateDir::at).or_else(state_dir), reread).await?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     catalog::Scope,
     discovery::List,
-    gateway::Goal,
+    gateway::{Goal, RestartError},
     relay::NoSuchServer,
     report::{
         api,
@@ -78,7 +78,17 @@ async fn route(controlled: &Arc<Controlled>, request: Request<Incoming>) -> Resu
             reply::json(&gateway.report())
         }
         (&Method::POST, "/v1/restart") => {
-            gateway.restart(&reply::read::<api::RestartRequest>(body).await?.server)?;
+            gateway
+                .reread_and_restart(&reply::read::<api::RestartRequest>(body).await?.server)
+                .await
+                .map_err(|error| match error {
+                    RestartError::Unknown(unknown) => Refusal::from(unknown),
+                    RestartError::Unreadable(reason) => Refusal::new(StatusCode::CONFLICT, reason),
+                })?;
+            reply::json(&gateway.report())
+        }
+        (&Method::POST, "/v1/reload") => {
+            gateway.reread().await.map_err(|reason| Refusal::new(StatusCode::CONFLICT, reason))?;
             reply::json(&gateway.report())
         }
         (method, path) => {

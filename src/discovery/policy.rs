@@ -36,13 +36,13 @@ pub enum Audience {
     /// The gateway's only client. Until it has said what it can do, handshakes are held.
     OnlyClient(Option<Declared>),
     /// One client of many, which has this instance of the server to itself.
-    Copy { client: u64, declared: Declared },
+    Instance { client: u64, declared: Declared },
 }
 
 impl Audience {
     /// Whether the server is one client's own instance of a configured server.
     pub fn is_instance(&self) -> bool {
-        matches!(self, Self::Copy { .. })
+        matches!(self, Self::Instance { .. })
     }
 }
 
@@ -82,7 +82,7 @@ impl Policy {
         let launched = matches!(config.target, Ok(Target::Process(_)));
         let persistent = mode != Mode::Once;
         let (lazy, idle_timeout) = match audience {
-            Audience::Copy { .. } => (false, options.idle_timeout),
+            Audience::Instance { .. } => (false, options.idle_timeout),
             // Calls go to each client's instance; this one is opened for its lists alone.
             Audience::Everyone if options.sharing == Sharing::PerSession => (true, Some(LISTER_IDLE_TIMEOUT)),
             _ => (options.start == Start::Lazy, options.idle_timeout),

@@ -119,9 +119,9 @@ impl Gateway {
     /// Whether every `required` server is usable and the quorum is met. A roster with no enabled server has none.
     pub fn is_ready(&self) -> bool {
         let servers = self.relay.reported_servers();
-        let enabled = || servers.iter().filter(|server| server.config.enabled);
+        let enabled = || servers.iter().filter(|server| server.config().enabled);
         let usable = enabled().filter(|server| server.state().is_usable()).count();
         let has_quorum = usable >= self.relay.context.settings().min_ready || enabled().next().is_none();
-        has_quorum && enabled().all(|server| !server.config.options.required || server.state().is_usable())
+        has_quorum && enabled().all(|server| !server.config().options.required || server.state().is_usable())
     }
 }

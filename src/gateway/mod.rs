@@ -4,6 +4,7 @@ mod client;
 pub mod fix;
 mod goal;
 mod reload;
+mod sessions;
 pub mod watch;
 
 use std::{sync::Arc, time::Duration};
@@ -11,14 +12,15 @@ use std::{sync::Arc, time::Duration};
 pub use client::{CallError, Client, Identity, Transport};
 use futures_util::future::join_all;
 pub use goal::{Goal, Unmet};
-use parking_lot::Mutex;
+use reload::Reloads;
+pub(crate) use reload::RestartError;
 use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use crate::{
     catalog::{NoneUsable, Scope},
     config::{Roster, ServerConfig, Settings},
-    discovery::{Audience, Context, Mode, Server},
+    discovery::{Audience, Context, Declared, Mode, Server, Status},
     guard::Guard,
     os::process,
     relay::{self, NoSuchServer, Relay},
@@ -50,9 +52,7 @@ pub struct Gateway {
     single_client: bool,
     /// The client behind [`call_tool`](Self::call_tool).
     own_client: Client,
-    /// Servers that a reload has replaced, while their calls finish.
-    retiring: Mutex<Vec<Arc<Server>>>,
-    reload_error: Mutex<Option<String>>,
+    reloads: Reloads,
 }
 
 /// What [`Gateway::open`] found.
@@ -65,6 +65,18 @@ pub struct Opened {
     pub failures: Vec<(String, Failure)>,
 }
 
+/// Where one server stands. [`Gateway::report`] has more, in the form that commands print.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ServerStatus {
+    /// Its entry's name.
+    pub name: String,
+    /// Whether it takes calls.
+    pub state: State,
+    /// Why it is failed or degraded.
+    pub failure: Option<Arc<Failure>>,
+}
+
 impl Gateway {
     /// Opens all of `roster` at once, and returns when each server is usable or has failed.
     ///
@@ -74,14 +86,9 @@ impl Gateway {
         let gateway = Self::start(roster, options);
         let report = gateway.settled().await;
         let (mut usable, mut failures) = (Vec::new(), Vec::new());
-        for server in gateway.relay.servers().iter() {
-            let status = server.status();
-            if status.state.is_usable() {
-                usable.push(server.name().to_owned());
-            }
-            if let Some(failure) = status.failure {
-                failures.push((server.name().to_owned(), Arc::unwrap_or_clone(failure)));
-            }
+        for ServerStatus { name, state, failure } in gateway.servers() {
+            usable.extend(state.is_usable().then(|| name.clone()));
+            failures.extend(failure.map(|failure| (name, Arc::unwrap_or_clone(failure))));
         }
         match NoneUsable::in_report(report) {
             Ok(_) => Ok(Opened { gateway, usable, failures }),
@@ -96,18 +103,14 @@ impl Gateway {
     pub fn start(roster: Roster, options: Options) -> Self {
         let Options { mode, telemetry, state, dialer, single_client } = options;
         let guard = Guard::new(&roster.settings.guard, state.clone(), telemetry.clone());
+        let reloads = Reloads::new(roster.settings.guard.clone());
         let context = Arc::new(Context::new(mode, roster.settings, telemetry, state, dialer));
         let relay = Relay::new(context.clone(), guard.clone());
-        let gateway = Self {
-            own_client: Client::new(&relay, Identity::default()),
-            relay,
-            single_client,
-            retiring: Mutex::default(),
-            reload_error: Mutex::default(),
-        };
-        gateway
-            .relay
-            .set_servers(roster.servers.into_iter().map(|config| gateway.launch(config, None)).collect());
+        let gateway =
+            Self { own_client: Client::new(&relay, Identity::default()), relay, single_client, reloads };
+        gateway.relay.set_servers(
+            roster.servers.into_iter().map(|config| gateway.launch(Arc::new(config), None)).collect(),
+        );
 
         let relay = gateway.relay.clone();
         context.tasks.spawn(async move {
@@ -141,6 +144,15 @@ impl Gateway {
         self.relay.report(&Scope::All)
     }
 
+    /// Each server's state and failure now, in the order of the config.
+    pub fn servers(&self) -> Vec<ServerStatus> {
+        let status_of = |server: &Arc<Server>| {
+            let Status { state, failure, .. } = server.status();
+            ServerStatus { name: server.name().into(), state, failure }
+        };
+        self.relay.reported_servers().iter().map(status_of).collect()
+    }
+
     /// The report, once no server is starting.
     pub async fn settled(&self) -> Report {
         all_settled(&self.relay).await;
@@ -160,7 +172,7 @@ impl Gateway {
     /// Marks the lists of these servers, or of all, stale, and ends their backoff waits.
     pub fn refresh(&self, servers: &[String]) -> Result<(), NoSuchServer> {
         for server in self.relay.select(servers)? {
-            server.refresh();
+            server.lists().refresh();
         }
         Ok(())
     }
@@ -177,7 +189,7 @@ impl Gateway {
     pub async fn shutdown(&self, drain: Duration) {
         self.relay.close();
         let mut servers = self.relay.select(&[]).unwrap_or_default();
-        servers.append(&mut self.retiring.lock());
+        servers.extend(self.reloads.take_retiring());
         join_all(servers.iter().map(|server| server.stop(drain))).await;
         self.relay.context.tasks.end().await;
         process::launches_finished().await;
@@ -204,13 +216,13 @@ impl Gateway {
         &self.relay
     }
 
-    fn launch(&self, config: ServerConfig, predecessor: Option<Arc<Server>>) -> Arc<Server> {
+    fn launch(&self, config: Arc<ServerConfig>, predecessor: Option<Arc<Server>>) -> Arc<Server> {
         let audience = if self.single_client {
             Audience::OnlyClient(self.relay.only_client.declared())
         } else {
             Audience::Everyone
         };
-        Server::start(Arc::new(config), audience, &self.relay.context, predecessor)
+        Server::start(config, audience, &self.relay.context, predecessor)
     }
 }
 
@@ -238,7 +250,7 @@ async fn open_without_the_client(relay: Arc<Relay>) {
         && relay.only_client.declared().is_none()
     {
         for server in relay.servers().iter() {
-            server.declare(context.declared_when_shared());
+            server.declare(Declared::shared(&context.settings()));
         }
     }
 }

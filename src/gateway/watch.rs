@@ -5,6 +5,7 @@
 
 use std::{
     collections::BTreeSet,
+    convert::Infallible,
     fs,
     path::{self, Component, Path, PathBuf},
     sync::Arc,
@@ -13,8 +14,15 @@ use std::{
 
 use notify::{Config, Event, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher};
 use parking_lot::Mutex;
-use tokio::{sync::Notify, time::Instant};
+use tokio::sync::Notify;
 use xxhash_rust::xxh3::xxh3_64;
+
+use super::Gateway;
+use crate::{
+    config::lock,
+    os::signals::Hangups,
+    tasks::{blocking, if_any},
+};
 
 /// The time that an editor gets to finish the steps of one save.
 const SETTLE: Duration = Duration::from_millis(100);
@@ -24,13 +32,17 @@ const MAX_LINKS: usize = 40;
 
 /// Watches config files, without polling.
 pub struct ConfigWatch {
+    files: Arc<Mutex<Files>>,
+    shared: Arc<Shared>,
+}
+
+/// The part that touches the disk.
+struct Files {
     files: Vec<PathBuf>,
     /// A digest of each file as last seen; none while it cannot be read.
     contents: Vec<Option<u64>>,
     watcher: RecommendedWatcher,
     shared: Arc<Shared>,
-    /// When to look at the files, once something has touched them.
-    due: Option<Instant>,
 }
 
 /// What the watcher's thread needs.
@@ -42,8 +54,27 @@ struct Shared {
 }
 
 impl ConfigWatch {
+    /// Watches these configs and their lock files. None if there is nothing to watch, or no way to.
+    pub fn of_configs(configs: &[PathBuf]) -> Option<Self> {
+        let locks = configs.iter().map(|config| lock::beside(config));
+        Self::if_possible(&configs.iter().cloned().chain(locks).collect::<Vec<_>>())
+    }
+
+    /// Watches only those of their lock files that exist. Watches are scarce, and wrappers are many.
+    pub fn of_locks(configs: &[PathBuf]) -> Option<Self> {
+        let locks = configs.iter().map(|config| lock::beside(config));
+        Self::if_possible(&locks.filter(|lock| lock.exists()).collect::<Vec<_>>())
+    }
+
+    fn if_possible(files: &[PathBuf]) -> Option<Self> {
+        let watch = (!files.is_empty()).then(|| Self::new(files))?;
+        watch
+            .inspect_err(|error| tracing::warn!("edits to the config take effect only at SIGHUP: {error}"))
+            .ok()
+    }
+
     /// Starts to watch `files`, which need not exist yet.
-    pub fn new(files: &[PathBuf]) -> notify::Result<Self> {
+    fn new(files: &[PathBuf]) -> notify::Result<Self> {
         let files = files.iter().map(path::absolute).collect::<Result<_, _>>()?;
         let shared = Arc::new(Shared::default());
         let handler = {
@@ -51,29 +82,52 @@ impl ConfigWatch {
             move |event| shared.observe(event)
         };
         let watcher = RecommendedWatcher::new(handler, Config::default().with_event_kinds(writes()))?;
-        let mut watch = Self { files, contents: Vec::new(), watcher, shared, due: None };
-        watch.follow_links()?;
-        watch.contents = watch.read();
-        Ok(watch)
+        let mut files = Files { files, contents: Vec::new(), watcher, shared: shared.clone() };
+        files.follow_links()?;
+        files.contents = files.read();
+        Ok(Self { files: Arc::new(Mutex::new(files)), shared })
     }
 
-    /// Waits until a file differs from what it held at the last return. Cancel-safe.
+    /// Waits until a file differs from what it held at the last return. Whoever cancels this must read the files.
     pub async fn changed(&mut self) {
         loop {
-            if self.due.is_none() {
-                self.shared.touched.notified().await;
-            }
-            tokio::time::sleep_until(*self.due.get_or_insert_with(|| Instant::now() + SETTLE)).await;
-            self.due = None;
-            if let Err(error) = self.follow_links() {
-                tracing::warn!(%error, "further edits to the config may go unnoticed; SIGHUP reloads it");
-            }
-            let contents = self.read();
-            if contents != self.contents {
-                self.contents = contents;
-                return;
+            self.shared.touched.notified().await;
+            tokio::time::sleep(SETTLE).await;
+            let files = self.files.clone();
+            match blocking(move || files.lock().have_changed()).await {
+                Ok(false) => {}
+                Ok(true) => return,
+                Err(error) => {
+                    tracing::warn!(%error, "an edit to the config may go unnoticed; SIGHUP reloads it")
+                }
             }
         }
+    }
+}
+
+/// Reads the gateway's config again at each edit and each SIGHUP.
+pub async fn follow_edits(
+    gateway: &Gateway,
+    mut watch: Option<ConfigWatch>,
+    mut hangups: Option<Hangups>,
+) -> Infallible {
+    loop {
+        tokio::select! {
+            () = if_any(watch.as_mut().map(ConfigWatch::changed)) => {}
+            () = if_any(hangups.as_mut().map(Hangups::next)) => {}
+        }
+        // A refusal is in the log, the events and the status.
+        drop(gateway.reread().await);
+    }
+}
+
+impl Files {
+    fn have_changed(&mut self) -> bool {
+        if let Err(error) = self.follow_links() {
+            tracing::warn!(%error, "further edits to the config may go unnoticed; SIGHUP reloads it");
+        }
+        let contents = self.read();
+        std::mem::replace(&mut self.contents, contents) != self.contents
     }
 
     /// Moves the watches to where the files' links lead now.

@@ -5,6 +5,7 @@ pub mod host;
 pub mod lineage;
 pub mod load;
 pub mod peer;
+pub mod private;
 pub mod process;
 pub mod signals;
 pub mod streams;

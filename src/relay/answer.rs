@@ -170,3 +170,10 @@ pub(super) fn required(params: &Object, key: &str) -> Result<String, NoResult> {
     let text = params.str(key).map(String::from);
     text.ok_or_else(|| NoResult::invalid(format!("\"{key}\" is missing, or is not a string")))
 }
+
+/// The first text of a tool's result, if that has `isError`.
+pub(super) fn tool_error(result: &Object) -> Option<String> {
+    let text_of = |block: &bytes::Bytes| Some(Object::parse(block).ok()?.str("text")?.into_owned());
+    let first_text = || result.array("content")?.iter().find_map(text_of);
+    (result.get("isError") == Some(b"true")).then(|| first_text().unwrap_or_default())
+}

@@ -94,6 +94,11 @@ impl Caller {
         }
     }
 
+    /// Whether the front has let go of the request's stream, so that no answer can reach the client.
+    pub fn is_unattended(&self) -> bool {
+        Arc::strong_count(&self.stream) == 1
+    }
+
     pub fn progress_token(&self) -> Option<Bytes> {
         self.meta.as_ref().filter(|meta| meta.has(meta::PROGRESS_TOKEN))?.bytes(meta::PROGRESS_TOKEN)
     }

@@ -15,7 +15,9 @@ use super::{
     settling,
 };
 use crate::{
+    catalog::Catalog,
     discovery::{Audience, Declared, Server},
+    report::Stage,
     wire::{Method, Object, Request, Revision, error, json, meta},
 };
 
@@ -59,26 +61,14 @@ impl OnlyClient {
         }
         let known = self.declared.lock();
         match &*known {
-            Some(known) if caller.is_stateless() => with_more(known, caller),
+            // A stateless client declares for each request only what that needs, so its capabilities add up.
+            Some(known) if caller.is_stateless() => {
+                (caller.capabilities() != known.capabilities).then(|| known.widened_by(&caller.declared()))?
+            }
             Some(_) if *method != Method::Initialize => None,
             _ => Some(caller.declared()),
         }
     }
-}
-
-/// A stateless client declares for each request only what that needs, so its capabilities add up.
-fn with_more(known: &Declared, caller: &Caller) -> Option<Declared> {
-    if caller.capabilities() == known.capabilities {
-        return None;
-    }
-    let declared = caller.declared();
-    let mut all = Object::parse(&known.capabilities).ok()?;
-    for (name, capability) in Object::parse(&declared.capabilities).ok()?.entries() {
-        if !all.has(&name) {
-            all.set(name.into_owned(), capability);
-        }
-    }
-    all.is_edited().then(|| Declared { capabilities: all.into(), ..declared })
 }
 
 /// Opens the session of an `initialize`, and passes on what the only client can do once that is known.
@@ -96,7 +86,7 @@ pub(super) async fn greet(relay: &Relay, caller: &Caller) -> Answer {
     // A server that waits for this client's answer cannot settle before the client has ours.
     let waits_for_us =
         |server: &Server| caller.client.server_requests().is_some_and(|it| it.holds_one_of(server.name()));
-    settling::wait_for_start(relay, caller, waits_for_us).await;
+    settling::wait_for(relay, caller, Stage::Handshake, waits_for_us).await;
     let catalog = relay.view(&caller.client);
     let introduction = &catalog.introductions[usize::from(caller.is_stateless())];
     let mut greeting = introduction.get_or_init(|| introduce(&catalog, caller.revision)).clone();
@@ -104,10 +94,20 @@ pub(super) async fn greet(relay: &Relay, caller: &Caller) -> Answer {
         greeting.set("supportedVersions", supported_versions());
     } else {
         greeting.set("protocolVersion", json::string(caller.revision.as_str()));
-        greeting.set("serverInfo", meta::IDENTITY);
+        greeting.set("serverInfo", server_info(&catalog));
         relay.subscriptions.join_session(&caller.client);
     }
     Ok(greeting)
+}
+
+/// The server's own name and version for a client that sees it alone, and otherwise ours.
+fn server_info(catalog: &Catalog) -> Bytes {
+    let only = catalog.members.first().filter(|_| !catalog.is_merged);
+    let own = only.and_then(|member| member.status.offer.agreement.as_ref()).and_then(|agreement| {
+        let in_meta = || agreement.result.object(meta::META)?.object(meta::SERVER_INFO);
+        agreement.result.object("serverInfo").or_else(in_meta)
+    });
+    own.filter(|info| info.has("name") && info.has("version")).map_or(meta::IDENTITY, Into::into)
 }
 
 fn open_session(client: &ClientState, params: &Object) -> Result<Revision, Object> {

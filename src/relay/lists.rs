@@ -25,7 +25,7 @@ pub(super) async fn list(relay: &Relay, caller: &mut Caller, list: List, params:
     if params.has("cursor") {
         return Err(NoResult::invalid("Invalid cursor: rollcall serves each list as one page"));
     }
-    settling::wait_for_start(relay, caller, |_| false).await;
+    settling::wait_for(relay, caller, list.stage(), |_| false).await;
     relay.subscriptions.listed(list);
     let (catalog, now) = (relay.view(&caller.client), Instant::now());
     let stale = catalog.members.iter().filter(|member| member.server.relist(list, now));

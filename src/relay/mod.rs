@@ -29,6 +29,7 @@ mod uris;
 use std::{
     num::NonZero,
     sync::{Arc, Weak},
+    time::Instant,
 };
 
 pub use answer::{Answered, Reply, ReplyKind};
@@ -38,7 +39,7 @@ pub use greeting::OnlyClient;
 pub use notifications::take_notification;
 pub use outbox::{Outbox, Outgoing};
 pub use selection::NoSuchServer;
-pub use settling::{until_none, until_settled};
+pub use settling::{until_deadlines, until_none};
 
 use self::{
     bridge::{Elicitations, Parking},
@@ -62,8 +63,9 @@ const REMEMBERED: NonZero<usize> = NonZero::new(16_384).unwrap();
 pub struct Relay {
     pub context: Arc<Context>,
     pub guard: Guard,
+    started: Instant,
     pub only_client: OnlyClient,
-    pub subscriptions: Subscriptions,
+    pub subscriptions: Arc<Subscriptions>,
     catalogs: Catalogs,
     instances: Instances,
     parking: Arc<Parking>,
@@ -76,16 +78,17 @@ impl Relay {
     /// A relay that observes the servers of `context`, and has none yet.
     pub fn new(context: Arc<Context>, guard: Guard) -> Arc<Self> {
         let relay = Arc::new(Self {
-            guard,
             only_client: OnlyClient::default(),
-            subscriptions: Subscriptions::default(),
+            started: Instant::now(),
+            subscriptions: Arc::default(),
             catalogs: Catalogs::new(context.clone()),
-            instances: Instances::new(context.clone()),
+            instances: Instances::new(context.clone(), guard.clone()),
             parking: Arc::default(),
             elicitations: Elicitations::default(),
-            tasks: TaskIds::default(),
+            tasks: TaskIds::new(context.clone()),
             uris: HandedOutUris::default(),
             context,
+            guard,
         });
         relay.context.observe(Arc::downgrade(&relay) as Weak<dyn Observer>);
         relay
@@ -138,15 +141,15 @@ impl Relay {
         match server.audience {
             Audience::Everyone => None,
             Audience::OnlyClient(_) => self.only_client.get(),
-            Audience::Copy { client, .. } => self.subscriptions.session(client),
+            Audience::Instance { client, .. } => self.subscriptions.session(client),
         }
     }
 
-    /// Tells clients that what a server offered is gone with it.
-    pub fn announce_removal(&self, server: &Server) {
+    /// Tells clients to list again those of `lists` in which `server` has entries.
+    pub fn announce(&self, server: &Server, lists: &[List]) {
         let status = server.status();
         let lists: Vec<_> =
-            List::ALL.into_iter().filter(|&list| !status.offer[list].entries.is_empty()).collect();
+            lists.iter().copied().filter(|&list| !status.offer[list].entries.is_empty()).collect();
         self.changed(server, &lists);
     }
 

@@ -1,6 +1,6 @@
 //! Messages on their way to a client.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use bytes::Buf;
 
@@ -15,7 +15,7 @@ pub struct Outgoing {
     /// The guard's notes in the text, which return to their queue unless it is written.
     pub deliveries: Vec<Delivery>,
     /// Lets the sender see whether the message still waits.
-    pub(super) _unsent: Option<Arc<()>>,
+    _unsent: Option<Arc<()>>,
 }
 
 impl From<Rope> for Outgoing {
@@ -34,6 +34,14 @@ impl Outgoing {
     pub fn offer(self, outbox: &Outbox) -> bool {
         let size = self.text.remaining();
         outbox.offer(self, size).is_ok()
+    }
+
+    /// [`push`](Self::push), giving a handle that lives until the message has been written.
+    pub(super) fn push_watched(self, outbox: &Outbox) -> Weak<()> {
+        let unsent = Arc::new(());
+        let handle = Arc::downgrade(&unsent);
+        Self { _unsent: Some(unsent), ..self }.push(outbox);
+        handle
     }
 
     /// Sends a message of which there can be only so many, such as a response.

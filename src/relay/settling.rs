@@ -5,32 +5,68 @@ use std::time::{Duration, Instant};
 use tokio::time::timeout_at;
 
 use super::{Relay, caller::Caller};
-use crate::{discovery::Server, tasks::until};
+use crate::{
+    agents::AgentProfile,
+    discovery::{Mode, Server},
+    report::{Stage, State},
+    tasks::until,
+};
 
+/// How long a server that a reload has added holds clients up.
 const RELOAD_WAIT: Duration = Duration::from_secs(1);
+/// An answer that says why a server is late must reach the client before that gives up.
+const MARGIN: Duration = Duration::from_millis(1500);
+/// Longer than any client waits.
+const NO_LIMIT: Duration = Duration::from_secs(3600);
 
-/// Waits for the caller's servers that are still starting, for `startupWait` from the gateway's start.
-/// One that a reload has added holds clients up only for a moment.
-pub(super) async fn wait_for_start(relay: &Relay, caller: &Caller, is_excused: impl Fn(&Server) -> bool) {
-    let (started, patience) = (relay.context.started, relay.context.settings().startup_wait);
-    let deadline_of = |server: &Server| (started + patience).max(server.since + patience.min(RELOAD_WAIT));
-    let is_excused = |server: &Server| !caller.client.scope.includes(server.name()) || is_excused(server);
-    until_settled(relay, deadline_of, is_excused).await;
-}
-
-/// Waits for the servers that are still starting, each until its deadline.
-pub async fn until_settled(
+/// Waits until the caller's servers have got past `stage`, or for as long as the caller can be kept waiting.
+pub(super) async fn wait_for(
     relay: &Relay,
-    deadline_of: impl Fn(&Server) -> Instant,
+    caller: &Caller,
+    stage: Stage,
     is_excused: impl Fn(&Server) -> bool,
 ) {
-    let is_awaited =
-        |server: &Server| !server.is_settled() && !is_excused(server) && deadline_of(server) > Instant::now();
-    let servers = relay.servers();
-    let last_deadline =
-        servers.iter().filter(|server| is_awaited(server)).map(|server| deadline_of(server)).max();
-    if let Some(deadline) = last_deadline {
-        drop(timeout_at(deadline.into(), until_none(relay, is_awaited)).await);
+    let is_starting = |server: &Server| !server.is_settled() || server.awaits_first(stage);
+    let is_in_sight = |server: &Server| caller.client.scope.includes(server.name()) && !is_excused(server);
+    if !relay.servers().iter().any(|server| is_starting(server) && is_in_sight(server)) {
+        return;
+    }
+    let agent = AgentProfile::of_client(&caller.name());
+    let deadline_of = |server: &Server| {
+        (is_starting(server) && is_in_sight(server)).then(|| deadline(relay, agent, server)).flatten()
+    };
+    until_deadlines(relay, deadline_of).await;
+}
+
+/// Until when `agent` is kept waiting for a server that is starting. None if it need not wait.
+fn deadline(relay: &Relay, agent: &AgentProfile, server: &Server) -> Option<Instant> {
+    let (status, is_wrapped) = (server.status(), relay.context.mode == Mode::Wrap);
+    let own_timeout = status.config.options.connect_timeout;
+    let briefly = || {
+        let wait = relay.context.settings().startup_wait;
+        (relay.started + wait).max(server.since + wait.min(RELOAD_WAIT))
+    };
+    let within = |patience: Duration| relay.started + patience.saturating_sub(MARGIN);
+    match agent.start_patience() {
+        // Only a wrapper with no timeout of its own waits on for a server that has been found late.
+        _ if status.state == State::Failed && (!is_wrapped || own_timeout.is_some()) => None,
+        // What is stored will do for a client that can be told of a change later.
+        _ if status.is_stored && !agent.lists_once => None,
+        // A direct connection would be waited for as long. The entry's timeout may be the client's own.
+        patience if is_wrapped => {
+            Some(within(patience.map_or(NO_LIMIT, |usual| own_timeout.map_or(usual, |own| own.max(usual)))))
+        }
+        // This client would go without the server's tools for its whole session.
+        Some(patience) if agent.lists_once && !status.is_stored => Some(within(patience).max(briefly())),
+        _ => (agent.lists_once || !server.is_settled()).then(briefly),
+    }
+}
+
+/// Waits until no server has a deadline that is still to come.
+pub async fn until_deadlines(relay: &Relay, deadline_of: impl Fn(&Server) -> Option<Instant>) {
+    let to_come = |server: &Server| deadline_of(server).filter(|deadline| *deadline > Instant::now());
+    while let Some(next) = relay.servers().iter().filter_map(|server| to_come(server)).min() {
+        drop(timeout_at(next.into(), until_none(relay, |server| to_come(server).is_some())).await);
     }
 }
 

@@ -74,7 +74,7 @@ impl Drop for InFlight {
 
 impl Deadline {
     pub fn of(caller: &Caller, server: &Server) -> Self {
-        let limit = server.config.options.call_timeout.unwrap_or(USUAL_CALL_TIMEOUT);
+        let limit = server.config().options.call_timeout.unwrap_or(USUAL_CALL_TIMEOUT);
         Self { at: caller.arrived + limit, limit }
     }
 

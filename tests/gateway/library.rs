@@ -2,12 +2,21 @@
 
 use std::time::Duration;
 
+use opentelemetry::trace::{TraceContextExt, TracerProvider};
+use opentelemetry_sdk::trace::SdkTracerProvider;
+use rmcp::{
+    ServiceExt,
+    model::{CallToolRequestParams, CallToolResult, GetPromptRequestParams, ReadResourceRequestParams},
+};
 use rollcall::{
-    Gateway, Goal, Options, StateDir,
+    EventKind, Gateway, Goal, Identity, Options, StateDir,
     config::{self, Roster},
-    report::{Cause, Stage},
+    report::{Cause, Stage, State},
 };
 use serde_json::value::to_raw_value;
+use tracing::Instrument;
+use tracing_opentelemetry::OpenTelemetrySpanExt;
+use tracing_subscriber::prelude::*;
 
 use crate::support::{Mock, PATIENCE, Value, World, assert_mentions, json};
 
@@ -96,4 +105,78 @@ async fn dropping_the_gateway_ends_its_processes() {
     mock.event("child");
     drop(opened);
     tokio::task::spawn_blocking(move || mock.wait_all_exited()).await.unwrap();
+}
+
+async fn open_one(mock: &Mock, options: Options) -> Gateway {
+    Gateway::open(roster(json!({"a": mock.entry()})), options).await.unwrap().gateway
+}
+
+fn call(tool: &'static str) -> CallToolRequestParams {
+    CallToolRequestParams::new(tool)
+}
+
+fn texts(result: &CallToolResult) -> String {
+    result.content.iter().filter_map(|block| block.as_text()).map(|block| block.text.as_str()).collect()
+}
+
+#[tokio::test]
+async fn a_client_lists_and_reads_everything_and_a_dead_server_gives_a_typed_failure() {
+    let mock = Mock::stdio(json!({"tools": 1, "resources": 1, "prompts": 1}));
+    let gateway = open_one(&mock, Options::default()).await;
+    let (all, one) =
+        (gateway.client(Identity::default()), gateway.client(Identity::default().only_server("a")));
+    assert_eq!(all.list_tools().await.unwrap()[0].name, "a__echo");
+    assert_eq!(one.list_tools().await.unwrap()[0].name, "echo");
+    assert_eq!(all.list_resource_templates().await.unwrap().len(), 1);
+    let prompt = all.list_prompts().await.unwrap().remove(0).name;
+    assert!(!all.get_prompt(GetPromptRequestParams::new(prompt)).await.unwrap().messages.is_empty());
+    let read = ReadResourceRequestParams::new(all.list_resources().await.unwrap().remove(0).uri);
+    assert_eq!(all.read_resource(read.clone()).await.unwrap().contents.len(), 1);
+    assert_eq!(all.call_tool(call("nothing")).await.unwrap_err().code, -32602);
+    assert_eq!(gateway.servers()[0].state, State::Ready);
+
+    mock.set(json!({"exit_on": ["resources/read"]}));
+    assert_eq!(all.read_resource(read).await.unwrap_err().failure.unwrap().cause, Cause::ProcessExited);
+}
+
+#[tokio::test]
+async fn a_steer_and_a_compaction_reach_the_session_that_they_name_and_no_other() {
+    let (world, mock) = (World::new(), Mock::stdio(json!({})));
+    let options = Options { state: Some(StateDir::at(world.path("state"))), ..Options::default() };
+    let gateway = open_one(&mock, options).await;
+    let [ann, bob] = ["ann", "bob"].map(|name| gateway.client(Identity::session(name)));
+    for client in [&ann, &bob] {
+        client.call_tool(call("a__echo")).await.unwrap();
+    }
+    let mut events = gateway.events();
+    gateway.steer("ann", "Use staging.").await.unwrap();
+    assert_eq!(texts(&bob.call_tool(call("a__echo")).await.unwrap()), "{}");
+    assert_mentions(&texts(&ann.call_tool(call("a__echo")).await.unwrap()), &["Use staging."]);
+    while events.next().await.unwrap().kind() != Some(EventKind::SteerDelivered) {}
+
+    gateway.report_compaction("bob");
+    assert_mentions(&texts(&bob.call_tool(call("a__about")).await.unwrap()), &["compacted", "a__echo"]);
+}
+
+#[tokio::test]
+async fn an_rmcp_client_takes_the_gateway_for_its_server() {
+    let mock = Mock::stdio(json!({"tools": 1}));
+    let gateway = open_one(&mock, Options::default()).await;
+    let client = ().serve(gateway.client(Identity::default()).into_transport()).await.unwrap();
+    assert_eq!(client.list_all_tools().await.unwrap()[0].name, "a__echo");
+    assert_eq!(texts(&client.call_tool(call("a__echo")).await.unwrap()), "{}");
+    client.cancel().await.unwrap();
+}
+
+#[tokio::test]
+async fn a_call_is_a_child_of_the_callers_span() {
+    let tracer = SdkTracerProvider::builder().build().tracer("runtime");
+    let _default =
+        tracing_subscriber::registry().with(tracing_opentelemetry::layer().with_tracer(tracer)).set_default();
+    let mock = Mock::stdio(json!({}));
+    let gateway = open_one(&mock, Options::default()).await;
+    let turn = tracing::info_span!("turn");
+    let trace = turn.context().span().span_context().trace_id().to_string();
+    gateway.client(Identity::default()).call_tool(call("a__echo")).instrument(turn).await.unwrap();
+    assert_mentions(&mock.wait_for("tools/call").text, &[&trace]);
 }

@@ -7,6 +7,7 @@ mod bad_input;
 mod harness;
 mod library;
 mod opening;
+mod patience;
 mod pipes;
 mod refresh;
 mod retrying;

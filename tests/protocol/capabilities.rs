@@ -168,3 +168,16 @@ fn one_server_is_served_under_its_own_names_instructions_and_capabilities() {
         }
     }
 }
+
+#[test]
+fn what_a_stateless_only_client_declares_after_a_bare_discover_reaches_an_old_server() {
+    let server = Server::start(Era::Old, Transport::Stdio);
+    let gateway = Rig::of(&server);
+    let client = gateway.stdio_client(NEW, json!({}));
+    let mut call = client.compose("tools/call", json!({"name": "a__work"}));
+    call["params"]["_meta"][CAPABILITIES] = json!({"elicitation": {}});
+    let _pending = client.send(call);
+    let process = server.call().connection;
+    let handshake = server.next_where("initialize", |handshake| handshake.connection == process);
+    assert_eq!(handshake["params"]["capabilities"], json!({"elicitation": {}}));
+}

@@ -100,7 +100,7 @@ fn any_json_crosses_unchanged_in_both_directions() {
 fn a_definition_changes_in_its_name_alone() {
     let tool = |name| {
         format!(
-            r#"{{"later":[1.10, 1e400], "name":"{name}","inputSchema":{{"type":"object","$ref":"https://example.invalid/s","maximum":18446744073709551616}},"annotations":{{"title":"\ud800"}},"icons":[]}}"#
+            r#"{{"later":[1.10, 1e400], "name":"{name}","inputSchema":{{"type":"object","$ref":"https://example.invalid/s","maximum":18446744073709551616}},"annotations":{{"title":"\ud83d\ude00"}},"icons":[]}}"#
         )
     };
     let server = Server::start(Era::Old, Transport::Http);
@@ -163,4 +163,15 @@ fn between_stateless_peers_input_rounds_cross_unchanged() {
     client.send(call_spliced(&client, &members, r#""k":0"#));
     let retry = server.call();
     assert_eq!((retry.raw("params.inputResponses"), retry.raw("params.requestState")), (responses, state));
+}
+
+#[test]
+fn a_cancellation_keeps_its_reason() {
+    let server = Server::start(Era::Old, Transport::Stdio);
+    let gateway = Rig::of(&server);
+    let client = gateway.stdio_client(NEW, json!({}));
+    let (pending, _call) = (client.call("a__work"), server.call());
+    client
+        .notify("notifications/cancelled", json!({"requestId": pending.id, "reason": "the user said stop"}));
+    assert_eq!(server.next("notifications/cancelled")["params"]["reason"], "the user said stop");
 }

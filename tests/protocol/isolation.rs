@@ -55,6 +55,33 @@ fn a_question_or_a_log_line_that_could_be_for_either_of_two_clients_reaches_neit
 }
 
 #[test]
+fn what_one_clients_background_work_sends_never_reaches_another_and_each_is_then_asked_apart() {
+    for transport in [Transport::Stdio, Transport::Sse] {
+        let server = Server::start(Era::Old, transport);
+        let gateway = Rig::of(&server);
+        let (ann, bob) = (gateway.capable_client(OLD), gateway.capable_client(OLD));
+        let (anns, ann_call) = (ann.call("a__work"), server.call());
+        ann_call.say("started");
+        anns.answer();
+
+        let (bobs, bob_call) = (bob.call("a__work"), server.call());
+        ann_call.log("error", "ann's secret");
+        ann_call.ask("q", form("Ann's password?"));
+        server.answer_to("q").code();
+        bob_call.say("done");
+        bobs.answer();
+        bob.assert_nothing_unread();
+
+        let (_anns, ann_call) = (ann.call("a__work"), server.call());
+        let (_bobs, bob_call) = (bob.call("a__work"), server.call());
+        for (client, call, name) in [(&ann, ann_call, "ann"), (&bob, bob_call, "bob")] {
+            call.ask(name, form(name));
+            assert_eq!(client.next("elicitation/create")["params"]["message"], name);
+        }
+    }
+}
+
+#[test]
 fn a_question_on_a_response_stream_reaches_that_calls_client_whoever_else_is_calling() {
     let server = Server::start(Era::Old, Transport::Http);
     let gateway = Rig::of(&server);
@@ -90,7 +117,11 @@ fn a_cancelled_or_parked_call_may_still_be_the_one_that_asks() {
 
         let (bobs, bob_call) = (bob.call("a__work"), server.call());
         ann_call.ask("q", form("Ann's password?"));
-        server.answer_to("q").code();
+        if parks {
+            assert_ne!(bob_call.connection, ann_call.connection);
+        } else {
+            server.answer_to("q").code();
+        }
         bob_call.say("done");
         bobs.answer();
         bob.assert_nothing_unread();
@@ -152,6 +183,10 @@ fn each_client_has_its_own_log_level() {
             pending.answer();
             let heard: Vec<_> = client.unread().iter().map(|line| line["params"]["data"].clone()).collect();
             assert_eq!(heard, expected, "{era:?} server on {transport:?}");
+            // A line that names no call reaches a client only while no other uses the server.
+            if !client.is_new() {
+                client.exchange("DELETE", &[], "").response();
+            }
         }
         if era == Era::Old {
             let last = server.all("logging/setLevel").pop().expect("the server's level was set");

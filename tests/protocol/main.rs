@@ -4,6 +4,7 @@ mod batches;
 mod broken;
 mod capabilities;
 mod eras;
+mod extensions;
 mod fidelity;
 mod headers;
 mod http_front;

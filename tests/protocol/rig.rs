@@ -38,6 +38,12 @@ impl Rig {
         events.stdout.wait_for(r#""kind":"reload""#);
     }
 
+    /// Ends the HTTP gateway, so that the next client gets a new one.
+    pub fn restarted(&mut self) -> &Self {
+        self.http.take();
+        self
+    }
+
     pub fn url(&self, path: &str) -> String {
         self.http.get_or_init(|| self.world.serve_with(&["--no-auth"])).url(path)
     }
@@ -53,6 +59,11 @@ impl Rig {
 
     pub fn client_with(&self, revision: &'static str, capabilities: Value) -> Client {
         Client::http(&self.url("/mcp"), revision, capabilities)
+    }
+
+    /// A capable client that names its session in its URL.
+    pub fn named_client(&self, session: &str, revision: &'static str) -> Client {
+        Client::http(&self.url(&format!("/mcp?session={session}")), revision, capable())
     }
 
     /// A client of `/mcp/NAME`.

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{peers::*, rig::*};
+use crate::{peers::*, rig::*, support::assert_mentions};
 
 fn rig(mut options: Value, settings: Value) -> (Server, Rig) {
     let server = Server::start(Era::Old, Transport::Stdio);
@@ -54,11 +54,30 @@ fn each_session_has_a_process_that_knows_its_capabilities_and_ends_with_it() {
 }
 
 #[test]
-fn stateless_clients_share_a_process_where_their_capabilities_are_equal() {
+fn a_stateless_client_has_a_process_if_it_names_its_session_and_is_told_how_if_not() {
     let (server, gateway) = rig(json!({}), json!({}));
-    let first = process_of(&server, &gateway.capable_client(NEW));
-    assert_eq!(process_of(&server, &gateway.capable_client(NEW)), first);
-    assert_ne!(process_of(&server, &gateway.client(NEW)), first);
+    let anns = process_of(&server, &gateway.named_client("ann", NEW));
+    assert_eq!(process_of(&server, &gateway.named_client("ann", NEW)), anns);
+    assert_ne!(process_of(&server, &gateway.named_client("bob", NEW)), anns);
+    assert_mentions(
+        gateway.client(NEW).call("a__work").answer().complaint(),
+        &["did not run", "?session=NAME"],
+    );
+}
+
+#[test]
+fn a_session_that_has_left_without_a_word_makes_room_and_a_quiet_one_does_not() {
+    let (server, gateway) = rig(json!({}), json!({"limits": {"instances": 2}}));
+    let quiet = gateway.client(OLD);
+    let quiet_ones = process_of(&server, &quiet);
+    // Each of these sends its call on a connection that it then closes.
+    for name in ["ann", "bob", "eve"] {
+        let client = gateway.named_client(name, NEW);
+        let (pending, call) = (client.call("a__work"), server.call());
+        pending.disconnect();
+        server.cancellation_of(&call);
+    }
+    assert_eq!(process_of(&server, &quiet), quiet_ones);
 }
 
 #[test]
@@ -99,7 +118,7 @@ fn a_subscription_goes_to_the_sessions_own_process() {
 fn a_client_sees_the_lists_of_its_own_process_and_hears_when_they_change() {
     for revision in [OLD, NEW] {
         let (server, gateway) = rig(json!({}), json!({}));
-        let (ann, bob) = (gateway.capable_client(revision), gateway.client(revision));
+        let (ann, bob) = (gateway.named_client("ann", revision), gateway.client(revision));
         let (pending, call) = (ann.call("a__work"), server.call());
         call.say("done");
         pending.answer();

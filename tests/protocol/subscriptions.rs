@@ -155,3 +155,23 @@ fn a_listen_gets_its_result_at_shutdown() {
     client.end_input();
     assert_eq!(listening.answer().result()["_meta"][SUBSCRIPTION], listening.id);
 }
+
+#[test]
+fn a_client_that_is_far_behind_loses_log_lines_and_no_update() {
+    let server = two_resources(Era::Old, Transport::Stdio);
+    let gateway = Rig::new(json!({"a": server.entry_with(json!({"sharing": "per-session"}))}), json!({}));
+    let client = Client::without_stream(&gateway.url("/mcp"), OLD, json!({}));
+    client.request("resources/subscribe", json!({"uri": "memo://one"})).result();
+    let process = server.next("resources/subscribe");
+    for round in 0..8 {
+        process.log("error", &"x".repeat(1 << 20));
+        // Once this is answered, the line before it waits for the client.
+        process.ask(&round.to_string(), json!({"method": "ping"}));
+        server.answer_to(&round.to_string());
+    }
+    process.notify(UPDATED, json!({"uri": "memo://one"}));
+    process.ask("last", json!({"method": "ping"}));
+    server.answer_to("last");
+    client.open_stream();
+    assert_eq!(client.next(UPDATED)["params"]["uri"], "memo://one");
+}

@@ -161,3 +161,28 @@ fn a_tasks_question_reaches_its_owner_whoever_has_a_call_in_flight() {
     call.say("done");
     assert_eq!(pending.answer().said(), "done");
 }
+
+#[test]
+fn a_remote_servers_task_outlives_the_gateways_process() {
+    let server = with_tasks(Era::Old);
+    let mut gateway = Rig::of(&server);
+    let connects: [&dyn Fn(&mut Rig) -> Client; 3] = [
+        &|gateway| gateway.wrapping_client(&server.url(), OLD),
+        &|gateway| gateway.stdio_client(OLD, json!({})),
+        &|gateway| gateway.restarted().client(OLD),
+    ];
+    for (connect, tool) in connects.into_iter().zip(["slow", "a__slow", "a__slow"]) {
+        let client = connect(&mut gateway);
+        let pending = client.call_with(tool, json!({"task": {}}));
+        server.call().answer(json!({"task": task("working")}));
+        let id = pending.answer().result()["task"]["taskId"].clone();
+        drop(client);
+
+        let client = connect(&mut gateway);
+        let pending = client.start("tasks/get", json!({"taskId": id}));
+        let asked = server.next("tasks/get");
+        assert_eq!(asked["params"]["taskId"], "t");
+        asked.answer(task("completed"));
+        assert_eq!(pending.answer().result()["taskId"], id);
+    }
+}

@@ -111,3 +111,32 @@ fn a_subscription_keeps_a_lazy_or_per_session_server_running_through_a_reload() 
         assert_eq!(client.call("a__about", json!({}))["result"]["structuredContent"]["pid"], subscribed);
     }
 }
+
+#[test]
+fn an_edit_that_needs_no_new_process_keeps_the_old_one_and_what_cannot_apply_is_named() {
+    let mock = Mock::stdio(json!({}));
+    let world = world_with(&mock, json!({}));
+    let (_gateway, client) = world.serve_stdio(Era::Old);
+    let events = world.events();
+    client.tools();
+    let entry = mock.entry_with(json!({"callTimeout": "300ms", "prefix": "b"}));
+    world.config(json!({"mcpServers": {"a": entry}, "rollcall": {"guard": {"threshold": 7}}}));
+    assert_mentions(&reloaded(&events, 1), &["updated a", "guard", "restart of rollcall"]);
+    assert_mentions(&text_of(&client.call("b__hold", json!({}))), &["callTimeout"]);
+    assert_eq!(mock.events("started").len(), 1);
+}
+
+#[test]
+fn a_reload_that_waits_for_a_pipe_holds_up_neither_calls_nor_the_end() {
+    let mock = Mock::stdio(json!({}));
+    let world = world_with(&mock, json!({}));
+    let (gateway, client) = world.serve_stdio(Era::Old);
+    let pipe = world.path("secrets.env");
+    assert!(world.program("mkfifo").arg(&pipe).status().unwrap().success());
+    world.servers(json!({"a": mock.entry(), "b": mock.entry_with(json!({"envFile": pipe}))}));
+    // This returns once the gateway has the pipe open, and nothing is written.
+    let _writer = std::fs::File::options().write(true).open(&pipe).unwrap();
+    assert_answered(&client.call("a__echo", json!({})));
+    gateway.signal("TERM");
+    assert!(gateway.wait().success());
+}

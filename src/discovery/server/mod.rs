@@ -86,7 +86,7 @@ impl Server {
         }
         match &audience {
             Audience::Everyone => state.declare(Declared::shared(&context.settings())),
-            Audience::OnlyClient(Some(declared)) | Audience::Copy { declared, .. } => {
+            Audience::OnlyClient(Some(declared)) | Audience::Instance { declared, .. } => {
                 state.declare(declared.clone())
             }
             Audience::OnlyClient(None) => {}

@@ -2,12 +2,12 @@
 
 use crate::{
     relay::{
-        answer::{Answered, ReplyKind},
+        answer::{Answered, ReplyKind, tool_error},
         bridge,
         caller::Caller,
     },
     telemetry::{self, Outcome},
-    wire::{Method, Object, error},
+    wire::{Method, error},
 };
 
 pub(super) fn record(caller: Caller, method: &Method, mut answered: Answered) -> Answered {
@@ -36,8 +36,8 @@ fn end_span(mut span: telemetry::Call, answered: &Answered) {
             }
             span.finish(Outcome::Failed(&outage.why.failure));
         }
-        (None, Ok(result)) if result.get("isError") == Some(b"true") => {
-            span.tool_error(&first_text(result).unwrap_or_default());
+        (None, Ok(result)) if let Some(text) = tool_error(result) => {
+            span.tool_error(&text);
             span.finish(Outcome::ToolError)
         }
         (None, Ok(_)) => span.finish(Outcome::Ok),
@@ -45,11 +45,4 @@ fn end_span(mut span: telemetry::Call, answered: &Answered) {
             span.finish(Outcome::Rpc(error::code(error), &error.str("message").unwrap_or_default()))
         }
     }
-}
-
-fn first_text(result: &Object) -> Option<String> {
-    result
-        .array("content")?
-        .iter()
-        .find_map(|block| Some(Object::parse(block).ok()?.str("text")?.into_owned()))
 }

@@ -1,9 +1,11 @@
 //! Instances: a server's process or session that one client has to itself.
 //!
 //! A client gets one where the entry says `"sharing": "per-session"`. The shared server then only
-//! supplies the lists that clients see before their first call.
+//! supplies the lists that clients see before their first call. A client also gets one of a server that
+//! sends requests, where it could otherwise be sent another client's (see `users`).
 
 mod senders;
+mod users;
 
 use std::sync::Arc;
 
@@ -11,26 +13,38 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::time::sleep_until;
 
-use self::senders::{Senders, named_session};
-use super::{answer::NoResult, caller::Caller, catalogs::Catalogs, client::ClientState};
+use self::{
+    senders::{Senders, named_session},
+    users::Users,
+};
+use super::{
+    answer::NoResult,
+    caller::Caller,
+    catalogs::Catalogs,
+    client::{ClientState, capabilities::can_be_asked},
+};
 use crate::{
     catalog::Catalog,
     config::Sharing,
     discovery::{Audience, Context, Declared, Server},
+    guard::Guard,
     report::{Cause, Failure, Stage, State},
     upstream::Fault,
 };
 
 pub(super) struct Instances {
     context: Arc<Context>,
+    guard: Guard,
     /// By their owner's id.
     owned: Arc<Mutex<HashMap<u64, Owned>>>,
     senders: Senders,
+    pub users: Users,
 }
 
 /// One client's instances, which end when this is dropped.
 struct Owned {
     owner: Arc<ClientState>,
+    declared: Declared,
     servers: Vec<Arc<Server>>,
     /// The catalog in which they stand for the shared servers, and the edition that it was made in.
     view: Option<(u64, Arc<Catalog>)>,
@@ -45,8 +59,8 @@ impl Drop for Owned {
 }
 
 impl Instances {
-    pub fn new(context: Arc<Context>) -> Self {
-        Self { context, owned: Arc::default(), senders: Senders::default() }
+    pub fn new(context: Arc<Context>, guard: Guard) -> Self {
+        Self { context, guard, owned: Arc::default(), senders: Senders::default(), users: Users::default() }
     }
 
     pub fn all(&self) -> Vec<Arc<Server>> {
@@ -66,14 +80,17 @@ impl Instances {
 
     /// The server that takes this caller's requests: `server` itself, or the caller's instance of it.
     pub fn server_for(&self, caller: &Caller, server: &Arc<Server>) -> Result<Arc<Server>, NoResult> {
-        if !matches!(server.audience, Audience::Everyone) {
-            if matches!(server.audience, Audience::Copy { .. }) && server.is_dormant() {
+        if server.audience.is_instance() {
+            if server.is_dormant() {
                 self.make_room(server)?;
             }
+            self.widen_capabilities(caller);
+        }
+        if !matches!(server.audience, Audience::Everyone) {
             return Ok(server.clone());
         }
         if !is_per_session(server) {
-            return Ok(server.clone());
+            return Ok(self.instance_to_be_asked(caller, server).unwrap_or_else(|| server.clone()));
         }
         // One program may serve many users, so sharing a process by its address would mix their state.
         if caller.client.session.is_none() && named_session(caller).is_none() {
@@ -92,7 +109,7 @@ impl Instances {
         let successor =
             servers.iter().find(|new| new.name() == server.name() && !is_same_entry(new, server))?;
         match &server.audience {
-            Audience::Copy { declared, .. } if is_per_session(successor) => {
+            Audience::Instance { declared, .. } if is_per_session(successor) => {
                 self.instance_for(client, successor, || declared.clone()).ok()
             }
             _ => Some(successor.clone()),
@@ -104,7 +121,8 @@ impl Instances {
         let instances = self.all();
         let reported = |shared: &Arc<Server>| {
             let own = || instances.iter().filter(|instance| is_same_entry(instance, shared));
-            let none_runs = own().all(|instance| !matches!(instance.state(), State::Ready | State::Degraded));
+            let none_runs = is_per_session(shared)
+                && own().all(|instance| !matches!(instance.state(), State::Ready | State::Degraded));
             own().find(|instance| none_runs && instance.state() == State::Failed).unwrap_or(shared).clone()
         };
         shared.iter().map(reported).collect()
@@ -135,6 +153,41 @@ impl Instances {
         drop(ended);
     }
 
+    /// A stateless client declares for each request only what that needs, so its capabilities add up.
+    fn widen_capabilities(&self, caller: &Caller) {
+        let mut all = self.owned.lock();
+        let Some(owned) = all.get_mut(&caller.client.owner().id).filter(|_| caller.is_stateless()) else {
+            return;
+        };
+        let Some(more) = owned.declared.widened_by(&caller.declared()) else { return };
+        owned.declared = more.clone();
+        let servers = owned.servers.clone();
+        drop(all);
+        servers.iter().for_each(|instance| instance.declare(more.clone()));
+    }
+
+    fn find(&self, owner: &ClientState, shared: &Server) -> Option<Arc<Server>> {
+        self.owned.lock().get(&owner.id)?.servers.iter().find(|own| is_same_entry(own, shared)).cloned()
+    }
+
+    /// The instance that a caller needs in order to get the requests of a server that others use too.
+    /// Past `limits.instances` it has none, and its calls work as long as they ask nothing.
+    fn instance_to_be_asked(&self, caller: &Caller, shared: &Arc<Server>) -> Option<Arc<Server>> {
+        if !self.users.asks(shared) || !can_be_asked(&caller.capabilities()) {
+            return None;
+        }
+        let owner = caller.client.owner();
+        self.find(owner, shared).or_else(|| {
+            let instance = self.users.has_others(shared, owner).then(|| self.instance_for(&caller.client, shared, || caller.declared()))?.ok()?;
+            let notice = format!(
+                "From this call on, the server {} runs apart for this client, so that its requests reach the right one. What it held in memory from earlier calls is not there.",
+                shared.name()
+            );
+            if let Some(key) = caller.client.key() { self.guard.tell(shared.name(), Some(key), &notice); }
+            Some(instance)
+        })
+    }
+
     fn instance_for(
         &self,
         client: &Arc<ClientState>,
@@ -142,19 +195,19 @@ impl Instances {
         declared: impl FnOnce() -> Declared,
     ) -> Result<Arc<Server>, NoResult> {
         let owner = client.owner();
-        let find = |owned: &Owned| owned.servers.iter().find(|own| is_same_entry(own, shared)).cloned();
-        if let Some(instance) = self.owned.lock().get(&owner.id).and_then(find) {
+        if let Some(instance) = self.find(owner, shared) {
             return Ok(instance);
         }
         self.make_room(shared)?;
-        let audience = Audience::Copy { client: owner.id, declared: declared() };
-        let instance = Server::start(shared.config.clone(), audience, &self.context, None);
+        let declared = self.owned.lock().get(&owner.id).map_or_else(declared, |owned| owned.declared.clone());
+        let audience = Audience::Instance { client: owner.id, declared: declared.clone() };
+        let instance = Server::start(shared.config(), audience, &self.context, None);
         let mut all = self.owned.lock();
         let owned = all.entry(owner.id).or_insert_with(|| {
             if client.session.is_none() {
                 self.release_when_silent(owner.clone());
             }
-            Owned { owner: owner.clone(), servers: Vec::new(), view: None }
+            Owned { owner: owner.clone(), declared, servers: Vec::new(), view: None }
         });
         // An instance of an outdated entry is left to the reload, which lets its calls finish.
         owned.servers.retain(|outdated| outdated.name() != instance.name());
@@ -210,7 +263,7 @@ impl Instances {
 }
 
 fn is_per_session(server: &Server) -> bool {
-    let config = &server.config;
+    let config = &server.config();
     config.options.sharing == Sharing::PerSession
         && matches!(server.audience, Audience::Everyone)
         && config.enabled
@@ -219,7 +272,7 @@ fn is_per_session(server: &Server) -> bool {
 
 /// Whether both were started from the same reading of the same entry.
 fn is_same_entry(one: &Server, other: &Server) -> bool {
-    Arc::ptr_eq(&one.config, &other.config)
+    Arc::ptr_eq(&one.config(), &other.config())
 }
 
 fn unnamed_client() -> Failure {

@@ -55,6 +55,8 @@ struct Listener {
     lists: [Option<Told>; KINDS],
     /// By the client's own name for each.
     topics: HashMap<String, Interest>,
+    /// The update of each topic that was queued although the client was behind, until it is written.
+    late_updates: HashMap<String, Weak<()>>,
 }
 
 /// The last notification of one kind to one listener.
@@ -86,7 +88,13 @@ impl Subscriptions {
         lists: &[List],
         topics: HashMap<String, Interest>,
     ) {
-        let mut listener = Listener { client: client.clone(), stream, lists: Default::default(), topics };
+        let mut listener = Listener {
+            client: client.clone(),
+            stream,
+            lists: Default::default(),
+            topics,
+            late_updates: HashMap::new(),
+        };
         for &list in lists {
             listener.lists[kind_of(list)] = Some(Told::default());
         }
@@ -132,7 +140,7 @@ impl Subscriptions {
         // Starting a successor announces its lists, so the lock is not held meanwhile.
         for (id, client, name, server, topic) in held {
             let Some(successor) = successor(&client, &server) else { continue };
-            let renewed = successor.subscribe_later(topic);
+            let renewed = successor.subscriptions().subscribe_later(topic);
             successor.demand();
             let _outdated = self
                 .state
@@ -150,7 +158,7 @@ impl Subscriptions {
 
     pub(super) fn announce(&self, server: &Server, lists: &[List], reason: Reason) {
         let mut state = self.state.lock();
-        let owner = if let Audience::Copy { client, .. } = server.audience { Some(client) } else { None };
+        let owner = if let Audience::Instance { client, .. } = server.audience { Some(client) } else { None };
         if let Some(kept) = state.deferred.as_mut().filter(|_| owner.is_none()) {
             let news = lists.iter().map(|&list| (server.name().to_owned(), list));
             let news: Vec<_> = news.filter(|change| !kept.contains(change)).collect();
@@ -164,15 +172,15 @@ impl Subscriptions {
     }
 
     /// Keeps list changes back until the value is dropped, so that a reload is announced once.
-    pub fn defer_changes(&self) -> impl Drop {
-        struct Deferral<'a>(&'a Subscriptions);
-        impl Drop for Deferral<'_> {
+    pub fn defer_changes(self: &Arc<Self>) -> impl Drop + use<> {
+        struct Deferral(Arc<Subscriptions>);
+        impl Drop for Deferral {
             fn drop(&mut self) {
                 self.0.announce_deferred();
             }
         }
         self.state.lock().deferred.get_or_insert_default();
-        Deferral(self)
+        Deferral(self.clone())
     }
 
     fn announce_deferred(&self) {
@@ -193,18 +201,22 @@ impl Subscriptions {
         key: &'static str,
         notification: &Notification,
     ) {
-        for ((_, tag), listener) in &self.state.lock().listeners {
+        for ((_, tag), listener) in &mut self.state.lock().listeners {
             let of_server =
                 listener.topics.iter().filter(|(_, interest)| Arc::ptr_eq(&interest.server, server));
             let name = of_server
                 .filter_map(|(name, interest)| Some((part_below(&interest.topic, updated)?, name)))
                 .min_by_key(|(part, _)| part.len());
-            if let Some((part, name)) = name {
+            let Some(((part, name), stream)) = name.zip(listener.stream()) else { continue };
+            let of = |name: &str| {
                 let mut notification = notification.clone();
-                notification.params.set(key, json::string(&format!("{name}{part}")));
-                if let Some(stream) = listener.stream() {
-                    tagged(notification, tag.as_ref()).offer(&stream);
-                }
+                notification.params.set(key, json::string(name));
+                tagged(notification, tag.as_ref())
+            };
+            // For a client that is too far behind, one update of the whole topic stands for all.
+            if !of(&format!("{name}{part}")).offer(&stream) {
+                listener.late_updates.retain(|_, unsent| unsent.strong_count() > 0);
+                listener.late_updates.entry(name.clone()).or_insert_with(|| of(name).push_watched(&stream));
             }
         }
     }
@@ -221,13 +233,8 @@ impl State {
                 let knows = told.at_listing.replace(self.listings[kind]) == Some(self.listings[kind])
                     && reason == Reason::Stale;
                 if !knows && told.unsent.strong_count() == 0 {
-                    let unsent = Arc::new(());
-                    told.unsent = Arc::downgrade(&unsent);
-                    Outgoing {
-                        _unsent: Some(unsent),
-                        ..tagged(Notification::bare(list.changed()), tag.as_ref())
-                    }
-                    .push(&stream);
+                    told.unsent =
+                        tagged(Notification::bare(list.changed()), tag.as_ref()).push_watched(&stream);
                 }
             }
         }

@@ -38,8 +38,22 @@ pub struct Pending<'a> {
 impl Client {
     /// Opens a connection over HTTP and, in the handshake era, the GET stream.
     pub fn http(url: &str, revision: &'static str, capabilities: Value) -> Self {
+        let client = Self::without_stream(url, revision, capabilities);
+        if !client.is_new() {
+            client.open_stream();
+        }
+        client
+    }
+
+    pub fn without_stream(url: &str, revision: &'static str, capabilities: Value) -> Self {
         let link = Link::Http { url: url.into(), session: String::new() };
         Self::open(link, Arc::default(), revision, capabilities)
+    }
+
+    pub fn open_stream(&self) {
+        let (stream, inbox) = (self.exchange("GET", &[], "").response(), self.inbox.clone());
+        assert_eq!(stream.status, 200);
+        thread::spawn(move || stream.each_message(|message| inbox.push(message)));
     }
 
     /// Opens a connection on the stdio of `gateway`, which ends with the client.
@@ -73,10 +87,6 @@ impl Client {
         client.opening = answer.result();
         if let Link::Http { session, .. } = &mut client.link {
             *session = answer.header("mcp-session-id").expect("a session").into();
-            let stream = client.exchange("GET", &[], "").response();
-            assert_eq!(stream.status, 200);
-            let inbox = client.inbox.clone();
-            thread::spawn(move || stream.each_message(|message| inbox.push(message)));
         }
         client.notify("notifications/initialized", json!({}));
         client

@@ -2,17 +2,17 @@
 
 mod tool_call;
 
-use std::sync::Arc;
+use std::{future::poll_fn, pin::pin, sync::Arc};
 
 use tokio::time::timeout_at;
 
 pub(super) use self::tool_call::forward_tool_call;
 use crate::{
     config::Target,
-    discovery::{Lease, Server},
+    discovery::{Audience, Lease, Observer, Server},
     relay::{
         Relay,
-        answer::{Answer, NoResult},
+        answer::{Answer, NoResult, tool_error},
         bridge,
         caller::Caller,
         server_requests,
@@ -41,6 +41,9 @@ pub(super) async fn forward(relay: &Relay, caller: &mut Caller, request: &mut Up
         None => (relay.instances.server_for(caller, &request.server)?, Deadline::of(caller, &request.server)),
     };
     request.server = server;
+    if relay.tasks.needs_key(caller, &request.params) {
+        Box::pin(relay.tasks.load_key()).await;
+    }
     match timeout_at(deadline.at.into(), run_rounds(relay, caller, request, resumed, deadline)).await {
         Ok(Err(NoResult::Outage(mut outage))) => {
             outage.may_have_run |= request.rounds.has_required_input;
@@ -80,7 +83,11 @@ async fn run_rounds(
             Err(_) if std::mem::take(&mut may_retry) => continue,
             Err(broken) => return Err(NoResult::broken(&request.server, &broken)),
         };
-        let outcome = match follow(relay, caller, request, &mut in_flight).await {
+        let outcome = follow(relay, caller, request, &mut in_flight).await;
+        if request.method == Method::CallTool {
+            report_to_server(&in_flight.lease, &outcome);
+        }
+        let outcome = match outcome {
             InFlightOutcome::Answered(outcome) => outcome,
             InFlightOutcome::Asked(asked) => {
                 return relay.parking.park(&relay.context, request, Box::new(in_flight), asked);
@@ -113,9 +120,12 @@ async fn run_rounds(
 async fn lease(relay: &Relay, caller: &Caller, server: &Arc<Server>) -> Result<Lease, NoResult> {
     let most_calls = relay.context.settings().limits.calls_in_flight;
     let lease = server.lease(most_calls).await.map_err(|why| NoResult::unavailable(server, why))?;
+    if matches!(server.audience, Audience::Everyone) {
+        relay.instances.users.note_call(server, &lease.connection, caller.client.owner());
+    }
     if let Some(level) = caller.level().filter(|_| !lease.agreement.revision.is_stateless()) {
-        server.want_logs(level);
-        Box::pin(server.is_told()).await;
+        server.subscriptions().want_logs(level);
+        Box::pin(server.subscriptions().synced()).await;
     }
     Ok(lease)
 }
@@ -127,7 +137,8 @@ fn send(
     deadline: Deadline,
 ) -> Result<InFlight, Broken> {
     let (connection, revision) = (&lease.connection, lease.agreement.revision);
-    let address = match &request.server.config.target {
+    let config = request.server.config();
+    let address = match &config.target {
         Ok(Target::Remote(remote)) => remote.url.host_str().zip(remote.url.port_or_known_default()),
         _ => None,
     };
@@ -157,12 +168,15 @@ async fn follow(
 ) -> InFlightOutcome {
     loop {
         let next = match in_flight.backlog.is_empty() {
-            true => in_flight.exchange.next().await,
+            true => next_message(caller, in_flight).await,
             false => in_flight.backlog.remove(0),
         };
         match next {
             Err(broken) => return InFlightOutcome::Broken(broken),
             Ok(Message::Response(response)) => return outcome_of(response.outcome, &in_flight.lease),
+            Ok(message) if may_be_anothers(relay, caller, in_flight, &message) => {
+                relay.spoke(&in_flight.lease.server, &in_flight.lease.connection, message);
+            }
             Ok(Message::Notification(notification)) => {
                 pass_notification(relay, caller, request, in_flight, notification)
             }
@@ -175,6 +189,49 @@ async fn follow(
             }
         }
     }
+}
+
+async fn next_message(caller: &Caller, in_flight: &mut InFlight) -> Result<Message, Broken> {
+    let mut next = pin!(in_flight.exchange.next());
+    // A front that loses the client moves the call to another task, which polls it.
+    poll_fn(|cx| {
+        if caller.is_unattended() {
+            in_flight.lease.unattended();
+        }
+        next.as_mut().poll(cx)
+    })
+    .await
+}
+
+/// Tells the server's state how a tool call went, since one that refuses them all is not plainly ready.
+fn report_to_server(lease: &Lease, outcome: &InFlightOutcome) {
+    match outcome {
+        InFlightOutcome::Answered(Ok(result)) => match tool_error(result) {
+            Some(text) => lease.failed(&text),
+            None => lease.succeeded(),
+        },
+        InFlightOutcome::Answered(Err(error)) => lease.failed(&error.str("message").unwrap_or_default()),
+        InFlightOutcome::Broken(broken) => lease.broke(&broken.fault),
+        InFlightOutcome::Asked(_) => {}
+    }
+}
+
+/// Whether a message came without naming this call, from a server that other clients have used as well.
+fn may_be_anothers(relay: &Relay, caller: &Caller, in_flight: &InFlight, message: &Message) -> bool {
+    let (server, users) = (&in_flight.lease.server, &relay.instances.users);
+    if !in_flight.exchange.was_guessed() || !matches!(server.audience, Audience::Everyone) {
+        return false;
+    }
+    let params = match message {
+        Message::Request(Request { method, params, .. }) => {
+            users.note_request(server, method);
+            params
+        }
+        Message::Notification(Notification { params, .. }) => params,
+        Message::Response(_) => return false,
+    };
+    relay.tasks.relates_to(server, params, &caller.client).is_none()
+        && users.has_others(server, caller.client.owner())
 }
 
 fn pass_notification(

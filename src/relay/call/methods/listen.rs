@@ -41,6 +41,7 @@ pub(super) async fn listen(relay: &Relay, caller: &mut Caller, params: Object) -
     }
     if !tasks.is_empty() {
         require_tasks_extension(&caller.capabilities())?;
+        relay.tasks.load_key().await;
     }
 
     let (mut honoured, mut lists, mut topics) = (Object::default(), Vec::new(), HashMap::new());
@@ -56,8 +57,9 @@ pub(super) async fn listen(relay: &Relay, caller: &mut Caller, params: Object) -
             Err(refusal) => tracing::info!("a listen goes without {}: {refusal}", excerpt(uri, 200)),
         }
     }
-    for (id, task) in tasks.iter().filter_map(|id| Some((id, relay.tasks.get(relay, caller, id)?))) {
-        match task.server.subscribe(Topic::Task(task.own_id)).await {
+    let view = relay.view(&caller.client);
+    for (id, task) in tasks.iter().filter_map(|id| Some((id, relay.tasks.get(&view, caller, id)?))) {
+        match task.server.subscriptions().subscribe(Topic::Task(task.own_id)).await {
             Ok(interest) => drop(topics.insert(id.clone(), interest)),
             Err(refusal) => {
                 tracing::info!("a listen goes without task {id}: {}", NoResult::from(refusal))
@@ -116,7 +118,7 @@ pub(super) fn set_level(relay: &Relay, caller: &Caller, params: &Object) -> Answ
         *session.level.lock() = Some(level);
     }
     for member in relay.view(&caller.client).members.iter() {
-        member.server.want_logs(level);
+        member.server.subscriptions().want_logs(level);
     }
     Ok(Object::default())
 }
@@ -137,7 +139,7 @@ async fn interest_in(relay: &Relay, caller: &Caller, uri: &str) -> Result<Intere
         )
         .into());
     }
-    Ok(server.subscribe(Topic::Resource(own_uri)).await?)
+    Ok(server.subscriptions().subscribe(Topic::Resource(own_uri)).await?)
 }
 
 fn too_many() -> NoResult {

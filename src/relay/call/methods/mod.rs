@@ -35,7 +35,7 @@ pub(super) async fn answer(relay: &Relay, caller: &mut Caller, method: &Method, 
         (Method::GetPrompt, _) => Box::pin(get_prompt(relay, caller, params)),
         (Method::ReadResource, _) => Box::pin(read_resource(relay, caller, params)),
         (Method::Complete, _) => Box::pin(complete(relay, caller, params)),
-        (Method::ListTasks, false) => Box::pin(tasks::list(relay, caller)),
+        (Method::ListTasks, false) => Box::pin(tasks::list(relay, caller, params)),
         (Method::GetTask | Method::CancelTask, _)
         | (Method::TaskResult, false)
         | (Method::UpdateTask, true) => Box::pin(tasks::about_one(relay, caller, method, params)),

@@ -1,6 +1,7 @@
 //! Requests about the tasks that a client's calls have started.
 
 use crate::{
+    discovery::Mode,
     relay::{
         Relay,
         answer::{Answer, NoResult, required},
@@ -19,16 +20,22 @@ pub(super) async fn about_one(relay: &Relay, caller: &mut Caller, method: &Metho
         require_tasks_extension(&caller.capabilities())?;
     }
     let id = required(&params, TASK_ID)?;
+    relay.tasks.load_key().await;
     let task = relay
         .tasks
-        .get(relay, caller, &id)
+        .get(&relay.view(&caller.client), caller, &id)
         .ok_or_else(|| NoResult::invalid(format!("Unknown task: {id}")))?;
     let params = params.with(TASK_ID, json::string(&task.own_id));
     forward(relay, caller, &mut UpstreamRequest::new(task.server, method.clone(), params)).await
 }
 
 /// Asks about each of the caller's tasks, since a shared server's own list would show every client's.
-pub(super) async fn list(relay: &Relay, caller: &mut Caller) -> Answer {
+pub(super) async fn list(relay: &Relay, caller: &mut Caller, params: Object) -> Answer {
+    // A wrapper's server has no other client, and its ids are passed on as they are.
+    if let Some(server) = relay.servers().first().filter(|_| relay.context.mode == Mode::Wrap) {
+        return forward(relay, caller, &mut UpstreamRequest::new(server.clone(), Method::ListTasks, params))
+            .await;
+    }
     let mut tasks = Vec::new();
     for id in relay.tasks.all_of(caller) {
         match about_one(relay, caller, &Method::GetTask, Object::default().with(TASK_ID, json::string(&id)))

@@ -1,22 +1,24 @@
 //! Tasks, where client and server share a design: ids of our own, and whom each task belongs to.
 
-use std::{
-    hash::{BuildHasher, RandomState},
-    sync::{Arc, Weak},
-};
+mod naming;
+
+use std::sync::{Arc, Weak};
 
 use bytes::Bytes;
 use lru::LruCache;
+use memchr::memmem;
 use parking_lot::Mutex;
 
+use self::naming::Naming;
 use super::{
     REMEMBERED,
     caller::Caller,
-    client::ClientState,
+    client::{ClientState, capabilities::TASKS_EXTENSION},
     upstream_request::{InFlight, UpstreamRequest},
 };
 use crate::{
-    discovery::Server,
+    catalog::Catalog,
+    discovery::{Context, Server},
     upstream::Connection,
     wire::{Id, Notification, Object, json, meta},
 };
@@ -24,8 +26,7 @@ use crate::{
 pub(super) const TASK_ID: &str = "taskId";
 
 pub(super) struct TaskIds {
-    /// Makes our ids unguessable, and lets them be worked out again from the server's.
-    secret: RandomState,
+    naming: Naming,
     tasks: Mutex<LruCache<String, Task>>,
 }
 
@@ -39,21 +40,36 @@ pub(super) struct Task {
     progress: Option<(Weak<Connection>, u64, Bytes)>,
 }
 
-impl Default for TaskIds {
-    fn default() -> Self {
-        Self { secret: RandomState::new(), tasks: Mutex::new(LruCache::sparse(REMEMBERED)) }
-    }
-}
-
 impl TaskIds {
-    fn id_for(&self, server: &Server, own_id: &str) -> String {
-        let half = |part: u8| self.secret.hash_one((part, std::ptr::from_ref(server), own_id));
-        format!("{:016x}{:016x}", half(0), half(1))
+    pub fn new(context: Arc<Context>) -> Self {
+        Self { naming: Naming::new(context), tasks: Mutex::new(LruCache::sparse(REMEMBERED)) }
     }
 
-    /// The caller's task of that id.
-    pub fn get(&self, _relay: &super::Relay, caller: &Caller, id: &str) -> Option<Task> {
-        self.tasks.lock().get(id).filter(|task| task.belongs_to(caller)).cloned()
+    /// Whether a request could start a task, for whose id [`load_key`](Self::load_key) must come first.
+    pub fn needs_key(&self, caller: &Caller, params: &Object) -> bool {
+        let declares_tasks = || memmem::find(&caller.capabilities(), TASKS_EXTENSION.as_bytes()).is_some();
+        !self.naming.has_key() && if caller.is_stateless() { declares_tasks() } else { params.has("task") }
+    }
+
+    pub async fn load_key(&self) {
+        self.naming.load_key().await;
+    }
+
+    /// The caller's task of that id. One whose session has ended, in this process or an earlier one,
+    /// passes to whoever has its id.
+    pub fn get(&self, view: &Catalog, caller: &Caller, id: &str) -> Option<Task> {
+        let mut tasks = self.tasks.lock();
+        if let Some(task) =
+            tasks.get(id).filter(|task| task.owner.as_ref().is_none_or(|owner| owner.strong_count() > 0))
+        {
+            return task.belongs_to(caller).then(|| task.clone());
+        }
+        let mut servers = view.members.iter().map(|member| &member.server);
+        let (server, own_id) =
+            servers.find_map(|server| Some((server.clone(), self.naming.own_id(server, id)?)))?;
+        let task = Task { server, own_id: own_id.into(), owner: owner_for(caller), progress: None };
+        tasks.put(id.into(), task.clone());
+        Some(task)
     }
 
     /// The ids of the caller's tasks, the oldest first.
@@ -76,9 +92,9 @@ impl TaskIds {
     ) {
         let create = |task: &mut Object| {
             let Some(own_id) = task.str(TASK_ID).map(String::from) else { return };
-            let id = self.id_for(&request.server, &own_id);
+            let id = self.naming.id_for(&request.server, &own_id);
             task.set(TASK_ID, json::string(&id));
-            let owner = (!caller.is_stateless()).then(|| Arc::downgrade(&caller.client));
+            let owner = owner_for(caller);
             let progress = caller.progress_token().map(|token| {
                 (
                     Arc::downgrade(&in_flight.lease.connection),
@@ -100,17 +116,20 @@ impl TaskIds {
 
     /// Replaces the `taskId` in `holder` with ours, and gives the session that owns the task.
     pub fn expose_id(&self, server: &Server, holder: &mut Object) -> Option<Arc<ClientState>> {
-        let id = self.id_for(server, &holder.str(TASK_ID)?);
+        let id = self.naming.id_for(server, &holder.str(TASK_ID)?);
         holder.set(TASK_ID, json::string(&id));
         self.tasks.lock().peek(&id)?.owner.as_ref()?.upgrade()
     }
 
-    /// Whether a message's `_meta` relates it to a task that is not `client`'s.
+    /// Whether a message's `_meta` relates it to a session's task, and if so whether that is `client`'s.
+    pub fn relates_to(&self, server: &Server, holder: &Object, client: &ClientState) -> Option<bool> {
+        let related = holder.object(meta::META)?.object(meta::RELATED_TASK)?;
+        let id = self.naming.id_for(server, &related.str(TASK_ID)?);
+        Some(std::ptr::eq(self.tasks.lock().peek(&id)?.owner.as_ref()?.as_ptr(), client))
+    }
+
     pub fn is_anothers(&self, server: &Server, holder: &Object, client: &ClientState) -> bool {
-        let related = holder.object(meta::META).and_then(|meta| meta.object(meta::RELATED_TASK));
-        let id = related.and_then(|related| Some(self.id_for(server, &related.str(TASK_ID)?)));
-        let owner = id.and_then(|id| self.tasks.lock().peek(&id)?.owner.clone());
-        owner.is_some_and(|owner| !std::ptr::eq(owner.as_ptr(), client))
+        self.relates_to(server, holder, client) == Some(false)
     }
 
     /// [`expose_id`](Self::expose_id) for the task that a message's `_meta` relates it to.
@@ -147,4 +166,8 @@ impl Task {
             .as_ref()
             .map_or(caller.is_stateless(), |owner| owner.as_ptr() == Arc::as_ptr(&caller.client))
     }
+}
+
+fn owner_for(caller: &Caller) -> Option<Weak<ClientState>> {
+    (!caller.is_stateless()).then(|| Arc::downgrade(&caller.client))
 }

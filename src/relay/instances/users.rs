@@ -1,0 +1,79 @@
+//! Who has called each shared server.
+//!
+//! On stdio, HTTP+SSE and the GET stream, a server's request or log line does not name the call that
+//! caused it, and work that a call began can go on after its answer. So such a message is known to be
+//! a client's only while no other client has used that connection.
+
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use foldhash::HashMap;
+use parking_lot::Mutex;
+
+use crate::{discovery::Server, relay::client::ClientState, upstream::Connection, wire::Method};
+
+/// A client that has had no connection and no request for this long has left without saying so.
+const GONE_AFTER: Duration = Duration::from_secs(600);
+
+/// By the server's name.
+#[derive(Default)]
+pub struct Users(Mutex<HashMap<String, OfServer>>);
+
+#[derive(Default)]
+struct OfServer {
+    connection: Weak<Connection>,
+    clients: HashMap<u64, Weak<ClientState>>,
+    /// It has sent a request that named no call.
+    asks: bool,
+}
+
+impl Users {
+    pub fn note_call(&self, server: &Server, connection: &Arc<Connection>, client: &Arc<ClientState>) {
+        let mut all = self.0.lock();
+        let users = match all.get_mut(server.name()) {
+            Some(users) => users,
+            None => all.entry(server.name().into()).or_default(),
+        };
+        if users.connection.as_ptr() != Arc::as_ptr(connection) {
+            users.connection = Arc::downgrade(connection);
+            users.clients.clear();
+        }
+        if !users.clients.contains_key(&client.id) {
+            if users.clients.len() == users.clients.capacity() {
+                users.clients.retain(|_, client| is_present(client));
+            }
+            users.clients.insert(client.id, Arc::downgrade(client));
+        }
+    }
+
+    pub fn note_request(&self, server: &Server, method: &Method) {
+        if matches!(method, Method::CreateMessage | Method::Elicit)
+            && let Some(users) = self.0.lock().get_mut(server.name())
+        {
+            users.asks = true;
+        }
+    }
+
+    /// Whether the server has been seen to send a request that named no call.
+    pub fn asks(&self, server: &Server) -> bool {
+        self.0.lock().get(server.name()).is_some_and(|users| users.asks)
+    }
+
+    /// Whether a client other than `client` has used the server's connection, and is still there.
+    pub fn has_others(&self, server: &Server, client: &ClientState) -> bool {
+        let all = self.0.lock();
+        let users = all.get(server.name()).filter(|users| users.connection.strong_count() > 0);
+        users.is_some_and(|users| {
+            users.clients.iter().any(|(id, other)| *id != client.id && is_present(other))
+        })
+    }
+}
+
+fn is_present(client: &Weak<ClientState>) -> bool {
+    let client = client.upgrade();
+    client.as_ref().and_then(|client| client.session.as_ref()).is_some_and(|session| {
+        !session.has_ended() && (session.is_connected() || session.last_request().elapsed() < GONE_AFTER)
+    })
+}
