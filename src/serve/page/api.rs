@@ -1,4 +1,4 @@
-//! What the page asks for. A query goes to every gateway, and a command to one.
+//! What the page asks for. It is answered from every running gateway.
 
 use std::{error::Error, future, time::Duration};
 
@@ -16,8 +16,9 @@ use crate::{
     control::{
         Arrivals, Client, gateways,
         reply::{self, Reply, whole},
+        sessions,
     },
-    report::api::Status,
+    report::api::{Status, SteerRequest},
     state::StateDir,
     telemetry::{
         otlp_json::{self, TracesData},
@@ -38,15 +39,23 @@ pub async fn answer(request: Request<Incoming>, state: &StateDir) -> Result<Repl
     let segments: Vec<_> = path.split('/').skip(1).collect();
     match (method.as_str(), &segments[..]) {
         ("GET", ["v1", "status"]) => gathered(state, &path, with_facts).await,
-        ("GET", ["v1", "tools" | "sessions"]) => gathered(state, &path, |body: Value| body).await,
+        ("GET", ["v1", "tools"]) => gathered(state, &path, |body: Value| body).await,
+        ("GET", ["v1", "sessions"]) => {
+            let lists = get_all(state, &path).await?.answered.into_iter().map(|(_, list)| list);
+            Ok(reply::json(&sessions::list(state, lists.collect(), None)?))
+        }
+        ("POST", ["v1", "steers"]) => steer(state, &serde_json::from_slice(&body_of(request).await?)?).await,
+        ("DELETE", ["v1", "steers", id]) => Ok(match sessions::cancel_steer(state, id.parse()?) {
+            Ok(steer) => reply::json(&steer),
+            Err(error) => refusal(StatusCode::CONFLICT, error),
+        }),
         ("GET", ["v1", "events"]) => events(state).await,
         ("GET", ["v1", "waterfall"]) => {
             let failed = parameter(&request, "failed").is_some_and(|value| value == "true");
             laid_out(state, Filter { server: parameter(&request, "server"), session: None, failed }).await
         }
-        ("POST", ["gateways", gateway, "v1", "refresh" | "restart" | "steers"])
-        | ("DELETE", ["gateways", gateway, "v1", "steers", _]) => {
-            let body = Limited::new(request.into_body(), LONGEST_COMMAND).collect().await?.to_bytes();
+        ("POST", ["gateways", gateway, "v1", "refresh" | "restart"]) => {
+            let body = body_of(request).await?;
             let target = format!("/{}", segments[2..].join("/"));
             let gateway = Client::all(state).await?.into_iter().find(|running| running.id == *gateway);
             let gateway = gateway.ok_or("that gateway has ended")?;
@@ -57,6 +66,18 @@ pub async fn answer(request: Request<Incoming>, state: &StateDir) -> Result<Repl
         }
         _ => Ok(refusal(StatusCode::NOT_FOUND, "the page has nothing at this address")),
     }
+}
+
+async fn body_of(request: Request<Incoming>) -> Result<Bytes> {
+    Ok(Limited::new(request.into_body(), LONGEST_COMMAND).collect().await?.to_bytes())
+}
+
+async fn steer(state: &StateDir, request: &SteerRequest) -> Result<Reply> {
+    let knowing = get_all(state, &gateways::target("/v1/sessions", [("session", &*request.session)])).await?;
+    Ok(match sessions::send_steer(state, &knowing.answered, request).await? {
+        Ok(receipt) => reply::json(&receipt),
+        Err(refused) => refusal(StatusCode::CONFLICT, refused.message),
+    })
 }
 
 async fn get_all<T: DeserializeOwned>(state: &StateDir, target: &str) -> Result<gateways::Answers<T>> {

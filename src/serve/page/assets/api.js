@@ -30,17 +30,14 @@ export async function get(path) {
 }
 
 /**
- * Asks one gateway to do something.
- * @param {string} gateway
+ * Asks for something to be done.
  * @param {string} method
  * @param {string} path
  * @param {object} [body]
  * @returns {Promise<any>}
  */
-export async function command(gateway, method, path, body) {
-  const url = `/gateways/${encodeURIComponent(gateway)}${path}`;
-  const text = await (await send(url, { method, body: JSON.stringify(body) })).text();
-  return text ? JSON.parse(text) : {};
+export async function command(method, path, body) {
+  return (await send(path, { method, body: JSON.stringify(body) })).json();
 }
 
 /**

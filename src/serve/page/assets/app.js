@@ -5,7 +5,7 @@ import { complain, listenToControls, say } from "./controls.js";
 import { byId, h, keepingInPlace, patch } from "./dom.js";
 import { eventRow, toolRows } from "./lists.js";
 import { countdown, isUsable, oneForEachServer, serverRow, stageTitles } from "./servers.js";
-import { inStableOrder, merged, sessionCard } from "./sessions.js";
+import { inStableOrder, sessionCard } from "./sessions.js";
 import { spanGroup } from "./waterfall.js";
 import { age, counted } from "./words.js";
 
@@ -106,9 +106,8 @@ const loadTools = coalesced(async () => {
 });
 
 const loadSessions = coalesced(async () => {
-  const { items, bodies } = await gather("/v1/sessions", "sessions");
-  const sessions = merged(items);
-  const unguarded = bodies.reduce((sum, body) => sum + (body.unguarded_calls ?? 0), 0);
+  /** @type {import("./types").SessionList} */
+  const { sessions, unguarded_calls: unguarded } = await get("/v1/sessions");
   const advice = `${counted(unguarded, "call")} belonged to no session. Add ?session=NAME to the agent's URL.`;
   byId("session-count").textContent = String(sessions.length || "");
   const cards = inStableOrder(sessions, SESSIONS_SHOWN).map(sessionCard);

@@ -58,7 +58,9 @@ export function listenToControls(steersChanged) {
  */
 async function press({ action, gateway = "", server, steer, stage }, steersChanged) {
   const tellEach = (/** @type {string} */ path, /** @type {object} */ body) =>
-    Promise.all(gateway.split(" ").map((id) => command(id, "POST", path, body)));
+    Promise.all(
+      gateway.split(" ").map((id) => command("POST", `/gateways/${encodeURIComponent(id)}${path}`, body)),
+    );
   if (action === "refresh" && stage === "config") {
     say(`Another try will not help ${server}: its entry in the config has to be mended.`, "degraded");
   } else if (action === "refresh") {
@@ -68,7 +70,7 @@ async function press({ action, gateway = "", server, steer, stage }, steersChang
     await tellEach("/v1/restart", { server });
     say(`Restarting ${server}.`);
   } else if (action === "cancel") {
-    await command(gateway, "DELETE", `/v1/steers/${steer}`);
+    await command("DELETE", `/v1/steers/${steer}`);
     say("The steer is cancelled.");
     steersChanged();
   } else if (action === "theme") {
@@ -83,9 +85,9 @@ async function press({ action, gateway = "", server, steer, stage }, steersChang
 
 /** @param {HTMLFormElement} form */
 async function steer(form) {
-  const { gateway = "", session, principal, run } = form.dataset;
+  const { session, principal, run } = form.dataset;
   const text = new FormData(form).get("text");
-  const { warnings } = await command(gateway, "POST", "/v1/steers", { session, principal, run, text });
+  const { warnings } = await command("POST", "/v1/steers", { session, principal, run, text });
   form.reset();
   say(["The steer goes out with the session's next result.", ...warnings].join(" "));
 }

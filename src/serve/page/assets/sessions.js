@@ -3,31 +3,7 @@
 import { h } from "./dom.js";
 import { age, counted } from "./words.js";
 
-/** @typedef {import("./types").From<import("./types").Session>} Session */
-
-/**
- * One session for each id: an agent with several wrapped servers is known to each one's gateway.
- * @param {Session[]} parts
- */
-export function merged(parts) {
-  /** @type {Map<string, Session>} */
-  const sessions = new Map();
-  for (const part of parts) {
-    const other = sessions.get(key(part));
-    // A steer has to go to a gateway in which the session is running.
-    const whole = other && {
-      ...(other.run || !part.run ? other : part),
-      calls: other.calls + part.calls,
-      in_flight: other.in_flight + part.in_flight,
-      compactions: Math.max(other.compactions, part.compactions),
-      idle_seconds: Math.min(other.idle_seconds, part.idle_seconds),
-      recent: [...other.recent, ...part.recent].sort((one, next) => one.age_seconds - next.age_seconds),
-      streaks: [...other.streaks, ...part.streaks],
-    };
-    sessions.set(key(part), whole ?? part);
-  }
-  return [...sessions.values()];
-}
+/** @typedef {import("./types").Session} Session */
 
 /** @param {Session} session */
 const key = (session) => JSON.stringify([session.principal, session.id]);
@@ -51,12 +27,11 @@ export function inStableOrder(sessions, most) {
 /** @param {Session} session */
 export function sessionCard(session) {
   const ago = (/** @type {number} */ seconds) => {
-    const since = session.received - seconds * 1000;
+    const since = Date.now() - seconds * 1000;
     return h("span.age", { "data-since": since }, age(since));
   };
-  const { id, run, gateway, principal, streaks, compactions } = session;
+  const { id, run, principal, streaks, compactions } = session;
   const target = {
-    "data-gateway": gateway,
     "data-session": id,
     "data-principal": principal,
     "data-run": run,
@@ -124,7 +99,6 @@ export function sessionCard(session) {
       const cancel = {
         type: "button",
         "data-action": "cancel",
-        "data-gateway": gateway,
         "data-steer": steer.id,
       };
       const state = h("b", {}, steer.late ? "late" : "waiting");

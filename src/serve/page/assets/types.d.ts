@@ -68,6 +68,11 @@ export interface Session {
   steers: { id: number; text: string; late: boolean }[];
 }
 
+export interface SessionList {
+  sessions: Session[];
+  unguarded_calls: number;
+}
+
 export interface GatewayEvent {
   seq: number;
   time: string;
