@@ -2,11 +2,11 @@
 
 use std::process::ExitCode;
 
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
 
 use super::{
     Error,
-    gateways::{Pick, lines_of},
+    gateways::{Pick, ask},
 };
 use crate::report::api::Event;
 
@@ -27,7 +27,8 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let (gateways, target) = (args.pick.running().await?, format!("/v1/events?follow={}", args.follow));
     let are_several = gateways.len() > 1;
-    let mut lines = lines_of(gateways, &target).await?;
+    let streams = ask(gateways, async |gateway| gateway.lines(&target).await).await.at_least_one()?;
+    let mut lines = stream::select_all(streams.into_iter().map(|(_, lines)| lines.boxed()));
     if args.follow {
         while let Some(line) = lines.next().await {
             outln!("{}", String::from_utf8_lossy(&line));

@@ -1,8 +1,5 @@
 //! The `--gateway` flag, and what is said when gateways are missing or silent.
 
-use bytes::Bytes;
-use futures_util::{Stream, stream};
-
 use super::{Error, error::all_known, terminal::warn};
 pub use crate::control::gateways::target;
 use crate::{
@@ -93,13 +90,4 @@ impl<T> Answers<T> {
     pub fn at_least_one(self) -> Result<Vec<(Client, T)>, Error> {
         if self.0.answered.is_empty() { Err(Error::new(self.0.silent.join("\n"))) } else { Ok(self.any()) }
     }
-}
-
-/// The lines of one route from several gateways, as they come.
-pub async fn lines_of(
-    gateways: impl IntoIterator<Item = Client>,
-    target: &str,
-) -> Result<impl Stream<Item = Bytes> + Unpin, Error> {
-    let streams = ask(gateways, async |gateway| gateway.lines(target).await).await.at_least_one()?;
-    Ok(stream::select_all(streams.into_iter().map(|(_, lines)| Box::pin(lines))))
 }

@@ -2,11 +2,11 @@
 
 use std::process::ExitCode;
 
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
 
 use super::{
     Error,
-    gateways::{Pick, lines_of, target},
+    gateways::{Pick, ask, target},
 };
 
 /// Show what a launched server wrote to stderr
@@ -27,11 +27,23 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let serving = args.pick.serving(std::slice::from_ref(&args.server)).await?;
     let target = target("/v1/logs", [("server", args.server.as_str()), ("follow", &args.follow.to_string())]);
-    let mut lines = lines_of(serving.into_iter().map(|(gateway, _)| gateway), &target).await?;
-    while let Some(line) = lines.next().await {
+    let streams =
+        ask(serving.into_iter().map(|(gateway, _)| gateway), async |it| it.lines(&target).await).await;
+    let streams = streams.at_least_one()?;
+    let are_several = streams.len() > 1;
+    let streams =
+        streams.into_iter().map(|(gateway, lines)| lines.map(move |line| (gateway.id.clone(), line)).boxed());
+    let mut lines = if args.follow {
+        stream::select_all(streams).boxed()
+    } else {
+        stream::iter(streams).flatten().boxed()
+    };
+    while let Some((gateway, line)) = lines.next().await {
         let line = String::from_utf8_lossy(&line);
         if args.json {
-            outln!("{}", serde_json::json!({"server": args.server, "line": line}));
+            outln!("{}", serde_json::json!({"server": args.server, "gateway": gateway, "line": line}));
+        } else if are_several {
+            outln!("{} {line}", console::style(gateway).dim());
         } else {
             outln!("{line}");
         }

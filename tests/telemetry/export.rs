@@ -75,7 +75,7 @@ fn a_collector_that_refuses_is_reported_once_with_its_status() {
 
 #[test]
 fn a_collector_that_takes_only_a_part_is_reported_with_its_reason() {
-    for protocol in ["http/protobuf", "http/json"] {
+    for protocol in ["http/protobuf", "http/json", "grpc"] {
         let collector = Collector::speaking(protocol, PARTIAL);
         let stderr = with_a_missing_server(collector.world()).run(&["open", CONFIG]).stderr;
         assert!(stderr.contains("too old"), "{protocol}: {stderr}");

@@ -10,6 +10,7 @@ mod export;
 mod logs;
 mod metrics;
 mod page;
+mod status;
 mod waterfall;
 
 /// Whether a test can use `program`. CI must have it; elsewhere the test is skipped, and says so.

@@ -43,7 +43,7 @@ pub struct Args {
     /// Only what concerns this server
     #[arg(long, value_name = "NAME")]
     server: Option<String>,
-    /// Only this session's calls
+    /// Only this session's calls; the first 8 characters of its id are enough
     #[arg(long, value_name = "ID")]
     session: Option<String>,
     /// Only failures

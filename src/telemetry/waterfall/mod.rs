@@ -11,6 +11,8 @@ use self::tree::Tree;
 use super::{names, recorder::SLOW};
 use crate::report::api::{SpanGroup, Waterfall};
 
+/// A shorter start of a session's id might well be the whole name of another.
+const SHORTEST_PREFIX: usize = 8;
 const SLOWEST: usize = 3;
 
 /// Which spans to show. One must meet every condition; it brings the spans above and below it along.
@@ -18,7 +20,7 @@ const SLOWEST: usize = 3;
 pub struct Filter {
     /// Only spans about this server.
     pub server: Option<String>,
-    /// Only calls of this session: the guard's, or an `Mcp-Session-Id`.
+    /// Only calls of the sessions whose id starts with this: the guard's, or an `Mcp-Session-Id`.
     pub session: Option<String>,
     /// Only failures.
     pub failed: bool,
@@ -50,10 +52,15 @@ impl Filter {
     }
 
     fn matches(&self, span: &Span) -> bool {
-        let is =
-            |key, wanted: &Option<String>| wanted.is_none() || row::text(&span.attributes, key) == *wanted;
-        is(names::SERVER, &self.server)
-            && (is(names::SESSION, &self.session) || is(names::MCP_SESSION, &self.session))
+        let text = |key| row::text(&span.attributes, key);
+        let is_of = |session: &String| {
+            [names::SESSION, names::MCP_SESSION]
+                .into_iter()
+                .filter_map(text)
+                .any(|id| id == *session || (session.len() >= SHORTEST_PREFIX && id.starts_with(session)))
+        };
+        (self.server.is_none() || text(names::SERVER) == self.server)
+            && self.session.as_ref().is_none_or(is_of)
             && (!self.failed || row::has_failed(span))
     }
 }
