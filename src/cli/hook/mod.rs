@@ -71,18 +71,3 @@ fn read_event() -> io::Result<HookEvent> {
 fn complain(problem: &dyn Display) {
     errln!("rollcall hook: {}", clean(&problem.to_string()));
 }
-
-/// An agent whose hooks `install` registers.
-#[derive(Clone, Copy, strum::IntoStaticStr)]
-#[strum(serialize_all = "kebab-case")]
-pub enum Agent {
-    ClaudeCode,
-    Codex,
-    Gemini,
-}
-
-impl Agent {
-    pub fn registrations(self) -> &'static [(&'static str, Option<&'static str>)] {
-        AgentProfile::named(self.into()).and_then(|it| it.hooks.as_ref()).map_or(&[], |hooks| hooks.events)
-    }
-}

@@ -72,6 +72,7 @@ impl Rig {
     fn in_folder(folder: Arc<TempDir>, settings: &GuardSettings) -> Self {
         let telemetry = Telemetry::default();
         let guard = Guard::new(settings, Some(StateDir::at(folder.path())), telemetry.clone());
+        guard.catch_up().now_or_never().unwrap();
         Self { guard, telemetry, folder, now: Instant::now() }
     }
 
@@ -80,7 +81,6 @@ impl Rig {
     }
 
     fn admit(&self, meta: &Value, call: Call<'_>) -> Admission {
-        self.guard.catch_up().now_or_never().unwrap();
         self.guard.begin_at(&Call { meta: Some(&Object::of(meta)), ..call }, self.now)
     }
 

@@ -31,7 +31,7 @@ fn a_streak_that_has_left_the_ring_can_fire_again() {
 fn the_window_includes_its_edge() {
     let window = GuardSettings::default().window;
     for (fifth, fires) in [(window, true), (window + Duration::from_nanos(1), false)] {
-        let rig = Rig::new();
+        let rig = Rig::with(GuardSettings { ttl: window, ..GuardSettings::default() });
         noted(&rig, "a");
         noted(&rig.after(window / 2), "aaa");
         assert_eq!(noted(&rig.after(fifth), "a").len(), usize::from(fires));
@@ -118,7 +118,7 @@ fn exempt_tools_never_fire_and_only_chosen_ones_are_refused() {
     assert!(refusal.written().contains("try the other file"));
 
     later.begin(&named("s"), Call { arguments: Some(br#"{"other":1}"#), ..tool("r") });
-    rig.after(Duration::from_secs(301)).begin(&named("s"), tool("r"));
+    rig.after(Duration::from_mins(16)).begin(&named("s"), tool("r"));
 }
 
 #[test]
