@@ -1,6 +1,6 @@
 //! A tool call's way through the guard.
 
-use std::{fs::File, sync::Arc, time::Instant};
+use std::{sync::Arc, time::Instant};
 
 use super::{
     Guard,
@@ -10,12 +10,11 @@ use super::{
         wording::{self, HANDOVER_BYTES},
     },
     request::Call,
-    session::{CarriedCall, Carryover, Handover, KeyedBy, Notice, RunId, Sender, Session, SessionId},
+    session::{CarriedCall, Handover, KeyedBy, Notice, RunId, Sender, Session, SessionId},
     steer::NO_ROOM,
 };
 use crate::{
     agents::{AgentProfile, ResultReading},
-    os::lineage,
     report::api::Event,
     telemetry::{self, EventKind},
     wire::{Object, Outcome, OutputShape, json, text_block},
@@ -54,29 +53,7 @@ pub struct Ticket {
 }
 
 impl Guard {
-    /// Reads what earlier gateways left on disk. Await it before each [`begin`](Self::begin); only the
-    /// first calls wait. It is not done at the start, when a steer that another gateway accepts could
-    /// come after the read and before this gateway can be told of it.
-    pub async fn catch_up(&self) {
-        if self.0.caught_up.initialized() {
-            return;
-        }
-        let read = async || {
-            let problems = self.on_disk(|guard| {
-                guard.0.carryover.get().inspect(|carryover| guard.replay(carryover));
-                guard.reload_steers()
-            });
-            for problem in
-                problems.await.unwrap_or_else(|error| vec![format!("steers may be delayed: {error}")])
-            {
-                tracing::warn!("{problem}");
-            }
-        };
-        // Boxed, so that this rare path does not swell the future of every call.
-        Box::pin(self.0.caught_up.get_or_init(read)).await;
-    }
-
-    /// Notes a call's arrival.
+    /// Notes a call's arrival. Await [`catch_up`](Self::catch_up) first.
     pub fn begin(&self, call: &Call<'_>) -> Admission {
         self.begin_at(call, Instant::now())
     }
@@ -157,21 +134,6 @@ impl Guard {
             ..Event::of(EventKind::Compaction)
         })
     }
-
-    /// Takes in the calls that other gateways have carried over since the last time. Blocks.
-    pub(super) fn replay(&self, carryover: &Carryover) {
-        let warn =
-            |error: &_| tracing::warn!("the calls of this agent's earlier gateways are forgotten: {error}");
-        for call in carryover.unread().inspect_err(warn).unwrap_or_default() {
-            let (id, at) = (call.session.clone(), call.ended(Instant::now()));
-            let is_listed_elsewhere = self.0.carryover.get().is_some() && lineage::is_alive(&call.gateway);
-            self.locked(|memory| {
-                memory.session(&id, call.keyed_by, at, |session| {
-                    call.replay(session, is_listed_elsewhere, at, &self.0.settings);
-                });
-            });
-        }
-    }
 }
 
 pub fn warn_unguarded() {
@@ -228,7 +190,7 @@ impl Ticket {
         let fingerprint = ending.filter(|_| !self.exempt).map(|it| self.called.fingerprint(outcome, it));
         // The rare paths are boxed, so that they do not swell the future of every call.
         let carrying =
-            if matches!(self.number, 1 | 2) { Box::pin(self.prepare_carryover()).await } else { None };
+            if matches!(self.number, 1 | 2) { Box::pin(self.guard.prepare_carryover()).await } else { None };
         let (streak, pending) = self.record(ending, fingerprint, room, now);
 
         if let Some(compaction) = self.compaction.take() {
@@ -242,32 +204,19 @@ impl Ticket {
         }
         let delivery =
             (!pending.is_empty()).then(|| Delivery::new(self.guard.clone(), self.session.clone(), pending));
-        if let (Some(lock), Some(ending)) = (carrying, ending) {
-            Box::pin(self.carry_over(lock, ending, fingerprint)).await;
+        if let Some(lock) = carrying
+            && let Some(call) = ending.and_then(|ending| self.to_carry(ending, fingerprint, now))
+        {
+            Box::pin(self.guard.carry_over(lock, call)).await;
         }
         Box::pin(delivery?.attach(room?, outcome, trace, now)).await
     }
 
-    /// If this is the gateway's only call so far, locks the carryover and takes in what other gateways
-    /// added while it ran. If there has been another, removes the carryover.
-    async fn prepare_carryover(&self) -> Option<File> {
-        self.guard.0.carryover.get()?;
-        let is_only_call = self.guard.locked(|memory| memory.sessions.agent_calls()) == 1;
-        let prepared = self.guard.on_disk(move |guard| match guard.0.carryover.get() {
-            Some(carryover) if is_only_call => {
-                carryover.lock().inspect(|_| guard.replay(carryover)).map(Some)
-            }
-            other => other.map_or(Ok(()), Carryover::remove).map(|()| None),
-        });
-        prepared.await.flatten().inspect_err(note_no_carryover).ok()?
-    }
-
-    async fn carry_over(&self, lock: File, ending: Ending, fingerprint: Option<u64>) {
+    fn to_carry(&self, ending: Ending, fingerprint: Option<u64>, now: Instant) -> Option<CarriedCall> {
         let describe = |session: &mut Session| Some((session.client.to_string(), session.run()?.id));
-        let described =
-            self.guard.locked(|memory| memory.sessions.if_known(&self.session, Instant::now(), describe));
-        let Some((client, run)) = described.flatten() else { return };
-        let call = CarriedCall {
+        let (client, run) =
+            self.guard.locked(|memory| memory.sessions.if_known(&self.session, now, describe))??;
+        Some(CarriedCall {
             session: self.session.clone(),
             keyed_by: self.keyed_by,
             client,
@@ -279,12 +228,7 @@ impl Ticket {
             unix_millis: jiff::Timestamp::now().as_millisecond(),
             gateway: String::new(),
             dropped_before: 0,
-        };
-        let added = self.guard.on_disk(move |guard| {
-            let (_lock, gateway) = (lock, lineage::key_of(std::process::id()).unwrap_or_default());
-            guard.0.carryover.get().map_or(Ok(()), |carryover| carryover.add(CarriedCall { gateway, ..call }))
-        });
-        added.await.flatten().inspect_err(note_no_carryover).ok();
+        })
     }
 
     /// Records and decides in one critical section, and takes what `room` can carry.
@@ -361,10 +305,6 @@ impl Drop for Ticket {
             })
         });
     }
-}
-
-fn note_no_carryover(error: &std::io::Error) {
-    tracing::debug!("the agent's next gateway will not know of this call: {error}");
 }
 
 /// None for a result that does not end the call: a request for input, or a task.

@@ -21,6 +21,7 @@ mod merging;
 mod note;
 mod overview;
 mod request;
+mod resuming;
 mod session;
 mod steer;
 mod steering;

@@ -45,8 +45,8 @@ impl OutputShape {
             return Self::Open;
         }
         let Some(schema) = tool.object("outputSchema") else { return Self::Opaque };
-        let taken =
-            schema.object("properties").is_some_and(|properties| properties.get(NOTE_MEMBER).is_some());
+        let taken = schema.has("properties")
+            && schema.object("properties").is_none_or(|properties| properties.get(NOTE_MEMBER).is_some());
         if taken || RESTRICTIVE.iter().any(|keyword| schema.get(keyword).is_some()) {
             Self::Opaque
         } else if schema.get("additionalProperties").is_none_or(|extra| extra == b"true")

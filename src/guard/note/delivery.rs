@@ -54,6 +54,11 @@ impl Delivery {
         trace: &mut telemetry::Call,
         now: Instant,
     ) -> Option<Self> {
+        if !room.is_usable(outcome) {
+            self.guard
+                .locked(|memory| memory.make_late(&memory.sessions.current_name(&self.session), NO_ROOM));
+            return None;
+        }
         let mut notes = Notes::within(room.bytes);
         match self.compose_handover(now).await {
             Some(handover) => {

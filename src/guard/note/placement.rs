@@ -90,6 +90,13 @@ impl Room {
         self.takes_steers() && self.bytes >= HANDOVER_BYTES + NOTICE_BYTES
     }
 
+    /// False if `structuredContent` has more members than can be edited. Finding that out takes a
+    /// pass over it, so it is left until there is a note to place.
+    pub fn is_usable(self, outcome: &Outcome) -> bool {
+        self.place != Place::TextAndStructure
+            || outcome.as_ref().is_ok_and(|result| result.object("structuredContent").is_some())
+    }
+
     /// Splices `note` into the outcome that this room was found in.
     pub fn place(self, outcome: &mut Outcome, note: &str) {
         let (Ok(object) | Err(object)) = outcome;

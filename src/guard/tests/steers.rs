@@ -197,3 +197,13 @@ fn one_waits_while_a_client_that_may_read_either_half_could_miss_it() {
     }
     assert_eq!(lateness(&rig), [true]);
 }
+
+#[test]
+fn one_waits_if_the_structured_half_is_too_wide_to_edit() {
+    let rig = running(GuardSettings::default());
+    rig.steer("s", "turn left").unwrap();
+    let wide = format!(r#"{{"content":[],"structuredContent":{{{}"":1}}}}"#, r#""":1,"#.repeat(300_000));
+    let result = Object::parse(&wide.into()).unwrap();
+    assert_eq!(rig.finish(rig.begin(&named("s"), tool("a")), Ok(result), OutputShape::Open).written(), "");
+    assert_eq!(steers_in(&rig.call(&named("s"), tool("a"))), ["turn left"]);
+}
