@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tokio::{sync::Mutex, time::timeout};
 
-use super::{Agreement, Declared, List, Listing, Offer, offer::Rules};
+use super::{Agreement, Declared, List, Listing, Offer};
 use crate::{
     config::{Launch, ServerConfig, Target},
     os::process,
@@ -143,11 +143,8 @@ impl Slot {
             Err(failure) => return Err(io::Error::other(failure.to_string())),
         };
         // Under `wrap` an entry's `env` is inherited too, so two entries may differ in nothing but the name.
-        let options = &config.options;
-        let identity = format!(
-            "{target} {:?}",
-            (&config.name, options.protocol, &options.tools, &declared.capabilities)
-        );
+        let identity =
+            format!("{target} {:?}", (&config.name, config.options.protocol, &declared.capabilities));
         let file =
             VersionedFile::at(state.join("catalogs").join(digest(&identity, 16)).with_extension("json"));
         Ok(Self { config, file, identity, credentials })
@@ -205,9 +202,8 @@ impl Slot {
         let agreement = Agreement::new(content.str("revision")?.parse().ok()?, content.object("handshake")?);
         let mut offer = Offer::default();
         offer.agreement = Some(Arc::new(agreement));
-        let rules = Rules { tools: &self.config.options.tools, mirrors_arguments: false };
         for list in List::ALL {
-            offer[list] = Arc::new(Listing::check(list, &content.array(list.member())?, rules));
+            offer.replace(list, Listing::new(list, &content.array(list.member())?, false), &self.config);
         }
         Some(offer)
     }

@@ -172,9 +172,7 @@ impl Readiness {
             (Input::Failed { failure, retry_after }, phase) if !matches!(phase, Idle | Waiting) => {
                 self.fail(failure, retry_after, now);
             }
-            (Input::Troubled(trouble, failure), Listing | Serving { .. })
-                if self.troubles[trouble as usize] != failure =>
-            {
+            (Input::Troubled(trouble, failure), _) if self.troubles[trouble as usize] != failure => {
                 self.troubles[trouble as usize] = failure;
             }
             (Input::Demand, phase) => {
@@ -363,7 +361,8 @@ impl Readiness {
         self.deadline = Deadline::default();
         self.next_refresh = None;
         self.lists = Lists::default();
-        self.troubles = Default::default();
+        // What the lists showed holds for as long as they are served.
+        self.troubles[..Trouble::Useless as usize].fill(None);
         self.actions.push(how);
     }
 

@@ -33,8 +33,8 @@ impl Readiness {
             Phase::Disabled => State::Disabled,
             _ if self.failure.is_some() => State::Failed,
             Phase::Idle if self.hold == Some(Hold::ForCache) => State::Starting,
+            Phase::Idle | Phase::Serving { .. } if self.failure().is_some() => State::Degraded,
             Phase::Idle | Phase::Stopped => State::Idle,
-            Phase::Serving { .. } if self.failure().is_some() => State::Degraded,
             Phase::Serving { .. } => State::Ready,
             _ => State::Starting,
         }
@@ -42,8 +42,8 @@ impl Readiness {
 
     /// Why the server is failed or degraded.
     pub fn failure(&self) -> Option<&Arc<Failure>> {
-        let is_serving = matches!(self.phase, Phase::Serving { .. });
-        let trouble = self.troubles.iter().flatten().next().filter(|_| is_serving);
+        let is_usable = matches!(self.phase, Phase::Idle | Phase::Serving { .. });
+        let trouble = self.troubles.iter().flatten().next().filter(|_| is_usable);
         self.failure.as_ref().or(self.lists.failure()).or(trouble)
     }
 
@@ -74,7 +74,8 @@ impl Readiness {
 
     /// Whether the server has no process, and will get none until it is wanted.
     pub fn is_dormant(&self) -> bool {
-        self.state() == State::Idle || (self.is_backing_off() && self.next_attempt().is_none())
+        matches!(self.phase, Phase::Idle | Phase::Stopped)
+            || (self.is_backing_off() && self.next_attempt().is_none())
     }
 
     /// The stage under way, while an attempt runs.

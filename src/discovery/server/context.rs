@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::{sync::Notify, time};
 
 use super::Server;
@@ -51,6 +51,8 @@ pub struct Context {
     pub reloaded: Notify,
     pub(super) cache: Option<Cache>,
     pub(super) pacer: Arc<Pacer>,
+    /// For a single attempt at each: the servers that were found in clients' files, in their order.
+    found: Mutex<Vec<Weak<Server>>>,
     settings: RwLock<Arc<Settings>>,
     observer: OnceLock<Weak<dyn Observer>>,
 }
@@ -80,6 +82,7 @@ impl Context {
             changed: Notify::new(),
             reloaded: Notify::new(),
             settings: RwLock::new(Arc::new(settings)),
+            found: Mutex::default(),
             observer: OnceLock::new(),
         }
     }
@@ -126,6 +129,16 @@ impl Context {
             observer.changed(server, news);
         }
         self.changed.notify_waiters();
+    }
+
+    pub(super) fn note_found(&self, server: &Arc<Server>) {
+        if self.mode == Mode::Once && server.config().origin.client.is_some() {
+            self.found.lock().push(Arc::downgrade(server));
+        }
+    }
+
+    pub(super) fn found_servers(&self) -> Vec<Arc<Server>> {
+        self.found.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
     pub(super) fn upstream(&self, target: &Target) -> Upstream {

@@ -75,6 +75,10 @@ impl Lease {
     }
 
     fn refused(&self, failure: Arc<Failure>, weight: u32) {
+        // A call that outlasts its connection says nothing of the next.
+        if self.connection.fault().is_some() {
+            return;
+        }
         let before = self.server.refused_calls.fetch_add(weight, Ordering::Relaxed);
         if before < REFUSALS_IN_A_ROW && before + weight >= REFUSALS_IN_A_ROW {
             self.server.tell(Input::Troubled(Trouble::LoginRefused, Some(failure)));

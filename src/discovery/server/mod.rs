@@ -24,7 +24,7 @@ pub use self::{
 };
 use self::{driver::Driver, explanation::LastExplanation};
 use super::{
-    Audience, Declared, List, Status, Unavailable,
+    Audience, Changes, Declared, List, Mode, Status, Unavailable,
     diagnose::{self, Scene},
     interests::Interests,
     policy::Policy,
@@ -33,7 +33,10 @@ use super::{
 };
 use crate::{
     config::ServerConfig,
-    report::{Failure, ServerReport, Stage, State, api::Event},
+    report::{
+        Cause, Failure, ServerReport, Stage, State,
+        api::{Event, ToolChanges},
+    },
     tasks::until,
     telemetry::EventKind,
     upstream::{Connection, Fault, Upstream, output::Output},
@@ -110,6 +113,7 @@ impl Server {
         }
         context.publish(&server, &[]);
         if server.upstream.is_some() {
+            context.note_found(&server);
             context.tasks.spawn(Driver::new(server.clone(), predecessor).run());
         }
         server
@@ -134,7 +138,10 @@ impl Server {
             return false;
         }
         let policy = Policy::of(config, &self.audience, self.context.mode);
-        self.update(|state| state.reconfigure(config.clone(), policy));
+        self.update(|state| {
+            state.reconfigure(config.clone(), policy);
+            self.judge_offer(state);
+        });
         true
     }
 
@@ -264,12 +271,25 @@ impl Server {
         Scene { config, stage, output: &upstream.output, pid, dialer: &upstream.dialer }
     }
 
-    /// Makes the server degraded if its lists show that it is of no use.
+    /// Makes the server degraded if its lists lack a required tool, or show that it is of no use.
     fn judge_offer(&self, state: &mut ServerState) {
-        let offers_nothing =
-            List::ALL.into_iter().all(|list| state.offer()[list].definitions().next().is_none());
-        let doubt = diagnose::doubt(&self.scene(state.config(), Stage::ToolsList, None), offers_nothing);
-        state.handle(Input::Troubled(Trouble::Useless, doubt.map(Arc::new)));
+        let (offer, config) = (state.offer(), state.config());
+        if !List::ALL.into_iter().any(|list| offer[list].is_fetched()) {
+            return;
+        }
+        let offers_nothing = List::ALL.into_iter().all(|list| offer[list].definitions().next().is_none());
+        let failure =
+            diagnose::doubt(&self.scene(config, Stage::ToolsList, None), offers_nothing).or_else(|| {
+                let hint = format!(
+                    "make the server offer it, or take it out of \"requiredTools\" ({})",
+                    config.origin
+                );
+                Some(
+                    Failure::new(Stage::ToolsList, Cause::NothingOffered, offer.lacks_required(config)?)
+                        .with_hint(hint),
+                )
+            });
+        state.handle(Input::Troubled(Trouble::Useless, failure.map(Arc::new)));
     }
 
     fn tell(&self, input: Input) {
@@ -281,7 +301,7 @@ impl Server {
         let mut state = self.state.lock();
         let before = state.snapshot();
         let value = edit(&mut state);
-        let change = state.take_change(&before);
+        let mut change = state.take_change(&before);
         drop(state);
 
         // A client's own instance has events only when it fails and recovers.
@@ -291,11 +311,17 @@ impl Server {
         }
         if change.offer_changed && has_events {
             let ServerReport { name, tools, .. } = self.report();
+            let Changes { added, removed, changed } = &change.tools;
             context.telemetry.emit(Event {
                 server: Some(name),
                 tools: Some(tools),
+                changes: ToolChanges::new(added, removed, changed),
                 ..Event::of(EventKind::Catalog)
             });
+        }
+        // Where servers are merged, one of the gateway's own tools describes those that are missing.
+        if change.came_or_went && context.mode == Mode::Serve && !change.news.contains(&List::Tools) {
+            change.news.push(List::Tools);
         }
         if change.outdates_catalogs {
             context.publish(self, &change.news);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::ServerState;
 use crate::{
     config::ServerConfig,
-    discovery::{Agreement, List, Offer},
+    discovery::{Agreement, Changes, List, Listing, Offer},
     report::{Failure, Stage, State},
 };
 
@@ -28,14 +28,24 @@ pub struct Change {
     /// Its state, stage or failure is another.
     pub moved: bool,
     pub failed_or_recovered: bool,
+    /// It was missing from what clients are served and is there, or the reverse, or its first start has failed.
+    pub came_or_went: bool,
     /// What it offers, or whether it does, is not what it was.
     pub offer_changed: bool,
+    /// The tools that came, went or changed. A server's first list is no change.
+    pub tools: Changes,
     /// The lists that clients need to hear of.
     pub news: Vec<List>,
     /// Catalogs that were made before are out of date.
     pub outdates_catalogs: bool,
     /// Somebody who waits for any server may be waiting for this.
     pub is_visible: bool,
+}
+
+impl Snapshot {
+    fn served_tools(&self) -> Arc<Listing> {
+        if self.is_down { Arc::default() } else { self.offer[List::Tools].clone() }
+    }
 }
 
 impl ServerState {
@@ -60,8 +70,9 @@ impl ServerState {
         if self.is_retired || self.machine.is_stopped() {
             return Change::default();
         }
-        let came_or_went = before.is_down != after.is_down;
-        if came_or_went {
+        let has_first_offer = before.offer.agreement.is_none() && after.offer.agreement.is_some();
+        let came_or_went = has_first_offer || before.is_down != after.is_down;
+        if before.is_down != after.is_down {
             news = List::ALL.to_vec();
         }
         news.retain(|&list| [before, &after].iter().any(|side| !side.offer[list].entries.is_empty()));
@@ -74,7 +85,14 @@ impl ServerState {
             || came_or_went
             || !Arc::ptr_eq(&before.config, &after.config)
             || (!looks_the_same && (moved || before.served_as != after.served_as));
+        let is_first_list = !before.offer[List::Tools].is_fetched() && !before.is_down;
+        let tools = match offer_changed && !is_first_list {
+            true => after.served_tools().changes_since(&before.served_tools()),
+            false => Changes::default(),
+        };
         Change {
+            tools,
+            came_or_went,
             moved,
             failed_or_recovered: (before.state == State::Failed) != (after.state == State::Failed),
             offer_changed,

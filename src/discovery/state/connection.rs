@@ -43,9 +43,14 @@ impl ConnectionSlot {
     /// Notes the handshake, and says whether clients have lost state since the one before.
     pub fn agree(&mut self, agreement: Arc<Agreement>) -> bool {
         // The handshake may have fallen back to another transport.
-        self.transport = self.get().map(|connection| connection.transport_name());
+        self.transport = self.get().map(|connection| connection.transport_name()).or(self.transport);
         self.agreement = Some(agreement);
         std::mem::take(&mut self.has_lost_state)
+    }
+
+    /// Reports these of a connection that was another server's.
+    pub fn remember(&mut self, transport: Option<&'static str>, warnings: Vec<String>) {
+        (self.transport, self.warnings) = (transport, warnings);
     }
 
     /// Notes a call, and says whether it is the connection's first.

@@ -15,9 +15,14 @@ pub use self::{
 use super::{
     Agreement, Declared, List, Listing, Offer,
     policy::Policy,
-    readiness::{Action, Input, Readiness},
+    readiness::{Action, Input, Readiness, Trouble},
 };
-use crate::{config::ServerConfig, report::State, telemetry::SpanRef, upstream::Connection};
+use crate::{
+    config::ServerConfig,
+    report::State,
+    telemetry::SpanRef,
+    upstream::{Connection, output::Output},
+};
 
 /// A readiness machine, and the connection and the lists that it speaks of.
 pub struct ServerState {
@@ -46,6 +51,13 @@ pub struct Link {
     pub connection: Arc<Connection>,
     pub declared: Declared,
     pub agreement: Arc<Agreement>,
+}
+
+/// How an attempt ended.
+pub struct Outcome {
+    pub status: Status,
+    transport: Option<&'static str>,
+    warnings: Vec<String>,
 }
 
 impl ServerState {
@@ -105,6 +117,12 @@ impl ServerState {
 
     /// Feeds the machine. What callers must not see late is done here; the rest is the driver's.
     pub fn handle(&mut self, input: Input) {
+        // Only an adopted outcome is open with no connection.
+        let is_adopted = self.machine.takes_calls() && self.connection().is_none();
+        let input = match input {
+            Input::Demand | Input::Refresh if is_adopted => Input::Restart,
+            other => other,
+        };
         for action in self.machine.handle(input, Instant::now()) {
             match action {
                 // While a server opens, clients are served what it offered before.
@@ -141,6 +159,7 @@ impl ServerState {
             && self.machine.state() != State::Failed
         {
             self.offer = stored;
+            self.offer.screen(&self.config);
             self.news.extend(List::ALL);
         }
         self.handle(Input::Released);
@@ -159,7 +178,7 @@ impl ServerState {
         let offered = lists_of(&agreement);
         for list in List::ALL {
             if !offered.contains(&list) && !self.offer[list].entries.is_empty() {
-                self.offer[list] = Arc::default();
+                self.offer.replace(list, Listing::new(list, &[], false), &self.config);
                 self.news.push(list);
             }
         }
@@ -170,17 +189,12 @@ impl ServerState {
 
     /// Offers a list that has been fetched, and says whether it differs from the last.
     pub fn replace_listing(&mut self, list: List, listing: Listing) -> bool {
-        let differs = !listing.same_as(&self.offer[list]);
-        if differs || listing.warnings != self.offer[list].warnings {
-            for warning in &listing.warnings {
-                tracing::warn!(server = self.config.name, "{warning}");
-            }
-            self.offer[list] = Arc::new(listing);
-        }
+        let earlier = self.offer[list].clone();
+        let differs = !self.offer.replace(list, listing, &self.config).is_empty();
         if differs && self.needs_announcing[list as usize] {
             self.news.push(list);
         }
-        differs
+        !Arc::ptr_eq(&earlier, &self.offer[list])
     }
 
     /// Has clients told if the fetch of `list` that is under way finds a difference.
@@ -204,8 +218,35 @@ impl ServerState {
         if old.options.prefix != self.config.options.prefix {
             self.news.extend([List::Tools, List::Prompts]);
         }
-        if old.options.tools != self.config.options.tools {
-            self.recheck_lists();
+        if !self.offer.screen(&self.config).is_empty() {
+            self.news.push(List::Tools);
+        }
+    }
+
+    /// What has come of the attempt, for a server with an equal entry.
+    pub fn outcome(&self, output: Option<&Output>) -> Outcome {
+        Outcome {
+            status: self.status(),
+            transport: self.connection.transport(),
+            warnings: self.warnings(output),
+        }
+    }
+
+    /// Ends the attempt as another server's ended, with no connection. A call opens one after all.
+    pub fn adopt(&mut self, Outcome { status, transport, warnings }: Outcome) {
+        self.connection.remember(transport, warnings);
+        let Some(agreement) = status.offer.agreement.clone().filter(|_| status.state != State::Failed) else {
+            return;
+        };
+        self.handle(Input::Released);
+        self.handle(Input::Connected);
+        self.connection.agree(agreement.clone());
+        self.handle(Input::Agreed(lists_of(&agreement)));
+        self.handle(Input::Troubled(Trouble::Useless, status.failure));
+        for list in lists_of(&agreement) {
+            let definitions: Vec<_> = status.offer[list].definitions().cloned().collect();
+            self.replace_listing(list, Listing::new(list, &definitions, false));
+            self.handle(Input::Listed { list, ttl: None });
         }
     }
 

@@ -89,9 +89,6 @@ impl ServerState {
         let Self { config, machine, offer, connection, .. } = self;
         let served =
             |amount: usize| if machine.is_down() { 0 } else { amount.try_into().unwrap_or(u32::MAX) };
-        // A failure has the output in its evidence.
-        let of_output = output.filter(|_| machine.state() != State::Failed).map(Output::warnings);
-        let of_lists = List::ALL.into_iter().flat_map(|list| offer[list].warnings.iter().cloned());
         ServerReport {
             name: clean(&config.name),
             state: machine.state().to_string(),
@@ -102,9 +99,8 @@ impl ServerState {
                 .warnings
                 .iter()
                 .map(|warning| clean(warning))
-                .chain(of_output.unwrap_or_default())
-                .chain(connection.warnings())
-                .chain(of_lists)
+                .chain(self.warnings(output))
+                .chain(offer.warnings(config))
                 .collect(),
             failure: machine.failure().map(|failure| failure.as_ref().into()),
             stage: machine.stage().map(|stage| stage.to_string()),
@@ -142,6 +138,13 @@ impl ServerState {
             ),
         };
         Unavailable { failure, retry_in, span: self.span }
+    }
+
+    /// The oddities of the process and its connection.
+    pub(super) fn warnings(&self, output: Option<&Output>) -> Vec<String> {
+        // A failure has the output in its evidence.
+        let of_output = output.filter(|_| self.machine.state() != State::Failed).map(Output::warnings);
+        [of_output.unwrap_or_default(), self.connection.warnings()].concat()
     }
 
     fn retry_in(&self) -> Option<Duration> {

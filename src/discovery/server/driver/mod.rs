@@ -28,7 +28,7 @@ use crate::{
         listing::Fetched,
         pacer::Turn,
         readiness::{Action, Input},
-        state::ServerState,
+        state::{Outcome, ServerState},
     },
     report::{Stage, State},
     tasks::if_any,
@@ -42,6 +42,7 @@ const EXIT_GRACE: Duration = Duration::from_secs(1);
 
 /// What a piece of work came to.
 enum Step {
+    Adopted(Box<Outcome>),
     Admitted(Turn),
     Connected(Arc<Connection>),
     Agreed(Agreement),
@@ -152,6 +153,7 @@ impl Driver {
 
     fn take(&mut self, step: Step) {
         match step {
+            Step::Adopted(outcome) => self.adopted(*outcome),
             Step::Admitted(turn) => self.admitted(turn),
             Step::Connected(connection) => self.connected(connection),
             Step::Agreed(agreement) => self.agreed(Arc::new(agreement)),
@@ -204,7 +206,10 @@ impl Driver {
                 Some((cache, key)) => cache.read(key).await,
                 None => None,
             };
-            server.update(|state| state.recall(stored));
+            server.update(|state| {
+                state.recall(stored);
+                server.judge_offer(state);
+            });
         }));
     }
 

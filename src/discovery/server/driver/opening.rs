@@ -13,13 +13,13 @@ use crate::{
     discovery::{
         Agreement, List, diagnose,
         handshake::Handshake,
-        listing::{Fetch, Fetched},
+        listing::{self, Fetched},
         pacer::Turn,
         policy::Policy,
         readiness::Input,
-        state::Link,
+        state::{Link, Outcome},
     },
-    report::Stage,
+    report::{Stage, State},
     upstream::Connection,
 };
 
@@ -33,10 +33,20 @@ impl Driver {
 
     /// Connects: at once to a URL, and to a process when the machine has room for it to start.
     pub(super) fn wait_for_turn(&mut self) {
-        if self.policy().launched {
-            self.spawn(self.server.context.pacer.clone().turn().map(Step::Admitted));
-        } else {
-            self.connect();
+        if !self.policy().launched {
+            return self.connect();
+        }
+        let server = self.server.clone();
+        self.spawn(async move {
+            Step::Admitted(server.context.pacer.clone().turn().await)
+        });
+    }
+
+    pub(super) fn adopted(&mut self, outcome: Outcome) {
+        let failure = outcome.status.failure.clone().filter(|_| outcome.status.state == State::Failed);
+        self.server.update(|state| state.adopt(outcome));
+        if let Some(failure) = failure {
+            self.diagnosed(Input::Failed { failure, retry_after: None });
         }
     }
 
@@ -130,15 +140,8 @@ impl Driver {
             if subscribes_first {
                 server.interests.synced(SUBSCRIBE_FIRST).await;
             }
-            let fetch = Fetch {
-                list,
-                connection: &connection,
-                agreement: &agreement,
-                declared: &declared,
-                tools: &server.config().options.tools,
-                limits: &server.context.settings().limits,
-            };
-            match fetch.run().await {
+            let settings = server.context.settings();
+            match listing::fetch(list, &connection, &agreement, &declared, &settings.limits).await {
                 Ok(fetched) => Step::Listed(list, fetched),
                 Err(fault) => Step::Faulted(list.stage(), fault),
             }
