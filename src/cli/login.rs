@@ -13,13 +13,27 @@ use serde_json::json;
 use tokio::sync::mpsc;
 use url::Url;
 
-use super::{Error, gateways::Pick, print_json, rosters, terminal::can_ask};
+use super::{
+    Error,
+    gateways::ask,
+    print_json, rosters,
+    terminal::{can_ask, warn},
+};
 use crate::{
     config::{Remote, Roster, Target},
+    control::{Client, gateways},
     relay::NoSuchServer,
-    report::{Report, api::RefreshRequest, redact::clean},
+    report::{
+        Report,
+        api::{RefreshRequest, Status},
+        redact::clean,
+    },
     state::StateDir,
-    upstream::auth::{self, Granted, SignIn},
+    upstream::{
+        LoginError,
+        auth::{self, Granted, SignIn},
+        dial::Dialer,
+    },
 };
 
 /// How long the user has to approve the login.
@@ -55,7 +69,7 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let roster = rosters::resolve(&args.config, can_ask())?;
     let (remote, state) = (remote_named(&args.server, &roster)?, StateDir::of_user()?);
     let name = clean(&args.server);
-    let failed = |reason: String| Error::new(format!("{name}: {reason}"));
+    let (dialer, failed) = (Dialer::default(), |error: LoginError| Error::new(format!("{name}: {error}")));
 
     let mut granted = Granted::default();
     let outcome = if args.logout {
@@ -68,14 +82,16 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
             "{name} has an Authorization header, which a login would not replace; remove it first"
         )));
     } else if remote.oauth.client_credentials {
-        SignIn::check_client(remote).await.map_err(failed)?;
+        SignIn::check_client(remote, &dialer).await.map_err(failed)?;
         format!("The client credentials of {name} work; it needs no login.")
     } else {
-        let sign_in = SignIn::begin(remote, &state, &args.scopes).await.map_err(failed)?;
-        let address = approval(&sign_in, &name, !args.no_browser).await.map_err(failed)?;
+        let sign_in = SignIn::begin(remote, &dialer, &state, &args.scopes).await.map_err(failed)?;
+        let address =
+            approval(&sign_in, &name, !args.no_browser).await.map_err(|reason| failed(reason.into()))?;
         granted = sign_in.finish(&address).await.map_err(failed)?;
-        // Often none has the server. One that is missed finds the login at its next attempt.
-        let _ = wake_gateways(&args.server).await;
+        if let Err(error) = wake_gateways(&state, &args.server).await {
+            warn([format!("running gateways find the login at their next attempt, and no sooner: {error}")]);
+        }
         match &granted.scopes[..] {
             [] => format!("Logged in to {name}."),
             scopes => format!("Logged in to {name}, with the scopes {}.", scopes.join(", ")),
@@ -90,11 +106,17 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// Ends the backoff of each running gateway that has the server.
-async fn wake_gateways(server: &str) -> Result<(), Error> {
-    for (client, servers) in Pick::default().serving(&[server.to_owned()]).await? {
-        let _: Report = client.post("/v1/refresh", &RefreshRequest { servers }).await?;
-    }
+/// Ends the backoff of each running gateway that has the server. Those that do not answer are named.
+async fn wake_gateways(state: &StateDir, server: &str) -> io::Result<()> {
+    let wake = async |gateway: &Client| {
+        let status: Status = gateway.get("/v1/status").await?;
+        if status.servers.iter().any(|known| known.name == server) {
+            let _: Report =
+                gateway.post("/v1/refresh", &RefreshRequest { servers: vec![server.into()] }).await?;
+        }
+        Ok(())
+    };
+    ask(gateways::find(state, None).await?, wake).await.any();
     Ok(())
 }
 
@@ -144,9 +166,11 @@ async fn approval(sign_in: &SignIn, name: &str, opens_browser: bool) -> Result<U
 /// A read from stdin cannot be cancelled, so it has a thread that ends with the process.
 fn lines_of_stdin() -> mpsc::Receiver<String> {
     let (sender, lines) = mpsc::channel(1);
-    thread::spawn(move || {
-        io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.blocking_send(line))
-    });
+    let read =
+        move || io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.blocking_send(line));
+    if let Err(error) = thread::Builder::new().spawn(read) {
+        errln!("A pasted address cannot be read ({error}).");
+    }
     lines
 }
 

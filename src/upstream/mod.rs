@@ -3,13 +3,72 @@
 pub mod auth;
 mod connection;
 pub mod dial;
-mod exchange;
 mod fault;
-mod http;
+mod limits;
 pub mod output;
-mod stdio;
-mod switchboard;
+mod pending;
+mod request;
+mod transport;
 
-pub use connection::{Connection, Upstream};
-pub use exchange::{Ask, Broken, Exchange, Purpose};
-pub use fault::{Fault, HttpAnswer};
+use std::sync::{Arc, OnceLock};
+
+use self::{
+    auth::Login,
+    dial::Dialer,
+    limits::ReadLimits,
+    output::Output,
+    pending::PendingRequests,
+    transport::{Http, Stdio, Transport},
+};
+pub use self::{
+    connection::{Connection, Exchange},
+    fault::{Broken, Fault, HttpAnswer, LoginError},
+    request::{Ask, Purpose},
+};
+use crate::{config::Target, state::StateDir, tasks::Budget};
+
+/// What stays the same from one connection to a server to the next.
+pub struct Upstream {
+    target: Target,
+    login: OnceLock<Arc<Login>>,
+    state: Option<StateDir>,
+    limits: ReadLimits,
+    /// What its processes wrote beside the protocol.
+    pub output: Arc<Output>,
+    /// Opens its TCP and TLS connections.
+    pub dialer: Dialer,
+}
+
+impl Upstream {
+    /// Starts nothing.
+    pub fn new(target: Target, dialer: Dialer, state: Option<StateDir>, message_limit: usize) -> Self {
+        let limits = ReadLimits::new(message_limit);
+        Self { target, login: OnceLock::new(), state, limits, output: Arc::default(), dialer }
+    }
+
+    /// Charges the server's large messages to `budget`.
+    pub fn with_budget(mut self, budget: Budget) -> Self {
+        self.limits.budget = budget;
+        self
+    }
+
+    /// Changes the longest message that is read, on the open connection too.
+    pub fn set_message_limit(&self, bytes: usize) {
+        self.limits.set_message_bytes(bytes);
+    }
+
+    /// Launches the process, or opens the TCP and TLS connection.
+    pub async fn connect(&self) -> Result<Arc<Connection>, Fault> {
+        let (pending, limits) = (Arc::new(PendingRequests::default()), self.limits.clone());
+        let transport = match &self.target {
+            Target::Process(launch) => {
+                Transport::Stdio(Stdio::launch(launch, &pending, &self.output, limits).await?)
+            }
+            Target::Remote(remote) => {
+                let login = self.login.get_or_init(|| Arc::new(Login::new(remote, self.state.as_ref())));
+                Transport::Http(Http::connect(remote, &self.dialer, login, &pending, limits).await?)
+            }
+        };
+        Ok(Arc::new(Connection::new(pending, transport)))
+    }
+}

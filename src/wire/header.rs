@@ -23,6 +23,8 @@ pub const PARAM_PREFIX: &str = "mcp-param-";
 pub const JSON: &str = "application/json";
 /// The media type of a stream of messages.
 pub const EVENT_STREAM: &str = "text/event-stream";
+/// What a client of Streamable HTTP accepts.
+pub const JSON_OR_EVENTS: HeaderValue = HeaderValue::from_static("application/json, text/event-stream");
 
 /// The headers of a client's request that bear on MCP, found in one pass.
 #[derive(Clone, Debug, Default)]

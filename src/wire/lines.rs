@@ -2,8 +2,6 @@
 
 use bytes::{Buf, Bytes, BytesMut};
 
-use super::buffer;
-
 const READ_SIZE: usize = 16 * 1024;
 /// How much of each end of an overlong line is kept.
 const KEPT: usize = 1024;
@@ -67,14 +65,14 @@ impl Lines {
         if self.buffer.capacity() - self.buffer.len()
             < READ_SIZE / 8 + self.last_length.saturating_sub(self.buffer.len())
         {
-            buffer::reserve(&mut self.buffer, READ_SIZE + self.last_length);
+            self.buffer.reserve(READ_SIZE + self.last_length);
         }
         &mut self.buffer
     }
 
     /// Adds bytes that were read elsewhere.
     pub fn push(&mut self, bytes: &[u8]) {
-        buffer::append(&mut self.buffer, bytes);
+        self.buffer.extend_from_slice(bytes);
     }
 
     /// What stands after the last line end.

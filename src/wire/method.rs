@@ -91,6 +91,43 @@ impl Method {
         }
     }
 
+    /// Whether only a client sends such a request. From a server it is a quotation, as in a log.
+    pub fn is_for_servers(&self) -> bool {
+        use Method::*;
+        matches!(
+            self,
+            CallTool
+                | GetPrompt
+                | ReadResource
+                | Complete
+                | ListTools
+                | ListResources
+                | ListTemplates
+                | ListPrompts
+                | Initialize
+                | Discover
+                | SetLevel
+                | Subscribe
+                | Unsubscribe
+                | Listen
+        )
+    }
+
+    /// Whether a notification names its own subject, and so belongs to no request on whichever stream it came.
+    pub fn stands_alone(&self) -> bool {
+        use Method::*;
+        matches!(
+            self,
+            ToolsChanged
+                | ResourcesChanged
+                | PromptsChanged
+                | ResourceUpdated
+                | TaskStatus
+                | TaskChanged
+                | ElicitationComplete
+        )
+    }
+
     /// Whether the answer may be `input_required`.
     pub fn may_require_input(&self) -> bool {
         matches!(self, Self::CallTool | Self::GetPrompt | Self::ReadResource)

@@ -3,7 +3,6 @@
 //! Payloads are never rebuilt. An [`Object`] knows where its members stand in the text that
 //! arrived, and writes that text back with only the edited members changed.
 
-pub mod buffer;
 mod content;
 pub mod error;
 pub mod header;

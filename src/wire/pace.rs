@@ -1,11 +1,5 @@
 //! Keeps a long message, or a flood of short ones, from holding up the thread that serves everyone.
 
-use std::{
-    future::poll_fn,
-    pin::pin,
-    task::{Context, Poll},
-};
-
 use bytes::Bytes;
 use tokio::{sync::Mutex, task::yield_now};
 
@@ -26,7 +20,7 @@ impl Pace {
     /// Counts a message or a chunk of `bytes`, and yields if the reader's turn is over.
     pub async fn after(&mut self, bytes: usize) {
         self.count(bytes);
-        poll_fn(|cx| self.poll_turn(cx)).await;
+        self.turn().await;
     }
 
     /// Counts a message or a chunk of `bytes`.
@@ -34,14 +28,12 @@ impl Pace {
         self.0 += bytes + PER_MESSAGE;
     }
 
-    /// Pending once each time that the reader's turn is over.
-    pub fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<()> {
-        if self.0 < TURN {
-            return Poll::Ready(());
+    /// Yields if the reader's turn is over. The runtime then looks at its sockets before it goes on.
+    pub async fn turn(&mut self) {
+        if self.0 >= TURN {
+            self.0 = 0;
+            yield_now().await;
         }
-        self.0 = 0;
-        // Unlike a plain wake-up, this lets the runtime look at its sockets first.
-        pin!(yield_now()).poll(cx)
     }
 }
 

@@ -3,7 +3,10 @@
 use bytes::Bytes;
 use memchr::memmem;
 
-use super::{Id, json::Scanner};
+use super::{
+    Id, Method,
+    json::{self, Scanner},
+};
 
 const ID: &[u8] = b"\"id\"";
 
@@ -27,6 +30,23 @@ impl PartialEnvelope {
         });
         let names = |key: &str| memmem::find(before_payload, key.as_bytes()).is_some();
         Self { has_method: names("\"method\"") || names("\"params\""), id: first.or(last).map(|(id, _)| id) }
+    }
+
+    /// [`of`](Self::of), if the text was meant as a server's message. A line of a log that quotes a
+    /// message has members of its own, or is a request that only a client would send.
+    pub fn from_server(start: &[u8], end: Option<&[u8]>) -> Option<Self> {
+        let (mut has_members, mut is_foreign) = (false, false);
+        // The members before the fault are all that there is to go by.
+        _ = Scanner::of_checked(start).object(|scanner, key| {
+            let key = json::text(&start[key]).unwrap_or_default();
+            has_members = true;
+            is_foreign |= !matches!(&*key, "jsonrpc" | "id" | "method" | "params" | "result" | "error");
+            let value = &start[scanner.value()?];
+            is_foreign |= key == "method"
+                && json::text(value).is_some_and(|name| Method::from(&*name).is_for_servers());
+            Ok(())
+        });
+        (has_members && !is_foreign).then(|| Self::of(start, end))
     }
 }
 

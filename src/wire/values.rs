@@ -14,12 +14,17 @@ pub struct Values {
 impl Values {
     /// Adds a chunk of the stream.
     pub fn push(&mut self, chunk: &[u8]) {
-        super::buffer::append(&mut self.buffer, chunk);
+        self.buffer.extend_from_slice(chunk);
     }
 
     /// What stands after the last complete value.
     pub fn unfinished(&self) -> &[u8] {
         &self.buffer
+    }
+
+    /// [`unfinished`](Self::unfinished), once the stream has ended.
+    pub fn into_rest(self) -> Bytes {
+        self.buffer.freeze()
     }
 
     /// The next value, if one is complete.
@@ -42,7 +47,12 @@ impl Values {
                 _ if self.depth > 1 => self.depth -= 1,
                 _ => {
                     self.depth = 0;
-                    return Some(self.buffer.split_to(std::mem::take(&mut self.searched)).freeze());
+                    let value = self.buffer.split_to(std::mem::take(&mut self.searched)).freeze();
+                    if value.len() > self.buffer.len() {
+                        // Otherwise the value's memory would stay for as long as the stream does.
+                        self.buffer = BytesMut::from(&self.buffer[..]);
+                    }
+                    return Some(value);
                 }
             }
         }

@@ -1,55 +1,12 @@
 //! Ports, certificates and proxies.
 
-use std::{
-    io::{self, Read, Write},
-    sync::Arc,
-};
-
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair, date_time_ymd};
-use rustls::{ServerConfig, ServerConnection, StreamOwned, pki_types::CertificateDer};
+use std::io::{self, Write};
 
 use crate::{
     cases::*,
     support::*,
-    web::{self, Web},
+    web::{self, tls::*},
 };
-
-type Authority = CertifiedIssuer<'static, KeyPair>;
-
-fn authority(name: &str) -> Authority {
-    let mut params = CertificateParams::new(["127.0.0.1".to_owned()]).unwrap();
-    params.distinguished_name.push(DnType::CommonName, name);
-    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
-}
-
-fn tls(certificate: &CertificateDer<'static>, key: &KeyPair) -> Arc<ServerConfig> {
-    #[expect(deprecated, reason = "ring is the provider that rollcall is built with")]
-    let builder = ServerConfig::builder().with_no_client_auth();
-    Arc::new(
-        builder.with_single_cert(vec![certificate.clone()], key.serialize_der().try_into().unwrap()).unwrap(),
-    )
-}
-
-/// TLS with a certificate for `name`, valid from the start of one year to that of another.
-fn issued(by: &Authority, name: &str, years: (i32, i32)) -> Arc<ServerConfig> {
-    let mut params = CertificateParams::new([name.to_owned()]).unwrap();
-    (params.not_before, params.not_after) = (date_time_ymd(years.0, 1, 1), date_time_ymd(years.1, 1, 1));
-    let key = KeyPair::generate().unwrap();
-    tls(params.signed_by(&key, by).unwrap().der(), &key)
-}
-
-fn mcp_over_tls(config: &Arc<ServerConfig>, stream: impl Read + Write) -> io::Result<()> {
-    web::exchange(StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), stream), web::mcp)
-}
-
-fn https(config: Arc<ServerConfig>) -> Web {
-    web::accept(move |stream| mcp_over_tls(&config, stream))
-}
-
-fn secure(web: &Web) -> Value {
-    json!({"url": format!("https://{}/mcp", web.address)})
-}
 
 fn trusting(pem: String) -> World {
     let world = World::new();
@@ -64,8 +21,6 @@ fn closed_port() -> (tokio::net::TcpSocket, String) {
     let url = format!("http://{}", socket.local_addr().unwrap());
     (socket, url)
 }
-
-const CURRENT: (i32, i32) = (2020, 2200);
 
 #[test]
 fn a_refused_certificate_is_shown() {

@@ -83,7 +83,7 @@ fn a_refusal_is_told_by_its_status_and_challenge() {
     expect(
         &World::new(),
         &[
-            ("oauth", oauth.entry(), required, &["401", "rollcall login oauth"]),
+            ("oauth", oauth.entry(), required, &["401", "rollcall login oauth", "login_required"]),
             ("other_header", sending("X-Team", "blue"), required, &["401"]),
             (
                 "stale",
@@ -91,8 +91,13 @@ fn a_refusal_is_told_by_its_status_and_challenge() {
                 rejected,
                 &["too old", "replace the token"],
             ),
-            ("bare", sending("Authorization", "ijklmnop"), rejected, &["before the token"]),
-            ("key", sending("X-Api-Key", "qrstuvwx"), rejected, &["replace the key"]),
+            (
+                "bare",
+                sending("Authorization", "ijklmnop"),
+                rejected,
+                &["before the token", "credential_rejected", "\"fixable\":true"],
+            ),
+            ("key", sending("X-Api-Key", "qrstuvwx"), rejected, &["replace the key in the x-api-key header"]),
             ("scope", scope.entry(), "failed handshake forbidden", &["admin", "rollcall login scope"]),
             (
                 "blocked",
@@ -114,7 +119,12 @@ fn a_refusal_is_told_by_its_status_and_challenge() {
                 "failed handshake rate_limited",
                 &["\"retry_after_ms\":90000", "wait 1m 30s"],
             ),
-            ("down", down.entry(), "failed handshake http_error", &["502", "upstream connect error"]),
+            (
+                "down",
+                down.entry(),
+                "failed handshake http_error",
+                &["answered 502: upstream connect error", "backend_unreachable"],
+            ),
             ("socket", socket.entry(), "failed handshake wrong_transport", &["WebSocket"]),
         ],
     );
@@ -148,7 +158,7 @@ fn a_wrong_address_leads_to_the_right_one() {
                 &[&format!("answers at {}", nested.url("/api/mcp"))],
             ),
             ("homepage", json!({"url": homepage.url("/")}), other, &["Orrery", &homepage.url("/mcp")]),
-            ("events", events.entry(), missing, &[&events.url("/sse")]),
+            ("events", events.entry(), missing, &[&events.url("/sse"), "wrong_url", "\"fixable\":true"]),
             ("nothing", nothing.entry(), missing, &["POST", "no such page", "correct the URL's path"]),
             ("files", files.entry(), other, &["501"]),
             ("api", api.entry(), other, &["application/json", "status"]),

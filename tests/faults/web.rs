@@ -1,5 +1,8 @@
 //! Loopback servers that answer with exact bytes, with or without TLS.
 
+#[path = "../network/tls.rs"]
+pub mod tls;
+
 use std::{
     io::{self, BufRead, BufReader, Read, Write},
     net::{SocketAddr, TcpListener, TcpStream},
@@ -116,6 +119,8 @@ pub fn mcp_with(request: &Request, headers: &[&str], encode: fn(String) -> Vec<u
         Some("tools/list") => {
             ("result", json!({"tools": [{"name": "one", "inputSchema": {"type": "object"}}]}))
         }
+        Some("ping") => ("result", json!({})),
+        Some("tools/call") => ("result", json!({"content": [{"type": "text", "text": "done"}]})),
         Some(_) => ("error", json!({"code": -32601, "message": "unknown method"})),
     };
     response(

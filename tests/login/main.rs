@@ -4,6 +4,7 @@
 
 mod conformance;
 mod provider;
+mod quirks;
 mod renewing;
 mod signing_in;
 #[path = "../support/mod.rs"]

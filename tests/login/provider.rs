@@ -34,6 +34,12 @@ pub struct State {
     pub calls_need: Option<&'static str>,
     /// Replaces members of the authorization server's metadata.
     pub metadata: Value,
+    /// Replaces members of each token response.
+    pub tokens: Value,
+    /// The `resource` that it wants in place of the server's URL, where an empty one is none at all.
+    pub resource: Option<&'static str>,
+    /// This path answers 503.
+    pub down: Option<&'static str>,
     /// The query of the last authorization request.
     pub asked: HashMap<String, String>,
 }
@@ -51,8 +57,13 @@ impl Provider {
 
     /// A world whose server `notes` is this one.
     pub fn world(&self) -> World {
+        self.world_with(json!({}))
+    }
+
+    /// [`world`](Self::world), with this `oauth` object in the entry.
+    pub fn world_with(&self, oauth: Value) -> World {
         let world = World::new();
-        world.servers(json!({"notes": self.web.entry()}));
+        world.servers(json!({"notes": {"url": self.web.url("/mcp"), "oauth": oauth}}));
         world
     }
 }
@@ -81,11 +92,12 @@ impl State {
         let origin = format!("http://{}", request.header("host").unwrap_or("localhost"));
         let url = Url::parse(&format!("{origin}{}", request.target)).unwrap();
         match url.path() {
+            path if self.down == Some(path) => web::response(503, &[], "busy"),
             "/mcp" => self.serve(request, &origin),
             "/about" => {
                 data(200, json!({"resource": format!("{origin}/mcp"), "authorization_servers": [origin]}))
             }
-            "/.well-known/oauth-authorization-server" => {
+            "/.well-known/oauth-authorization-server" | "/metadata" => {
                 let mut metadata = json!({
                     "issuer": origin,
                     "authorization_endpoint": format!("{origin}/authorize"),
@@ -127,10 +139,6 @@ impl State {
                     format!(r#"WWW-Authenticate: Bearer error="insufficient_scope", scope="{scope}""#);
                 web::response(403, &[&challenge], "")
             }
-            (Some("tools/call"), _) => {
-                let result = json!({"content": [{"type": "text", "text": "done"}]});
-                data(200, json!({"jsonrpc": "2.0", "id": request.message["id"], "result": result}))
-            }
             _ => web::mcp(request),
         }
     }
@@ -148,16 +156,20 @@ impl State {
             "refresh_token" => self.refresh.as_ref() == Some(&form["refresh_token"]),
             other => other == "client_credentials",
         };
-        if !is_valid || form["resource"] != format!("{origin}/mcp") {
+        let wanted = self.resource.map_or(format!("{origin}/mcp"), str::to_owned);
+        let is_wanted = |form: &HashMap<_, String>| form.get("resource").map_or("", String::as_str) == wanted;
+        if !is_wanted(form) || form.contains_key("code") && !is_wanted(&self.asked) {
+            return data(400, json!({"error": "invalid_target"}));
+        }
+        if !is_valid {
             let description = format!("{:?} is spent", form.get("refresh_token"));
             return data(400, json!({"error": "invalid_grant", "error_description": description}));
         }
         self.access = Some(format!("{MARK}-a{}", self.grants.len()));
         self.refresh = Some(format!("{MARK}-r{}", self.grants.len()));
         let life = self.next_life.take().unwrap_or(3600);
-        data(
-            200,
-            json!({"access_token": self.access, "refresh_token": self.refresh, "token_type": "Bearer", "expires_in": life}),
-        )
+        let mut tokens = json!({"access_token": self.access, "refresh_token": self.refresh, "token_type": "Bearer", "expires_in": life});
+        tokens.as_object_mut().unwrap().extend(self.tokens.as_object().cloned().unwrap_or_default());
+        data(200, tokens)
     }
 }

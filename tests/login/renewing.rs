@@ -62,3 +62,20 @@ fn client_credentials_need_no_login() {
     let failure = world.run(&["open", CONFIG, "--json"]).json()["servers"][0]["failure"].to_string();
     assert!(failure.contains("auth_rejected") && failure.contains("invalid_client"), "{failure}");
 }
+
+#[test]
+fn an_outage_of_the_authorization_server_says_nothing_against_the_login() {
+    let provider = Provider::start();
+    let world = provider.world();
+    log_in(&world);
+    provider.state().access = None;
+    for path in ["/token", "/.well-known/oauth-authorization-server", "/about"] {
+        provider.state().down = Some(path);
+        let failure = world.run(&["open", CONFIG, "--json"]).json()["servers"][0]["failure"].take();
+        assert_eq!(failure["cause"], "http_error", "{failure}");
+        assert_mentions(failure["message"].as_str().unwrap(), &[path, "503"]);
+        assert!(!failure.to_string().contains("rollcall login"), "{failure}");
+    }
+    provider.state().down = None;
+    world.run(&["open", CONFIG]).ok();
+}

@@ -76,7 +76,7 @@ fn a_running_gateway_takes_up_a_login_and_a_wider_one() {
 #[test]
 fn an_unsafe_authorization_server_is_refused() {
     for (metadata, reason) in [
-        (json!({"code_challenge_methods_supported": null}), "PKCE"),
+        (json!({"code_challenge_methods_supported": null}), "assumePkce"),
         (json!({"code_challenge_methods_supported": ["plain"]}), "PKCE"),
         (json!({"authorization_endpoint": "file:///authorize"}), "not an https address"),
     ] {

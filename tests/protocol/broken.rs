@@ -101,6 +101,60 @@ fn lines_that_are_not_messages_are_passed_over() {
 }
 
 #[test]
+fn a_log_that_quotes_a_message_is_not_taken_for_one() {
+    for (era, transport) in SERVERS {
+        let server = Server::start(era, transport);
+        let gateway = Rig::of(&server);
+        let client = gateway.capable_client(OLD);
+        for log in [
+            r#"{"level":30,"req":{"jsonrpc":"2.0","id":ID,"method":"tools/call"}}"#,
+            r#"{"id":ID,"level":30,"res":{"jsonrpc":"2.0","id":ID,"result":NaN}}"#,
+            r#"{"level":30,"jsonrpc":"2.0","id":ID,"msg":"received"}"#,
+            r#"{"level":30,"jsonrpc":"2.0","id":ID,"method":"tools/call","params":{}}"#,
+            r#"{"jsonrpc":"2.0","id":ID,"method":"tools/call","params":{"name":"wo..."#,
+        ] {
+            let pending = client.call("a__work");
+            let call = server.call();
+            call.send(log.replace("ID", call.raw("id")));
+            // Another call's way there and back shows that the line has been read.
+            assert_still_works(&server, &client);
+            call.say("fine");
+            assert_eq!(pending.answer().said(), "fine", "{transport:?}: {log}");
+        }
+        client.assert_nothing_unread();
+    }
+}
+
+#[test]
+fn an_answer_that_follows_its_own_logged_start_is_taken() {
+    let server = Server::start(Era::Old, Transport::Stdio);
+    let gateway = Rig::of(&server);
+    let client = gateway.client(OLD);
+    let pending = client.call("a__work");
+    let call = server.call();
+    let answer = format!(r#"{{"jsonrpc":"2.0","id":{},"result":{}}}"#, call["id"], text("fine"));
+    call.write(&format!("{answer:.45}...\n{answer}\n"));
+    assert_eq!(pending.answer().said(), "fine");
+}
+
+#[test]
+fn a_log_past_the_size_limit_costs_no_call() {
+    for (era, transport) in SERVERS {
+        let server = Server::start(era, transport);
+        let gateway = Rig::new(json!({"a": server.entry()}), json!({"limits": {"messageBytes": 100_000}}));
+        let client = gateway.client(OLD);
+        let pending = client.call("a__work");
+        let call = server.call();
+        call.send(format!(
+            r#"{{"jsonrpc":"2.0","method":"notifications/message","params":{{"data":"{}"}}}}"#,
+            "x".repeat(300_000)
+        ));
+        call.say("fine");
+        assert_eq!(pending.answer().said(), "fine", "{transport:?}");
+    }
+}
+
+#[test]
 fn a_stream_that_ends_without_an_answer_fails_the_call_at_once_and_it_is_not_repeated() {
     for (era, transport) in SERVERS {
         let server = Server::start(era, transport);
@@ -206,7 +260,7 @@ fn an_overlong_answer_fails_its_own_call_whatever_ids_its_rows_have() {
 }
 
 #[test]
-fn a_clients_unusable_answer_fails_the_servers_question() {
+fn a_clients_unusable_answer_fails_the_servers_request() {
     let server = Server::start(Era::Old, Transport::Http);
     let gateway = Rig::of(&server);
     let client = gateway.stdio_client(OLD, capable());
@@ -220,7 +274,7 @@ fn a_clients_unusable_answer_fails_the_servers_question() {
 }
 
 #[test]
-fn a_servers_broken_question_fails_the_call_that_waits_for_it() {
+fn a_servers_broken_request_fails_the_call_that_waits_for_it() {
     let server = Server::start(Era::Old, Transport::Stdio);
     let gateway = Rig::of(&server);
     let client = gateway.capable_client(OLD);

@@ -129,3 +129,14 @@ fn after_a_mismatch_the_tools_are_listed_again_and_the_call_is_tried_once_more()
     refuse(second);
     assert!(pending.answer().complaint().contains("no Zone"));
 }
+
+#[test]
+fn a_tool_with_more_headers_than_a_request_can_carry_is_withheld() {
+    let server = Server::start(Era::New, Transport::Http);
+    let properties = (0..25_000).map(|n| (format!("p{n}"), mirrored("integer", &format!("P{n}"))));
+    server
+        .offer("tools/list", json!({"tools": [tool("wide", properties.collect()), tool("work", json!({}))]}));
+    let gateway = Rig::of(&server);
+    let tools = gateway.client(OLD).list("tools", "name");
+    assert!(tools.contains(&"a__work".into()) && !tools.contains(&"a__wide".into()), "{tools:?}");
+}

@@ -14,6 +14,9 @@ fn a_lost_session_is_opened_again_with_its_subscriptions_and_the_refused_call_go
     let client = gateway.client(OLD);
     client.request("resources/subscribe", json!({"uri": "memo://one"})).result();
 
+    client.list("tools", "name");
+    server.leave_to_test("ping").leave_to_test("tools/list").all("tools/list");
+
     let pending = client.call("a__work");
     let call = server.call();
     assert_eq!(
@@ -21,6 +24,9 @@ fn a_lost_session_is_opened_again_with_its_subscriptions_and_the_refused_call_go
         (Some("session-0"), Some("2025-06-18"))
     );
     call.respond(404, "", "");
+    server.next("ping").respond(404, "", "");
+    server.next("tools/list").respond(404, "", "");
+    server.next("tools/list").answer(json!({"tools": [{"name": "work", "inputSchema": {"type": "object"}}]}));
     let again = server.call();
     assert_eq!(again.header("mcp-session-id"), Some("session-1"));
     again.say("done");
@@ -48,6 +54,40 @@ fn a_stream_that_closes_after_an_event_id_is_resumed_until_it_brings_the_answer(
     resumed().send(json!({"jsonrpc": "2.0", "id": call["id"], "result": text("done")}));
     assert_eq!(pending.answer().said(), "done");
     assert!(server.all("tools/call").is_empty());
+}
+
+#[test]
+fn a_stream_that_ends_inside_an_event_is_resumed_from_the_one_before_through_an_outage() {
+    let server = Server::start(Era::Old, Transport::Http);
+    server.leave_to_test("GET");
+    let gateway = Rig::of(&server);
+    let client = gateway.client(OLD);
+    for cut in ["id: e8\ndata: {\"jsonrpc\":\"2.0\",\"res", "id: e", "id: e8\nevent: message\n"] {
+        let pending = client.call("a__work");
+        let call = server.call();
+        call.write(&format!("{STREAM}id: e7\ndata:\n\n{cut}"));
+        call.hang_up();
+
+        let resumed = || server.next_where("GET", |get| get.header("last-event-id") == Some("e7"));
+        resumed().respond(503, "", "");
+        resumed().hang_up();
+        resumed().send(json!({"jsonrpc": "2.0", "id": call["id"], "result": text("done")}));
+        assert_eq!(pending.answer().said(), "done");
+    }
+}
+
+#[test]
+fn a_servers_own_stream_keeps_its_place_through_an_outage() {
+    let server = Server::start(Era::Old, Transport::Http);
+    server.leave_to_test("GET");
+    let gateway = Rig::of(&server);
+    gateway.client(OLD).list("tools", "name");
+    server.next("GET").respond(503, "", "");
+    let stream = server.next("GET");
+    stream.write(&format!("{STREAM}id: e7\ndata:\n\n"));
+    stream.hang_up();
+    server.next("GET").respond(503, "", "");
+    assert_eq!(server.next("GET").header("last-event-id"), Some("e7"));
 }
 
 #[test]

@@ -3,18 +3,21 @@
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderName, StatusCode, header};
+use serde_json::Value;
 
 use super::{Scene, dial, mentions};
 use crate::{
     config::Remote,
     report::{
-        Cause, Evidence, Failure,
+        Cause, Edit, Evidence, Failure, Field, Finding,
         redact::{clean, excerpt, looks_secret},
     },
-    upstream::HttpAnswer,
+    upstream::{HttpAnswer, LoginError},
 };
 
 const BODY_CHARS: usize = 400;
+/// How much of what a server says goes into the message.
+const WORDS_CHARS: usize = 160;
 const SIGN_IN: &[&str] =
     &["login", "log in", "signin", "sign in", "sign-in", "sign_in", "/sso", "/authorize", "/saml"];
 const BEHIND_A_SIGN_IN: &str = "a sign-in page stands before the server: join its network, or put the token that it accepts in \"headers\"";
@@ -22,14 +25,23 @@ const BEHIND_A_SIGN_IN: &str = "a sign-in page stands before the server: join it
 pub(super) fn status(answer: &HttpAnswer, scene: &Scene) -> Failure {
     let body = String::from_utf8_lossy(&answer.body);
     let challenge = text(&answer.headers, header::WWW_AUTHENTICATE).unwrap_or_default();
-    let message = format!("{} {} answered {}", answer.method, answer.url, answer.status.as_u16());
+    let message =
+        format!("{} {} answered {}{}", answer.method, answer.url, answer.status.as_u16(), words(answer));
     let failure = |cause| scene.failure(cause, &message);
     let failure = match answer.status.as_u16() {
         401 => unauthorized(answer, &challenge, &message, scene),
         403 if challenge.contains("invalid_token") => unauthorized(answer, &challenge, &message, scene),
-        403 if challenge.contains("insufficient_scope") => failure(Cause::Forbidden).with_hint(
-            "run `rollcall login SERVER` to be granted the missing scope, or use a key that has it",
-        ),
+        403 if challenge.contains("insufficient_scope") => failure(Cause::Forbidden)
+            .with_hint(
+                "run `rollcall login SERVER` to be granted the missing scope, or use a key that has it",
+            )
+            .with_finding(Finding::LoginRequired),
+        // These are nginx's words and statuses.
+        400 | 495 | 496 if mentions(&body, &["required ssl certificate", "ssl certificate error"]) => {
+            dial::wants_a_certificate(&title(&body).unwrap_or(message.clone()), scene)
+        }
+        400 | 404 | 405 | 410 if answer.is_singled_out => failure(Cause::HttpError)
+            .with_hint("the server serves other requests; act on what it says of this one"),
         400 | 403 if blames_the_host(&body) => host_rejected(failure(Cause::HostRejected), answer, scene),
         421 => host_rejected(failure(Cause::HostRejected), answer, scene),
         403 => failure(Cause::Forbidden),
@@ -37,12 +49,13 @@ pub(super) fn status(answer: &HttpAnswer, scene: &Scene) -> Failure {
             if answer.url.scheme() == "http"
                 && mentions(&body, &["https port", "https server", "ssl-enabled"]) =>
         {
-            failure(Cause::WrongTransport).with_hint(dial::use_scheme("https", &answer.url))
+            dial::use_scheme(failure(Cause::WrongTransport), "https", &answer.url)
         }
         400 if mentions(&body, &["unsupported protocol version"]) => failure(Cause::VersionUnsupported),
         400 | 426 if mentions(&body, &["websocket"]) || answer.status == StatusCode::UPGRADE_REQUIRED => {
             failure(Cause::WrongTransport)
                 .with_hint("this address is for WebSocket; use the server's Streamable HTTP or SSE endpoint")
+                .with_finding(Finding::WrongUrl)
         }
         404 | 405 | 410 => failure(Cause::EndpointNotFound),
         407 => dial::proxy_wants_credentials(message.clone(), scene),
@@ -55,14 +68,19 @@ pub(super) fn status(answer: &HttpAnswer, scene: &Scene) -> Failure {
         },
         501 if scene.is_opening() => failure(Cause::NotMcp),
         502..=504 => failure(Cause::HttpError)
-            .with_hint("the server, or the one behind its proxy, is down or overloaded; check its status"),
+            .with_hint("the server, or the one behind its proxy, is down or overloaded; check its status")
+            .with_finding(Finding::BackendUnreachable),
         _ => failure(Cause::HttpError),
     };
     failure.with_evidence(evidence(answer))
 }
 
 pub(super) fn session_lost(answer: &HttpAnswer, scene: &Scene) -> Failure {
-    let message = format!("the server answered {} to the session that it issued", answer.status.as_u16());
+    let message = format!(
+        "the server answered {} to the session that it issued{}",
+        answer.status.as_u16(),
+        words(answer)
+    );
     scene.failure(Cause::SessionLost, message).with_evidence(evidence(answer))
 }
 
@@ -94,29 +112,47 @@ pub(super) fn redirect(answer: &HttpAnswer, scene: &Scene) -> Failure {
         return failure(format!("{} answered {status} with no usable Location", answer.url))
             .with_evidence(evidence(answer));
     };
-    let use_it = format!("if you trust that address, use it as \"url\": {target}");
-    let (why, hint) = match (target.origin() == answer.url.origin(), status) {
-        (true, 307 | 308) => {
-            ("in a circle", "correct the server's redirects, or the proxy's before it".into())
-        }
-        _ if mentions(&target[..url::Position::AfterPath], SIGN_IN) => {
-            ("to a sign-in", BEHIND_A_SIGN_IN.into())
-        }
-        (true, _) => ("in a way that drops the request's body", use_it),
-        (false, _) => ("to another origin", use_it),
+    let moved = |why: &str| {
+        let failure = failure(format!("{} redirects {why} ({status})", answer.url));
+        dial::use_url(failure, &answer.url, &target)
+            .with_hint(format!("if you trust that address, use it as \"url\": {target}"))
     };
-    failure(format!("{} redirects {why} ({status})", answer.url))
-        .with_hint(hint)
+    let failure = match (target.origin() == answer.url.origin(), status) {
+        (true, 307 | 308) => failure(format!("{} redirects in a circle ({status})", answer.url))
+            .with_hint("correct the server's redirects, or the proxy's before it"),
+        _ if mentions(&target[..url::Position::AfterPath], SIGN_IN) => {
+            failure(format!("{} redirects to a sign-in ({status})", answer.url)).with_hint(BEHIND_A_SIGN_IN)
+        }
+        (true, _) => moved("in a way that drops the request's body"),
+        (false, _) => moved("to another origin"),
+    };
+    failure
         .with_evidence(Evidence { location: Some(excerpt(target.as_str(), BODY_CHARS)), ..evidence(answer) })
 }
 
-pub(super) fn login(why: &str, scene: &Scene) -> Failure {
-    let hint = if scene.remote().is_some_and(|remote| remote.oauth.client_credentials) {
-        "check the client's id and secret in \"oauth\""
-    } else {
-        "run `rollcall login SERVER` again"
+pub(super) fn login(error: &LoginError, scene: &Scene) -> Failure {
+    let failure = |cause| scene.failure(cause, excerpt(&error.to_string(), BODY_CHARS));
+    let LoginError::Unavailable { status, .. } = error else {
+        let (finding, hint) = match scene.remote().is_some_and(|remote| remote.oauth.client_credentials) {
+            true => (Finding::CredentialRejected, "check the client's id and secret in \"oauth\""),
+            false => (Finding::LoginRequired, "run `rollcall login SERVER` again"),
+        };
+        return failure(Cause::AuthRejected).with_finding(finding).with_hint(hint);
     };
-    scene.failure(Cause::AuthRejected, excerpt(why, BODY_CHARS)).with_hint(hint)
+    let cause = match *status {
+        Some(StatusCode::TOO_MANY_REQUESTS) => Cause::RateLimited,
+        Some(_) => Cause::HttpError,
+        None => Cause::ConnectionRefused,
+    };
+    failure(cause)
+        .with_finding(Finding::BackendUnreachable)
+        .with_hint(
+            "the authorization server is down or out of reach; the credentials are kept, and tried again",
+        )
+        .with_evidence(Evidence {
+            status: status.map(|status| status.as_u16().into()),
+            ..Evidence::default()
+        })
 }
 
 /// `Retry-After`, which is a number of seconds or a date.
@@ -130,37 +166,85 @@ pub(super) fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 }
 
 fn unauthorized(answer: &HttpAnswer, challenge: &str, message: &str, scene: &Scene) -> Failure {
-    let rejected = |hint: &str| {
-        scene.failure(Cause::AuthRejected, format!("{message} to the credentials sent")).with_hint(hint)
+    let rejected = |finding, hint: &str| {
+        let why = "the server did not accept the credentials that were sent";
+        scene.failure(Cause::AuthRejected, message).with_finding(finding).with_why(why).with_hint(hint)
     };
-    let required = |hint: &str| scene.failure(Cause::AuthRequired, message).with_hint(hint);
+    let required = |finding, hint: &str| {
+        scene.failure(Cause::AuthRequired, message).with_finding(finding).with_hint(hint)
+    };
+    let field = || Field::Header("Authorization".into());
+    let add_scheme = || Edit::Replace(field(), String::new(), "Bearer ".into());
+    let ask_for_a_token = || [Edit::Ask { field: field(), secret: true }, add_scheme()];
     let configured = scene.remote().and_then(|remote| text(&remote.headers, header::AUTHORIZATION));
     match configured.as_deref().map(str::trim) {
-        Some("" | "Bearer") => {
-            rejected("the Authorization header has no token; set the variable that fills it")
+        Some("" | "Bearer") => rejected(
+            Finding::CredentialMissing,
+            "the Authorization header has no token; set the variable that fills it",
+        )
+        .with_remedy(ask_for_a_token()),
+        Some(value) if value.starts_with("Bearer Bearer ") => rejected(
+            Finding::CredentialRejected,
+            "the Authorization header says \"Bearer\" twice; remove one",
+        )
+        .with_remedy([Edit::Replace(field(), "Bearer ".into(), String::new())]),
+        Some(value) if !value.contains(' ') => rejected(
+            Finding::CredentialRejected,
+            "write \"Bearer \" before the token in the Authorization header, or replace the token",
+        )
+        .with_remedy([add_scheme()]),
+        Some(value) if value.starts_with("Bearer ") => rejected(
+            Finding::CredentialRejected,
+            "replace the token in the Authorization header, or remove that and run `rollcall login SERVER`",
+        )
+        .with_remedy(ask_for_a_token()),
+        Some(_) => rejected(
+            Finding::CredentialRejected,
+            "correct the user and password, or the Authorization header",
+        ),
+        None if answer.authorization.is_some() => {
+            rejected(Finding::LoginRequired, "run `rollcall login SERVER` again")
         }
-        Some(value) if !value.contains(' ') => {
-            rejected("write \"Bearer \" before the token in \"headers\", or replace the token")
+        None if let Some(key) = scene.remote().and_then(place_of_key) => {
+            let or_log_in = if offers_login(challenge) { ", or run `rollcall login SERVER`" } else { "" };
+            rejected(Finding::CredentialRejected, &format!("replace the key in {key}{or_log_in}"))
         }
-        Some(_) => rejected("replace the token in \"headers\", or remove it and run `rollcall login SERVER`"),
-        None if scene.remote().is_some_and(has_a_key) => {
-            rejected("replace the key in \"headers\" or \"url\"")
-        }
-        None if answer.authorization.is_some() => rejected("run `rollcall login SERVER` again"),
-        None if challenge.contains("resource_metadata") => required("run `rollcall login SERVER`"),
-        None if mentions(challenge, &["basic "]) => {
-            required("put a user and password in \"url\", or an Authorization header in \"headers\"")
-        }
-        None => scene.failure(Cause::AuthRequired, message),
+        None if offers_login(challenge) => required(Finding::LoginRequired, "run `rollcall login SERVER`"),
+        None if mentions(challenge, &["basic "]) => required(
+            Finding::CredentialMissing,
+            "put a user and password in \"url\", or an Authorization header in \"headers\"",
+        ),
+        None => scene.failure(Cause::AuthRequired, message).with_finding(Finding::CredentialMissing),
     }
 }
 
-fn has_a_key(remote: &Remote) -> bool {
-    let is_secret = |(name, value): (&HeaderName, &http::HeaderValue)| {
-        looks_secret(name.as_str(), &String::from_utf8_lossy(value.as_bytes()))
+fn offers_login(challenge: &str) -> bool {
+    challenge.contains("resource_metadata")
+}
+
+/// The header or the parameter of the URL that holds a key.
+fn place_of_key(remote: &Remote) -> Option<String> {
+    let mut headers =
+        remote.headers.iter().map(|(name, value)| (name, String::from_utf8_lossy(value.as_bytes())));
+    if let Some((name, _)) = headers.find(|(name, value)| looks_secret(name.as_str(), value)) {
+        return Some(format!("the {name} header"));
+    }
+    let (name, _) = remote.url.query_pairs().find(|(name, value)| looks_secret(name, value))?;
+    Some(format!("the {name} parameter of \"url\""))
+}
+
+/// What the server gives as its reason, after a colon: an error's text, or a body that is plain text.
+fn words(answer: &HttpAnswer) -> String {
+    let body = String::from_utf8_lossy(&answer.body);
+    let words = match serde_json::from_str::<Value>(&body) {
+        Ok(json) => ["/error/message", "/error_description", "/message", "/detail", "/error", "/title"]
+            .iter()
+            .find_map(|place| Some(json.pointer(place)?.as_str()?.to_owned())),
+        Err(_) if body.trim_start().starts_with(['<', '{']) => None,
+        Err(_) => Some(body.into_owned()),
     };
-    remote.headers.iter().any(is_secret)
-        || remote.url.query_pairs().any(|(name, value)| looks_secret(&name, &value))
+    let words = excerpt(&words.unwrap_or_default(), WORDS_CHARS);
+    if words.is_empty() { words } else { format!(": {words}") }
 }
 
 /// Guards against DNS rebinding answer 400 or 403, and only their words set them apart.

@@ -5,11 +5,12 @@ use strum::VariantArray;
 use super::{Scene, mentions};
 use crate::{
     report::{Cause, Evidence, Failure, redact::excerpt},
-    wire::Revision,
+    wire::{
+        Revision,
+        error::{METHOD_NOT_FOUND, UNSUPPORTED_VERSION},
+    },
 };
 
-const METHOD_NOT_FOUND: i64 = -32601;
-const UNSUPPORTED_VERSION: i64 = -32022;
 const EXCERPT_CHARS: usize = 400;
 
 pub(super) fn rpc(method: &str, code: i64, text: &str, data: Option<&str>, scene: &Scene) -> Failure {
@@ -60,7 +61,10 @@ pub(super) fn version(offered: &[String], scene: &Scene) -> Failure {
 pub(super) fn too_large(limit: usize, scene: &Scene) -> Failure {
     let limit = format!("{limit} bytes");
     scene
-        .failure(Cause::MessageTooLarge, format!("a message was longer than {limit}"))
+        .failure(
+            Cause::MessageTooLarge,
+            format!("a message was longer than {limit}, which is limits.messageBytes"),
+        )
         .with_evidence(Evidence { limit: Some(limit), ..Evidence::default() })
 }
 

@@ -1,6 +1,6 @@
 //! Finds a server's authorization server.
 
-use std::sync::Arc;
+use std::{error::Error, iter, sync::Arc};
 
 use http::{HeaderMap, header};
 use rmcp::transport::auth::{
@@ -9,8 +9,16 @@ use rmcp::transport::auth::{
 };
 use url::Url;
 
-use super::{network::Network, store::add_scopes};
-use crate::{config::Remote, report::redact::clean};
+use super::{
+    network::{NAME_THE_METADATA, Network},
+    quirks,
+    store::add_scopes,
+};
+use crate::{
+    config::Remote,
+    report::redact::{clean, excerpt},
+    upstream::{LoginError, dial::Dialer},
+};
 
 /// A server's authorization server, with rmcp's client for it.
 pub(super) struct Authority {
@@ -24,26 +32,26 @@ pub(super) struct Authority {
 }
 
 impl Authority {
-    pub async fn discover(remote: &Remote, challenge: Option<&str>) -> Result<Self, String> {
-        let network = Arc::new(Network::around(&remote.url).await);
-        let tokens = InMemoryCredentialStore::new();
-        let discover = async {
-            let mut manager =
-                AuthorizationManager::new_with_oauth_http_client(resource_of(remote), network.clone())
-                    .await?;
-            manager.set_credential_store(tokens.clone());
-            let found = manager.resolve_metadata_from_challenge(challenge).await?;
-            manager.set_metadata(found.metadata.clone());
-            Ok((manager, found))
+    pub async fn discover(
+        remote: &Remote,
+        dialer: &Dialer,
+        challenge: Option<&str>,
+    ) -> Result<Self, LoginError> {
+        let network = Arc::new(Network::around(remote, dialer).await);
+        let failed = |error| network.error(reason(&error));
+        let manager = AuthorizationManager::new_with_oauth_http_client(resource_of(remote), network.clone());
+        let (mut manager, tokens) = (manager.await.map_err(failed)?, InMemoryCredentialStore::new());
+        manager.set_credential_store(tokens.clone());
+        // The specification asks for `iss` only where the metadata promises it.
+        manager.set_allow_missing_response_issuer(true);
+        // This also learns the server's resource and scopes, which are of use with named metadata too.
+        let found = manager.resolve_metadata_from_challenge(challenge).await;
+        let (metadata, is_published) = match &remote.oauth.metadata_url {
+            Some(url) => (network.metadata_at(url).await?, true),
+            None => found.map(|found| (found.metadata, found.source.is_discovered())).map_err(failed)?,
         };
-        let (manager, found) = discover.await.map_err(|error| network.reason(&error))?;
-        Ok(Self {
-            manager,
-            is_published: found.source.is_discovered(),
-            metadata: found.metadata,
-            tokens,
-            network,
-        })
+        manager.set_metadata(metadata.clone());
+        Ok(Self { manager, metadata, is_published, tokens, network })
     }
 
     /// The scopes in the config, or else those that the server asks for.
@@ -64,18 +72,44 @@ impl Authority {
     pub async fn credentials_after<T>(
         &self,
         request: Result<T, AuthError>,
-    ) -> Result<StoredCredentials, String> {
-        request.map_err(|error| self.reason(&error))?;
-        let credentials = self.tokens.load().await.map_err(|error| self.reason(&error))?;
-        credentials.ok_or_else(|| "the authorization server gave no token".into())
+    ) -> Result<StoredCredentials, LoginError> {
+        request.map_err(|error| self.error(&error))?;
+        let credentials = self.tokens.load().await.map_err(|error| self.error(&error))?;
+        credentials.ok_or_else(|| self.error_of("the authorization server gave no token".into()))
     }
 
-    pub fn reason(&self, error: &AuthError) -> String {
-        self.network.reason(error)
+    /// rmcp's error, with what the requests ran into.
+    pub fn error(&self, error: &AuthError) -> LoginError {
+        self.network.error(reason(error))
+    }
+
+    /// `reason`, with what the requests ran into.
+    pub fn error_of(&self, reason: String) -> LoginError {
+        self.network.error(reason)
     }
 
     pub fn check(&self, url: &Url) -> Result<(), String> {
         self.network.check(url)
+    }
+}
+
+/// `error` with its causes, and with the setting that gets round it, if there is one.
+fn reason(error: &AuthError) -> String {
+    let mut reason = error.to_string();
+    for cause in iter::successors(error.source(), |&cause| cause.source()).map(ToString::to_string) {
+        if !reason.contains(&cause) {
+            reason = format!("{reason}: {cause}");
+        }
+    }
+    let reason = excerpt(&reason, 400);
+    match error {
+        AuthError::AuthorizationServerMismatch { .. } | AuthError::AuthorizationServersUnavailable { .. } => {
+            format!("{reason}; {NAME_THE_METADATA}")
+        }
+        AuthError::TokenExchangeFailed(_)
+        | AuthError::TokenRefreshFailed(_)
+        | AuthError::ClientCredentialsError(_) => quirks::with_resource_hint(reason),
+        _ => reason,
     }
 }
 

@@ -6,6 +6,7 @@
 mod authority;
 mod callback;
 mod network;
+mod quirks;
 mod renew;
 mod sign_in;
 mod store;
@@ -19,7 +20,7 @@ use rmcp::transport::auth::WWWAuthenticateParams;
 
 pub use self::sign_in::{Granted, SignIn, log_out};
 use self::{store::Store, token::Token};
-use super::HttpAnswer;
+use super::{HttpAnswer, LoginError, dial::Dialer};
 use crate::{config::Remote, state::StateDir};
 
 /// The source of one remote server's `Authorization` header.
@@ -30,7 +31,7 @@ struct Source {
     store: Option<Store>,
     held: Mutex<Held>,
     /// Held during a renewal. It keeps the last one's failure for those who waited for it.
-    turn: tokio::sync::Mutex<Option<(Instant, String)>>,
+    turn: tokio::sync::Mutex<Option<(Instant, LoginError)>>,
 }
 
 #[derive(Clone, Default)]
@@ -57,13 +58,13 @@ impl Login {
     }
 
     /// The header for the next request: none without a login, or if the config has its own.
-    pub async fn authorization(&self) -> Result<Option<HeaderValue>, String> {
+    pub async fn authorization(&self, dialer: &Dialer) -> Result<Option<HeaderValue>, LoginError> {
         let Some(source) = &self.0 else { return Ok(None) };
-        let Some(token) = source.token()? else { return Ok(None) };
+        let Some(token) = source.token().await? else { return Ok(None) };
         if !token.is_due() {
             return Ok(Some(token.header));
         }
-        match Box::pin(source.replace(Some(token.header.clone()))).await {
+        match Box::pin(source.replace(Some(token.header.clone()), dialer)).await {
             Err(reason) if !token.has_expired() => {
                 tracing::warn!("{reason}; the token in use is still valid");
                 Ok(Some(token.header))
@@ -72,21 +73,21 @@ impl Login {
         }
     }
 
-    /// Tells logins apart: it stays the same when a token is renewed. It may read the login's file.
+    /// Tells logins apart: it stays the same when a token is renewed. It blocks, to read the login's file.
     pub fn identity(&self) -> Option<String> {
         // An unreadable file is reported by the first request.
-        Some(self.0.as_ref()?.store.as_ref()?.load().ok()??.id)
+        Some(self.0.as_ref()?.store.as_ref()?.load_blocking().ok()??.id)
     }
 
     /// Takes a 401 or 403, and says whether there is now another token to try once.
-    pub async fn rejected(&self, answer: &HttpAnswer) -> Result<bool, String> {
+    pub async fn rejected(&self, answer: &HttpAnswer, dialer: &Dialer) -> Result<bool, LoginError> {
         let Some(source) = &self.0 else { return Ok(false) };
         let challenge = authority::challenge(&answer.headers);
         let asked = WWWAuthenticateParams::parse(challenge.as_deref().unwrap_or_default(), &answer.url);
         let sent = answer.authorization.clone();
         let next = if answer.status == StatusCode::UNAUTHORIZED || asked.is_invalid_token() {
             source.held.lock().challenge = challenge;
-            source.replace(sent.clone()).await?
+            source.replace(sent.clone(), dialer).await?
         } else {
             // A fresh token would be refused as well, but a login made since may have the permission.
             if asked.is_insufficient_scope()
@@ -95,27 +96,33 @@ impl Login {
                 store.want_scopes(scopes).await?;
             }
             source.held.lock().is_known = false;
-            source.token()?.map(|token| token.header)
+            source.token().await?.map(|token| token.header)
         };
         Ok(next.is_some() && next != sent)
     }
 }
 
 impl Source {
-    fn token(&self) -> Result<Option<Token>, String> {
-        let mut held = self.held.lock();
-        if !held.is_known
-            && let Some(store) = &self.store
-        {
-            held.token = store.load()?.map(|login| Token::of(&login.credentials)).transpose()?;
-            held.is_known = true;
+    async fn token(&self) -> Result<Option<Token>, String> {
+        let is_known = self.held.lock().is_known;
+        if !is_known && let Some(store) = &self.store {
+            // A renewal must not come between the reading and its use, or the old token would be put back.
+            let _turn = self.turn.lock().await;
+            let login = Box::pin(store.load()).await?;
+            let token = login.map(|login| Token::of(&login.credentials)).transpose()?;
+            let mut held = self.held.lock();
+            (held.token, held.is_known) = (token, true);
         }
-        Ok(held.token.clone())
+        Ok(self.held.lock().token.clone())
     }
 
     /// The header to use in place of `stale`. Callers that hold the same one share one renewal.
-    async fn replace(self: &Arc<Self>, stale: Option<HeaderValue>) -> Result<Option<HeaderValue>, String> {
-        let (source, asked) = (self.clone(), Instant::now());
+    async fn replace(
+        self: &Arc<Self>,
+        stale: Option<HeaderValue>,
+        dialer: &Dialer,
+    ) -> Result<Option<HeaderValue>, LoginError> {
+        let (source, dialer, asked) = (self.clone(), dialer.clone(), Instant::now());
         // The task outlives a cancelled request, for as long as its own timeouts allow: the server
         // has spent the old refresh token, and the login would be lost with the new one.
         let renewal = tokio::spawn(async move {
@@ -128,9 +135,9 @@ impl Source {
                 return Err(reason.clone());
             }
             let renewed = match &source.store {
-                Some(store) => renew::stored(&source.remote, store, stale.as_ref()).await,
+                Some(store) => renew::stored(&source.remote, &dialer, store, stale.as_ref()).await,
                 None if source.remote.oauth.client_credentials => {
-                    renew::as_a_client(&source.remote, challenge.as_deref()).await.map(Some)
+                    renew::as_a_client(&source.remote, &dialer, challenge.as_deref()).await.map(Some)
                 }
                 None => Ok(None),
             };

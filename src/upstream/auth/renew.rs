@@ -11,7 +11,10 @@ use super::{
     store::Store,
     token::Token,
 };
-use crate::config::Remote;
+use crate::{
+    config::Remote,
+    upstream::{LoginError, dial::Dialer},
+};
 
 /// For discovery and the token request together.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -20,14 +23,15 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// others find its token.
 pub(super) async fn stored(
     remote: &Remote,
+    dialer: &Dialer,
     store: &Store,
     stale: Option<&HeaderValue>,
-) -> Result<Option<Token>, String> {
-    if store.load()?.is_none() {
+) -> Result<Option<Token>, LoginError> {
+    if store.load().await?.is_none() {
         return Ok(None);
     }
     let lock = store.lock().await?;
-    let Some(mut login) = store.load()? else { return Ok(None) };
+    let Some(mut login) = store.load().await? else { return Ok(None) };
     let token = Token::of(&login.credentials)?;
     if token.succeeds(stale) {
         return Ok(Some(token));
@@ -37,7 +41,7 @@ pub(super) async fn stored(
     }
 
     let refresh = async {
-        let mut authority = Authority::discover(remote, login.challenge.as_deref()).await?;
+        let mut authority = Authority::discover(remote, dialer, login.challenge.as_deref()).await?;
         let mut client = OAuthClientConfig::new(&login.credentials.client_id, "http://127.0.0.1/callback");
         client.client_secret = login.client_secret.clone().or_else(|| remote.oauth.client_secret.clone());
         let refreshed = async {
@@ -48,26 +52,33 @@ pub(super) async fn stored(
         match refreshed.await {
             // rmcp sends a refresh token to no other issuer than its own.
             Err(AuthError::AuthorizationRequired) => {
-                Err("the server has another authorization server now".into())
+                Err(authority.error_of("the server has another authorization server now".into()))
             }
             refreshed => authority.credentials_after(refreshed).await,
         }
     };
     login.credentials =
-        in_time(refresh).await.map_err(|why| format!("the login could not be renewed: {why}"))?;
-    store.save(&login, lock).await?;
-    Token::of(&login.credentials).map(Some)
+        in_time(refresh).await.map_err(|error| error.after("the login could not be renewed"))?;
+    let token = Token::of(&login.credentials);
+    store.save(login, lock).await?;
+    Ok(Some(token?))
 }
 
 /// A token for the client in the config. It is cheap to get, so it is never stored.
-pub(super) async fn as_a_client(remote: &Remote, challenge: Option<&str>) -> Result<Token, String> {
+pub(super) async fn as_a_client(
+    remote: &Remote,
+    dialer: &Dialer,
+    challenge: Option<&str>,
+) -> Result<Token, LoginError> {
     let (Some(client_id), Some(client_secret)) =
         (remote.oauth.client_id.clone(), remote.oauth.client_secret.clone())
     else {
-        return Err("client credentials need a client id and a client secret in \"oauth\"".into());
+        return Err(LoginError::Refused(
+            "client credentials need a client id and a client secret in \"oauth\"".into(),
+        ));
     };
     let exchange = async {
-        let mut authority = Authority::discover(remote, challenge).await?;
+        let mut authority = Authority::discover(remote, dialer, challenge).await?;
         let mut scopes = authority.scopes(remote).await;
         scopes.retain(|scope| scope != "offline_access");
         let resource = Some(resource_of(remote).into());
@@ -80,12 +91,14 @@ pub(super) async fn as_a_client(remote: &Remote, challenge: Option<&str>) -> Res
         let exchanged = exchanged.await;
         authority.credentials_after(exchanged).await
     };
-    Token::of(
-        &in_time(exchange).await.map_err(|why| format!("the client's credentials gave no token: {why}"))?,
-    )
+    let credentials =
+        in_time(exchange).await.map_err(|error| error.after("the client's credentials gave no token"))?;
+    Ok(Token::of(&credentials)?)
 }
 
-async fn in_time<T>(work: impl Future<Output = Result<T, String>>) -> Result<T, String> {
-    let late = |_| format!("the authorization server did not answer within {}s", PATIENCE.as_secs());
-    tokio::time::timeout(PATIENCE, work).await.map_err(late)?
+async fn in_time<T>(work: impl Future<Output = Result<T, LoginError>>) -> Result<T, LoginError> {
+    let reason = format!("the authorization server did not answer within {}s", PATIENCE.as_secs());
+    tokio::time::timeout(PATIENCE, work)
+        .await
+        .map_err(|_| LoginError::Unavailable { reason, status: None })?
 }

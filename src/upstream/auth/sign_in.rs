@@ -1,6 +1,6 @@
 //! A login with a person present: the authorization code flow, with PKCE.
 
-use http::{HeaderValue, Method, StatusCode, header};
+use http::{StatusCode, header};
 use rmcp::transport::auth::{AuthorizationCallback, OAuthClientConfig};
 use serde_json::json;
 use url::Url;
@@ -9,15 +9,19 @@ use super::{
     authority::{Authority, challenge},
     callback::{Callback, parameter},
     network::REQUEST_TIMEOUT,
-    renew,
-    store::{Store, StoredLogin, VERSION, add_scopes},
+    quirks, renew,
+    store::{Store, StoredLogin, add_scopes},
     token::Token,
 };
 use crate::{
     config::Remote,
     report::redact::{clean, excerpt, register_token},
     state::StateDir,
-    upstream::dial::Dialer,
+    upstream::{
+        LoginError,
+        dial::{Dialer, Endpoint, HttpRequest},
+    },
+    wire,
 };
 
 /// A login that waits for its user to approve it at [`SignIn::url`].
@@ -43,22 +47,33 @@ pub struct Granted {
 impl SignIn {
     /// Finds the authorization server, and registers there if need be. It asks for `more_scopes`
     /// beside those of the config or the server, of the last login, and of refusals since.
-    pub async fn begin(remote: &Remote, state: &StateDir, more_scopes: &[String]) -> Result<Self, String> {
-        let Refusal { is_refused, challenge } = Refusal::provoke(remote).await?;
-        let mut authority = Authority::discover(remote, challenge.as_deref()).await?;
+    pub async fn begin(
+        remote: &Remote,
+        dialer: &Dialer,
+        state: &StateDir,
+        more_scopes: &[String],
+    ) -> Result<Self, LoginError> {
+        let dialer = dialer.with_tls(&remote.tls);
+        let Anonymous { is_refused, challenge } = Anonymous::ask(remote, &dialer).await?;
+        let mut authority = Authority::discover(remote, &dialer, challenge.as_deref()).await?;
         if !authority.is_published && !is_refused {
-            return Err("the server asks for no login, and names no authorization server".into());
+            return Err(LoginError::Refused(
+                "the server asks for no login, and names no authorization server".into(),
+            ));
         }
-        if authority.is_published && authority.metadata.code_challenge_methods_supported.is_none() {
-            return Err(
-                "the authorization server does not offer PKCE, without which a login is not safe".into()
-            );
+        let lists_pkce = authority.metadata.code_challenge_methods_supported.is_some();
+        if authority.is_published && !lists_pkce && !remote.oauth.assume_pkce {
+            return Err(LoginError::Refused(
+                "the authorization server does not list PKCE, without which a login is not safe; \
+                 if you know that it checks PKCE, set \"assumePkce\": true in \"oauth\""
+                    .into(),
+            ));
         }
 
         let store = Store::of(remote, state);
         let mut scopes = authority.scopes(remote).await;
         // A file that cannot be read is about to be replaced.
-        if let Ok(Some(last)) = store.load()
+        if let Ok(Some(last)) = store.load().await
             && last.credentials.issuer.as_ref()
                 == authority.metadata.issuer.as_ref().or(Some(&authority.metadata.token_endpoint))
         {
@@ -75,17 +90,20 @@ impl SignIn {
             .manager
             .get_authorization_url(&scopes)
             .await
-            .map_err(|error| authority.reason(&error))?;
-        let url =
+            .map_err(|error| authority.error(&error))?;
+        let mut url =
             Url::parse(&url).map_err(|error| format!("the authorization address is no URL: {error}"))?;
         authority.check(&url)?;
+        let query = quirks::with_resource(url.query().unwrap_or_default().as_bytes(), &remote.oauth.resource);
+        url.set_query(Some(&query));
         Ok(Self { url, authority, callback, store, challenge, client_secret })
     }
 
     /// Gets a token with the config's client credentials, to show that they work.
-    pub async fn check_client(remote: &Remote) -> Result<(), String> {
-        let refusal = Refusal::provoke(remote).await?;
-        renew::as_a_client(remote, refusal.challenge.as_deref()).await.map(drop)
+    pub async fn check_client(remote: &Remote, dialer: &Dialer) -> Result<(), LoginError> {
+        let dialer = dialer.with_tls(&remote.tls);
+        let Anonymous { challenge, .. } = Anonymous::ask(remote, &dialer).await?;
+        renew::as_a_client(remote, &dialer, challenge.as_deref()).await.map(drop)
     }
 
     /// The page on which the user approves the login.
@@ -106,14 +124,12 @@ impl SignIn {
     }
 
     /// Exchanges the code in `address` for tokens, and stores them.
-    pub async fn finish(self, address: &Url) -> Result<Granted, String> {
+    pub async fn finish(self, address: &Url) -> Result<Granted, LoginError> {
         let Self { authority, store, challenge, client_secret, .. } = self;
         if let Some(error) = parameter(address, "error") {
             let description = parameter(address, "error_description").map(|text| format!(": {text}"));
-            return Err(excerpt(
-                &format!("the login was refused ({error}){}", description.unwrap_or_default()),
-                400,
-            ));
+            let refusal = format!("the login was refused ({error}){}", description.unwrap_or_default());
+            return Err(quirks::with_resource_hint(excerpt(&refusal, 400)).into());
         }
         let exchanged = async {
             let answer = AuthorizationCallback::from_redirect_url(address.as_str())?;
@@ -132,22 +148,15 @@ impl SignIn {
             scopes: credentials.granted_scopes.iter().map(|scope| clean(scope)).collect(),
         };
         let id = format!("{:032x}", rand::random::<u128>());
-        let login = StoredLogin {
-            version: VERSION,
-            id,
-            challenge,
-            client_secret,
-            wanted_scopes: Vec::new(),
-            credentials,
-        };
-        store.save(&login, store.lock().await?).await?;
+        let login = StoredLogin { id, challenge, client_secret, wanted_scopes: Vec::new(), credentials };
+        store.save(login, store.lock().await?).await?;
         Ok(granted)
     }
 }
 
 /// Forgets the login for `remote`, and says whether there was one.
-pub async fn log_out(remote: &Remote, state: &StateDir) -> Result<bool, String> {
-    Store::of(remote, state).remove().await
+pub async fn log_out(remote: &Remote, state: &StateDir) -> Result<bool, LoginError> {
+    Ok(Store::of(remote, state).remove().await?)
 }
 
 /// Settles who rollcall is to the authorization server: the config's client, its metadata document,
@@ -157,21 +166,23 @@ async fn introduce(
     remote: &Remote,
     redirect: &str,
     scopes: &[&str],
-) -> Result<Option<String>, String> {
+) -> Result<Option<String>, LoginError> {
     let takes_documents = authority.metadata.additional_fields.get("client_id_metadata_document_supported")
         == Some(&json!(true));
     let document = remote.oauth.client_metadata_url.as_ref().filter(|_| takes_documents);
     if let Some(id) = remote.oauth.client_id.as_ref().or(document) {
         let mut client = OAuthClientConfig::new(id, redirect);
         client.client_secret.clone_from(&remote.oauth.client_secret);
-        authority.manager.configure_client(client).map_err(|error| authority.reason(&error))?;
+        authority.manager.configure_client(client).map_err(|error| authority.error(&error))?;
         return Ok(None);
     }
-    let client = authority.manager.register_client("rollcall", redirect, scopes).await.map_err(|error| {
-        format!(
-            "{}; put a client of your own in the entry's \"oauth\", or a key in its \"headers\"",
-            authority.reason(&error)
+    let registered = authority.manager.register_client("rollcall", redirect, scopes).await;
+    let client = registered.map_err(|error| match authority.error(&error) {
+        LoginError::Refused(reason) => format!(
+            "{reason}; put a client of your own in the entry's \"oauth\", or a key in its \"headers\""
         )
+        .into(),
+        outage => outage,
     })?;
     if let Some(secret) = &client.client_secret {
         register_token(secret);
@@ -181,24 +192,25 @@ async fn introduce(
 
 /// How the server answers a client without a token.
 #[derive(Default)]
-struct Refusal {
+struct Anonymous {
     is_refused: bool,
     challenge: Option<String>,
 }
 
-impl Refusal {
+impl Anonymous {
     /// Sends a request that opens no session, and that a server with any guard at all refuses.
-    async fn provoke(remote: &Remote) -> Result<Self, String> {
+    async fn ask(remote: &Remote, dialer: &Dialer) -> Result<Self, String> {
         let request = json!({"jsonrpc": "2.0", "id": 0, "method": "tools/list"});
-        let mut headers = remote.headers.clone();
-        headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
-        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        let dialer = Dialer::default();
-        let reply = dialer.send(Method::POST, &remote.url, headers, request.to_string().into());
-        let reply =
-            tokio::time::timeout(REQUEST_TIMEOUT, reply).await.unwrap_or_else(|late| Err(late.into()));
-        let head =
-            reply.map_err(|error| clean(&format!("{} could not be reached: {error}", remote.url)))?.head;
+        let request = HttpRequest::json(&remote.headers, wire::json::encode(&request))
+            .with(header::ACCEPT, wire::header::JSON_OR_EVENTS);
+        let sent = async { Endpoint::new(dialer, remote.url.clone())?.send(&request).await };
+        let unreachable = |why: String| clean(&format!("{} could not be reached: {why}", remote.url));
+        let head = match tokio::time::timeout(REQUEST_TIMEOUT, sent).await {
+            Ok(response) => response.map_err(|error| unreachable(error.to_string()))?.head,
+            Err(_) => {
+                return Err(unreachable(format!("no answer came within {}s", REQUEST_TIMEOUT.as_secs())));
+            }
+        };
         Ok(match head.status {
             StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
                 Self { is_refused: true, challenge: challenge(&head.headers) }

@@ -1,11 +1,6 @@
 //! A login's file.
 
-use std::{
-    fs::{self, File},
-    io,
-    path::PathBuf,
-    time::Duration,
-};
+use std::{fs::File, io, time::Duration};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use rmcp::transport::auth::StoredCredentials;
@@ -15,22 +10,21 @@ use sha2::{Digest, Sha256};
 use crate::{
     config::Remote,
     report::redact::register_token,
-    state::{self, StateDir},
+    state::{self, StateDir, VersionedFile},
+    tasks,
 };
 
-pub(super) const VERSION: u32 = 1;
 /// Longer than another process's renewal can take.
 const LOCK_WAIT: Duration = Duration::from_secs(45);
 const WANTED_SCOPES: usize = 100;
 
 /// Where the login for one URL and client is kept.
 #[derive(Clone)]
-pub(super) struct Store(PathBuf);
+pub(super) struct Store(VersionedFile<StoredLogin>);
 
 /// The contents of a login's file.
 #[derive(Serialize, Deserialize)]
 pub(super) struct StoredLogin {
-    pub version: u32,
     /// Drawn at each login, and kept through renewals.
     pub id: String,
     /// The `WWW-Authenticate` header that led to the authorization server.
@@ -50,71 +44,61 @@ impl Store {
         let host =
             remote.url.host_str().unwrap_or_default().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
         let name = format!("{host:.64}-{}.json", BASE64_URL_SAFE_NO_PAD.encode(&digest[..18]));
-        Self(state.join("logins").join(name))
+        Self(VersionedFile::at(state.join("logins").join(name)))
     }
 
-    pub fn load(&self) -> Result<Option<StoredLogin>, String> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-        let unusable = |why: String| format!("the login in {} cannot be used: {why}", self.0.display());
-        // serde's own message could quote a token.
-        let damaged = |error: serde_json::Error| unusable(format!("it is damaged at line {}", error.line()));
-        let text = match fs::read(&self.0) {
-            Ok(text) => text,
+    /// Reads the login on this thread.
+    pub fn load_blocking(&self) -> Result<Option<StoredLogin>, String> {
+        let login = match self.0.load() {
+            Ok(login) => login,
             // A state folder that is out of reach holds no login, and most servers need none.
-            Err(_) if !self.0.exists() => return Ok(None),
-            Err(error) => return Err(unusable(error.to_string())),
+            Err(_) if !self.0.path().exists() => None,
+            Err(error) => return Err(format!("the login cannot be used: {error}")),
         };
-        let Versioned { version } = serde_json::from_slice(&text).map_err(damaged)?;
-        if version != VERSION {
-            return Err(unusable(format!(
-                "its format is version {version}, and this rollcall reads {VERSION}"
-            )));
-        }
-        let login: StoredLogin = serde_json::from_slice(&text).map_err(damaged)?;
-        if let Some(secret) = &login.client_secret {
+        if let Some(secret) = login.as_ref().and_then(|login| login.client_secret.as_ref()) {
             register_token(secret);
         }
-        Ok(Some(login))
+        Ok(login)
+    }
+
+    pub async fn load(&self) -> Result<Option<StoredLogin>, String> {
+        let store = self.clone();
+        let loaded = tasks::blocking(move || store.load_blocking()).await;
+        loaded.map_err(|error| format!("the login cannot be read: {error}"))?
     }
 
     /// Waits until no other process is changing the login. Dropping the file lets them go on.
     pub async fn lock(&self) -> Result<File, String> {
-        let path = self.0.with_extension("lock");
+        let path = self.0.path().with_extension("lock");
         let locked = tokio::time::timeout(LOCK_WAIT, off_thread(move || state::lock(&path))).await;
-        locked.map_err(|_| format!("another rollcall keeps {} locked", self.0.display()))?
+        locked.map_err(|_| format!("another rollcall keeps {} locked", self.0.path().display()))?
     }
 
     /// Replaces the login, and then releases `lock`.
-    pub async fn save(&self, login: &StoredLogin, lock: File) -> Result<(), String> {
-        let (path, text) = (self.0.clone(), serde_json::to_vec_pretty(login));
+    pub async fn save(&self, login: StoredLogin, lock: File) -> Result<(), String> {
+        let file = self.0.clone();
         // The thread holds the lock, since it goes on writing if this future is dropped.
         off_thread(move || {
             let _lock = lock;
-            state::write_atomically(&path, &text?)
+            file.save(&login)
         })
         .await
     }
 
     /// Removes the login, and says whether there was one.
     pub async fn remove(&self) -> Result<bool, String> {
-        let _lock = self.lock().await?;
-        match fs::remove_file(&self.0) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false),
-            removed => removed.map(|()| true).map_err(|error| state::naming(&self.0)(error).to_string()),
-        }
+        let (file, _lock) = (self.0.clone(), self.lock().await?);
+        off_thread(move || file.remove()).await
     }
 
     /// Notes `scopes`, which are separated by spaces, for the next login.
     pub async fn want_scopes(&self, scopes: &str) -> Result<(), String> {
         let lock = self.lock().await?;
-        let Some(mut login) = self.load()? else { return Ok(()) };
+        let Some(mut login) = self.load().await? else { return Ok(()) };
         let known = login.wanted_scopes.len();
         add_scopes(&mut login.wanted_scopes, scopes.split_whitespace());
         login.wanted_scopes.truncate(WANTED_SCOPES);
-        if login.wanted_scopes.len() == known { Ok(()) } else { self.save(&login, lock).await }
+        if login.wanted_scopes.len() == known { Ok(()) } else { self.save(login, lock).await }
     }
 }
 
@@ -130,6 +114,6 @@ pub(super) fn add_scopes(scopes: &mut Vec<String>, more: impl IntoIterator<Item 
 async fn off_thread<T: Send + 'static>(
     work: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> Result<T, String> {
-    let done = tokio::task::spawn_blocking(work).await.map_err(io::Error::other).flatten();
-    done.map_err(|error| format!("the login cannot be stored: {error}"))
+    let done = tasks::blocking(work).await.flatten();
+    done.map_err(|error| format!("the login cannot be changed: {error}"))
 }

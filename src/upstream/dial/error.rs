@@ -3,7 +3,6 @@
 use std::{io, net::SocketAddr};
 
 use jiff::Timestamp;
-use url::Url;
 
 /// No connection came about.
 #[derive(Debug, thiserror::Error)]
@@ -17,33 +16,36 @@ pub struct DialError {
     pub obstacle: Obstacle,
 }
 
-impl DialError {
-    pub(super) fn at(url: &Url, obstacle: Obstacle) -> Self {
-        Self { peer: super::authority(url), proxy: None, obstacle }
-    }
-}
-
 /// What stood in a connection's way.
 #[derive(Debug, thiserror::Error)]
 pub enum Obstacle {
     /// The name has no address.
     #[error("{0}")]
     Dns(io::Error),
+    /// A server named this host, which lies in a network that the server may not send rollcall to.
+    #[error("its addresses are in a network that is not allowed here")]
+    NotAllowed,
     /// No address accepted. This is the most telling of their errors.
     #[error("{error}")]
     Connect { address: SocketAddr, error: io::Error },
     /// The proxy is of a kind that rollcall does not speak.
-    #[error("only http and https proxies are supported")]
+    #[error("only http, https and socks5 proxies are supported")]
     ProxyScheme,
     /// The proxy's answer to `CONNECT` was no success.
     #[error("the proxy answered \"{line}\"")]
     Tunnel { status: Option<u16>, line: String },
+    /// A SOCKS proxy made no tunnel.
+    #[error("the proxy made no tunnel: {0}")]
+    Socks(tokio_socks::Error),
     /// The connection broke while the tunnel or TLS was being set up.
     #[error("{0}")]
     Broken(io::Error),
     /// The trusted roots could not be read.
     #[error("{0}")]
     Roots(String),
+    /// A file that the entry's `tls` names is of no use.
+    #[error("{0}")]
+    EntryFile(String),
     /// TLS failed for another reason than the certificate.
     #[error("{0}")]
     Tls(rustls::Error),

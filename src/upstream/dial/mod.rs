@@ -1,11 +1,12 @@
 //! Opens the TCP and TLS connection to a URL, through a proxy if the environment names one.
 
 mod error;
-mod once;
+mod http;
 mod proxy;
 mod stream;
 mod tcp;
 mod tls;
+mod verifier;
 
 use std::{
     fmt, io,
@@ -13,38 +14,45 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use http::HeaderValue;
-use hyper_util::client::proxy::matcher::Matcher;
+use ::http::HeaderValue;
 use tokio::sync::OnceCell;
 use url::{Host, Url};
 
 pub use self::{
     error::{Certificate, DialError, Obstacle},
-    once::Reply,
+    http::{Endpoint, HttpError, HttpRequest, HttpResponse, ResponseBody, send_once},
     stream::Stream,
 };
-use self::{proxy::Proxy, tls::Tls};
+use self::{
+    proxy::{Proxies, Proxy},
+    tls::TlsClient,
+};
+use crate::config::Tls;
 
 /// Sent with every request; some firewalls refuse requests that have none.
-pub const USER_AGENT: &str = concat!("rollcall/", env!("CARGO_PKG_VERSION"));
+const USER_AGENT: &str = concat!("rollcall/", env!("CARGO_PKG_VERSION"));
 
-type AddressFilter = dyn Fn(IpAddr) -> bool + Send + Sync;
+type AddressFilter = dyn Fn(&Url, IpAddr) -> bool + Send + Sync;
 type Resolver = dyn Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync;
 
 /// Opens connections. Clones share the trusted roots, which are read at the first `https` URL.
 #[derive(Clone, Default)]
-pub struct Dialer(Arc<Shared>);
+pub struct Dialer {
+    shared: Arc<Shared>,
+    /// An entry's own certificates, and the client that is made of them.
+    own_tls: Option<Arc<(Tls, OnceCell<TlsClient>)>>,
+    /// Which addresses may be dialed directly; all if none.
+    allows: Option<Arc<AddressFilter>>,
+}
 
 #[derive(Default)]
 struct Shared {
     resolver: Option<Box<Resolver>>,
-    /// Which addresses may be dialed directly; all if none.
-    allows: Option<Box<AddressFilter>>,
-    proxies: OnceLock<Matcher>,
-    tls: OnceCell<Tls>,
+    proxies: OnceLock<Proxies>,
+    tls: OnceCell<TlsClient>,
 }
 
-/// A connection that is ready for HTTP/1.1.
+/// A connection that is ready for HTTP.
 #[derive(Debug)]
 pub struct Dialed {
     /// Leads to the server, or to `forward_proxy`.
@@ -63,79 +71,101 @@ pub struct ForwardProxy {
 impl Dialer {
     /// A dialer that asks `resolve` for a name's addresses, not the system, and uses no proxy.
     pub fn with_resolver(resolve: impl Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync + 'static) -> Self {
-        let proxies = Matcher::builder().build_lossy().into();
-        Self(Arc::new(Shared { resolver: Some(Box::new(resolve)), proxies, ..Shared::default() }))
+        let proxies = Proxies::default().into();
+        let shared = Shared { resolver: Some(Box::new(resolve)), proxies, ..Shared::default() };
+        Self { shared: Arc::new(shared), ..Self::default() }
     }
 
-    /// A dialer that connects to no address but those that `allows` passes, and to proxies.
-    pub fn only_to(allows: impl Fn(IpAddr) -> bool + Send + Sync + 'static) -> Self {
-        Self(Arc::new(Shared { allows: Some(Box::new(allows)), ..Shared::default() }))
+    /// This dialer with an entry's own authorities and client certificate, which are read at its first use.
+    pub(crate) fn with_tls(&self, files: &Tls) -> Self {
+        let own_tls = (*files != Tls::default()).then(|| Arc::new((files.clone(), OnceCell::new())));
+        Self { own_tls, ..self.clone() }
+    }
+
+    /// This dialer, held to proxies and to those addresses of a URL that `allows` passes.
+    pub(crate) fn only_to(&self, allows: impl Fn(&Url, IpAddr) -> bool + Send + Sync + 'static) -> Self {
+        Self { allows: Some(Arc::new(allows)), ..self.clone() }
     }
 
     /// The addresses of `url`'s host: at least one.
     pub async fn resolve(&self, url: &Url) -> io::Result<Vec<SocketAddr>> {
-        tcp::resolve(url, self.0.resolver.as_deref()).await
+        tcp::resolve(url, self.shared.resolver.as_deref()).await
     }
 
     /// Connects to an `http` or `https` URL. The caller sets the deadline.
     pub async fn dial(&self, url: &Url) -> Result<Dialed, DialError> {
         let proxy = self.proxy(url);
-        let dialed = match &proxy {
-            None => self
-                .connect(url, self.0.allows.as_deref())
-                .await
-                .map(|stream| Dialed { stream, forward_proxy: None }),
-            Some(proxy) => self.connect_through(proxy, url).await,
+        let dialed = async {
+            let (stream, forward_proxy) = match proxy {
+                None => (self.connect(url, self.allows.as_deref()).await?, None),
+                Some(proxy) => self.connect_through(proxy, url).await?,
+            };
+            let stream = self.secure(stream, url, Peer::Server).await?;
+            Ok(Dialed { stream, forward_proxy })
         };
-        dialed.map_err(|error| DialError { proxy: proxy.map(|proxy| proxy.to_string()), ..error })
+        dialed.await.map_err(|error| DialError { proxy: proxy.map(Proxy::to_string), ..error })
     }
 
     /// The proxy, without its credentials, through which `url` is reached.
     pub fn proxy_for(&self, url: &Url) -> Option<String> {
-        self.proxy(url).map(|proxy| proxy.to_string())
+        self.proxy(url).map(Proxy::to_string)
     }
 
-    fn proxy(&self, url: &Url) -> Option<Proxy> {
+    fn proxy(&self, url: &Url) -> Option<&Proxy> {
         if is_loopback(url) {
             return None;
         }
-        Proxy::for_url(self.0.proxies.get_or_init(Matcher::from_env), url)
+        self.shared.proxies.get_or_init(Proxies::from_environment).for_url(url)
     }
 
     async fn connect(&self, url: &Url, allows: Option<&AddressFilter>) -> Result<Stream, DialError> {
-        let no_address = |error| DialError::at(url, Obstacle::Dns(error));
-        let mut addresses = self.resolve(url).await.map_err(no_address)?;
-        addresses.retain(|address| allows.is_none_or(|allows| allows(address.ip())));
-        if addresses.is_empty() {
-            return Err(no_address(io::Error::other(
-                "its addresses are in a network that is not allowed here",
-            )));
-        }
-        let socket = tcp::connect(addresses).await.map_err(|obstacle| DialError::at(url, obstacle))?;
-        self.secure(Stream::Tcp(socket), url).await
+        let connect = async {
+            let mut addresses = self.resolve(url).await.map_err(Obstacle::Dns)?;
+            addresses.retain(|address| allows.is_none_or(|allows| allows(url, address.ip())));
+            tcp::connect(addresses).await
+        };
+        connect.await.map(Stream::Tcp).map_err(|obstacle| at(url, obstacle))
     }
 
-    async fn connect_through(&self, proxy: &Proxy, url: &Url) -> Result<Dialed, DialError> {
-        if !matches!(proxy.url.scheme(), "http" | "https") {
-            return Err(DialError::at(&proxy.url, Obstacle::ProxyScheme));
+    /// A stream that leads to `url`'s host, or else to a proxy that takes whole requests for it.
+    async fn connect_through(
+        &self,
+        proxy: &Proxy,
+        url: &Url,
+    ) -> Result<(Stream, Option<ForwardProxy>), DialError> {
+        if !proxy.is_http() && !proxy.is_socks5() {
+            return Err(at(&proxy.url, Obstacle::ProxyScheme));
         }
-        let mut stream = self.connect(&proxy.url, None).await?;
-        if url.scheme() == "http" {
-            let authorization = proxy.authorization.clone();
-            return Ok(Dialed { stream, forward_proxy: Some(ForwardProxy { authorization }) });
+        let stream = self.connect(&proxy.url, None).await?;
+        let mut stream = self.secure(stream, &proxy.url, Peer::Proxy).await?;
+        if proxy.is_http() && url.scheme() == "http" {
+            return Ok((stream, Some(ForwardProxy { authorization: proxy.authorization() })));
         }
-        proxy.tunnel(&mut stream, url).await.map_err(|obstacle| DialError::at(url, obstacle))?;
-        Ok(Dialed { stream: self.secure(stream, url).await?, forward_proxy: None })
+        proxy.tunnel(&mut stream, url).await.map_err(|obstacle| at(url, obstacle))?;
+        Ok((stream, None))
     }
 
     /// Adds TLS if `url` asks for it.
-    async fn secure(&self, stream: Stream, url: &Url) -> Result<Stream, DialError> {
+    async fn secure(&self, stream: Stream, url: &Url, peer: Peer) -> Result<Stream, DialError> {
         if url.scheme() != "https" {
             return Ok(stream);
         }
-        let handshake = async { self.0.tls.get_or_try_init(Tls::load).await?.connect(stream, url).await };
-        handshake.await.map_err(|obstacle| DialError::at(url, obstacle))
+        let handshake = async {
+            let client = match self.own_tls.as_deref().filter(|_| peer == Peer::Server) {
+                Some((files, client)) => client.get_or_try_init(|| TlsClient::load(files.clone())).await?,
+                None => self.shared.tls.get_or_try_init(|| TlsClient::load(Tls::default())).await?,
+            };
+            client.connect(stream, bare_host(url), peer == Peer::Server).await
+        };
+        handshake.await.map_err(|obstacle| at(url, obstacle))
     }
+}
+
+/// Whom TLS is spoken with. A proxy is offered neither HTTP/2 nor an entry's certificate.
+#[derive(Clone, Copy, PartialEq)]
+enum Peer {
+    Server,
+    Proxy,
 }
 
 impl fmt::Debug for Dialer {
@@ -157,4 +187,13 @@ pub fn is_loopback(url: &Url) -> bool {
 /// `HOST:PORT`, with the scheme's port if the URL has none.
 fn authority(url: &Url) -> String {
     format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default())
+}
+
+/// The host, without the brackets of an IPv6 address.
+fn bare_host(url: &Url) -> &str {
+    url.host_str().unwrap_or_default().trim_matches(['[', ']'])
+}
+
+fn at(url: &Url, obstacle: Obstacle) -> DialError {
+    DialError { peer: authority(url), proxy: None, obstacle }
 }

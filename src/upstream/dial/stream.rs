@@ -21,6 +21,13 @@ pub enum Stream {
     Tls(Box<TlsStream<Stream>>),
 }
 
+impl Stream {
+    /// Whether the TLS handshake settled on HTTP/2.
+    pub fn is_http2(&self) -> bool {
+        matches!(self, Self::Tls(stream) if stream.get_ref().1.alpn_protocol() == Some(b"h2"))
+    }
+}
+
 macro_rules! delegate {
     ($stream:ident.$method:ident($($argument:ident),*)) => {
         match $stream.get_mut() {

@@ -2,18 +2,23 @@
 
 use std::{
     io,
-    net::{IpAddr, SocketAddr},
+    net::{IpAddr, SocketAddr, ToSocketAddrs},
     time::Duration,
 };
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
+use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpSocket, TcpStream};
 use url::{Host, Url};
 
 use super::{Obstacle, Resolver};
+use crate::tasks;
 
 /// How long an address has to itself before the next is tried beside it (RFC 8305).
 const HEAD_START: Duration = Duration::from_millis(250);
+/// Probes keep a long, quiet call alive in NATs and firewalls, and show when its server has vanished.
+const KEEP_ALIVE: TcpKeepalive =
+    TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(10));
 
 /// The addresses of `url`'s host: at least one.
 pub(super) async fn resolve(url: &Url, resolver: Option<&Resolver>) -> io::Result<Vec<SocketAddr>> {
@@ -23,7 +28,11 @@ pub(super) async fn resolve(url: &Url, resolver: Option<&Resolver>) -> io::Resul
         (Some(Host::Ipv6(address)), _) => vec![address.into()],
         (Some(Host::Domain(name)), Some(resolve)) => resolve(name)?,
         (Some(Host::Domain(name)), None) => {
-            tokio::net::lookup_host((name, port)).await?.map(|address| address.ip()).collect()
+            let name = name.to_owned();
+            tasks::blocking(move || (name, port).to_socket_addrs())
+                .await??
+                .map(|address| address.ip())
+                .collect()
         }
         (None, _) => Vec::new(),
     };
@@ -33,7 +42,7 @@ pub(super) async fn resolve(url: &Url, resolver: Option<&Resolver>) -> io::Resul
     Ok(addresses.into_iter().map(|address| SocketAddr::new(address, port)).collect())
 }
 
-/// Connects to whichever of `addresses` accepts first.
+/// Connects to whichever of `addresses` accepts first. There are none only if a filter has left none.
 pub(super) async fn connect(mut addresses: Vec<SocketAddr>) -> Result<TcpStream, Obstacle> {
     // The other family goes second, so that a broken one costs a single head start.
     if let Some(other) = addresses.iter().position(|address| address.is_ipv4() != addresses[0].is_ipv4()) {
@@ -57,13 +66,12 @@ pub(super) async fn connect(mut addresses: Vec<SocketAddr>) -> Result<TcpStream,
     // A refusal says more than another family's lack of a route.
     let telling =
         errors.into_iter().min_by_key(|(_, error)| error.kind() != io::ErrorKind::ConnectionRefused);
-    let (address, error) = telling.expect("`resolve` gives at least one address");
-    Err(Obstacle::Connect { address, error })
+    Err(telling.map_or(Obstacle::NotAllowed, |(address, error)| Obstacle::Connect { address, error }))
 }
 
 async fn attempt(address: SocketAddr) -> io::Result<TcpStream> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_nodelay(true)?;
-    socket.set_keepalive(true)?;
+    SockRef::from(&socket).set_tcp_keepalive(&KEEP_ALIVE)?;
     socket.connect(address).await
 }

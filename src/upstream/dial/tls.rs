@@ -1,26 +1,24 @@
-//! TLS with the system's roots and `SSL_CERT_FILE`, keeping a refused certificate as evidence.
+//! TLS that trusts the system's authorities and, beside them, those that the user has named.
 
-use std::{env, io, net::IpAddr, path::Path, sync::Arc};
-
-use jiff::Timestamp;
-use rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, Error, OtherError, RootCertStore, SignatureScheme,
-    client::{
-        WebPkiServerVerifier,
-        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-        verify_server_name,
-    },
-    pki_types::{CertificateDer, ServerName, UnixTime},
-    server::ParsedCertificate,
+use std::{
+    env, fs, io,
+    path::{Path, PathBuf},
+    sync::Arc,
 };
-use rustls_native_certs::{load_certs_from_paths, load_native_certs};
+
+use rustls::{
+    ClientConfig,
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
+};
 use tokio_rustls::TlsConnector;
-use url::Url;
-use x509_parser::extensions::GeneralName;
 
-use super::{Certificate, Obstacle, Stream};
+use super::{
+    Obstacle, Stream,
+    verifier::{Verifier, obstacle},
+};
+use crate::{config::Tls, tasks};
 
-/// Where systems keep their roots in one file.
+/// Where systems of the Unix family keep their roots in one file.
 const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
@@ -28,153 +26,108 @@ const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/cert.pem",
 ];
 
-pub(super) struct Tls(TlsConnector);
+/// The client's side of TLS, ready for handshakes.
+pub(super) struct TlsClient(Arc<ClientConfig>);
 
-impl Tls {
-    pub async fn load() -> Result<Self, Obstacle> {
-        let loaded = tokio::task::spawn_blocking(Self::from_environment).await;
-        loaded.unwrap_or_else(|error| Err(error.to_string())).map_err(Obstacle::Roots)
+impl TlsClient {
+    /// Reads the system's roots, the files that the environment names, and those of `entry`.
+    pub async fn load(entry: Tls) -> Result<Self, Obstacle> {
+        let loaded = tasks::blocking(move || Self::from_files(&entry)).await;
+        loaded.map_err(|error| Obstacle::Roots(format!("the trusted roots could not be read: {error}")))?
     }
 
-    fn from_environment() -> Result<Self, String> {
-        let mut roots = RootCertStore::empty();
-        let mut named = Vec::new();
-        // With the variable set, this reads the file in place of the system's roots.
-        roots.add_parsable_certificates(load_native_certs().certs);
-        if let Some(file) = env::var_os("SSL_CERT_FILE") {
-            let loaded = load_certs_from_paths(Some(Path::new(&file)), None);
-            if loaded.certs.is_empty() && !file.is_empty() {
-                let why =
-                    loaded.errors.first().map_or("it holds no PEM certificate".into(), ToString::to_string);
-                return Err(format!("SSL_CERT_FILE names {}, which is of no use: {why}", file.display()));
-            }
-            named = loaded.certs;
-            let bundle = SYSTEM_BUNDLES.iter().map(Path::new).find(|bundle| bundle.exists());
-            roots.add_parsable_certificates(load_certs_from_paths(bundle, None).certs);
+    fn from_files(entry: &Tls) -> Result<Self, Obstacle> {
+        let in_entry = |key: &str, path| {
+            certificates_in(path, &format!("\"{key}\" in \"tls\"")).map_err(Obstacle::EntryFile)
+        };
+        let (mut named, mut roots) = from_environment().map_err(Obstacle::Roots)?;
+        if let Some(path) = &entry.ca {
+            named.extend(in_entry("ca", path)?);
         }
+        roots.extend(named.iter().cloned());
+        // One certificate that cannot be a root must not cost the others.
+        roots.retain(|root| rustls::RootCertStore::empty().add(root.clone()).is_ok());
 
         #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds without CMake")]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let chains = WebPkiServerVerifier::builder_with_provider(roots.into(), provider.clone())
-            .build()
-            .map_err(|error| format!("this machine trusts no certificate authority: {error}"))?;
-        let mut config = ClientConfig::builder_with_provider(provider)
+        let chains = rustls_platform_verifier::Verifier::new_with_extra_roots(roots, provider.clone())
+            .map_err(|error| {
+                Obstacle::Roots(format!("this machine trusts no certificate authority: {error}"))
+            })?;
+        let builder = ClientConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
-            .map_err(|error| error.to_string())?
+            .map_err(Obstacle::Tls)?
             .dangerous()
-            .with_custom_certificate_verifier(Arc::new(Verifier { chains, named }))
-            .with_no_client_auth();
-        config.alpn_protocols = vec![b"http/1.1".to_vec()];
-        Ok(Self(Arc::new(config).into()))
+            .with_custom_certificate_verifier(Arc::new(Verifier { chains, named }));
+        let mut config = match &entry.certificate {
+            None => builder.with_no_client_auth(),
+            Some(path) => {
+                let chain = in_entry("certificate", path)?;
+                let key_path = entry.key.as_ref().unwrap_or(path);
+                let unusable = |why: String| {
+                    Obstacle::EntryFile(format!(
+                        "the private key in {} is of no use: {why}",
+                        key_path.display()
+                    ))
+                };
+                let key = key_in(key_path).map_err(unusable)?;
+                builder.with_client_auth_cert(chain, key).map_err(|error| unusable(error.to_string()))?
+            }
+        };
+        config.alpn_protocols = vec![b"http/1.1".to_vec(), b"h2".to_vec()];
+        Ok(Self(Arc::new(config)))
     }
 
-    pub async fn connect(&self, stream: Stream, url: &Url) -> Result<Stream, Obstacle> {
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
-        let name = ServerName::try_from(host).map_err(|error| Obstacle::Dns(io::Error::other(error)))?;
-        let stream = self.0.connect(name, stream).await.map_err(obstacle)?;
+    pub async fn connect(&self, stream: Stream, host: &str, offers_http2: bool) -> Result<Stream, Obstacle> {
+        let name =
+            ServerName::try_from(host.to_owned()).map_err(|error| Obstacle::Dns(io::Error::other(error)))?;
+        let mut config = self.0.clone();
+        if !offers_http2 {
+            Arc::make_mut(&mut config).alpn_protocols.truncate(1);
+        }
+        let stream = TlsConnector::from(config).connect(name, stream).await.map_err(obstacle)?;
         Ok(Stream::Tls(Box::new(stream)))
     }
 }
 
-fn obstacle(error: io::Error) -> Obstacle {
-    match error.downcast::<Error>() {
-        Err(error) => Obstacle::Broken(error),
-        Ok(error) => match &error {
-            Error::InvalidCertificate(CertificateError::Other(OtherError(other)))
-                if let Some(Refusal { reason, certificate }) = other.downcast_ref() =>
-            {
-                Obstacle::Certificate { reason: reason.clone(), certificate: certificate.clone() }
-            }
-            _ => Obstacle::Tls(error),
-        },
+type Certificates = Vec<CertificateDer<'static>>;
+
+/// The certificates that variables name, and the system's roots where those variables would hide them.
+fn from_environment() -> Result<(Certificates, Certificates), String> {
+    let path_in = |name| env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
+    let mut named = Vec::new();
+    if let Some(path) = path_in("SSL_CERT_FILE") {
+        named.extend(certificates_in(&path, "SSL_CERT_FILE")?);
     }
-}
-
-/// Carries the certificate out of the handshake, inside its error.
-#[derive(Debug, thiserror::Error)]
-#[error("{reason}")]
-struct Refusal {
-    reason: Error,
-    certificate: Option<Box<Certificate>>,
-}
-
-#[derive(Debug)]
-struct Verifier {
-    chains: Arc<WebPkiServerVerifier>,
-    /// The certificates in `SSL_CERT_FILE`.
-    named: Vec<CertificateDer<'static>>,
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        presented: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        let mut reason = match self.chains.verify_server_cert(presented, intermediates, name, ocsp, now) {
-            Ok(verified) => return Ok(verified),
-            Err(reason) => reason,
-        };
-        let certificate = read(presented).map(Box::new);
-        // `openssl req -x509` marks its certificates as authorities, which may not end a chain. One
-        // that the user has named needs no chain: only its dates and its name must hold.
-        let is_current = |it: &Certificate| (it.not_before..=it.not_after).contains(&Timestamp::now());
-        if self.named.contains(presented) && certificate.as_deref().is_some_and(is_current) {
-            match ParsedCertificate::try_from(presented).and_then(|parsed| verify_server_name(&parsed, name))
-            {
-                Ok(()) => return Ok(ServerCertVerified::assertion()),
-                Err(mismatch) => reason = mismatch,
-            }
+    if let Some(path) = path_in("NODE_EXTRA_CA_CERTS") {
+        // Node goes on without a file that it cannot read, so users have such settings and don't know.
+        match certificates_in(&path, "NODE_EXTRA_CA_CERTS") {
+            Ok(certificates) => named.extend(certificates),
+            Err(reason) => tracing::warn!("{reason}"),
         }
-        Err(CertificateError::Other(OtherError(Arc::new(Refusal { reason, certificate }))).into())
     }
+    // Where the system's roots are files, the verifier reads these two variables in their place.
+    let hides_the_system =
+        ["SSL_CERT_FILE", "SSL_CERT_DIR"].into_iter().any(|name| env::var_os(name).is_some());
+    let bundle = SYSTEM_BUNDLES.iter().map(Path::new).find(|bundle| hides_the_system && bundle.exists());
+    Ok((named, bundle.and_then(|bundle| certificates_in(bundle, "the system").ok()).unwrap_or_default()))
+}
 
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        self.chains.verify_tls12_signature(message, certificate, signature)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        self.chains.verify_tls13_signature(message, certificate, signature)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.chains.supported_verify_schemes()
+/// The certificates in the PEM file that `setting` names: at least one.
+fn certificates_in(path: &Path, setting: &str) -> Result<Certificates, String> {
+    let unusable = |why: String| format!("{setting} names {}, which is of no use: {why}", path.display());
+    let text = fs::read(path).map_err(|error| unusable(error.to_string()))?;
+    let certificates: Certificates = CertificateDer::pem_slice_iter(&text).flatten().collect();
+    if certificates.is_empty() {
+        Err(unusable("it holds no PEM certificate".into()))
+    } else {
+        Ok(certificates)
     }
 }
 
-fn read(der: &[u8]) -> Option<Certificate> {
-    let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
-    let alternatives = certificate.subject_alternative_name().ok().flatten();
-    let names =
-        alternatives.iter().flat_map(|names| &names.value.general_names).filter_map(|name| match name {
-            GeneralName::DNSName(name) => Some((*name).to_owned()),
-            GeneralName::IPAddress(bytes) => <[u8; 4]>::try_from(*bytes)
-                .map(IpAddr::from)
-                .or_else(|_| <[u8; 16]>::try_from(*bytes).map(IpAddr::from))
-                .ok()
-                .map(|address| address.to_string()),
-            _ => None,
-        });
-    Some(Certificate {
-        names: names.collect(),
-        subject: certificate.subject().to_string(),
-        issuer: certificate.issuer().to_string(),
-        not_before: Timestamp::from_second(certificate.validity().not_before.timestamp()).ok()?,
-        // "Never" is written as the last second of 9999, which is just past the range.
-        not_after: Timestamp::from_second(certificate.validity().not_after.timestamp())
-            .unwrap_or(Timestamp::MAX),
-    })
+fn key_in(path: &Path) -> Result<PrivateKeyDer<'static>, String> {
+    let text = fs::read(path).map_err(|error| error.to_string())?;
+    // The parser's own words could quote a line of the key.
+    PrivateKeyDer::from_pem_slice(&text)
+        .map_err(|_| "the file holds no PEM key, or one that needs a passphrase".into())
 }

@@ -6,14 +6,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::stands_alone;
 use crate::{
     report::redact::excerpt,
     upstream::{Fault, Purpose},
     wire::{Id, Message, Method, Notification, Object, meta},
 };
 
-/// For this long, a question may still come from a call that was cancelled.
+/// For this long, a server request may still come from a call that was cancelled.
 const CANCELLED_GRACE: Duration = Duration::from_secs(5);
 const MAX_REMEMBERED: usize = 1024;
 const MAX_WARNINGS: usize = 16;
@@ -26,15 +25,19 @@ pub(super) struct State {
     unclaimed: Vec<(Fault, Vec<u64>)>,
     pub closed: Option<Fault>,
     pub is_past_handshake: bool,
+    /// A message has come since the heartbeat last asked.
     pub heard: bool,
     pub warnings: Vec<String>,
 }
 
+/// One open request, and the messages that wait to be read for it.
 pub(super) struct Slot {
     pub purpose: Purpose,
     pub inbox: VecDeque<Result<Message, Fault>>,
     pub bytes: usize,
     pub answered: bool,
+    /// Its answer was unusable, so a sound one that follows is taken as well.
+    pub is_broken: bool,
     pub waker: Option<Waker>,
 }
 
@@ -55,6 +58,7 @@ impl State {
         }
     }
 
+    /// The request that a notification belongs to, if that can be told.
     pub fn recipient_of(&mut self, Notification { method, params }: &Notification) -> Option<u64> {
         let minted = |object: &Object, key| Id::new(object.bytes(key)?)?.minted();
         let is_listen = |id: &u64| self.slots.get(id).is_some_and(|slot| slot.purpose == Purpose::Listen);
@@ -62,7 +66,7 @@ impl State {
             Method::Progress => minted(params, meta::PROGRESS_TOKEN),
             Method::Acknowledged => minted(&params.object(meta::META)?, meta::SUBSCRIPTION),
             Method::Cancelled => minted(params, "requestId").filter(is_listen).or_else(|| self.sole_caller()),
-            _ if stands_alone(method) => None,
+            _ if method.stands_alone() => None,
             _ => self.sole_caller(),
         }
     }
@@ -93,8 +97,8 @@ impl State {
 
     pub fn answer(&mut self, id: u64, answer: Result<Message, Fault>) {
         match self.slots.get_mut(&id) {
-            Some(slot) if !slot.answered => {
-                slot.answered = true;
+            Some(slot) if !slot.answered || slot.is_broken && answer.is_ok() => {
+                (slot.answered, slot.is_broken) = (true, answer.is_err());
                 slot.put(answer);
             }
             _ => self.cancelled.retain(|call| call.id != id),
@@ -119,14 +123,15 @@ impl State {
         self.claim();
     }
 
+    /// Fails the requests that are left as the only ones that the broken answers can belong to.
     fn claim(&mut self) {
         self.unclaimed.retain(|(_, suspects)| suspects.iter().any(|id| self.slots.contains_key(id)));
         // Older entries never gain suspects, so the first n broken answers account for n requests.
         let settled =
             self.unclaimed.iter().enumerate().position(|(older, (_, suspects))| suspects.len() <= older + 1);
         if let Some(index) = settled {
-            let (fault, suspects) =
-                self.unclaimed.drain(..=index).next_back().expect("the index is in range");
+            let (fault, suspects) = self.unclaimed.remove(index);
+            self.unclaimed.drain(..index);
             self.fail(suspects, &fault);
         }
     }
@@ -149,8 +154,8 @@ impl State {
 }
 
 impl Slot {
-    pub fn questions(&self) -> usize {
-        self.inbox.iter().filter(|item| matches!(item, Ok(Message::Request(_)))).count()
+    pub fn new(purpose: Purpose) -> Self {
+        Self { purpose, inbox: VecDeque::new(), bytes: 0, answered: false, is_broken: false, waker: None }
     }
 
     pub fn put(&mut self, item: Result<Message, Fault>) {

@@ -3,9 +3,10 @@
 mod state;
 #[cfg(test)]
 mod tests;
+mod text;
 
 use std::{
-    collections::VecDeque,
+    sync::atomic::{AtomicU64, Ordering},
     task::{Context, Poll},
 };
 
@@ -14,33 +15,41 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use self::state::{Slot, State, cost};
-use super::{Fault, Purpose};
+pub(super) use self::text::ServerText;
+use super::{Fault, Purpose, fault::start_of};
 use crate::{
     tasks::{Queue, until},
-    wire::{Id, Message, Method, Object, PartialEnvelope, Request, error, json},
+    wire::{self, Id, Message, Method, Notification, Object, PartialEnvelope, error},
 };
 
-const MAX_UNREAD_QUESTIONS: usize = 16;
+/// With this many bytes unread, logs and progress are dropped.
+const SHED_FROM: usize = Queue::<()>::USUAL_BUDGET;
+/// With this many, nothing more can be held.
+const MAX_UNREAD: usize = 8 * SHED_FROM;
 
 /// The open requests of one connection.
 #[derive(Default)]
-pub(super) struct Switchboard {
+pub(super) struct PendingRequests {
     state: Mutex<State>,
+    last_id: AtomicU64,
     /// Messages that belong to no request, or to one that cannot be told.
     pub unsolicited: Queue<Message>,
     closing: Notify,
 }
 
-impl Switchboard {
+impl PendingRequests {
+    /// An id that no request on this connection has had.
+    pub fn mint(&self) -> u64 {
+        self.last_id.fetch_add(1, Ordering::Relaxed) + 1
+    }
+
     /// Expects messages for request `id`.
     pub fn open(&self, id: u64, purpose: Purpose) -> Result<(), Fault> {
         let mut state = self.state.lock();
         if let Some(fault) = &state.closed {
             return Err(fault.clone());
         }
-        state
-            .slots
-            .insert(id, Slot { purpose, inbox: VecDeque::new(), bytes: 0, answered: false, waker: None });
+        state.slots.insert(id, Slot::new(purpose));
         Ok(())
     }
 
@@ -66,61 +75,73 @@ impl Switchboard {
         Poll::Pending
     }
 
-    /// Routes a message, or a batch, from a stream that all requests share. Gives back text that is neither.
-    pub fn receive(&self, text: Bytes) -> Result<(), Bytes> {
-        let malformed = match Message::parse(&text) {
-            // Only clients send these, so this is an echo.
-            Ok(Message::Request(Request { method: Method::Initialize | Method::Discover, .. })) => {
-                return Err(text);
+    /// Routes a message, or a batch, from a stream that all requests share. False if the text is neither.
+    pub async fn receive(&self, text: &Bytes) -> bool {
+        match wire::scan(text, ServerText::parse).await {
+            ServerText::Batch(batch) => {
+                batch.into_iter().map(|one| self.take(one)).filter(|&taken| taken).count() > 0
             }
-            Ok(message) => {
-                self.route(message);
-                return Ok(());
-            }
-            Err(malformed) => malformed,
-        };
-        let mentions = |word: &str| memchr::memmem::find(&text, word.as_bytes()).is_some();
-        if !mentions("\"jsonrpc\"") {
-            return Err(text);
+            one => self.take(one),
         }
-        if let Ok(batch) = json::elements(&text) {
-            return batch
-                .into_iter()
-                .filter(|element| element.starts_with(b"{"))
-                .try_for_each(|one| self.receive(one));
-        }
-        if !text.trim_ascii_start().starts_with(b"{") {
-            return Err(text);
-        }
-        let remains = PartialEnvelope::of(&text, Some(&text));
-        let remains = PartialEnvelope { id: malformed.id.clone().or(remains.id), ..remains };
-        if self.reject(&remains, Fault::invalid(&malformed, &text)) { Ok(()) } else { Err(text) }
     }
 
-    /// Fails the request that an unusable message answers, or asks a question for. False if there is none.
-    pub fn reject(&self, remains: &PartialEnvelope, fault: Fault) -> bool {
+    fn take(&self, text: ServerText) -> bool {
+        match text {
+            ServerText::Message(message) => self.route(message),
+            ServerText::Broken(envelope, fault) => return self.reject(&envelope, fault),
+            ServerText::Batch(_) | ServerText::Other(_) => return false,
+        }
+        true
+    }
+
+    /// Takes the ends of a text on a shared stream that was skipped for `fault`, and fails the request
+    /// that it was for. False if that cannot be told before the end has come.
+    pub fn skipped(&self, start: &[u8], end: Option<&[u8]>, fault: &Fault) -> bool {
+        let envelope = PartialEnvelope::from_server(start, end);
+        let is_unaddressed = envelope.as_ref().is_some_and(|envelope| envelope.id.is_none());
+        if is_unaddressed && end.is_none() && self.has_several_calls() {
+            return false;
+        }
+        if envelope.is_some_and(|envelope| self.reject(&envelope, fault.clone())) {
+            return true;
+        }
+        // A server request may yet show its id at the end.
+        if end.is_some() {
+            self.warn_of_skipped(start);
+        }
+        end.is_some()
+    }
+
+    /// Notes that a text which nobody waits for was too long to be read.
+    pub fn warn_of_skipped(&self, start: &[u8]) {
+        self.warn(format!("sent a text that was too long to hold, and was skipped: {}", start_of(start)));
+    }
+
+    /// Fails the request that an unusable response answers, or on whose account the server sent an
+    /// unusable request. False if there is none.
+    pub fn reject(&self, envelope: &PartialEnvelope, fault: Fault) -> bool {
         let mut state = self.state.lock();
-        let request = match (remains.has_method, &remains.id) {
-            (true, question) => question.as_ref().and_then(|_| state.sole_caller()),
+        let request = match (envelope.has_method, &envelope.id) {
+            (true, id) => id.as_ref().and_then(|_| state.sole_caller()),
             (false, id) => id.as_ref().and_then(Id::minted),
         };
         match request {
             Some(id) => state.answer(id, Err(fault)),
-            None if remains.has_method => return false,
+            None if envelope.has_method => return false,
             None => state.blame(fault),
         }
         true
     }
 
-    /// Whether more than one call waits for its answer.
-    pub fn has_several_calls(&self) -> bool {
+    /// Fails request `id`, for which something unusable came on its own stream.
+    pub fn fail(&self, id: u64, fault: Fault) {
+        self.state.lock().answer(id, Err(fault));
+    }
+
+    fn has_several_calls(&self) -> bool {
         let state = self.state.lock();
-        state
-            .slots
-            .values()
-            .filter(|slot| !slot.answered && matches!(slot.purpose, Purpose::Call { .. }))
-            .nth(1)
-            .is_some()
+        let is_open_call = |slot: &&Slot| !slot.answered && matches!(slot.purpose, Purpose::Call { .. });
+        state.slots.values().filter(is_open_call).nth(1).is_some()
     }
 
     /// From here on notifications are sent, and an answer to no request may be an answer to one of them.
@@ -155,8 +176,9 @@ impl Switchboard {
                         state.blame(Fault::rpc(&Method::from("a request"), error));
                     }
                     (None, Ok(payload) | Err(payload)) => {
+                        let payload = start_of(payload.original());
                         state.warn(format!(
-                            "sent an answer to no request, perhaps to a notification: {payload:?}"
+                            "sent an answer to no request, perhaps to a notification: {payload}"
                         ));
                     }
                 }
@@ -167,16 +189,8 @@ impl Switchboard {
             Message::Notification(notification) => state.recipient_of(notification),
         };
         match recipient.and_then(|id| state.slots.get_mut(&id)).filter(|slot| !slot.answered) {
-            Some(slot) if slot.bytes < Queue::<()>::USUAL_BUDGET => slot.put(Ok(message)),
-            // The server waits for an answer, so a question goes past the budget, though not without end.
-            Some(slot)
-                if matches!(message, Message::Request(_)) && slot.questions() < MAX_UNREAD_QUESTIONS =>
-            {
-                slot.put(Ok(message))
-            }
-            Some(_) => {
-                state.warn("sent notifications faster than a client read them; some were dropped".into())
-            }
+            Some(slot) if slot.bytes < room_for(&message) => slot.put(Ok(message)),
+            Some(_) => state.warn("sent messages faster than a client read them; some were dropped".into()),
             None => {
                 drop(state);
                 self.pass_on(message);
@@ -187,8 +201,16 @@ impl Switchboard {
     /// Hands on a message that belongs to no request.
     pub fn pass_on(&self, message: Message) {
         let size = message.size();
-        if self.unsolicited.offer(message, size).is_err() {
-            self.warn("sent notifications faster than they could be handled; some were dropped".into());
+        if self.unsolicited.bytes() < room_for(&message) {
+            // The queue refuses only once it is closed, which this one never is.
+            drop(self.unsolicited.push(message, size));
+        } else if may_be_shed(&message) {
+            self.warn("sent logs faster than they could be handled; some were dropped".into());
+        } else {
+            // A new connection lists and subscribes anew, so no change goes unnoticed.
+            self.close(Fault::Closed(
+                "the server sent notifications faster than they could be handled".into(),
+            ));
         }
     }
 
@@ -212,7 +234,12 @@ impl Switchboard {
         until(&self.closing, || self.fault()).await
     }
 
-    /// Whether a message has come on a shared stream since this was last asked.
+    /// Notes that a message has come on a request's own stream.
+    pub fn hear(&self) {
+        self.state.lock().heard = true;
+    }
+
+    /// Whether a message has come since this was last asked.
     pub fn take_heard(&self) -> bool {
         std::mem::take(&mut self.state.lock().heard)
     }
@@ -228,17 +255,12 @@ impl Switchboard {
     }
 }
 
-/// Whether a notification names its own subject, and so belongs to no request on whichever stream it came.
-pub(super) fn stands_alone(method: &Method) -> bool {
-    use Method::*;
-    matches!(
-        method,
-        ToolsChanged
-            | ResourcesChanged
-            | PromptsChanged
-            | ResourceUpdated
-            | TaskStatus
-            | TaskChanged
-            | ElicitationComplete
-    )
+/// Whether a message only reports on work. Any other is news of a change, or is waited on by the server.
+fn may_be_shed(message: &Message) -> bool {
+    matches!(message, Message::Notification(Notification { method: Method::Log | Method::Progress, .. }))
+}
+
+/// How many unread bytes may stand before `message`.
+fn room_for(message: &Message) -> usize {
+    if may_be_shed(message) { SHED_FROM } else { MAX_UNREAD }
 }

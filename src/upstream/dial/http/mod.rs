@@ -1,0 +1,15 @@
+//! The one HTTP client: kept connections, redirects, cookies and compressed bodies.
+
+mod body;
+mod connection;
+mod cookies;
+mod endpoint;
+mod error;
+mod pool;
+
+pub use self::{
+    body::ResponseBody,
+    connection::send_once,
+    endpoint::{Endpoint, HttpRequest, HttpResponse},
+    error::HttpError,
+};
