@@ -11,6 +11,27 @@ const TIME_COLUMN: usize = 72;
 
 /// A line for each server, with its evidence and fix beneath, then the count. It has no final line end.
 pub fn report(report: &Report) -> String {
+    report_in(report, Detail::Brief)
+}
+
+/// How much is drawn under a failed server.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    /// The few lines of its output that matter.
+    Brief,
+    /// All that was kept of its output, and the names of its cause and finding.
+    Verbose,
+}
+
+/// One server's lines, for `rollcall fix`, which they therefore do not recommend.
+pub fn server(server: &ServerReport) -> String {
+    let mut server = server.clone();
+    server.failure.iter_mut().for_each(|failure| failure.fixable = false);
+    [vec![headline(&server, 0)], details(&server, Detail::Brief)].concat().join("\n")
+}
+
+/// [`report`], in the given detail.
+pub fn report_in(report: &Report, detail: Detail) -> String {
     let name_width = report.servers.iter().map(|server| measure_text_width(&clean(&server.name))).max();
     let mut clients = Vec::new();
     for server in &report.servers {
@@ -24,7 +45,7 @@ pub fn report(report: &Report) -> String {
         lines.extend(client.as_deref().map(|client| style(clean(client)).bold().to_string()));
         for server in report.servers.iter().filter(|server| server.client == *client) {
             lines.push(headline(server, name_width.unwrap_or_default()));
-            lines.extend(details(server));
+            lines.extend(details(server, detail));
         }
         lines.extend(client.is_some().then(String::new));
     }
@@ -84,11 +105,20 @@ fn offer(server: &ServerReport) -> String {
 }
 
 /// The lines under a server.
-fn details(server: &ServerReport) -> Vec<String> {
+fn details(server: &ServerReport, detail: Detail) -> Vec<String> {
     let mut rows: Vec<_> = server.warnings.iter().map(|warning| ("warning", clean(warning))).collect();
-    if let Some(FailureReport { message, hint, evidence, .. }) = &server.failure {
-        rows.extend(evidence.iter().flat_map(|evidence| evidence.rows(message)));
-        rows.extend((!hint.is_empty()).then(|| ("fix", hint.clone())));
+    if let Some(FailureReport { cause, message, hint, evidence, finding, why, fixable, .. }) = &server.failure
+    {
+        if detail == Detail::Verbose {
+            rows.push(("cause", cause.clone()));
+            rows.extend(finding.clone().map(|finding| ("finding", finding)));
+            rows.extend(evidence.iter().flat_map(|evidence| evidence.all_rows(message)));
+        } else {
+            rows.extend(evidence.iter().flat_map(|evidence| evidence.rows(message)));
+        }
+        rows.extend(why.clone().map(|why| ("why", why)));
+        let offer = if *fixable { "; `rollcall fix` can try that" } else { "" };
+        rows.extend((!hint.is_empty()).then(|| ("fix", format!("{hint}{offer}"))));
     }
     rows.extend(server.retry_in_ms.map(|wait| ("retry", format!("in {}", milliseconds(wait)))));
     labelled(rows).map(|line| format!("    {line}")).collect()
@@ -140,7 +170,8 @@ mod tests {
     #[test]
     fn every_state_has_its_line() {
         let exited = json!({
-            "stage": "handshake", "message": "the process exited with code 1", "hint": "set TOKEN (.mcp.json:12)",
+            "stage": "handshake", "message": "exited with code 1: no token", "hint": "set TOKEN (.mcp.json:12)",
+            "why": "it reads TOKEN", "fixable": true,
             "evidence": {"exit_code": 1, "stderr": ["Error: TOKEN is required", "    at main.js:3"]},
         });
         let locked = json!({"stage": "resources/list", "message": "error -32603 \"index is locked\""});
@@ -155,10 +186,10 @@ mod tests {
         ✓ files    ready     14 tools (~3.1k tokens), 1 prompt            212 ms
         ! notes    degraded  6 tools; resources/list: error -32603 "index is locked"
             warning a banner
-        ✗ github   failed    handshake: the process exited with code 1     96 ms
+        ✗ github   failed    handshake: exited with code 1: no token       96 ms
             stderr  Error: TOKEN is required
-                        at main.js:3
-            fix     set TOKEN (.mcp.json:12)
+            why     it reads TOKEN
+            fix     set TOKEN (.mcp.json:12); `rollcall fix` can try that
             retry   in 4.0 s
         … slow     starting  handshake
         ○ lazy     idle      1 tool

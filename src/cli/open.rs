@@ -11,7 +11,9 @@ use std::{
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::{
-    Error, draw, dry_run,
+    Error,
+    draw::{self, Detail},
+    dry_run,
     error::all_known,
     print_json, rosters,
     running::{Running, Timeouts},
@@ -52,6 +54,9 @@ pub struct Args {
     /// Print the report as JSON
     #[arg(long)]
     json: bool,
+    /// Show all that each failed server wrote, stack frames and usage text included
+    #[arg(long, short)]
+    verbose: bool,
     /// Start nothing, and print the servers as they are written
     #[arg(long)]
     dry_run: bool,
@@ -64,9 +69,14 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let _log = logs::init(logs::Format::Text, LevelFilter::OFF);
-    let mut roster = args.timeouts.apply(rosters::resolve(&args.configs, !args.dry_run && can_ask())?);
-    all_known(&args.servers, roster.servers.iter().map(|server| server.name.as_str()))?;
-    roster.servers.retain(|server| args.servers.is_empty() || args.servers.contains(&server.name));
+    let roster = if args.dry_run {
+        rosters::preview(&args.configs)?
+    } else {
+        rosters::resolve(&args.configs, can_ask())?
+    };
+    let mut roster = args.timeouts.apply(roster);
+    let known: Vec<String> = roster.servers.iter().map(|server| server.name.clone()).collect();
+    all_known(&roster.select(&args.servers), known.iter().map(String::as_str))?;
     warn(&roster.warnings);
     if args.dry_run {
         dry_run::print(&roster, args.json);
@@ -86,7 +96,7 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     if args.json {
         print_json(&report);
     } else {
-        outln!("{}", draw::report(&report));
+        outln!("{}", draw::report_in(&report, if args.verbose { Detail::Verbose } else { Detail::Brief }));
     }
     running.finish().await;
     if let Some(file) = &args.trace {

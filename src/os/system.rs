@@ -3,7 +3,7 @@
 use std::{io, path::Path, process::ExitStatus};
 
 #[cfg(target_os = "linux")]
-pub use self::linux::{has_read_its_input, listening_ports};
+pub use self::linux::{has_read_its_input, is_listened_on, listening_ports};
 
 pub const RAISE_LIMITS: &str = "raise the system's limits on open files and processes, or free some memory";
 
@@ -80,6 +80,11 @@ pub fn listening_ports(_pid: u32) -> Option<Vec<u16>> {
     None
 }
 
+#[cfg(not(target_os = "linux"))]
+pub fn is_listened_on(_port: u16) -> bool {
+    false
+}
+
 #[cfg(target_os = "linux")]
 mod linux {
     use std::{
@@ -107,7 +112,6 @@ mod linux {
 
     /// The TCP ports on which the process or any of its descendants listens, in order.
     pub fn listening_ports(pid: u32) -> Option<Vec<u16>> {
-        const LISTENING: &str = "0A";
         let descriptors = family(pid).into_iter().flat_map(|pid| fs::read_dir(format!("/proc/{pid}/fd")));
         let sockets: HashSet<String> = descriptors
             .flatten()
@@ -119,6 +123,22 @@ mod linux {
         if sockets.is_empty() {
             return Some(Vec::new());
         }
+        let listeners =
+            ["tcp", "tcp6"].into_iter().flat_map(|table| listeners(format!("/proc/{pid}/net/{table}")));
+        let mut ports: Vec<u16> =
+            listeners.filter(|(inode, _)| sockets.contains(inode)).map(|(_, port)| port).collect();
+        ports.sort_unstable();
+        Some(ports)
+    }
+
+    /// Whether any process listens on `port` over IPv4.
+    pub fn is_listened_on(port: u16) -> bool {
+        listeners("/proc/net/tcp".into()).any(|(_, listened)| listened == port)
+    }
+
+    /// The inode and the port of each listening socket in one of the kernel's tables.
+    fn listeners(table: String) -> impl Iterator<Item = (String, u16)> {
+        const LISTENING: &str = "0A";
         let listener = |row: String| match row.split_whitespace().collect::<Vec<_>>()[..] {
             [_, local, _, LISTENING, _, _, _, _, _, inode, ..] => {
                 Some((inode.to_owned(), u16::from_str_radix(local.rsplit(':').next()?, 16).ok()?))
@@ -126,14 +146,8 @@ mod linux {
             _ => None,
         };
         // Listeners come first. The connections after them can take seconds to read on a busy machine.
-        let tables =
-            ["tcp", "tcp6"].into_iter().flat_map(|table| fs::File::open(format!("/proc/{pid}/net/{table}")));
-        let listeners = tables
-            .flat_map(|table| BufReader::new(table).lines().skip(1).map_while(|row| listener(row.ok()?)));
-        let mut ports: Vec<u16> =
-            listeners.filter(|(inode, _)| sockets.contains(inode)).map(|(_, port)| port).collect();
-        ports.sort_unstable();
-        Some(ports)
+        let rows = fs::File::open(table).into_iter().flat_map(|table| BufReader::new(table).lines().skip(1));
+        rows.map_while(move |row| listener(row.ok()?))
     }
 
     /// Every process. Servers that time out together share one reading.

@@ -2,7 +2,8 @@
 
 use strum::{Display, EnumIter, EnumString, IntoStaticStr};
 
-/// The manual's page is the one source of what each cause means and how it is fixed.
+use super::manual::Explanation;
+
 const MANUAL: &str = include_str!("../../docs/causes.md");
 
 /// Why a stage failed. [`Cause::explanation`] says what each one means.
@@ -52,35 +53,10 @@ pub enum Cause {
     LimitReached,
 }
 
-/// A cause's section of the manual.
-#[derive(Clone, Debug, Default, PartialEq, serde::Serialize)]
-pub struct Explanation {
-    /// The cause's name.
-    pub cause: &'static str,
-    /// What happened.
-    pub meaning: String,
-    /// What to try, the likeliest first.
-    pub fixes: Vec<String>,
-}
-
 impl Cause {
     /// What the cause means and how it is fixed.
     pub fn explanation(self) -> Explanation {
-        let mut explanation = Explanation { cause: self.into(), ..Explanation::default() };
-        let heading = format!("### {self}");
-        let section = MANUAL.lines().skip_while(|line| *line != heading).skip(1);
-        for line in section.take_while(|line| !line.starts_with('#')).filter(|line| !line.is_empty()) {
-            if let Some(fix) = line.strip_prefix("- ") {
-                explanation.fixes.push(fix.to_owned());
-                continue;
-            }
-            let text = explanation.fixes.last_mut().unwrap_or(&mut explanation.meaning);
-            if !text.is_empty() {
-                text.push(' ');
-            }
-            text.push_str(line.trim());
-        }
-        explanation
+        Explanation { cause: self.into(), ..Explanation::default() }.read_from(MANUAL)
     }
 
     /// The next thing to do when nothing more is known: the manual's first fix.

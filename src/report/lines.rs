@@ -204,9 +204,11 @@ pub fn read(lines: &[String]) -> Vec<Line> {
 pub fn deciding(lines: &[Line]) -> Option<usize> {
     let best = lines.iter().map(|line| line.role).max().filter(|&role| role > Role::Noise)?;
     let usage = lines.iter().position(|line| line.role == Role::Usage);
+    let is_from_npm = |line: &Line| line.role == Role::Error && line.text.starts_with("npm ");
     match usage {
         Some(first) if best <= Role::Warning => Some(first),
-        // What follows a complaint is mostly advice about it.
+        // What follows a complaint, or npm's first error, is mostly advice about it.
+        _ if best == Role::Error && lines.iter().any(is_from_npm) => lines.iter().position(is_from_npm),
         _ if best == Role::Complaint => lines.iter().position(|line| line.role == best),
         _ => lines.iter().rposition(|line| line.role == best),
     }
@@ -311,11 +313,20 @@ fn without_prefix(line: &str) -> (String, Option<Role>) {
     if let Some(record) = from_json(line) {
         return record;
     }
+    // Older releases of uv draw an error and its causes as a tree.
+    if let Some(cause) = ["╰─▶ ", "├─▶ ", "× "].iter().find_map(|branch| line.strip_prefix(branch))
+    {
+        return (cause.to_owned(), Some(Role::Error));
+    }
     let is_ornament = |c: char| c == ' ' || !c.is_ascii() && !c.is_alphanumeric() && !"…╭╰".contains(c);
     let (mut rest, mut level) = (line.trim_start_matches(is_ornament), None);
     if let Some(after) = rest.strip_prefix("npm ") {
-        level = after.split(' ').next().and_then(level_of);
-        return (rest.to_owned(), level);
+        let mut words = after.split(' ');
+        level = words.next().and_then(level_of);
+        let is_detail = words
+            .next()
+            .is_some_and(|word| ["code", "errno", "syscall", "path", "dest", "command"].contains(&word));
+        return (rest.to_owned(), level.map(|level| if is_detail { level.min(Role::Vague) } else { level }));
     }
     // Python's default format is `LEVEL:logger:message`.
     if let [name, logger, message] = rest.splitn(3, ':').collect::<Vec<_>>()[..]

@@ -6,13 +6,15 @@ mod evidence;
 mod failure;
 mod finding;
 pub(crate) mod lines;
+mod manual;
 pub(crate) mod redact;
 pub(crate) mod remedy;
 mod stage;
 
 pub use api::{Evidence, Report, ServerReport};
-pub use cause::{Cause, Explanation};
+pub use cause::Cause;
 pub use failure::Failure;
 pub use finding::Finding;
+pub use manual::Explanation;
 pub use remedy::{Edit, Field, Remedy};
 pub use stage::{Stage, State};

@@ -4,14 +4,17 @@ use std::{
     env,
     fs::{self, File},
     io::{self, ErrorKind, Read},
-    path::Path,
+    path::{Path, is_separator},
 };
 
-use super::{Scene, command, recast};
+use super::{
+    Scene, recast,
+    setup::{self, Machine},
+};
 use crate::{
     config::Launch,
     os::{process, system},
-    report::{Cause, Evidence, Failure},
+    report::{Cause, Edit, Evidence, Failure, Finding},
 };
 
 /// Enough of a file for its `#!` line, or a binary's header and the name of its loader.
@@ -38,7 +41,7 @@ pub(super) fn from_error(error: &io::Error, scene: &Scene) -> Failure {
 }
 
 /// Looks at the working directory and at the command's file.
-pub(super) fn inspect(error: &io::Error, failure: Failure, launch: &Launch) -> Option<Failure> {
+pub(super) fn inspect(error: &io::Error, failure: &Failure, launch: &Launch) -> Option<Failure> {
     if let Some(cwd) = &launch.cwd
         // Looking up `.` inside a folder takes the same permission as entering it.
         && let Err(error) = fs::metadata(cwd.join("."))
@@ -49,22 +52,43 @@ pub(super) fn inspect(error: &io::Error, failure: Failure, launch: &Launch) -> O
             _ => "cannot be entered",
         };
         let message = format!("the working directory {} {trouble}", cwd.display());
-        return Some(recast(&failure, Cause::CwdNotFound, message));
+        return Some(recast(failure, Cause::CwdNotFound, message).with_finding(Finding::PathMissing));
     }
     let file = process::resolve(launch).ok().filter(|file| file.exists());
     match (failure.cause, file) {
-        (Cause::CommandNotFound, None) => Some(command::missing(&failure, launch)),
-        (Cause::CommandNotFound, Some(file)) => without_interpreter(&failure, &file, launch),
+        (Cause::CommandNotFound, None) => Some(missing(failure, launch)),
+        (Cause::CommandNotFound, Some(file)) => without_interpreter(failure, &file, launch),
         (Cause::CommandNotExecutable, Some(file)) if error.kind() != ErrorKind::ExecutableFileBusy => {
-            Some(not_executable(&failure, &file))
+            Some(not_executable(failure, &file))
         }
-        (Cause::ExecFormat, Some(file)) => bad_format(&failure, &file),
+        (Cause::ExecFormat, Some(file)) => bad_format(failure, &file),
         _ => None,
     }
 }
 
+/// For a process that exited with 127: the `env` of its `#!` line may not have found the interpreter.
+pub(super) fn inspect_exit(failure: &Failure, launch: &Launch) -> Option<Failure> {
+    failure.evidence.exit_code.filter(|&code| code == 127)?;
+    without_interpreter(failure, &process::resolve(launch).ok()?, launch)
+}
+
+/// For a command that leads to no file.
+fn missing(failure: &Failure, launch: &Launch) -> Failure {
+    let (command, machine) = (launch.command.as_str(), Machine(launch));
+    if !command.contains(is_separator) {
+        let path = machine.variable("PATH").map(str::to_owned);
+        return recast(failure, Cause::CommandNotFound, format!("no command named {command}"))
+            .with_evidence(Evidence { path, ..*failure.evidence.clone() });
+    }
+    let message = match fs::read_link(machine.folder().join(command)) {
+        Ok(target) => format!("{command} is a link to {}, which does not exist", target.display()),
+        Err(_) => format!("{command} does not exist"),
+    };
+    recast(failure, Cause::CommandNotFound, message)
+}
+
 /// For a file that exists and was "not found": what it needs in order to run is missing.
-pub(super) fn without_interpreter(failure: &Failure, file: &Path, launch: &Launch) -> Option<Failure> {
+fn without_interpreter(failure: &Failure, file: &Path, launch: &Launch) -> Option<Failure> {
     let start = start_of(file)?;
     let shown = file.display();
     let missing = |message: String| recast(failure, Cause::InterpreterNotFound, message);
@@ -77,7 +101,10 @@ pub(super) fn without_interpreter(failure: &Failure, file: &Path, launch: &Launc
     };
     if line.ends_with('\r') {
         let message = format!("{shown} has Windows line ends (CRLF), so it asks for \"{}\\r\"", line.trim());
-        return Some(missing(message).with_hint(format!("save {shown} with LF line ends")));
+        let failure = missing(message)
+            .with_finding(Finding::OtherSystem)
+            .with_hint(format!("save {shown} with LF line ends"));
+        return Some(with_interpreter(failure, file));
     }
     let mut words = line.split_whitespace();
     let mut interpreter = words.next()?;
@@ -86,18 +113,21 @@ pub(super) fn without_interpreter(failure: &Failure, file: &Path, launch: &Launc
         interpreter = words
             .find(|word| !word.starts_with('-') && !word.contains('='))
             .filter(|_| interpreter.ends_with("/env"))?;
-        if command::is_on_path(interpreter, launch) {
+        if Machine(launch).on_path(interpreter).is_some() {
             return None;
         }
     }
-    let hint = match command::elsewhere(interpreter, launch) {
-        Some(found) if !interpreter.contains('/') => command::add_to_path(&found),
-        _ if file.parent().and_then(Path::parent).is_some_and(|root| root.join("pyvenv.cfg").exists()) => {
-            "create this virtual environment again: it has moved, or its Python is gone".to_owned()
-        }
-        _ => format!("install {interpreter}, or correct the first line of {shown}"),
-    };
-    Some(missing(format!("{shown} needs the interpreter {interpreter}, which was not found")).with_hint(hint))
+    let failure = missing(format!("{shown} needs the interpreter {interpreter}, which was not found"));
+    if let Some(found) = Machine(launch).elsewhere(interpreter).next().filter(|_| !interpreter.contains('/'))
+    {
+        return Some(setup::off_path(failure, &found));
+    }
+    let is_in_venv =
+        file.parent().and_then(Path::parent).is_some_and(|root| root.join("pyvenv.cfg").exists());
+    Some(failure.with_finding(Finding::RuntimeMissing).with_hint(match is_in_venv {
+        true => "create this virtual environment again: it has moved, or its Python is gone".to_owned(),
+        false => format!("install {interpreter}, or correct the first line of {shown}"),
+    }))
 }
 
 fn not_executable(failure: &Failure, file: &Path) -> Failure {
@@ -111,8 +141,11 @@ fn not_executable(failure: &Failure, file: &Path) -> Failure {
         let quoted = shell_words::quote(&shown.to_string()).into_owned();
         let has_no_shebang = start_of(file).is_some_and(|start| shebang(&start).is_none());
         let hint = run_with_interpreter(file).filter(|_| has_no_shebang);
-        return refused(format!("{shown} is not executable"))
-            .with_hint(hint.unwrap_or_else(|| format!("run `chmod +x {quoted}`")));
+        let failure = refused(format!("{shown} is not executable")).with_finding(Finding::PermissionDenied);
+        return with_interpreter(
+            failure.with_hint(hint.unwrap_or_else(|| format!("run `chmod +x {quoted}`"))),
+            file,
+        );
     }
     refused(format!("{shown} may not be run, although it is marked executable"))
         .with_hint("check that its interpreter is executable, and its file system not mounted noexec")
@@ -143,19 +176,35 @@ fn bad_format(failure: &Failure, file: &Path) -> Option<Failure> {
             run_with_interpreter(file).unwrap_or_else(|| "begin it with a line such as #!/bin/sh".into()),
         ),
     };
-    Some(recast(failure, Cause::ExecFormat, format!("{} {what}", file.display())).with_hint(hint))
+    let failure = recast(failure, Cause::ExecFormat, format!("{} {what}", file.display())).with_hint(hint);
+    Some(with_interpreter(failure, file))
+}
+
+/// The command that runs a file of this kind.
+fn interpreter_of(file: &Path) -> Option<&'static [&'static str]> {
+    Some(match file.extension()?.to_str()? {
+        "js" | "mjs" | "cjs" | "ts" => &["node"],
+        "py" => &["python3"],
+        "sh" => &["bash"],
+        "rb" => &["ruby"],
+        "jar" => &["java", "-jar"],
+        _ => return None,
+    })
 }
 
 fn run_with_interpreter(file: &Path) -> Option<String> {
-    let (interpreter, flag) = match file.extension()?.to_str()? {
-        "js" | "mjs" | "cjs" | "ts" => ("node", ""),
-        "py" => ("python3", ""),
-        "sh" => ("sh", ""),
-        "rb" => ("ruby", ""),
-        "jar" => ("java", "\"-jar\" and "),
-        _ => return None,
-    };
-    Some(format!("use \"command\": \"{interpreter}\", with {flag}this file in \"args\""))
+    let (interpreter, flags) = interpreter_of(file)?.split_first()?;
+    let flags: String = flags.iter().flat_map(|flag| ["\"", flag, "\" and "]).collect();
+    Some(format!("use \"command\": \"{interpreter}\", with {flags}this file in \"args\""))
+}
+
+/// Adds the remedy of naming a script's interpreter.
+fn with_interpreter(failure: Failure, file: &Path) -> Failure {
+    let Some(words) = interpreter_of(file) else { return failure };
+    let finding = failure.finding.unwrap_or(Finding::WrongRuntime);
+    failure
+        .with_finding(finding)
+        .with_remedy([Edit::Insert(0, words.iter().map(|&word| word.to_owned()).collect())])
 }
 
 fn start_of(file: &Path) -> Option<Vec<u8>> {

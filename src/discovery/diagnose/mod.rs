@@ -1,34 +1,46 @@
 //! Turns an observed fault into a failure: its cause, the evidence, and the next thing to do.
 //!
-//! A cause follows from facts: error numbers, exit statuses, a file's first bytes, TLS errors,
-//! statuses and headers. What a server says in words sharpens the hint, and decides only where
-//! nothing else can, as with a prompt.
+//! A cause follows from facts: error numbers, exit statuses, a file's first bytes, TLS errors, statuses and
+//! headers. For a launched server, `setup` then reasons from its entry and its output to a finding.
 
 mod answer;
-mod command;
 mod dial;
 mod exit;
 mod launch;
 mod message;
+mod misfit;
 mod origin;
-mod said;
+mod setup;
 mod silence;
 #[cfg(test)]
 mod tests;
+mod useless;
+mod watch;
 
 use std::time::Duration;
 
-use self::said::Said;
+use self::setup::Launched;
+pub use self::{
+    useless::{doubt, refusal},
+    watch::watch,
+};
 use crate::{
     config::{Launch, Remote, ServerConfig, Target},
-    report::{Cause, Evidence, Failure, Stage},
+    report::{
+        Cause, Evidence, Failure, Finding, Stage,
+        redact::{names_a_secret, shorten},
+    },
+    tasks::blocking,
     upstream::{Fault, dial::Dialer, output::Output},
 };
 
 /// How long [`investigate`] may ask a server's origin. It takes milliseconds unless something hangs.
 const REMOTE_PATIENCE: Duration = Duration::from_millis(1500);
 /// A look at this machine takes milliseconds, unless the machine is overloaded or a mount hangs.
-const LOCAL_PATIENCE: Duration = Duration::from_secs(5);
+const LOCAL_PATIENCE: Duration = Duration::from_secs(10);
+
+/// The most characters in a message or a hint.
+const LONGEST_LINE: usize = 300;
 
 /// The circumstances of a fault.
 #[derive(Clone, Copy, Debug)]
@@ -45,43 +57,32 @@ pub struct Scene<'a> {
     pub dialer: &'a Dialer,
 }
 
-/// The failure that the facts at hand show.
+/// The failure that the facts at hand show. It does no I/O.
 pub fn explain(fault: &Fault, scene: &Scene) -> Failure {
-    let said = Said::by(scene.output);
-    complete(classify(fault, scene, &said), scene, said)
+    complete(scene.quote(classify(fault, scene)), scene)
 }
 
-/// [`explain`], after a brief look at the command's file, the process, or the URL's own origin.
+/// [`explain`], after a brief look at the machine and the process, or at the URL's own origin.
 pub async fn investigate(fault: &Fault, scene: &Scene<'_>) -> Failure {
-    let said = Said::by(scene.output);
-    let failure = classify(fault, scene, &said);
-    let patience = if scene.remote().is_some() { REMOTE_PATIENCE } else { LOCAL_PATIENCE };
-    let found = tokio::time::timeout(patience, look(fault, &failure, scene, &said)).await;
-    complete(found.ok().flatten().unwrap_or(failure), scene, said)
-}
-
-/// Resolves once a process that is still starting has shown that it will not answer.
-pub async fn watch(scene: &Scene<'_>) -> Failure {
-    loop {
-        let write = scene.output.next_write();
-        let said = Said::by(scene.output);
-        if said.lines().any(|line| line.contains("{jsonrpc:")) {
-            return complete(scene.failure(Cause::NotMcp, "a shell reads the requests"), scene, said);
+    let failure = classify(fault, scene);
+    let found = match scene.remote() {
+        Some(remote) if scene.is_opening() => {
+            tokio::time::timeout(REMOTE_PATIENCE, origin::ask(fault, &failure, remote, scene))
+                .await
+                .ok()
+                .flatten()
         }
-        write.await;
-    }
-}
-
-/// Why a server that has opened is of no use, if that shows. It does no I/O.
-pub fn doubt(scene: &Scene, offers_nothing: bool) -> Option<Failure> {
-    let failure = || scene.failure(Cause::NothingOffered, "the server offers no tools");
-    offers_nothing.then(|| complete(failure(), scene, Said::by(scene.output)))
-}
-
-/// The failure of a server that answers a call with the error `text`, if that refuses its login.
-pub fn refusal(text: &str, scene: &Scene) -> Option<Failure> {
-    let failure = || scene.failure(Cause::AuthRejected, "calls are refused for the server's login");
-    mentions(text, &["unauthorized"]).then(|| complete(failure(), scene, Said::by(scene.output)))
+        Some(_) => None,
+        None => {
+            let (fault, failure, pid) = (fault.clone(), failure.clone(), scene.pid);
+            scene
+                .look(move |launched| {
+                    launched.judge(inspect(&fault, &failure, launched, pid).unwrap_or(failure))
+                })
+                .await
+        }
+    };
+    complete(found.unwrap_or_else(|| scene.quote(failure)), scene)
 }
 
 /// How long the server asked to be left alone.
@@ -92,11 +93,11 @@ pub fn retry_after(fault: &Fault) -> Option<Duration> {
     }
 }
 
-fn classify(fault: &Fault, scene: &Scene, said: &Said) -> Failure {
+fn classify(fault: &Fault, scene: &Scene) -> Failure {
     match fault {
         Fault::Launch(error) => launch::from_error(error, scene),
-        Fault::Exited(status) => exit::from_status(*status, scene, said),
-        Fault::Timeout { setting, limit } => silence::timeout(setting, *limit, scene, said),
+        Fault::Exited(status) => exit::from_status(*status, scene),
+        Fault::Timeout { setting, limit } => silence::timeout(setting, *limit, scene),
         Fault::Unresponsive { limit } => silence::unresponsive(*limit, scene),
         Fault::Dial(error) => dial::from_error(error, scene),
         Fault::Closed(how) => dial::closed(how, scene),
@@ -110,7 +111,7 @@ fn classify(fault: &Fault, scene: &Scene, said: &Said) -> Failure {
         Fault::Login(why) => answer::login(why, scene),
         Fault::HeaderFraming => scene
             .failure(Cause::WrongFraming, "the process frames its messages with Content-Length headers")
-            .with_hint(said::LINES_NOT_HEADERS),
+            .with_hint(misfit::LINES_NOT_HEADERS),
         Fault::Rpc { method, code, message, data } => {
             message::rpc(method, *code, message, data.as_deref(), scene)
         }
@@ -122,61 +123,98 @@ fn classify(fault: &Fault, scene: &Scene, said: &Said) -> Failure {
     }
 }
 
-/// A better failure than `failure`, if looking around finds one.
-async fn look(fault: &Fault, failure: &Failure, scene: &Scene<'_>, said: &Said) -> Option<Failure> {
-    let launch = match scene.config.target.as_ref().ok()? {
-        Target::Remote(remote) if scene.is_opening() => {
-            return origin::ask(fault, failure, remote, scene).await;
-        }
-        Target::Remote(_) => return None,
-        Target::Process(launch) => launch.clone(),
-    };
-    let (fault, failure, said, pid) = (fault.clone(), failure.clone(), said.clone(), scene.pid);
-    let look = move || match fault {
-        Fault::Launch(error) => launch::inspect(&error, failure, &launch),
-        Fault::Exited(_) => exit::inspect(failure, &launch, &said),
-        Fault::Timeout { .. } => silence::inspect(failure, pid?, &said),
+/// A better cause than `failure`'s, if the command's file or the process shows one.
+fn inspect(fault: &Fault, failure: &Failure, launched: Launched, pid: Option<u32>) -> Option<Failure> {
+    match fault {
+        Fault::Launch(error) => launch::inspect(error, failure, launched.launch),
+        Fault::Exited(_) => launch::inspect_exit(failure, launched.launch),
+        Fault::Timeout { .. } => silence::inspect(failure, pid?, launched.output),
         _ => None,
-    };
-    crate::tasks::blocking(look).await.ok()?
+    }
 }
 
 /// Adds what every failure of this server carries: its output or address, its name and its place.
-fn complete(failure: Failure, scene: &Scene, said: Said) -> Failure {
-    let failure = blame_unset_variables(failure, scene, &said);
-    let mut evidence =
-        Evidence { stderr: said.stderr.lines, stdout: said.stdout.lines, ..*failure.evidence.clone() };
+fn complete(failure: Failure, scene: &Scene) -> Failure {
+    let failure = blame_absent_variables(failure, scene);
+    let output = scene.output.of_process();
+    let (stderr, stdout) = (output.stderr.lines.clone(), output.stdout.lines.clone());
+    let mut evidence = Evidence { stderr, stdout, ..*failure.evidence.clone() };
     if let Some(Remote { url, .. }) = scene.remote() {
         evidence.url.get_or_insert_with(|| url.to_string());
         evidence.proxy = scene.dialer.proxy_for(url);
     }
     let name = shell_words::quote(&scene.config.name);
-    let mut hint = failure.hint.replace(" SERVER`", &format!(" {name}`"));
-    if scene.config.origin.place.is_some() {
-        hint += &format!(" ({})", scene.config.origin);
-    }
-    failure.with_hint(hint).with_evidence(evidence)
+    let hint = failure.hint.replace(" SERVER`", &format!(" {name}`"));
+    let origin = &scene.config.origin;
+    let place = origin
+        .place
+        .as_ref()
+        .map(|_| format!(" ({})", fitted(origin.to_string(), LONGEST_LINE / 3)))
+        .unwrap_or_default();
+    let hint = fitted(hint, LONGEST_LINE - place.chars().count()) + &place;
+    Failure { message: fitted(failure.message.clone(), LONGEST_LINE), ..failure }
+        .with_hint(hint)
+        .with_evidence(evidence)
 }
 
-/// An unset variable is the likeliest reason for a failed start that shows no other.
-fn blame_unset_variables(failure: Failure, scene: &Scene, said: &Said) -> Failure {
-    let unset = &scene.config.unset_variables;
-    let is_open_to_doubt = matches!(
-        failure.cause,
-        Cause::ProcessExited
-            | Cause::RpcError
-            | Cause::Timeout
-            | Cause::ConnectionClosed
-            | Cause::AuthRejected
+/// `text` in at most `chars` characters. Long words, which are paths, lose their middle before the end is cut.
+fn fitted(text: String, chars: usize) -> String {
+    const ENDS: (usize, usize) = (12, 48);
+    if text.chars().count() <= chars {
+        return text;
+    }
+    let abridged = |word: &str| match word.chars().count().checked_sub(ENDS.0 + ENDS.1) {
+        Some(excess @ 2..) => {
+            word.chars().take(ENDS.0).chain(['…']).chain(word.chars().skip(ENDS.0 + excess)).collect()
+        }
+        _ => word.to_owned(),
+    };
+    shorten(text.split(' ').map(abridged).collect::<Vec<_>>().join(" "), chars - 1)
+}
+
+/// A variable that the entry names and that is not set is the likeliest reason for a failed start that shows
+/// no other. Next comes a credential that was withheld.
+fn blame_absent_variables(failure: Failure, scene: &Scene) -> Failure {
+    use Cause::*;
+    use Finding::*;
+    let ServerConfig { unset_variables: unset, withheld, .. } = scene.config;
+    let wants_a_value = matches!(
+        failure.finding,
+        Some(
+            CredentialMissing
+                | CredentialRejected
+                | LoginRequired
+                | VariableMissing
+                | VariableInvalid
+                | ArgumentUnexpanded
+        )
     );
-    if unset.is_empty() || !scene.is_opening() || !is_open_to_doubt || said.known_trouble().is_some() {
-        return failure;
+    let is_open_to_doubt =
+        matches!(failure.cause, ProcessExited | RpcError | Timeout | ConnectionClosed | AuthRejected);
+    if unset.is_empty()
+        || !scene.is_opening()
+        || !is_open_to_doubt
+        || failure.finding.is_some() && !wants_a_value
+    {
+        let wants_a_login =
+            matches!(failure.finding, Some(CredentialMissing | LoginRequired)) && failure.remedies.is_empty();
+        if withheld.is_empty() || !wants_a_login {
+            return failure;
+        }
+        let hint = format!(
+            "if it reads one of {}, name that in its \"env\": they are withheld, since only other entries name them",
+            withheld.join(", ")
+        );
+        return failure.with_hint(hint);
     }
     let (names, are) = (unset.join(", "), if unset.len() == 1 { "is" } else { "are" });
-    recast(&failure, Cause::VariableUnset, format!("{names} {are} not set, and {}", failure.message))
-        .with_hint(format!(
-            "set {names} where the client is started, or write the value in this server's entry"
-        ))
+    let subject = if failure.message.starts_with("exited") { "the process " } else { "" };
+    let message = format!("{names} {are} not set, and {subject}{}", failure.message);
+    let finding =
+        if unset.iter().any(|name| names_a_secret(name)) { CredentialMissing } else { VariableMissing };
+    Failure { cause: VariableUnset, message, why: None, ..failure }.with_finding(finding).with_hint(format!(
+        "set {names} where the client is started, or write the value in this server's entry"
+    ))
 }
 
 /// `failure`'s stage and evidence under another cause.
@@ -193,6 +231,21 @@ fn mentions(text: &str, phrases: &[&str]) -> bool {
 impl Scene<'_> {
     fn failure(&self, cause: Cause, message: impl AsRef<str>) -> Failure {
         Failure::new(self.stage, cause, message)
+    }
+
+    /// `failure`, with the line in which a launched server says why.
+    fn quote(&self, failure: Failure) -> Failure {
+        let Some(launch) = self.launch() else { return failure };
+        Launched { config: self.config, launch, output: &self.output.of_process() }.quote(failure)
+    }
+
+    /// Runs `look`, which may block, on another thread. None if the server is not launched, no thread can be
+    /// started or the time runs out; the failure then rests on the output alone.
+    async fn look<T: Send + 'static>(&self, look: impl FnOnce(Launched) -> T + Send + 'static) -> Option<T> {
+        let (config, launch, output) =
+            (self.config.clone(), self.launch()?.clone(), self.output.of_process());
+        let look = blocking(move || look(Launched { config: &config, launch: &launch, output: &output }));
+        tokio::time::timeout(LOCAL_PATIENCE, look).await.ok()?.ok()
     }
 
     /// The server has not yet shown that it speaks MCP.

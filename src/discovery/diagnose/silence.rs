@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use super::{Said, Scene, recast, said};
+use super::{Scene, misfit, recast};
 use crate::{
     os::{process, system},
     report::{Cause, Evidence, Failure, Stage},
+    upstream::output::ProcessOutput,
 };
 
-pub(super) fn timeout(setting: &str, limit: Duration, scene: &Scene, said: &Said) -> Failure {
+pub(super) fn timeout(setting: &str, limit: Duration, scene: &Scene) -> Failure {
     let (awaited, hint) = match (scene.stage, scene.remote()) {
         (Stage::Connect, Some(_)) => {
             ("connection", "check the host and port, and any firewall or VPN on the way")
@@ -21,11 +22,12 @@ pub(super) fn timeout(setting: &str, limit: Duration, scene: &Scene, said: &Said
     if !scene.is_opening() {
         return failure;
     }
-    if said.wants_sign_in() {
-        return recast(&failure, Cause::WaitingForInput, "the process waits for a sign-in in a browser")
-            .with_hint("run the command once in a terminal, and sign in at the address that it prints");
-    }
-    said.misfit(&failure).or_else(|| Some(said::asks(&failure, said.open_prompt()?))).unwrap_or(failure)
+    let output = scene.output.of_process();
+    let prompt = || Some(misfit::asks(&failure, misfit::open_prompt(&output)?));
+    misfit::sign_in(&failure, &output)
+        .or_else(|| misfit::find(&failure, &output))
+        .or_else(prompt)
+        .unwrap_or(failure)
 }
 
 pub(super) fn unresponsive(limit: Duration, scene: &Scene) -> Failure {
@@ -40,14 +42,14 @@ fn silent(cause: Cause, what: &str, limit: Duration, scene: &Scene) -> Failure {
 }
 
 /// Asks the system whether the process is stopped, listens on a port, or has read its input.
-pub(super) fn inspect(failure: Failure, pid: u32, said: &Said) -> Option<Failure> {
+pub(super) fn inspect(failure: &Failure, pid: u32, output: &ProcessOutput) -> Option<Failure> {
     if failure.cause != Cause::Timeout {
         return None;
     }
-    let noting = |fact: &str| recast(&failure, Cause::Timeout, format!("{}; {fact}", failure.message));
+    let noting = |fact: &str| recast(failure, Cause::Timeout, format!("{}; {fact}", failure.message));
     if process::is_stopped(pid) {
         return Some(if system::has_terminal() {
-            recast(&failure, Cause::WaitingForInput, "the process was stopped for reading from the terminal")
+            recast(failure, Cause::WaitingForInput, "the process was stopped for reading from the terminal")
         } else {
             noting("the process is stopped").with_hint(format!("let it go on with `kill -CONT {pid}`"))
         });
@@ -57,7 +59,7 @@ pub(super) fn inspect(failure: Failure, pid: u32, said: &Said) -> Option<Failure
     }
 
     let has_read = system::has_read_its_input(pid);
-    let announced = said.announced_port();
+    let announced = misfit::serving_port(output);
     let port = match system::listening_ports(pid) {
         Some(ports) if announced.is_some_and(|port| ports.contains(&port)) => announced,
         // A server that reads its input may have a port for something else.
@@ -65,10 +67,7 @@ pub(super) fn inspect(failure: Failure, pid: u32, said: &Said) -> Option<Failure
         None => announced,
     };
     if let Some(port) = port {
-        let message = format!("the process listens on port {port}, and does not answer on stdio");
-        return Some(recast(&failure, Cause::WrongTransport, message).with_hint(format!(
-            "pass its flag for stdio in \"args\", or run it yourself and use \"url\": \"http://localhost:{port}/mcp\""
-        )));
+        return Some(listens(failure, port));
     }
     Some(if has_read? {
         noting("the process has read the request").with_hint(
@@ -81,4 +80,12 @@ pub(super) fn inspect(failure: Failure, pid: u32, said: &Said) -> Option<Failure
              download is, raise \"connectTimeout\"",
         )
     })
+}
+
+pub(super) fn listens(failure: &Failure, port: u16) -> Failure {
+    recast(
+        failure,
+        Cause::WrongTransport,
+        format!("the process listens on port {port}, and does not answer on stdio"),
+    )
 }

@@ -1,0 +1,193 @@
+//! All that is known of one failed launch, for the rules to reason from.
+
+use std::{
+    ops::Range,
+    path::{Path, PathBuf},
+};
+
+use super::{
+    command_line::{CommandLine, Launcher, program_name},
+    facts::{self, Fact, Kind},
+    machine::Machine,
+};
+use crate::{
+    config::{Launch, ServerConfig},
+    report::{
+        Cause, Failure, Field, Stage,
+        lines::{self, Line, Role},
+    },
+    upstream::output::ProcessOutput,
+};
+
+/// A launched server's entry, how its attempt ended, and what it wrote.
+pub struct Case<'a> {
+    pub config: &'a ServerConfig,
+    pub launch: &'a Launch,
+    pub machine: Machine<'a>,
+    pub failure: &'a Failure,
+    /// The command and its arguments, with their variables filled in.
+    pub words: Vec<String>,
+    pub command_line: CommandLine,
+    pub lines: Vec<Line>,
+    /// The line that best says why it failed.
+    pub deciding: Option<usize>,
+    /// All that it wrote, frames and usage text included.
+    pub text: String,
+    facts: Vec<Fact>,
+}
+
+/// A value that the entry gives the server.
+pub struct Value<'a> {
+    pub field: Field,
+    pub text: &'a str,
+    /// The flag or variable that it is the value of.
+    pub name: Option<&'a str>,
+}
+
+impl<'a> Case<'a> {
+    /// A case whose facts are not read yet, which is the costly part.
+    pub fn new(
+        config: &'a ServerConfig,
+        launch: &'a Launch,
+        failure: &'a Failure,
+        output: &ProcessOutput,
+    ) -> Self {
+        let words = [std::slice::from_ref(&launch.command), &launch.args].concat();
+        // After the handshake a refusal is about that request, and not about what was logged before.
+        let is_answer = matches!(failure.cause, Cause::RpcError | Cause::AuthRejected);
+        let is_relevant = !is_answer || failure.stage <= Stage::Handshake;
+        let streams = [&output.stdout.lines, &output.stderr.lines].into_iter().filter(|_| is_relevant);
+        let mut lines: Vec<Line> = streams.clone().flat_map(|stream| lines::read(stream)).collect();
+        let mut text: Vec<&str> = streams.flatten().map(String::as_str).collect();
+        for said in [&failure.message].into_iter().chain(&failure.evidence.body).filter(|_| is_answer) {
+            lines.push(Line { text: said.clone(), role: Role::Error });
+            text.push(said);
+        }
+        Self {
+            config,
+            launch,
+            machine: Machine(launch),
+            failure,
+            command_line: CommandLine::parse(&words),
+            words,
+            deciding: lines::deciding(&lines),
+            lines,
+            text: text.join("\n"),
+            facts: Vec::new(),
+        }
+    }
+
+    pub fn with_facts(self) -> Self {
+        Self { facts: if self.lines.is_empty() { Vec::new() } else { facts::read(&self.lines) }, ..self }
+    }
+
+    pub fn fact(&self, kind: Kind) -> Option<&Fact> {
+        self.facts.iter().find(|fact| fact.kind == kind)
+    }
+
+    pub fn launcher(&self) -> Launcher {
+        self.command_line.launcher
+    }
+
+    pub fn program(&self) -> &str {
+        program_name(&self.launch.command)
+    }
+
+    /// The package, image, script or module.
+    pub fn target(&self) -> Option<&str> {
+        Some(&self.words[self.command_line.target?])
+    }
+
+    /// The words in `range`, with their places.
+    pub fn words_in(&self, range: Range<usize>) -> impl DoubleEndedIterator<Item = (usize, &str)> + Clone {
+        range.map(|at| (at, self.words[at].as_str()))
+    }
+
+    /// Every word after the command.
+    pub fn args(&self) -> impl DoubleEndedIterator<Item = (usize, &str)> + Clone {
+        self.words_in(1..self.words.len())
+    }
+
+    /// Where one of the launcher's own `options` stands.
+    pub fn option(&self, options: &[&str]) -> Option<usize> {
+        let is_one = |word: &str| options.contains(&word.split('=').next().unwrap_or(word));
+        self.words_in(self.command_line.options()).find(|(_, word)| is_one(word)).map(|(at, _)| at)
+    }
+
+    /// The value of one of the launcher's own `options`.
+    pub fn option_value(&self, options: &[&str]) -> Option<Value<'_>> {
+        let is_the_launchers =
+            |field: &Field| matches!(field, Field::Word(at) if self.command_line.options().contains(at));
+        self.values().find(|value| {
+            is_the_launchers(&value.field) && value.name.is_some_and(|name| options.contains(&name))
+        })
+    }
+
+    /// Every argument that is no flag, and every variable that the entry itself sets.
+    pub fn values(&self) -> impl Iterator<Item = Value<'_>> {
+        let in_args = self.args().filter_map(|(at, word)| {
+            let before = self.words[at - 1].as_str();
+            let follows_flag =
+                before.starts_with('-') && !before.contains('=') && Some(at) != self.command_line.target;
+            let (name, text) = match word.split_once('=') {
+                Some((name, text)) if word.starts_with('-') || matches!(before, "-e" | "--env") => {
+                    (Some(name), text)
+                }
+                _ if word.starts_with('-') => return None,
+                _ => (follows_flag.then_some(before), word),
+            };
+            Some(Value { field: Field::Word(at), text, name })
+        });
+        in_args.chain(self.launch.own_env.iter().filter_map(|name| {
+            Some(Value {
+                field: Field::Variable(name.clone()),
+                text: self.machine.variable(name)?,
+                name: Some(name),
+            })
+        }))
+    }
+
+    /// The last line with a complaint or a warning in which `text` stands whole.
+    pub fn complaint_about(&self, text: &str) -> Option<usize> {
+        let is_part = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-');
+        let has_it = |line: &str| {
+            let mut places = line.match_indices(text).map(|(at, _)| at);
+            places.any(|at| !line[..at].ends_with(is_part) && !line[at + text.len()..].starts_with(is_part))
+        };
+        self.lines
+            .iter()
+            .rposition(|line| !text.is_empty() && line.role >= Role::Warning && has_it(&line.text))
+    }
+
+    /// The folder that relative paths among the server's arguments start from.
+    pub fn folder(&self) -> PathBuf {
+        let chosen = self.option_value(&["--directory"]).map(|folder| folder.text);
+        chosen.into_iter().fold(self.machine.folder(), |folder, chosen| folder.join(chosen))
+    }
+
+    /// The script that the launcher is to run, which may not exist.
+    pub fn script(&self) -> Option<PathBuf> {
+        let target = self.target()?;
+        let is_script = match self.launcher() {
+            Launcher::Node | Launcher::Python | Launcher::Shell => {
+                self.option(&["-m", "-c", "-lc", "-e", "-p", "--eval"]).is_none()
+            }
+            Launcher::UvRun | Launcher::OtherJavaScript => {
+                Path::new(target).extension().is_some() && !target.contains(':')
+            }
+            _ => false,
+        };
+        is_script.then(|| self.folder().join(target))
+    }
+}
+
+impl Value<'_> {
+    /// Where it stands, in a hint's words.
+    pub fn place(&self) -> String {
+        match (&self.field, self.name) {
+            (Field::Variable(name), _) => format!("{name} in \"env\""),
+            (_, Some(flag)) => format!("the value of {flag} in \"args\""),
+            (_, None) => format!("the argument {} in \"args\"", self.text),
+        }
+    }
+}

@@ -1,0 +1,339 @@
+//! Arguments that a server's parser refuses or misses.
+
+use crate::{
+    config::spelling::{nearest, squash},
+    discovery::diagnose::setup::{
+        case::Case,
+        command_line::Launcher,
+        facts::{Kind, find_all},
+        verdict::{Verdict, owned, quoted},
+    },
+    report::{Cause, Edit, Field, Finding, Remedy, lines::Role, redact::names_a_secret},
+};
+
+/// Arguments that other launchers and servers need, and that restrict nothing. Only these are ever removed.
+const HARMLESS: &[&str] = &["-y", "--yes", "--stdio", "stdio", "--"];
+/// Flags that so many servers have that they are tried when a parser lists none.
+const COMMON_FLAGS: &[&str] =
+    &["--stdio", "--transport", "--read-only", "--readonly", "--config", "--api-key", "--port", "--host"];
+/// Words in the name of a subcommand that serves, the surest first.
+const SERVING: &[&str] = &["stdio", "mcp", "serve", "start", "run"];
+
+/// A flag that the server ignores, and that is a slip away from one that it asks for.
+pub fn misspelt(case: &Case) -> Option<Verdict> {
+    let asked: Vec<String> = case
+        .lines
+        .iter()
+        .filter(|line| line.role >= Role::Complaint)
+        .flat_map(|line| flags_in(&line.text))
+        .collect();
+    let known = flags_in(&case.text);
+    own_flags(case).filter(|(_, flag)| !known.iter().any(|known| known == flag)).find_map(|(at, flag)| {
+        let meant = nearest(
+            flag,
+            asked.iter().map(String::as_str).filter(|asked| !case.words.iter().any(|word| word == asked)),
+        )?;
+        let verdict =
+            Verdict::new(Finding::ArgumentUnknown, format!("write {meant} in place of {flag} in \"args\""));
+        Some(
+            verdict
+                .headed(format!("the entry has {flag}, and the server asks for {meant}"))
+                .trying(respell(at, flag, meant)),
+        )
+    })
+}
+
+/// A flag that the launcher's or the server's parser does not know.
+pub fn unknown(case: &Case) -> Option<Verdict> {
+    let fact = case.fact(Kind::UnknownFlag)?;
+    let is_it = |flag: &str| {
+        squash(flag) == squash(&fact.subject) || fact.subject.len() == 2 && flag.starts_with(&fact.subject)
+    };
+    let (at, flag) = own_flags(case).find(|(_, flag)| is_it(flag))?;
+    let verdict = |hint: String| Verdict::of(fact, Finding::ArgumentUnknown, hint);
+    let chooses_stdio =
+        case.words.get(at + 1).is_some_and(|value| value == "stdio") || case.words[at].ends_with("=stdio");
+    let end = if chooses_stdio && !case.words[at].contains('=') { at + 2 } else { at + 1 };
+
+    let suggested = find_all(
+        r"(?:did you mean|similar \w+ exists:|possible options:)(?: one of)? (--?[\w-]+)",
+        &case.text,
+    );
+    let mut known = flags_in(&case.text);
+    known.retain(|known| known != flag && *known != fact.subject && known != "--help");
+    let lists_none = known.is_empty();
+    let known = known
+        .iter()
+        .map(String::as_str)
+        .chain(COMMON_FLAGS.iter().copied().filter(|common| lists_none && *common != flag));
+    let extends = |known: &&str| flag.len() > 4 && (known.starts_with(flag) || known.ends_with(&flag[1..]));
+    let meant = nearest(flag, known.clone())
+        .or(suggested.first().map(String::as_str))
+        .or_else(|| known.clone().find(extends));
+    let is_harmless = HARMLESS.contains(&flag) || chooses_stdio;
+    let removal = is_harmless.then(|| vec![Edit::Remove(at..end)]);
+    Some(match (meant, case.command_line.target) {
+        (Some(meant), _) if !HARMLESS.contains(&flag) => {
+            verdict(format!("write {meant} in place of {flag} in \"args\""))
+                .trying(respell(at, flag, meant))
+                .trying_each(removal)
+        }
+        _ if is_harmless => {
+            verdict(format!("remove {} from \"args\"", quoted(&case.words[at..end]))).trying_each(removal)
+        }
+        (_, Some(target)) if at < target => misplaced(case, at, verdict),
+        _ if is_the_launchers(case, flag) => {
+            let moved = at..if case.words[at].contains('=') { at + 1 } else { at + 2 };
+            verdict(format!(
+                "{flag} is an option of {}: move it before the package in \"args\"",
+                case.program()
+            ))
+            .trying([Edit::Move(moved, case.command_line.options_start)])
+        }
+        _ => verdict(format!(
+            "correct or remove {flag} in \"args\"; the server's --help lists the flags that it has"
+        )),
+    })
+}
+
+/// A server's flag that stands before the package, where the launcher reads it.
+fn misplaced(case: &Case, at: usize, verdict: impl Fn(String) -> Verdict) -> Verdict {
+    let hint = format!(
+        "{} reads {} as its own: move it after the package in \"args\", or correct it",
+        case.program(),
+        case.words[at]
+    );
+    // What follows the flag is either its value or the package.
+    let moves = [at + 1, at + 2]
+        .into_iter()
+        .filter(|&package| case.words.get(package).is_some_and(|word| !word.starts_with('-')));
+    let mut moves: Vec<Remedy> = moves.map(|package| vec![Edit::Move(package..package + 1, at)]).collect();
+    // Only a word that reads as a server's name is fetched on a guess.
+    moves.retain(|edits| matches!(&edits[0], Edit::Move(package, _) if case.words[package.start].contains("mcp") || case.words[package.start].contains("server")));
+    verdict(hint).trying_each(moves)
+}
+
+fn is_the_launchers(case: &Case, flag: &str) -> bool {
+    match case.launcher() {
+        Launcher::Uvx | Launcher::UvRun => {
+            ["--with", "--python", "--from", "--directory", "--env-file"].contains(&flag)
+        }
+        Launcher::Docker => ["-e", "--env", "-v", "--volume", "--network", "--mount"].contains(&flag),
+        _ => false,
+    }
+}
+
+/// A subcommand or a bare argument that the parser does not know.
+pub fn unknown_word(case: &Case) -> Option<Verdict> {
+    let fact = case.fact(Kind::UnknownWord).or(case.fact(Kind::UnknownFlag))?;
+    let mut bare = case.args().filter(|(_, word)| !word.starts_with('-'));
+    let (at, word) = bare.rfind(|&(at, word)| {
+        word == fact.subject || fact.subject.is_empty() && Some(at) != case.command_line.target
+    })?;
+    let verdict = |hint: String| Verdict::of(fact, Finding::ArgumentUnknown, hint);
+    if case.program() == "uv" && case.launcher() == Launcher::None {
+        let subcommand: &[&str] = if word.ends_with(".py") || at > 1 { &["run"] } else { &["tool", "run"] };
+        return Some(
+            verdict(format!("put {} before {word} in \"args\"", quoted(subcommand)))
+                .trying([Edit::Insert(at, owned(subcommand))]),
+        );
+    }
+    let mut known = find_all(r"(?:did you mean(?: this\?)?|similar subcommand exists:) ([\w-]+)", &case.text);
+    known.extend(subcommands(case));
+    let meant = nearest(word, known.iter().map(String::as_str));
+    let removal = HARMLESS.contains(&word).then(|| vec![Edit::Remove(at..at + 1)]);
+    let flags = flags_in(&case.text);
+    if let Some(flag) = flags.iter().find(|flag| flag.trim_start_matches('-') == word) {
+        return Some(
+            verdict(format!("write {flag} in place of {word} in \"args\"")).trying(respell(at, word, flag)),
+        );
+    }
+    Some(
+        match meant
+            .map(str::to_owned)
+            .or_else(|| serving(&known).into_iter().next().filter(|_| case.command_line.args.start == at))
+        {
+            Some(meant) => verdict(format!("write {meant} in place of {word} in \"args\""))
+                .trying(respell(at, word, &meant))
+                .trying_each(removal),
+            None if removal.is_some() => {
+                verdict(format!("remove {word:?} from \"args\"")).trying_each(removal)
+            }
+            None => {
+                // A value that lacks its flag: the usage text may have just one flag for such a value.
+                let topics: &[&str] = if word.contains("://") {
+                    &["url", "uri", "dsn", "connection"]
+                } else {
+                    &["path", "dir", "file", "repo", "root"]
+                };
+                let mut fitting = flags.iter().filter(|flag| {
+                    word.contains(['/', '.']) && topics.iter().any(|topic| flag.contains(topic))
+                });
+                match (fitting.next(), fitting.next()) {
+                    (Some(flag), None) => verdict(format!("put {flag:?} before it in \"args\""))
+                        .trying([Edit::Insert(at, owned(&[flag]))]),
+                    _ => verdict(format!(
+                        "remove {word} from \"args\", or put before it the flag that it belongs to; the server's --help lists them"
+                    )),
+                }
+            }
+        },
+    )
+}
+
+/// An argument, or a flag's value, that the server asks for.
+pub fn missing(case: &Case) -> Option<Verdict> {
+    if let Some(fact) = case.fact(Kind::FlagWithoutValue) {
+        return Some(Verdict::of(
+            fact,
+            Finding::ArgumentMissing,
+            format!("put a value after {} in \"args\"", fact.subject),
+        ));
+    }
+    if case.fact(Kind::MissingSubcommand).is_some() {
+        return None;
+    }
+    let fact = case.fact(Kind::MissingArgument);
+    let line =
+        fact.map(|fact| fact.line).or(case.deciding.filter(|&at| case.lines[at].role >= Role::Complaint))?;
+    let said = &case.lines[line].text;
+    let asks = fact.is_some()
+        || !find_all(r"(required|missing|provide|specify|must be (?:set|given)|needs?\b|expected)", said)
+            .is_empty();
+    let mut flags = flags_in(said);
+    flags.retain(|flag| flag != "--help");
+    let bare = fact.map(|fact| fact.subject.clone()).filter(|subject| !subject.is_empty());
+    if !asks || flags.iter().any(|flag| own_flags(case).any(|(_, own)| own == flag)) {
+        return None;
+    }
+    // Yargs and cobra name a flag without its dashes.
+    flags.extend(
+        bare.iter()
+            .flat_map(|names| names.split(", "))
+            .map(|name| format!("--{name}"))
+            .filter(|flag| case.text.contains(flag.as_str())),
+    );
+    let end = case.words.len();
+    let (hint, new, secret) = if let Some(first) = flags.first() {
+        let named = flags.join(if said.contains(" or ") { " or " } else { " and " });
+        (format!("add {named} to \"args\", with its value"), owned(&[first, ""]), names_a_secret(first))
+    } else {
+        let described = find_all(r"(?:provide|specify|pass|missing) ([\w\s]{3,40}?) (?:as (?:an? |the )?)?(?:command.line |first |positional )?argument", said).pop();
+        let what = bare
+            .or(described)
+            .or_else(|| positionals(case).filter(|_| fact.is_some() || said.contains("argument")))?;
+        let secret = names_a_secret(&what) || what.to_ascii_lowercase().contains("url");
+        (format!("add {what} to \"args\""), owned(&[""]), secret)
+    };
+    let finding =
+        if secret && !flags.is_empty() { Finding::CredentialMissing } else { Finding::ArgumentMissing };
+    let ask = Edit::Ask { field: Field::Word(end + new.len() - 1), secret };
+    Some(Verdict::new(finding, hint).on_line(Some(line)).trying([Edit::Insert(end, new), ask]))
+}
+
+/// A program with subcommands that was given none.
+pub fn missing_subcommand(case: &Case) -> Option<Verdict> {
+    let listed = subcommands(case);
+    let fact = case.fact(Kind::MissingSubcommand);
+    let shows_only_usage = case.deciding.is_some_and(|at| case.lines[at].role <= Role::Vague);
+    let has_one =
+        case.words_in(case.command_line.args.clone()).any(|(_, word)| listed.iter().any(|name| name == word));
+    if has_one || fact.is_none() && (listed.is_empty() || !shows_only_usage) {
+        return None;
+    }
+    let serving = serving(&listed);
+    let hint = match serving.first() {
+        Some(name) => format!("add the subcommand {name:?} to \"args\""),
+        None => "add the subcommand that starts the server to \"args\"; its --help lists them".into(),
+    };
+    let start = case.command_line.args.start;
+    let places = [start].into_iter().chain(Some(case.words.len()).filter(|&end| end > start));
+    let remedies = serving
+        .iter()
+        .take(1)
+        .flat_map(|name| places.clone().map(|at| vec![Edit::Insert(at, owned(&[name]))]));
+    Some(
+        Verdict::new(Finding::ArgumentMissing, hint)
+            .headed("it needs a subcommand, and was given none")
+            .trying_each(remedies),
+    )
+}
+
+/// A process that printed its usage text, and no reason.
+pub fn only_usage(case: &Case) -> Option<Verdict> {
+    case.deciding
+        .filter(|&at| case.lines[at].role == Role::Usage && case.failure.cause == Cause::ProcessExited)?;
+    let hint = match positionals(case) {
+        Some(wanted) if case.command_line.args.is_empty() => {
+            format!("add {wanted} to \"args\", as its usage text says")
+        }
+        _ => "correct \"args\" as its usage text says; --verbose shows all of that".into(),
+    };
+    Some(Verdict::new(Finding::ArgumentMissing, hint))
+}
+
+/// What the usage line wants between angle brackets, outside its optional parts.
+fn positionals(case: &Case) -> Option<String> {
+    let usage = find_all(r"usage: ([^\n\[]*)", &case.text).pop()?;
+    Some(usage[usage.find('<')?..].trim().to_owned())
+}
+
+/// The subcommands that a usage text lists.
+fn subcommands(case: &Case) -> Vec<String> {
+    let is_heading = |line: &&str| {
+        line.to_ascii_lowercase().trim_matches(|c: char| !c.is_alphabetic()).ends_with("commands")
+    };
+    let listed = case
+        .text
+        .lines()
+        .skip_while(|line| !is_heading(line))
+        .skip(1)
+        .take_while(|line| line.starts_with([' ', '│']));
+    let listed: Vec<&str> = listed.map(|line| line.strip_prefix('│').unwrap_or(line)).collect();
+    let indent = |line: &str| line.len() - line.trim_start().len();
+    let rows = listed.iter().filter(|line| indent(line) == indent(listed[0]));
+    // Yargs puts the program's name before each.
+    let names = rows.filter_map(|row| {
+        row.trim()
+            .split("  ")
+            .next()?
+            .split([' ', '|', ','])
+            .take_while(|word| word.starts_with(char::is_alphabetic))
+            .last()
+    });
+    let in_braces = find_all(r"\{([\w,-]+)\} \.\.\.", &case.text);
+    names.chain(in_braces.iter().flat_map(|names| names.split(','))).map(str::to_owned).collect()
+}
+
+/// Those of `subcommands` that may serve MCP on stdio, the likeliest first.
+fn serving(subcommands: &[String]) -> Vec<String> {
+    let others = ["http", "sse", "install", "config", "stop", "list", "test", "setup"];
+    let fitting = subcommands.iter().filter(|name| !others.iter().any(|other| name.contains(other)));
+    let mut ranked: Vec<_> = fitting
+        .filter_map(|name| Some((SERVING.iter().position(|word| name.contains(word))?, name.len(), name)))
+        .collect();
+    ranked.sort();
+    ranked.into_iter().map(|(.., name)| name.clone()).collect()
+}
+
+fn own_flags<'a>(case: &'a Case) -> impl Iterator<Item = (usize, &'a str)> {
+    let flags = case.args().filter(|(_, word)| word.starts_with('-'));
+    flags.map(|(at, word)| (at, word.split('=').next().unwrap_or(word)))
+}
+
+/// The long flags that `text` names, each once.
+fn flags_in(text: &str) -> Vec<String> {
+    let mut flags: Vec<String> = Vec::new();
+    for word in text.split(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '-' | '_')) {
+        if word.strip_prefix("--").is_some_and(|name| name.starts_with(char::is_alphabetic))
+            && !flags.iter().any(|flag| flag == word)
+        {
+            flags.push(word.to_owned());
+        }
+    }
+    flags
+}
+
+fn respell(at: usize, from: &str, to: &str) -> [Edit; 1] {
+    [Edit::Replace(Field::Word(at), from.into(), to.into())]
+}

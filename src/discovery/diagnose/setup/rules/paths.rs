@@ -1,0 +1,373 @@
+//! Paths in an entry that lead nowhere, and where they were meant to lead.
+
+use std::{
+    env,
+    path::{Component, Path, PathBuf},
+};
+
+use crate::{
+    discovery::diagnose::setup::{
+        case::{Case, Value},
+        command_line::Launcher,
+        facts::{Kind, find_all},
+        machine::{self, near_names},
+        verdict::{Verdict, quoted},
+    },
+    report::{Cause, Edit, Field, Finding, lines::Role},
+};
+
+/// The folders that builds of JavaScript write to.
+const BUILD_FOLDERS: &[&str] = &["dist", "build", "lib", "out"];
+
+/// Another spelling of a path, which exists.
+struct Respelling {
+    finding: Finding,
+    /// What is wrong with the path as it is, to follow its name.
+    why: String,
+    from: String,
+    to: String,
+}
+
+/// A path with a space in it that stands in two items of `args`.
+pub fn split_at_a_space(case: &Case) -> Option<Verdict> {
+    let exists =
+        |path: &str| case.folder().join(path.split_once('=').map_or(path, |(_, value)| value)).exists();
+    let starts = case.words_in(0..case.words.len()).filter(|(_, word)| word.contains(['/', '\\']));
+    let mut ranges =
+        starts.flat_map(|(at, _)| (at + 2..=case.words.len().min(at + 5)).map(move |end| at..end));
+    let range = ranges.find(|range| exists(&case.words[range.clone()].join(" ")))?;
+    let path = case.words[range.clone()].join(" ");
+    let verdict =
+        Verdict::new(Finding::ArgumentsSplit, format!("join them into one item: {}", quoted([&path])));
+    Some(
+        verdict
+            .headed(format!("the path {path} is split into several arguments"))
+            .trying([Edit::Join(range)]),
+    )
+}
+
+/// The command, the working directory, the script, or a folder or file that the launcher itself opens.
+pub fn of_the_launcher(case: &Case) -> Option<Verdict> {
+    let command = Value { field: Field::Word(0), text: &case.launch.command, name: None };
+    if case.failure.cause == Cause::CommandNotFound && is_missing(case, command.text) {
+        let respelt = respellings(case, command.text).next()?;
+        return Some(mend(&command, &respelt, true));
+    }
+    let folder = case
+        .option_value(&["--directory"])
+        .filter(|folder| !case.machine.folder().join(folder.text).exists());
+    let opened = || {
+        case.option_value(&["--project", "--env-file", "--with-requirements", "--prefix"])
+            .filter(|file| !case.folder().join(file.text).exists())
+    };
+    let script = || {
+        // Node adds the ending by itself.
+        let script =
+            case.script().filter(|script| !script.exists() && !script.with_added_extension("js").exists());
+        script.and(
+            case.values()
+                .find(|value| case.command_line.target.is_some_and(|at| value.field == Field::Word(at))),
+        )
+    };
+    let is_launched = case.failure.cause == Cause::ProcessExited;
+    folder.or_else(opened).or_else(script).filter(|_| is_launched).map(|value| explain(case, &value))
+}
+
+/// A missing path that the server complains of.
+pub fn named_in_the_output(case: &Case) -> Option<Verdict> {
+    let is_about_a_file = |line: usize| {
+        let said = &case.lines[line].text;
+        // A server that may not create the file says so, which is the better reason.
+        !said.contains("ermission") && !said.contains("EACCES") && !said.contains("EROFS")
+    };
+    let named = missing(case).find_map(|value| {
+        let tail = value.text.trim_start_matches(['~', '.']).trim_end_matches('/');
+        let by_name = || {
+            value
+                .name
+                .and_then(|name| case.complaint_about(name))
+                .filter(|_| case.fact(Kind::NoSuchFile).is_some())
+        };
+        let by_tail = || {
+            case.lines
+                .iter()
+                .rposition(|line| line.role > Role::Chatter && tail.len() > 3 && line.text.contains(tail))
+        };
+        let line = by_tail().or_else(by_name).filter(|&line| is_about_a_file(line))?;
+        Some(explain(case, &value).on_line(Some(line).filter(|_| case.deciding < Some(line + 3))))
+    });
+    // Some errors name no file, or only the first folder that is missing.
+    named.or_else(|| {
+        let fact = case.fact(Kind::NoSuchFile)?;
+        let said = find_all(r"(?:^|\s)(/[^\s:,]+)", &case.lines[fact.line].text);
+        let value = missing(case)
+            .find(|value| said.is_empty() || said.iter().any(|path| value.text.starts_with(path.as_str())))?;
+        Some(explain(case, &value).on_line(Some(fact.line)))
+    })
+}
+
+/// A path that only a shell, or another system, would understand, whatever the server says.
+pub fn any_missing(case: &Case) -> Option<Verdict> {
+    let is_plainly_wrong =
+        |verdict: &Verdict| matches!(verdict.finding, Finding::OtherSystem | Finding::Placeholder);
+    let verdicts =
+        missing(case).filter(|_| case.failure.cause != Cause::Timeout).map(|value| explain(case, &value));
+    verdicts
+        .into_iter()
+        .find(|verdict| is_plainly_wrong(verdict) || case.deciding.is_none() && !verdict.remedies.is_empty())
+}
+
+/// A file or folder that the server may not use.
+pub fn forbidden(case: &Case) -> Option<Verdict> {
+    let fact =
+        case.fact(Kind::PermissionDenied).filter(|_| case.failure.cause != Cause::CommandNotExecutable)?;
+    let path = find_all(r"(?:^|\s)(\.?/[^\s:,]+)", &case.lines[fact.line].text).pop()?;
+    let hint = format!(
+        "give your user access to {path}, or point the server at another place in \"args\", \"env\" or \"cwd\""
+    );
+    Some(Verdict::of(fact, Finding::PermissionDenied, hint))
+}
+
+/// The entry's values that are paths on this machine, and do not exist.
+fn missing<'a>(case: &'a Case) -> impl Iterator<Item = Value<'a>> {
+    let on_this_machine = case.values().filter_map(|value| match (case.launcher(), value.name) {
+        (Launcher::Docker, Some("-v" | "--volume")) => {
+            Some(Value { text: value.text.rsplit_once(":/")?.0, ..value })
+        }
+        (Launcher::Docker, Some("--mount")) => {
+            let source = value
+                .text
+                .split(',')
+                .find_map(|part| part.strip_prefix("src=").or(part.strip_prefix("source=")))?;
+            Some(Value { text: source, ..value })
+        }
+        (Launcher::Docker | Launcher::Shell, _) | (_, Some("PATH")) => None,
+        _ => Some(value),
+    });
+    on_this_machine.filter(|value| {
+        is_missing(case, value.text)
+            && Some(value.text) != case.target().filter(|target| target.starts_with('@'))
+    })
+}
+
+fn is_missing(case: &Case, text: &str) -> bool {
+    let has_ending = text.rsplit_once('.').is_some_and(|(_, ending)| {
+        (2..=7).contains(&ending.len()) && ending.chars().all(char::is_alphanumeric)
+    });
+    let is_file_name =
+        [".json", ".yaml", ".yml", ".toml", ".db", ".sqlite", ".env", ".pem", ".py", ".js", ".ts"]
+            .iter()
+            .any(|ending| text.ends_with(ending));
+    let is_path = text.starts_with(['/', '~', '.'])
+        || text.contains('\\')
+        || is_file_name
+        || text.contains('/') && (has_ending || text.starts_with(['$', '%']));
+    is_path && !text.contains("://") && !text.contains(['\n', '"']) && !case.folder().join(text).exists()
+}
+
+fn explain(case: &Case, value: &Value) -> Verdict {
+    let (path, file) = (value.text, case.folder().join(value.text));
+    if let Some(respelt) = respellings(case, path).next() {
+        return mend(value, &respelt, false);
+    }
+    let project =
+        file.ancestors().skip(1).take(4).find_map(|folder| Some((folder, machine::manifest(folder)?)));
+    let is_built =
+        BUILD_FOLDERS.iter().any(|folder| file.components().any(|part| part.as_os_str() == *folder));
+    if let Some((folder, _)) = project.filter(|(folder, manifest)| {
+        is_built && (manifest["scripts"]["build"].is_string() || folder.join("tsconfig.json").exists())
+    }) {
+        let hint = format!("run `npm install && npm run build` in {}", folder.display());
+        return Verdict::new(Finding::ServerUnbuilt, hint)
+            .headed(format!("{path} does not exist, for the server has not been built"));
+    }
+    let place = value.place();
+    let lowercase = path.to_ascii_lowercase().replace('\\', "/");
+    let is_example = ["path/to", "/username", "/your", "<", "path_to", "/absolute/"]
+        .iter()
+        .any(|sign| lowercase.contains(sign));
+    let replace = || {
+        format!(
+            "replace {path} ({}) with a path that exists on this machine",
+            value.name.unwrap_or("in \"args\"")
+        )
+    };
+    let (finding, why, hint) = if is_example {
+        (Finding::Placeholder, "is an example's path, and does not exist".into(), replace())
+    } else if path.get(1..2) == Some(":") && !Path::new(path).is_absolute() {
+        (Finding::OtherSystem, "is a Windows path, and does not exist here".into(), replace())
+    } else if let Some(expanded) = expanded(case, path) {
+        let why = format!(
+            "is not expanded, and {} does not exist either",
+            path.replacen(&expanded.0, &expanded.1, 1)
+        );
+        (Finding::PathMissing, why, format!("write the full path of a file or folder that exists as {place}"))
+    } else if path.contains('$') {
+        (
+            Finding::ArgumentUnexpanded,
+            "has a variable that is not filled in".into(),
+            format!("write the full path as {place}"),
+        )
+    } else if Path::new(path).is_relative() {
+        let why = format!("does not exist in {}, where the server starts", case.folder().display());
+        (
+            Finding::PathMissing,
+            why,
+            format!("give the absolute path of {path}, or set \"cwd\" to the folder that it starts from"),
+        )
+    } else {
+        let folder = file
+            .parent()
+            .filter(|folder| !folder.exists())
+            .map(|folder| format!(", nor does its folder {}", folder.display()));
+        (
+            Finding::PathMissing,
+            format!("does not exist{}", folder.unwrap_or_default()),
+            format!("{}, or create it", replace()),
+        )
+    };
+    Verdict::new(finding, hint).headed(format!("{path} {why}"))
+}
+
+/// `is_named` says that the message has the path already.
+fn mend(value: &Value, Respelling { finding, why, from, to }: &Respelling, is_named: bool) -> Verdict {
+    let (path, meant) = (value.text, value.text.replacen(from, to, 1));
+    let hint = match finding {
+        Finding::PathMissing if is_named => format!("did you mean {meant}?"),
+        _ => format!("write the full path {meant} in place of {path}"),
+    };
+    let verdict =
+        Verdict::new(*finding, hint).trying([Edit::Replace(value.field.clone(), from.clone(), to.clone())]);
+    if is_named { verdict.because(format!("it {why}")) } else { verdict.headed(format!("{path} {why}")) }
+}
+
+/// What `path` may have been meant as, the likeliest first.
+fn respellings<'a>(case: &'a Case, path: &'a str) -> impl Iterator<Item = Respelling> + 'a {
+    let whole = move |finding, why: &str, to: PathBuf| Respelling {
+        finding,
+        why: why.into(),
+        from: path.into(),
+        to: to.display().to_string(),
+    };
+    let home = case.machine.home();
+    let slashed = path.replace('\\', "/");
+    let mut found = Vec::new();
+    if let Some((from, to)) = expanded(case, path) {
+        let why = format!("is passed on as it is written, since only a shell expands {from}");
+        found.push(Respelling {
+            finding: Finding::ArgumentUnexpanded,
+            why: why.clone(),
+            from: from.clone(),
+            to: to.clone(),
+        });
+        found.push(whole(Finding::ArgumentUnexpanded, &why, slashed.replacen(&from, &to, 1).into()));
+    }
+    let for_windows = "is written for Windows";
+    let in_unix_venv = slashed.replace("/Scripts/", "/bin/");
+    found.push(whole(Finding::OtherSystem, for_windows, in_unix_venv.trim_end_matches(".exe").into()));
+    found.push(whole(
+        Finding::ArgumentQuoted,
+        "has a backslash that only a shell takes out",
+        path.replace("\\ ", " ").into(),
+    ));
+    let in_a_home =
+        slashed.split_once("/Users/").or(slashed.split_once("/home/")).filter(|(root, _)| root.len() <= 2);
+    if let Some((_, inside)) =
+        in_a_home.and_then(|(_, rest)| rest.split_once('/')).filter(|(_, inside)| !inside.is_empty())
+    {
+        found.push(whole(
+            Finding::OtherSystem,
+            "lies in a home folder that this machine does not have",
+            home.join(inside),
+        ));
+    }
+    if Path::new(path).is_relative() {
+        let beside_config = case
+            .config
+            .origin
+            .place
+            .as_ref()
+            .and_then(|(file, _)| Some(std::path::absolute(file).ok()?.parent()?.to_owned()));
+        let why = format!("does not exist in {}, where the server starts", case.folder().display());
+        let bases = beside_config.into_iter().chain(env::current_dir()).chain([home]);
+        found.extend(
+            bases.map(|base| whole(Finding::PathMissing, &why, base.join(path.trim_start_matches("./")))),
+        );
+    }
+    for (from, to) in BUILD_FOLDERS.iter().flat_map(|from| BUILD_FOLDERS.iter().map(move |to| (from, to))) {
+        let why = format!("does not exist, and the server is built into {to}");
+        found.push(Respelling {
+            finding: Finding::PathMissing,
+            why,
+            from: format!("{from}/"),
+            to: format!("{to}/"),
+        });
+    }
+    found.extend(declared_entry_point(case, path).map(|file| {
+        whole(Finding::PathMissing, "does not exist, and package.json names another file", file)
+    }));
+    found.extend(misspelt_part(case, path));
+    found.into_iter().filter(move |Respelling { finding, from, to, .. }| {
+        let meant = case.folder().join(path.replacen(from, to, 1));
+        // A server may create the file, but not the folder that it lies in.
+        let may_be_created = *finding == Finding::ArgumentUnexpanded
+            && meant.extension().is_some_and(|ending| ending != "js" && ending != "py");
+        meant.exists()
+            || may_be_created
+                && !to.contains('\\')
+                && !path.contains('\\')
+                && meant.parent().is_some_and(Path::exists)
+    })
+}
+
+/// The `~` or variable that `path` begins with, and what it stands for.
+fn expanded(case: &Case, path: &str) -> Option<(String, String)> {
+    let start = path.split(['/', '\\']).next().filter(|start| start.starts_with(['~', '$', '%']))?;
+    let value = match start.trim_matches(['$', '%', '{', '}']).trim_start_matches("env:") {
+        "~" | "HOME" | "USERPROFILE" | "userHome" => case.machine.home(),
+        "PWD" | "(pwd)" | "workspaceFolder" | "workspaceRoot" | "CLAUDE_PROJECT_DIR" => {
+            env::current_dir().ok()?
+        }
+        name => case.machine.variable(name).filter(|value| Path::new(value).is_absolute())?.into(),
+    };
+    Some((start.to_owned(), value.display().to_string()))
+}
+
+/// The file that the nearest `package.json` above a missing script names as its program.
+fn declared_entry_point(case: &Case, path: &str) -> Option<PathBuf> {
+    let script = case.script().filter(|_| case.target() == Some(path) && Path::new(path).is_absolute())?;
+    let (folder, manifest) =
+        script.ancestors().skip(1).take(2).find_map(|folder| Some((folder, machine::manifest(folder)?)))?;
+    let only_bin =
+        manifest["bin"].as_object().filter(|bins| bins.len() == 1).and_then(|bins| bins.values().next());
+    let file = [only_bin.unwrap_or(&manifest["bin"]), &manifest["main"]]
+        .into_iter()
+        .find_map(|file| file.as_str())?;
+    Some(folder.join(file.trim_start_matches("./")))
+}
+
+/// The first part of `path` that does not exist, if a name beside it differs by a slip.
+fn misspelt_part(case: &Case, path: &str) -> Option<Respelling> {
+    let (mut folder, mut written) = (case.folder(), PathBuf::new());
+    for part in Path::new(path).components() {
+        if let Component::Normal(name) = part
+            && !folder.join(name).exists()
+        {
+            let name = name.to_str()?;
+            // `notes2` is no slip for `notes1`.
+            let near = near_names(name, &[folder])
+                .into_iter()
+                .find(|near| machine::numbers(near) == machine::numbers(name))?;
+            let [from, to] = [name, &near].map(|name| written.join(name).display().to_string());
+            return Some(Respelling {
+                finding: Finding::PathMissing,
+                why: format!("does not exist, and {to} does"),
+                from,
+                to,
+            });
+        }
+        folder.push(part);
+        written.push(part);
+    }
+    None
+}

@@ -1,0 +1,222 @@
+//! Values that the entry gives and the server refuses.
+
+use crate::{
+    config::spelling::nearest,
+    discovery::diagnose::{
+        mentions,
+        setup::{
+            case::{Case, Value},
+            command_line::Launcher,
+            facts::Kind,
+            verdict::Verdict,
+        },
+    },
+    report::{
+        Edit, Field, Finding, Remedy,
+        lines::{self, Role},
+        redact::{is_placeholder, looks_secret, names_a_secret, words_of},
+    },
+};
+
+/// How programs say that a value is wrong.
+const REFUSALS: &[&str] = &[
+    "invalid",
+    "not a ",
+    "not valid",
+    "unknown",
+    "unsupported",
+    "unrecognized",
+    "must ",
+    "not one of",
+    "not exist",
+    "not found",
+    "could not",
+    "cannot",
+    "expected",
+    "malformed",
+    "should ",
+    "no such",
+    "not supported",
+    "failed to parse",
+    "no time zone",
+];
+
+/// A value that is still the documentation's example.
+pub fn placeholder(case: &Case) -> Option<Verdict> {
+    let is_example = |value: &Value| {
+        // A placeholder may be part of a URL, a header or a path.
+        let mut parts =
+            value.text.split(['/', ':', '@', '=', '?', '&']).filter(|_| !value.text.contains(['"', '\n']));
+        let is_part = |part: &str| {
+            part.trim().starts_with('<')
+                || part.contains("YOUR_")
+                || part.starts_with("your-") && value.text.contains("://")
+        };
+        is_placeholder(value.text) || parts.any(|part| is_part(part) && is_placeholder(part))
+    };
+    let examples: Vec<Value> = case
+        .values()
+        .filter(|value| case.launcher() != Launcher::Shell || matches!(value.field, Field::Variable(_)))
+        .filter(is_example)
+        .collect();
+    let first = examples.first()?;
+    let named: Vec<&str> = examples.iter().map(|value| value.name.unwrap_or(value.text)).collect();
+    let why = match (&named[..], first.name) {
+        ([name], Some(_)) => format!("{name} is still the placeholder {}", first.text),
+        _ => format!("a placeholder still stands for {}", named.join(" and ")),
+    };
+    let places: Vec<String> = examples.iter().map(Value::place).collect();
+    let hint = format!("replace {} with your own real value", places.join(" and "));
+    // From the last, since asking may add a word.
+    let asks: Remedy = examples.iter().rev().flat_map(|value| ask(case, value)).collect();
+    Some(Verdict::new(Finding::Placeholder, hint).headed(why).trying(asks))
+}
+
+/// The server's backend refuses its credentials.
+pub fn refused_login(case: &Case) -> Option<Verdict> {
+    let fact = case.fact(Kind::LoginRefused).filter(|fact| case.lines[fact.line].role >= Role::Warning)?;
+    Some(
+        placeholder(case)
+            .or_else(|| unexpanded(case))
+            .unwrap_or_else(|| blame_credentials(case))
+            .on_line(Some(fact.line)),
+    )
+}
+
+/// The credentials of the entry, of which the server's backend has refused one.
+pub fn blame_credentials(case: &Case) -> Verdict {
+    let is_credential = |value: &Value| {
+        value.name.is_some_and(names_a_secret)
+            || value.text.contains([':', '=']) && looks_secret("", value.text)
+    };
+    let mut credentials: Vec<Value> = case.values().filter(is_credential).collect();
+    if credentials.iter().any(|value| value.name.is_some_and(|name| case.complaint_about(name).is_some())) {
+        credentials.retain(|value| value.name.is_some_and(|name| case.complaint_about(name).is_some()));
+    }
+    if credentials.is_empty() {
+        return Verdict::new(
+            Finding::LoginRequired,
+            "the entry gives it no credentials: add them as its documentation says, or run its own login command",
+        );
+    }
+    let places: Vec<String> = credentials.iter().map(Value::place).collect();
+    let hint = format!(
+        "check {}: the credential is wrong, has expired, or is for another account; replace it with a valid one",
+        places.join(" and ")
+    );
+    Verdict::new(Finding::CredentialRejected, hint)
+        .trying_each(credentials.iter().map(|value| ask(case, value)))
+}
+
+/// A value that is the spelling of a variable, which nothing filled in.
+fn unexpanded(case: &Case) -> Option<Verdict> {
+    let is_spelling = |text: &str| {
+        let name = text.trim_matches(['$', '%', '{', '}']);
+        name.len() < text.len()
+            && text.starts_with(['$', '%'])
+            && name.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
+    };
+    let value = case.values().find(|value| is_spelling(value.text) && case.launcher() != Launcher::Shell)?;
+    let (name, spelling) = (value.text.trim_matches(['$', '%', '{', '}']), value.text);
+    let hint = format!(
+        "write ${{{name}}} if the client fills that in, or else the value itself, as {}",
+        value.place()
+    );
+    let braced = Edit::Replace(value.field.clone(), spelling.into(), format!("${{{name}}}"));
+    Some(
+        Verdict::new(Finding::ArgumentUnexpanded, hint)
+            .headed(format!("{spelling} reaches the server as it is written"))
+            .trying([braced]),
+    )
+}
+
+/// The deciding line refuses a value, and names it or its flag or variable.
+pub fn refused(case: &Case) -> Option<Verdict> {
+    let line = case.deciding.filter(|&at| case.lines[at].role >= Role::Vague)?;
+    // Yargs and pydantic give the details on the lines that follow.
+    let said = lines::sentence(&case.lines, line);
+    let is_near = |text: &str| {
+        case.complaint_about(text).is_some_and(|at| at >= line) || text.len() > 3 && said.contains(text)
+    };
+    let is_own = |value: &Value| !matches!(value.field, Field::Word(at) if at < case.command_line.args.start && case.launcher() != Launcher::Docker || Some(at) == case.command_line.target);
+    let values = || case.values().filter(is_own);
+    let lacks_scheme = |value: &Value| {
+        let is_address = value.name.is_some_and(|name| {
+            words_of(name).iter().any(|word| ["url", "uri", "endpoint"].contains(&word.as_str()))
+        });
+        !value.text.contains("://")
+            && (is_address
+                || value.name.is_none() && value.text.contains(['.', ':']) && !value.text.starts_with('/'))
+    };
+    let has_bad_url = case.fact(Kind::InvalidUrl).is_some();
+    let value = values()
+        .find(|value| has_bad_url && lacks_scheme(value))
+        .or_else(|| values().find(|value| value.name.is_some_and(is_near)))
+        .or_else(|| values().find(|value| value.text.len() > 2 && is_near(value.text)))
+        .filter(|_| has_bad_url || mentions(&said, REFUSALS))?;
+    if let Some(verdict) = placeholder(case).or_else(|| unexpanded(case)) {
+        return Some(verdict.on_line(Some(line)));
+    }
+
+    let finding = if matches!(value.field, Field::Variable(_)) {
+        Finding::VariableInvalid
+    } else {
+        Finding::ArgumentInvalid
+    };
+    let verdict = |hint: String| Verdict::new(finding, hint).on_line(Some(line));
+    let (place, text) = (value.place(), value.text);
+    if has_bad_url && lacks_scheme(&value) {
+        let is_local = ["localhost", "127."].iter().any(|host| text.starts_with(host));
+        let url = format!("{}://{text}", if is_local { "http" } else { "https" });
+        let verdict = verdict(format!("write {place} as a whole URL with its scheme, such as {url}"));
+        let start = text.split([':', '/', '@']).next().unwrap_or(text);
+        let edit = Edit::Replace(
+            value.field.clone(),
+            start.into(),
+            url[..url.len() - text.len() + start.len()].into(),
+        );
+        let why = format!(
+            "{} has no scheme",
+            value.name.map_or_else(|| text.to_owned(), |name| format!("{name} ({text})"))
+        );
+        return Some(verdict.headed(why).trying_each((!text.contains('@')).then(|| vec![edit])));
+    }
+    let listed = case.fact(Kind::Choices).map(|fact| fact.subject.as_str()).unwrap_or_default();
+    let choices: Vec<&str> = listed
+        .split([',', ' ', '|'])
+        .map(|choice| choice.trim_matches(['.', '(', ')', '[', ']']))
+        .filter(|choice| !["", "or", text].contains(choice))
+        .collect();
+    let meant =
+        nearest(text, choices.iter().copied()).or(choices.iter().copied().find(|choice| *choice == "stdio"));
+    Some(match meant {
+        Some(meant) => verdict(format!("write {meant} in place of {text} as {place}"))
+            .trying([Edit::Replace(value.field.clone(), text.into(), meant.into())]),
+        None if listed.contains(',') => verdict(format!("make {place} one of {}", choices.join(", "))),
+        None if value.name.is_some_and(names_a_secret) => {
+            verdict(format!("replace {place} with a valid one")).trying(ask(case, &value))
+        }
+        None if value.name.is_some() => {
+            verdict(format!("correct {place}, which is {text}, as the message says"))
+        }
+        None => verdict(format!("correct {place}, as the message says")),
+    })
+}
+
+/// Asks for `value` anew. One that shares its word with its flag is given a word of its own first.
+fn ask(case: &Case, value: &Value) -> Remedy {
+    let secret = value.name.is_none_or(names_a_secret) || value.text.contains("://");
+    match (&value.field, value.name) {
+        (&Field::Word(at), Some(name)) if case.words[at] != value.text && !name.starts_with('-') => {
+            vec![
+                Edit::Set(Field::Word(at), name.into()),
+                Edit::Ask { field: Field::Variable(name.into()), secret },
+            ]
+        }
+        (&Field::Word(at), Some(flag)) if case.words[at] != value.text => {
+            let split = [Edit::Set(Field::Word(at), flag.into()), Edit::Insert(at + 1, vec![String::new()])];
+            [&split[..], &[Edit::Ask { field: Field::Word(at + 1), secret }]].concat()
+        }
+        (field, _) => vec![Edit::Ask { field: field.clone(), secret }],
+    }
+}
