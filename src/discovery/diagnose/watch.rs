@@ -95,7 +95,7 @@ async fn idles(pid: u32) -> bool {
 fn ends_in_an_error(output: &ProcessOutput) -> bool {
     let last = lines::read(&output.stderr.lines).into_iter().rfind(|line| line.role > Role::Usage);
     last.is_some_and(|line| line.role == Role::Error)
-        && !output.lines().any(|line| mentions(line, &["retry", "retries", "attempt", "again", "reconnect"]))
+        && !output.lines().any(|line| mentions(line, &["retry", "retries", "attempt", " again", "reconnect"]))
 }
 
 /// Whether a server that has met this while it answered a request will not get past it by waiting.

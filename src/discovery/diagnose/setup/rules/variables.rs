@@ -306,6 +306,7 @@ fn wanted(case: &Case) -> Option<Wanted> {
         match &mut wanted {
             _ if choices.is_empty() => {}
             None => wanted = Some(Wanted { choices, line: at }),
+            Some(Wanted { choices: all, line }) if *all == choices => *line = at,
             // Each further line that names one set adds to what is wanted.
             Some(Wanted { choices: all, .. }) if choices.len() == 1 && all.len() == 1 => {
                 choices[0].retain(|name| !all[0].contains(name));
