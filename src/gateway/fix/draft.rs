@@ -115,10 +115,7 @@ impl<'a> EntryFile<'a> {
     /// The edit that gives `field` a secret. A project's file gets only a reference to it.
     fn placing_secret(&self, field: &Field, answer: String, draft: &mut Draft) -> Result<Edit, String> {
         register_secret(&answer);
-        let is_bare_token = matches!(field, Field::Header(name) if name.eq_ignore_ascii_case("authorization") && !answer.contains(' '));
-        let set = |value: &str| {
-            Edit::Set(field.clone(), format!("{}{value}", if is_bare_token { "Bearer " } else { "" }))
-        };
+        let set = |value: &str| Edit::Set(field.clone(), value.to_owned());
         if self.is_users {
             return Ok(set(&answer));
         }

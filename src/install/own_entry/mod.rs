@@ -103,13 +103,10 @@ impl OwnEntry {
         if !TOOL_LISTS.iter().any(|key| has(key)) {
             options.tools = ToolFilter::default();
         }
-        // The client keeps its own time, and may start it anew at each sign of progress.
-        if !has("callTimeout") {
-            let clients =
-                options.call_timeout.take().filter(|_| dialect.timeout.is_some_and(|it| it.covers_start));
-            options.connect_timeout = clients.filter(|_| !has("connectTimeout")).or(options.connect_timeout);
-            options.list_timeout = clients.filter(|_| !has("listTimeout")).or(options.list_timeout);
-        }
+        // The client keeps to its own timeouts, and may start them anew at each sign of progress.
+        options.connect_timeout = options.connect_timeout.filter(|_| has("connectTimeout"));
+        options.list_timeout = options.list_timeout.filter(|_| has("listTimeout"));
+        options.call_timeout = options.call_timeout.filter(|_| has("callTimeout"));
         let before = self.at_start.server.target.as_ref().ok();
         let target = match (self.given.target.clone(), &entry.target) {
             _ if reading.own_fault().is_some() => entry.target.clone(),
