@@ -33,9 +33,12 @@ fn comments_and_layout_come_back() {
     },
     "url": "https:\/\/a.example\/mcp" // where
   },
+  "c": {
+    "url": "https://c.example" // <BLANK>
+  },
   "b": {"type":"sse","url":"https://b.example/sse","headers":{}}
 }}"#;
-    assert_round_trip(&["cursor", "--remote"], CURSOR, json.as_bytes());
+    assert_round_trip(&["cursor", "--remote"], CURSOR, json.replace("<BLANK>", " ").as_bytes());
     let toml = "[mcp_servers.a]\nurl = 'https://a.example' # where\n\n[mcp_servers.a.http_headers]\n# why\nX-A = '1'\n\"X-B\" = \"2\"\n\
         [mcp_servers.b]\nhttp_headers = { X-A = '1' }\nurl = \"https://b.example\"\n[mcp_servers.c]\nurl = \"https://c.example\"";
     assert_round_trip(&["codex", "--remote"], CODEX, toml.as_bytes());

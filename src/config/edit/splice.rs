@@ -102,7 +102,10 @@ impl Source<'_> {
             let next = self.text.len() - self.text[comma + 1..].trim_start().len();
             return Some(vec![start..end, comma..next]);
         }
-        let blanks = self.text[..start].trim_end().len();
+        let blanks = match self.starts_line(start) {
+            true => self.previous_line_end(start),
+            false => self.text[..start].trim_end().len(),
+        };
         // The line break before it stays if what follows would otherwise slip into a comment.
         let before = index.checked_sub(1).map_or(parent.span.start, |before| children[before].span.end);
         let follows_comment = self.text.get(before..blanks)?.contains(['#', '/']) && self.starts_line(start);
