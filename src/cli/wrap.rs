@@ -68,7 +68,8 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let (protocol, timeouts) = (args.protocol, args.timeouts);
     let roster = move |mut server: ServerConfig| {
         server.options.protocol = protocol.or(server.options.protocol);
-        timeouts.apply(Roster { servers: vec![server], ..Roster::default() })
+        let files = Vec::from_iter(server.origin.place.clone().map(|(file, _)| file));
+        timeouts.apply(Roster { servers: vec![server], files, ..Roster::default() })
     };
     let first = roster(server);
     let unchanged = first.clone();

@@ -108,7 +108,9 @@ impl Source<'_> {
         };
         // The line break before it stays if what follows would otherwise slip into a comment.
         let before = index.checked_sub(1).map_or(parent.span.start, |before| children[before].span.end);
-        let follows_comment = self.text.get(before..blanks)?.contains(['#', '/']) && self.starts_line(start);
+        let line_before = self.text.get(before..blanks)?.rsplit('\n').next()?;
+        let follows_comment =
+            self.starts_line(start) && (line_before.contains('#') || line_before.contains("//"));
         let is_followed = !self.ends_line(comma.map_or(end, |comma| comma + 1));
         let child = if follows_comment && is_followed { start..end } else { blanks..end };
         let other = match (comma, index.checked_sub(1)) {
