@@ -164,7 +164,7 @@ const USAGE_STARTS: &[&str] =
 
 /// Each of `lines`, in order.
 pub fn read(lines: &[String]) -> Vec<Line> {
-    let (mut in_usage, mut in_traceback) = (false, false);
+    let (mut in_usage, mut in_traceback, mut in_probe) = (false, false, false);
     let mut read: Vec<Line> = Vec::new();
     for (at, line) in lines.iter().enumerate() {
         let body = unframed(line);
@@ -178,7 +178,10 @@ pub fn read(lines: &[String]) -> Vec<Line> {
             .any(|start| lowercase.starts_with(start) || lowercase == start[..start.len() - 1]);
         in_traceback =
             text.contains("Traceback (most") || in_traceback && (is_indented || line.starts_with(['│', '╰']));
-        let role = if in_traceback || is_pointed_at || is_noise(&text, is_indented) {
+        // Python's SDK answers the probe for the protocol's era with pages of validation errors.
+        in_probe = text.contains("Failed to validate request")
+            || in_probe && (is_indented || text.contains("Request."));
+        let role = if in_traceback || in_probe || is_pointed_at || is_noise(&text, is_indented) {
             Role::Noise
         } else if in_usage
             && (is_indented

@@ -27,7 +27,7 @@ fn a_missing_command_is_sought_where_people_keep_them() {
                 "one_string",
                 entry("npx -y 'a server'"),
                 missing,
-                &[r#""command": "npx", "args": ["-y","a server"]"#],
+                &[r#""command": "npx", "args": ["-y", "a server"]"#],
             ),
             ("windows", entry("npx.cmd"), missing, &["did you mean npx?"]),
             ("path_typo", entry("bin/pyhton3"), missing, &["did you mean bin/python3?"]),

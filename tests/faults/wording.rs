@@ -23,9 +23,8 @@ fn open_reads_as_a_roll_call() {
     let text = output.stdout.lines().map(without_time).collect::<Vec<_>>().join("\n");
     insta::assert_snapshot!(text.replace(&search.address.to_string(), "HOST"), @r#"
     ✓ files    ready     2 tools (~25 tokens)
-    ✗ github   failed    handshake: the process exited with code 1
-        stderr  Error: GITHUB_TOKEN is required
-        fix     set GITHUB_TOKEN in this server's "env" (mcp.json:11)
+    ✗ github   failed    handshake: exited with code 1: Error: GITHUB_TOKEN is required
+        fix     set GITHUB_TOKEN in this server's "env" (mcp.json:11); `rollcall fix` can try that
     ! notes    degraded  2 tools (~25 tokens); resources/list: error -32603 "the share is not mounted"
         fix     act on the server's message; its log may say more (mcp.json:18)
     ✗ search   failed    handshake: POST http://HOST/ answered 404
@@ -47,5 +46,5 @@ fn explain_gives_a_cause_and_its_fixes() {
     "#);
     assert_eq!(world.run(&["explain", "TLS-expired", "--json"]).json()["cause"], "tls_expired");
     assert!(world.run(&["explain"]).ok().stdout.contains("pagination_loop"));
-    insta::assert_snapshot!(world.run(&["explain", "tls_expird"]).stderr, @"error: no cause is named tls_expird. Did you mean tls_expired? `rollcall explain` lists them.");
+    insta::assert_snapshot!(world.run(&["explain", "tls_expird"]).stderr, @"error: no cause or finding is named tls_expird. Did you mean tls_expired? `rollcall explain` lists them.");
 }

@@ -28,7 +28,7 @@ use crate::{
     config::{Launch, Remote, ServerConfig, Target},
     report::{
         Cause, Evidence, Failure, Finding, Stage,
-        redact::{names_a_secret, shorten},
+        redact::{clean, names_a_secret, shorten},
     },
     tasks::blocking,
     upstream::{Fault, dial::Dialer, output::Output},
@@ -143,18 +143,29 @@ fn complete(failure: Failure, scene: &Scene) -> Failure {
         evidence.url.get_or_insert_with(|| url.to_string());
         evidence.proxy = scene.dialer.proxy_for(url);
     }
-    let name = shell_words::quote(&scene.config.name);
-    let hint = failure.hint.replace(" SERVER`", &format!(" {name}`"));
-    let origin = &scene.config.origin;
-    let place = origin
-        .place
-        .as_ref()
-        .map(|_| format!(" ({})", fitted(origin.to_string(), LONGEST_LINE / 3)))
-        .unwrap_or_default();
-    let hint = fitted(hint, LONGEST_LINE - place.chars().count()) + &place;
+    let hint = addressed(&failure.hint, scene.config);
     Failure { message: fitted(failure.message.clone(), LONGEST_LINE), ..failure }
         .with_hint(hint)
         .with_evidence(evidence)
+}
+
+/// `failure` for an equal entry in another client's file.
+pub fn readdressed(failure: &Failure, from: &ServerConfig, to: &ServerConfig) -> Failure {
+    let hint = failure.hint.strip_suffix(&place(from)).unwrap_or(&failure.hint);
+    let hint = hint.replace(&format!(" {}`", shell_words::quote(&from.name)), " SERVER`");
+    failure.clone().with_hint(addressed(&hint, to))
+}
+
+/// `hint` with the server's name in its commands, and the entry's file and line.
+fn addressed(hint: &str, config: &ServerConfig) -> String {
+    let hint = hint.replace(" SERVER`", &format!(" {}`", shell_words::quote(&config.name)));
+    let place = place(config);
+    fitted(hint, LONGEST_LINE - place.chars().count()) + &place
+}
+
+fn place(ServerConfig { origin, .. }: &ServerConfig) -> String {
+    let shown = |_| format!(" ({})", fitted(clean(&origin.to_string()), LONGEST_LINE / 2));
+    origin.place.as_ref().map(shown).unwrap_or_default()
 }
 
 /// `text` in at most `chars` characters. Long words, which are paths, lose their middle before the end is cut.

@@ -43,7 +43,7 @@ const REFUSAL_CHARS: usize = 200;
 pub fn doubt(scene: &Scene, offers_nothing: bool) -> Option<Failure> {
     let failure = if offers_nothing {
         let failure = scene.failure(Cause::NothingOffered, "the server offers no tools");
-        with_settings(scene, &failure).unwrap_or_else(|| scene.quote(failure))
+        with_settings(scene, &failure).unwrap_or(failure)
     } else {
         with_settings(
             scene,

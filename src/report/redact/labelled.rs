@@ -129,7 +129,7 @@ fn in_flags(line: &str) -> Vec<&str> {
                 Some(password).filter(|_| !password.chars().all(|c| c.is_ascii_digit() || ":.".contains(c))),
             );
         } else if word.starts_with("--") && !word.contains('=') && word.len() <= LONGEST_NAME {
-            let value = next.trim_end_matches(['.', ':', ')']);
+            let value = next.trim_end_matches(['.', ':', ';', ')']);
             found.extend(
                 Some(value)
                     .filter(|_| ends_in_a_secret(word) && !is_word(value) && !is_key_file(word, value)),

@@ -90,10 +90,22 @@ pub fn words_of(name: &str) -> Vec<String> {
 /// Whether a variable, header, flag or parameter of this name holds a secret.
 pub fn names_a_secret(name: &str) -> bool {
     let words = words_of(name);
-    // The shell's working directories.
-    !matches!(name, "PWD" | "OLDPWD")
+    !is_public(name)
         && words.iter().any(|word| is_secret_word(word))
         && words.last().is_some_and(|last| !ABOUT_A_SECRET.contains(&last.as_str()))
+}
+
+/// The shell's working directories and the ids of agents' conversations, which only look like secrets.
+pub(super) fn is_public(name: &str) -> bool {
+    matches!(
+        name,
+        "PWD"
+            | "OLDPWD"
+            | "CLAUDE_CODE_SESSION_ID"
+            | "CODEX_SESSION_ID"
+            | "CODEX_THREAD_ID"
+            | "GEMINI_SESSION_ID"
+    )
 }
 
 /// Whether `name` would be a secret's even in running text, where `key` and `token` have other meanings.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{
     MASK, labelled,
-    names::{is_key_file, names_a_secret},
+    names::{is_key_file, is_public, names_a_secret},
 };
 
 /// Nothing shorter can be told for a key by its looks.
@@ -45,7 +45,7 @@ const ISSUER_PREFIXES: &[&str] = &[
 /// `name` is empty for a value that has none.
 pub fn looks_secret(name: &str, value: &str) -> bool {
     let value = value.trim();
-    if value.is_empty() || labelled::is_no_value(value) || is_key_file(name, value) {
+    if value.is_empty() || is_public(name) || labelled::is_no_value(value) || is_key_file(name, value) {
         return false;
     }
     names_a_secret(name)

@@ -122,6 +122,7 @@ fn tells_secrets_from_settings() {
     for (name, value) in [
         ("PATH", "/usr/bin:/bin"),
         ("PWD", "/home/ann"),
+        ("CLAUDE_CODE_SESSION_ID", "0b9f3c52-7d1e-4a68-9c20-5e8f1a7b3d46"),
         ("MAX_TOKENS", "4096"),
         ("AUTH_MODE", "oauth"),
         ("USE_AUTH", "true"),

@@ -101,7 +101,7 @@ fn message(case: &Case, verdict: Option<&Verdict>) -> String {
         Cause::ProcessExited | Cause::ProcessKilled | Cause::ConnectionClosed | Cause::Timeout => {
             Some(Role::Vague)
         }
-        Cause::NothingOffered => Some(Role::Warning),
+        Cause::NothingOffered if verdict.is_some() => Some(Role::Warning),
         Cause::CommandNotExecutable => Some(Role::Complaint),
         _ => None,
     };

@@ -142,8 +142,10 @@ pub fn judge_settings(case: &Case) -> Option<Verdict> {
     let is_useless = case.failure.cause != Cause::ConfigInvalid;
     let lacking =
         variables::lacking(case).filter(|verdict| is_useless || verdict.finding == Finding::VariableMisnamed);
-    values::placeholder(case).or(lacking).or_else(|| container::variables_not_passed(case)).or_else(|| {
-        let is_refused = case.failure.cause == Cause::AuthRejected;
-        is_refused.then(|| values::blame_credentials(case))
+    let plain = values::placeholder(case).or(lacking).or_else(|| container::variables_not_passed(case));
+    plain.or_else(|| match case.failure.cause {
+        Cause::AuthRejected => Some(values::blame_credentials(case)),
+        Cause::NothingOffered => variables::lacking_unnamed(case),
+        _ => None,
     })
 }

@@ -13,7 +13,7 @@ use crate::{
         machine::{self, near_names},
         verdict::{Verdict, quoted},
     },
-    report::{Cause, Edit, Field, Finding, lines::Role},
+    report::{Cause, Edit, Field, Finding, Stage, lines::Role},
 };
 
 /// The folders that builds of JavaScript write to.
@@ -49,7 +49,7 @@ pub fn split_at_a_space(case: &Case) -> Option<Verdict> {
 /// The command, the working directory, the script, or a folder or file that the launcher itself opens.
 pub fn of_the_launcher(case: &Case) -> Option<Verdict> {
     let command = Value { field: Field::Word(0), text: &case.launch.command, name: None };
-    if case.failure.cause == Cause::CommandNotFound && is_missing(case, command.text) {
+    if case.failure.stage == Stage::Connect && command.text.contains(['/', '\\']) {
         let respelt = respellings(case, command.text).next()?;
         return Some(mend(&command, &respelt, true));
     }

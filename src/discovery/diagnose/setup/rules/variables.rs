@@ -124,8 +124,8 @@ pub fn lacking(case: &Case) -> Option<Verdict> {
 
 /// The server says that it lacks a credential, and names no variable for it.
 pub fn lacking_unnamed(case: &Case) -> Option<Verdict> {
-    let line =
-        case.deciding.filter(|&at| case.lines[at].role >= Role::Complaint && says_lack(&case.lines[at]))?;
+    let least = if case.failure.cause == Cause::NothingOffered { Role::Warning } else { Role::Complaint };
+    let line = case.deciding.filter(|&at| case.lines[at].role >= least && says_lack(&case.lines[at]))?;
     let said = case.lines[line].text.to_ascii_lowercase();
     let what = ["api key", "api token", "access token", "credentials", "token", "password"]
         .into_iter()
