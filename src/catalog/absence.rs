@@ -1,11 +1,12 @@
 //! How missing servers are put into words and into `_meta`.
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 use bytes::Bytes;
 
-use super::{Catalog, Member, STATUS_TOOL};
+use super::{Catalog, Member, names::OwnTool};
 use crate::{
+    agents::tool_rules,
     report::{
         Report, ServerReport, State,
         redact::{clean, shorten},
@@ -13,8 +14,10 @@ use crate::{
     wire::json,
 };
 
-/// Some clients cut instructions at 2,048 characters, and the reasons must come before that.
-const REASONS_BUDGET: usize = 1700;
+/// Claude Code cuts instructions at 2,048 characters, and the reasons must come before that.
+const REASONS_IN_INSTRUCTIONS: usize = 1600;
+/// The shortest start of a reason that is worth its room.
+const SHORTEST_REASON: usize = 20;
 
 /// Every enabled server has failed. Its `Display` and its `Debug` both give each one's reason.
 #[derive(Clone)]
@@ -68,59 +71,73 @@ impl Catalog {
         self.missing.get_or_init(describe).clone()
     }
 
-    /// What is missing and why, and then what the servers themselves have to say.
+    /// The instructions for a new client. They stay in its model's context for good, so they tell of a failure
+    /// as a thing of the past, and say nothing of a server that is only slow. One server's are its own.
     pub fn instructions(&self) -> String {
-        let mut text = String::new();
+        let own = |member: &Member| member.status.offer.instructions(&member.status.config);
+        if !self.is_merged {
+            return self.members.first().and_then(own).unwrap_or_default();
+        }
+        let section = |member: &Member| {
+            let text = own(member).filter(|text| !text.trim().is_empty())?;
+            Some(format!("## {} (tools named {}*)\n{text}", member.server.name(), member.stem))
+        };
+        let mut parts: Vec<_> = self.members.iter().filter_map(section).collect();
+        let failed: Vec<_> = self.members.iter().filter(|member| member.status.is_down()).collect();
+        let status = OwnTool::Status;
+        if !failed.is_empty() {
+            let reasons = reasons(&failed, REASONS_IN_INSTRUCTIONS);
+            parts.insert(0, format!(
+                "These MCP servers had failed when this session began, and may have recovered since:\n{reasons}\
+                 {status} gives their current state, the evidence and the fix."
+            ));
+        }
+        let shortest_cut = tool_rules::KNOWN.iter().filter_map(|rules| rules.max_instructions).min();
+        if shortest_cut.is_some_and(|cut| parts.iter().map(|part| part.len() + 2).sum::<usize>() > cut) {
+            parts
+                .insert(0, format!("If these instructions are cut short, {status} gives the whole of them."));
+        }
+        parts.join("\n\n")
+    }
+
+    /// A line for each server whose tools are missing, in about `room` bytes. None if there is no such server.
+    pub fn missing_reasons(&self, room: usize) -> Option<String> {
         let missing: Vec<_> = self.members.iter().filter(|member| member.is_missing()).collect();
-        if !missing.is_empty() {
-            text.push_str("These MCP servers are unavailable, so their tools are missing:\n");
-            for member in &missing {
-                text.push_str(&member.reason(REASONS_BUDGET / missing.len()));
-            }
-            if self.is_merged {
-                text.push_str(&format!(
-                    "{STATUS_TOOL} gives their current state, the evidence and the fix.\n"
-                ));
-            }
-        }
-        for member in self.members.iter().filter(|member| member.status.state != State::Failed) {
-            let own = member
-                .status
-                .offer
-                .agreement
-                .as_ref()
-                .and_then(|agreement| agreement.result.str("instructions"));
-            let Some(own) = own.filter(|own| !own.trim().is_empty()) else { continue };
-            if !text.is_empty() {
-                text.push_str(if text.ends_with('\n') { "\n" } else { "\n\n" });
-            }
-            if self.is_merged {
-                writeln!(text, "## {} (tools named {}*)", member.server.name(), member.stem)
-                    .expect("a string can be written");
-            }
-            text.push_str(&own);
-        }
-        text
+        (!missing.is_empty()).then(|| reasons(&missing, room))
     }
 }
 
+/// Shares `room` among the members. Those that find none are counted.
+fn reasons(members: &[&Member], room: usize) -> String {
+    let mut text = String::new();
+    for (done, member) in members.iter().enumerate() {
+        let line = format!("- {}\n", member.reason(room / members.len()));
+        if done > 0 && text.len() + line.len() > room + 2 * SHORTEST_REASON {
+            return format!("{text}- and {} more\n", members.len() - done);
+        }
+        text += &line;
+    }
+    text
+}
+
 impl Member {
-    fn is_missing(&self) -> bool {
-        self.status.state == State::Failed
+    /// Whether lists lack its entries: it is down, or has yet to say what it offers.
+    pub fn is_missing(&self) -> bool {
+        self.status.is_down()
             || (self.status.state == State::Starting && self.status.offer.agreement.is_none())
     }
 
-    /// One line: the name, stage and cause always, and as much of the rest as fits in `room`.
-    fn reason(&self, room: usize) -> String {
+    /// Why it is missing: the name, stage and cause always, and as much of the rest as fits in `room`.
+    pub(super) fn reason(&self, room: usize) -> String {
         let name = clean(self.server.name());
-        let Some(failure) = &self.status.failure else { return format!("- {name}: still starting\n") };
-        let head = format!("- {name}: {} at {}", failure.cause, failure.stage);
-        let last_words =
-            failure.evidence.stderr.last().map(|line| format!(" (stderr: {line})")).unwrap_or_default();
-        let rest = format!(": {}{last_words}. Fix: {}", failure.message, failure.hint);
-        match room.saturating_sub(head.len() + 2) {
-            ..20 => head + "\n",
-            room => format!("{head}{}\n", shorten(rest, room)),
+        let Some(failure) = &self.status.failure else { return format!("{name}: still starting") };
+        let head = format!("{name}: {} at {}", failure.cause, failure.stage);
+        let stderr = failure.evidence.stderr.last().filter(|line| !failure.message.contains(line.trim()));
+        let stderr = stderr.map(|line| format!(" (stderr: {line})")).unwrap_or_default();
+        let rest = format!(": {}{stderr}. Fix: {}", failure.message, failure.hint);
+        match room.saturating_sub(head.len() + "- …\n".len()) {
+            ..SHORTEST_REASON => head,
+            room => head + &shorten(rest, room),
         }
     }
 }

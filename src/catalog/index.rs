@@ -5,54 +5,37 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-use super::{Member, names, uris::Uris};
+use super::{Member, names, route::Route, search::Searcher, uris::Uris};
 use crate::{
     config::ServerConfig,
-    discovery::{Entry, List, Offer},
-    wire::OutputShape,
+    discovery::{List, Offer},
 };
 
 /// The routes to all that some servers offer.
 pub struct Index {
     pub(super) routes: [Vec<Route>; 4],
     pub(super) uris: Uris,
+    pub(super) searcher: Searcher,
     by_name: [HashMap<Arc<str>, usize>; 4],
     /// Tools by their servers' own names; none where several share one.
     by_own_name: OnceLock<HashMap<String, Option<usize>>>,
     /// What each member was when this was made.
     sources: Vec<(Arc<ServerConfig>, Offer)>,
-    max_name_length: usize,
-}
-
-/// An entry, and the way to it.
-pub struct Route {
-    /// Its name or URI for clients.
-    pub name: Arc<str>,
-    pub entry: Arc<Entry>,
-    /// The index of its server among the members.
-    pub member: usize,
-    output_shape: OnceLock<OutputShape>,
-}
-
-impl Route {
-    /// What a tool's `outputSchema` leaves room for.
-    pub fn output_shape(&self) -> OutputShape {
-        *self.output_shape.get_or_init(|| OutputShape::of_tool(&self.entry.definition))
-    }
+    pub(super) max_name_length: usize,
 }
 
 impl Index {
-    pub(super) fn new(members: &[Member], is_merged: bool, max_name_length: usize) -> Self {
+    pub(super) fn new(
+        members: &[Member],
+        is_merged: bool,
+        max_name_length: usize,
+        earlier: Option<&Self>,
+    ) -> Self {
         let uris = Uris::new(members);
         let routes = List::ALL.map(|list| {
             let mut routes = Vec::new();
             for (member, Member { status, .. }) in members.iter().enumerate() {
-                routes.extend(status.offer[list].entries.iter().map(|entry| Route {
-                    name: entry.key.as_str().into(),
-                    entry: entry.clone(),
-                    member,
-                    output_shape: OnceLock::new(),
-                }));
+                routes.extend(status.offer[list].entries.iter().map(|entry| Route::new(entry, member)));
             }
             match list {
                 _ if !is_merged => {}
@@ -66,23 +49,25 @@ impl Index {
         });
         let sources = members
             .iter()
-            .map(|member| (member.server.config.clone(), member.status.offer.clone()))
+            .map(|member| (member.status.config.clone(), member.status.offer.clone()))
             .collect();
-        Self { routes, uris, by_name, by_own_name: OnceLock::new(), sources, max_name_length }
+        let searcher = earlier.map(|index| index.searcher.successor()).unwrap_or_default();
+        Self { routes, uris, searcher, by_name, by_own_name: OnceLock::new(), sources, max_name_length }
     }
 
     /// Whether making it again for `members` would give the same.
     pub(super) fn fits(&self, members: &[Member], max_name_length: usize) -> bool {
         let is_same = |((config, offer), member): (&(Arc<ServerConfig>, Offer), &Member)| {
-            Arc::ptr_eq(config, &member.server.config) && offer.shares_lists_with(&member.status.offer)
+            Arc::ptr_eq(config, &member.status.config) && offer.shares_lists_with(&member.status.offer)
         };
         self.max_name_length == max_name_length
             && self.sources.len() == members.len()
             && self.sources.iter().zip(members).all(is_same)
     }
 
-    pub(super) fn find(&self, list: List, name: &str) -> Option<&Route> {
-        self.by_name[list as usize].get(name).map(|&index| &self.routes[list as usize][index])
+    /// Where the entry of that name stands among the routes of its list.
+    pub(super) fn position(&self, list: List, name: &str) -> Option<usize> {
+        self.by_name[list as usize].get(name).copied()
     }
 
     pub(super) fn find_by_own_name(&self, name: &str) -> Option<&Route> {

@@ -2,21 +2,34 @@
 
 mod absence;
 mod index;
+mod inventory;
+mod last_lists;
 mod names;
+pub mod pinning;
+mod queries;
+mod render;
+mod route;
+mod search;
+mod states;
 mod uris;
 
 use std::sync::{Arc, OnceLock};
 
 pub use absence::NoneUsable;
 use bytes::Bytes;
-pub use index::{Index, Route};
-pub use names::{REFRESH_TOOL, STATUS_TOOL, has_prefix_of};
+pub use index::Index;
+pub use inventory::Inventory;
+pub use last_lists::LastLists;
+pub use names::{OwnTool, has_prefix_of};
+use parking_lot::Mutex;
+pub use render::{Rendered, ToolFormat};
+pub use route::Route;
+pub use states::{ToolStatus, warn_of_tool_limits};
 pub use uris::map_app_uri;
 
 use crate::{
     discovery::{List, Server, Status},
-    report::State,
-    wire::{Object, json},
+    wire::Object,
 };
 
 /// Which servers a client sees, and under which names.
@@ -46,8 +59,10 @@ pub struct Catalog {
     pub is_merged: bool,
     /// To be offered to the next catalog of this scope.
     pub index: Arc<Index>,
-    rendered: [[OnceLock<Bytes>; Catalog::VARIANTS]; 4],
+    /// Each list in each form that has been asked for.
+    rendered: Mutex<Vec<(render::Form, Rendered)>>,
     missing: OnceLock<Option<Bytes>>,
+    digests: OnceLock<last_lists::Digests>,
     /// What the gateway says of these servers to each new client, by era.
     pub introductions: [OnceLock<Object>; 2],
 }
@@ -61,9 +76,6 @@ pub struct Member {
 }
 
 impl Catalog {
-    /// How many forms of each list can be kept.
-    pub const VARIANTS: usize = 4;
-
     /// Takes a snapshot of those `servers` that are in `scope`. The scope's `earlier` index is kept if it fits.
     pub fn new(
         servers: &[Arc<Server>],
@@ -72,31 +84,31 @@ impl Catalog {
         earlier: Option<Arc<Index>>,
     ) -> Self {
         let is_merged = *scope == Scope::All;
-        let in_scope = servers
-            .iter()
-            .filter(|server| scope.includes(server.name()) && (server.config.enabled || !is_merged));
-        let members: Vec<_> = in_scope
-            .map(|server| {
-                let stem = if is_merged { names::stem(&server.config) } else { String::new() };
-                Member { server: server.clone(), status: server.status(), stem }
-            })
-            .collect();
-        let index = earlier
-            .filter(|index| index.fits(&members, max_name_length))
-            .unwrap_or_else(|| Arc::new(Index::new(&members, is_merged, max_name_length)));
+        let member = |server: &Arc<Server>| {
+            let status = server.status();
+            let stem = if is_merged { names::stem(&status.config) } else { String::new() };
+            (status.config.enabled || !is_merged).then(|| Member { server: server.clone(), status, stem })
+        };
+        let members: Vec<_> =
+            servers.iter().filter(|server| scope.includes(server.name())).filter_map(member).collect();
+        let index = match earlier {
+            Some(index) if index.fits(&members, max_name_length) => index,
+            _ => Arc::new(Index::new(&members, is_merged, max_name_length, earlier.as_deref())),
+        };
         Self {
             members,
             is_merged,
             index,
             rendered: Default::default(),
             missing: OnceLock::new(),
+            digests: OnceLock::new(),
             introductions: Default::default(),
         }
     }
 
     /// The entry that clients know by `name`. Those of failed servers are found too, though not listed.
     pub fn find(&self, list: List, name: &str) -> Option<&Route> {
-        self.index.find(list, name)
+        self.index.position(list, name).map(|position| &self.index.routes[list as usize][position])
     }
 
     /// The one tool whose server calls it `name`. An MCP App knows no other name.
@@ -105,47 +117,21 @@ impl Catalog {
     }
 
     /// The servers that could own a name which the catalog lacks: those with the longest prefix that it has.
-    pub fn possible_owners(&self, name: &str, max_name_length: usize) -> Vec<&Member> {
+    pub fn possible_owners(&self, name: &str) -> Vec<&Member> {
+        let max_name_length = self.index.max_name_length;
         let matching =
             || self.members.iter().filter(|member| names::may_start(name, &member.stem, max_name_length));
         let longest = matching().map(|member| member.stem.len()).max();
         matching().filter(|member| Some(member.stem.len()) == longest).collect()
     }
 
-    /// The entries that clients are shown: those of servers that have not failed.
+    /// The entries that clients are shown: those of servers that are not down.
     pub fn listed(&self, list: List) -> impl Iterator<Item = &Route> {
-        self.index.routes[list as usize]
-            .iter()
-            .filter(|route| self.members[route.member].status.state != State::Failed)
+        self.index.routes[list as usize].iter().filter(|route| !self.members[route.member].status.is_down())
     }
 
     /// The server behind a route.
     pub fn server_of(&self, route: &Route) -> &Arc<Server> {
         &self.members[route.member].server
-    }
-
-    /// The list as a JSON array, followed by `own` entries. It is made once for each `variant`, for which
-    /// `adapt` edits a definition or hides it.
-    pub fn render(
-        &self,
-        list: List,
-        variant: usize,
-        own: &[Bytes],
-        adapt: impl Fn(&Member, &mut Object) -> bool,
-    ) -> Bytes {
-        let render = || {
-            let definitions = self.listed(list).filter_map(|route| {
-                let mut definition = route.entry.definition.clone();
-                if *route.name != route.entry.key {
-                    definition.set(list.key(), json::string(&route.name));
-                }
-                if list == List::Tools && self.members.len() > 1 {
-                    map_app_uri(&mut definition, |uri| self.expose_uri(route.member, uri));
-                }
-                adapt(&self.members[route.member], &mut definition).then(|| definition.to_bytes())
-            });
-            json::array(definitions.chain(own.iter().cloned()))
-        };
-        self.rendered[list as usize][variant].get_or_init(render).clone()
     }
 }

@@ -4,7 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Catalog, Member, Route};
+use super::{Catalog, Member, route::Route};
 use crate::{
     discovery::List,
     wire::{Object, json, meta::META},

@@ -11,8 +11,8 @@ use super::{
     terminal::warn,
 };
 use crate::{
-    catalog::{STATUS_TOOL, has_prefix_of},
-    config::Roster,
+    catalog::{OwnTool, has_prefix_of},
+    config::{Roster, lock},
     os::signals::Stop,
     report::redact::printable,
     telemetry::logs::{self, LevelFilter},
@@ -50,11 +50,12 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let arguments = RawValue::from_string(arguments).map_err(|error| not_an_object(&error))?;
     let roster = only_owners(args.timeouts.apply(rosters::resolve(&[args.config], false)?), &args.tool);
     warn(&roster.warnings);
+    lock::check(&roster.files).map_err(Error::usage)?;
 
     let mut stop = Stop::new()?;
     let running = Running::once(roster);
     let call = async {
-        if args.tool == STATUS_TOOL {
+        if args.tool.parse::<OwnTool>().is_ok() {
             running.gateway.settled().await;
         }
         running.gateway.call_tool(&args.tool, &arguments).await

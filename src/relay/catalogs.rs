@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 
 use crate::{
-    catalog::{Catalog, Index, Scope},
+    catalog::{Catalog, Index, LastLists, Scope},
     discovery::{Context, Server},
 };
 
@@ -20,6 +20,7 @@ pub(super) struct Catalogs {
     /// Each scope's last index. The next catalog reuses it if only servers' states have changed.
     indexes: Mutex<HashMap<Scope, Arc<Index>>>,
     edition: AtomicU64,
+    pub last_lists: LastLists,
 }
 
 impl Catalogs {
@@ -30,6 +31,7 @@ impl Catalogs {
             current: Mutex::default(),
             indexes: Mutex::default(),
             edition: AtomicU64::new(0),
+            last_lists: LastLists::default(),
         }
     }
 
@@ -43,7 +45,10 @@ impl Catalogs {
 
     pub fn set_servers(&self, servers: Vec<Arc<Server>>) {
         *self.servers.write() = servers.into();
-        self.indexes.lock().clear();
+        let servers = self.servers();
+        let is_served =
+            |scope: &Scope| *scope == Scope::All || servers.iter().any(|it| scope.includes(it.name()));
+        self.indexes.lock().retain(|scope, _| is_served(scope));
         self.outdate();
     }
 

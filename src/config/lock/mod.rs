@@ -4,7 +4,8 @@ mod value;
 
 use std::{
     collections::BTreeMap,
-    fs, io,
+    fs,
+    io::{self, Write},
     path::{Path, PathBuf},
     sync::Arc,
 };
@@ -14,12 +15,46 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use self::value::Value;
+use crate::state;
 
 const VERSION: u32 = 1;
 
 /// Where the lock file of a config is, or would be. The configs of one folder share it.
 pub fn beside(config: &Path) -> PathBuf {
     config.with_file_name("rollcall.lock")
+}
+
+/// Fails if a lock file of these configs cannot be used.
+pub fn check(configs: &[PathBuf]) -> Result<(), Damaged> {
+    configs.iter().filter_map(|config| Lock::beside(config)).try_for_each(|lock| lock.configs.map(drop))
+}
+
+/// Replaces a lock file in one step, since running gateways read it at once. Others may read it, as they may the config.
+pub fn write(file: &Path, text: &str) -> io::Result<()> {
+    let target = fs::canonicalize(file).unwrap_or_else(|_| file.into());
+    let folder = target.parent().unwrap_or(Path::new(""));
+    let replace = || {
+        let mut draft = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+        draft.write_all(text.as_bytes())?;
+        draft.as_file().sync_all()?;
+        draft.persist(&target)?;
+        Ok(())
+    };
+    replace().map_err(state::naming(file))
+}
+
+/// The server and the tool that the `lines` of a rendered file end in.
+pub fn place(lines: &[&str]) -> String {
+    let mut keys = Vec::new();
+    for line in lines.iter().map(|line| line.trim()) {
+        if line.starts_with(['}', ']']) {
+            keys.pop();
+        } else if let Some(key) = line.strip_suffix(['{', '[']) {
+            keys.push(key.trim_end_matches([':', ' ']).trim_matches('"'));
+        }
+    }
+    // The root, `configs` and the config's name come first.
+    keys.into_iter().skip(3).take(3).collect::<Vec<_>>().join(" > ")
 }
 
 /// A lock file that cannot be used. The text starts with the file and line.
@@ -91,9 +126,11 @@ impl Lock {
         Self { config: config.into(), configs: Ok(BTreeMap::new()) }
     }
 
-    /// The same file, as the lock of another config in its folder.
-    pub fn for_config(self, config: &Path) -> Self {
-        Self { config: config.into(), ..self }
+    /// The configs that the file has pins for.
+    pub fn configs(&self) -> Vec<PathBuf> {
+        let names =
+            self.configs.iter().flat_map(BTreeMap::keys).filter_map(|name| Path::new(name).file_name());
+        names.map(|name| self.config.with_file_name(name)).collect()
     }
 
     /// What is pinned of the config's entry of that name.

@@ -1,18 +1,19 @@
 //! Resolve: finds the server that a name or a URI leads to, waiting only for those that could own it.
 
-use std::{sync::Arc, time::Instant};
+use std::{fmt::Display, sync::Arc, time::Instant};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::time::timeout_at;
 
 use crate::{
-    catalog::{Catalog, Route, Scope, has_prefix_of},
+    agents::AgentProfile,
+    catalog::{Catalog, Member, OwnTool, Route, has_prefix_of},
     config::ServerConfig,
-    discovery::{Entry, List, Server},
+    discovery::{Entry, List, Server, ToolState},
     relay::{
         Relay, answer::NoResult, caller::Caller, lists::RELIST_WAIT, own_tools, upstream_request::Deadline,
     },
-    report::State,
+    report::{State, api::ToolReport, redact::clean},
     wire::{Object, OutputShape, error, json},
 };
 
@@ -21,15 +22,17 @@ const OURSELVES: &str = "rollcall";
 
 /// A `tools/call`, and what its name leads to.
 pub struct ToolCall {
-    /// As the client spelled it.
+    /// As the client spelled it. It and `params` are those of the real tool behind `rollcall__call`.
     pub name: String,
     pub params: Object,
     pub target: Result<Tool, NoResult>,
+    /// The gateway's tool that the client called to reach this one.
+    pub through: Option<OwnTool>,
 }
 
 pub enum Tool {
     /// One of the gateway's own.
-    Own,
+    Own(OwnTool),
     Of(Named),
 }
 
@@ -57,14 +60,38 @@ pub(super) async fn resolve(
     caller: &mut Caller,
     params: &Object,
 ) -> Result<ToolCall, NoResult> {
-    let name = params.str("name").ok_or_else(|| NoResult::invalid("tools/call has no name"))?.into_owned();
-    let is_own = caller.client.scope == Scope::All && own_tools::is_own(&name);
-    let target =
-        if is_own { Ok(Tool::Own) } else { find(relay, caller, List::Tools, &name).await.map(Tool::Of) };
-    let call = ToolCall { name, params: params.clone(), target };
-    caller.span.target(&call.name, is_own || call.named().is_some_and(|tool| tool.entry.is_some()));
+    let mut name =
+        params.str("name").ok_or_else(|| NoResult::invalid("tools/call has no name"))?.into_owned();
+    let (mut params, mut own, mut through) = (params.clone(), own_tools::named(relay, caller, &name), None);
+    if matches!(own, Some(OwnTool::Read | OwnTool::Call))
+        && let Some((real_name, real_params)) = unwrap(&params)
+    {
+        (name, params, through) = (real_name, real_params, own);
+        own = own_tools::named(relay, caller, &name);
+        // The client cannot have repeated the real tool's arguments in headers.
+        caller.param_headers = None;
+    }
+    let target = match own {
+        Some(own) => Ok(Tool::Own(own)),
+        None => find(relay, caller, List::Tools, &name).await.map(Tool::Of),
+    };
+    let call = ToolCall { name, params, target, through };
+    caller.span.target(&call.name, own.is_some() || call.named().is_some_and(|tool| tool.entry.is_some()));
     caller.span.arguments(call.params.get("arguments").unwrap_or(b"{}"));
     Ok(call)
+}
+
+/// The name and parameters of the call that `rollcall__call` or `rollcall__read` stands for.
+fn unwrap(params: &Object) -> Option<(String, Object)> {
+    let outer = params.object("arguments")?;
+    let arguments = match outer.str("arguments") {
+        _ if !outer.has("arguments") => Object::default(),
+        // Models often write an object whose schema they were not given as a string.
+        Some(text) => Object::parse(&text.replace(['\n', '\r'], " ").into()).ok()?,
+        None => outer.object("arguments")?,
+    };
+    let real = params.clone().with("name", outer.bytes("name")?).with("arguments", arguments);
+    Some((outer.str("name")?.into(), real))
 }
 
 /// A tool or a prompt, and its server.
@@ -96,22 +123,38 @@ impl Named {
 }
 
 pub(super) async fn find(relay: &Relay, caller: &Caller, list: List, name: &str) -> Result<Named, NoResult> {
-    match lookup(&relay.view(&caller.client), list, name) {
-        Some(named) => Ok(named),
-        None => Box::pin(search(relay, caller, list, name)).await,
+    let named = match lookup(&relay.view(&caller.client), list, name) {
+        Some(named) => named,
+        None => Box::pin(find_unlisted(relay, caller, list, name)).await?,
+    };
+    let is_flawed = |entry: &&Arc<Entry>| entry.flaws.iter().any(|found| !found.is_mendable);
+    let rules = || AgentProfile::of_client(&caller.name()).tool_rules;
+    match named.entry.as_ref().filter(is_flawed).and_then(|entry| entry.refusal(rules())) {
+        Some(reason) => Err(not_offered(name, ToolState::Withheld, &reason)),
+        None => Ok(named),
     }
 }
 
+/// The error for a call to a tool that is known and not offered.
+pub(super) fn not_offered(name: &str, state: impl Display, reason: &str) -> NoResult {
+    NoResult::invalid(clean(&format!("Tool {name} is {state}: {reason}")))
+}
+
 /// The name may belong to a server that is starting, has failed, or has a stale list.
-async fn search(relay: &Relay, caller: &Caller, list: List, name: &str) -> Result<Named, NoResult> {
+async fn find_unlisted(relay: &Relay, caller: &Caller, list: List, name: &str) -> Result<Named, NoResult> {
     let catalog = relay.view(&caller.client);
-    let noun = if list == List::Tools { "tool" } else { "prompt" };
-    let unknown = || NoResult::invalid(format!("Unknown {noun}: {name}"));
-    let max_length = relay.context.settings().max_name_length;
-    let owners = catalog.possible_owners(name, max_length);
-    let sole = owners.first().filter(|_| !catalog.is_merged).map(|member| &member.server);
+    let absent = |catalog: &Catalog| Some(catalog.find_absent(name).filter(|_| list == List::Tools)?.report);
+    let refusal = |tool: ToolReport| not_offered(&tool.name, tool.state, &tool.reason.unwrap_or_default());
+    let sole = catalog.members.first().filter(|_| !catalog.is_merged);
+    // What a filter keeps out stays out whatever the server says, so no server is started or waited for.
+    if let Some(reason) =
+        sole.filter(|_| list == List::Tools).and_then(|it| it.status.config.options.tools.refusal(name))
+    {
+        return Err(not_offered(name, ToolState::Filtered, &reason));
+    }
+    let owners = catalog.possible_owners(name);
     // A lazy server may have gained the name since its lists were cached.
-    for member in owners.iter().filter(|member| member.server.is_unconfirmed()) {
+    for member in owners.iter().filter(|member| member.status.is_stored) {
         member.server.demand();
     }
     let mut catching_up: FuturesUnordered<_> =
@@ -125,26 +168,33 @@ async fn search(relay: &Relay, caller: &Caller, list: List, name: &str) -> Resul
     }
     let catalog = relay.view(&caller.client);
     let by_own_name = (list == List::Tools).then(|| catalog.find_by_own_name(name)).flatten();
-    match (outage, by_own_name, sole) {
+    match (outage, by_own_name, absent(&catalog), sole) {
         (Some(outage), ..) => Err(outage),
-        (_, Some(route), _) => Ok(Named::at(&catalog, route)),
-        (.., Some(server)) => {
+        (_, Some(route), ..) => Ok(Named::at(&catalog, route)),
+        (_, _, Some(tool), _) => Err(refusal(tool)),
+        (.., Some(Member { server, .. })) => {
             Ok(Named { server: server.clone(), entry: None, shape: OutputShape::Open, listed_as: None })
         }
-        _ => {
-            let servers = relay.servers();
-            let is_owner = |config: &ServerConfig| {
-                config.options.prefix.as_deref() != Some("") && has_prefix_of(name, config, max_length)
-            };
-            let disabled = servers.iter().find(|server| !server.config.enabled && is_owner(&server.config));
-            let Some(disabled) = disabled else { return Err(unknown()) };
-            Err(NoResult::invalid(format!(
-                "Unknown {noun}: {name}; server {} is disabled in the config ({})",
-                disabled.name(),
-                disabled.config.origin
-            )))
-        }
+        _ => Err(unknown(relay, &catalog, list, name)),
     }
+}
+
+/// The error for a name that no server has, with what may have been meant.
+fn unknown(relay: &Relay, catalog: &Catalog, list: List, name: &str) -> NoResult {
+    let max_length = relay.context.settings().max_name_length;
+    let is_owner = |config: &Arc<ServerConfig>| {
+        !config.enabled
+            && config.options.prefix.as_deref() != Some("")
+            && has_prefix_of(name, config, max_length)
+    };
+    let advice = match relay.servers().iter().map(|server| server.config()).find(is_owner) {
+        Some(config) => format!("; server {} is disabled in the config ({})", config.name, config.origin),
+        None => match catalog.near_misses(list, name) {
+            names if names.is_empty() => String::new(),
+            names => format!("; did you mean {}?", names.join(" or ")),
+        },
+    };
+    NoResult::invalid(format!("Unknown {}: {name}{advice}", list.noun()))
 }
 
 /// The servers to ask for a URI, each with its own form of it: the owner, or else all that have resources.
@@ -192,8 +242,8 @@ pub(super) fn catch_up(
             };
             let now = Instant::now();
             for list in lists {
-                server.relist(list, now);
-                server.relisted(list, now + RELIST_WAIT).await;
+                server.lists().relist(list, now);
+                server.lists().relisted(list, now + RELIST_WAIT).await;
             }
             Ok(())
         };

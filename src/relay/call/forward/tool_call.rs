@@ -1,28 +1,40 @@
 //! What forwarding a `tools/call` adds: the server's own name for the tool, and the `Mcp-Param-*` headers.
 
+use std::time::Duration;
+
 use http::{HeaderName, HeaderValue};
 
 use super::forward;
 use crate::{
+    catalog::OwnTool,
     discovery::List,
     relay::{
         Relay,
         answer::{Answer, NoResult, header_mismatch},
-        call::resolve::{Named, Tool, ToolCall, catch_up, find},
+        call::{
+            authorize::refusal,
+            resolve::{Named, Tool, ToolCall, catch_up, find},
+        },
         caller::Caller,
-        own_tools,
+        lists, own_tools,
         upstream_request::UpstreamRequest,
     },
     wire::{Method, Object, error},
 };
 
+/// Many servers give their lists no time to live, and would otherwise be asked again for every search.
+const SEARCH_SLACK: Duration = Duration::from_secs(30);
+
 pub async fn forward_tool_call(relay: &Relay, caller: &mut Caller, call: ToolCall) -> Answer {
-    let ToolCall { name, params, target } = call;
-    let mut tool = match target? {
-        Tool::Own => {
-            return Ok(own_tools::call(relay, &name, &params.object("arguments").unwrap_or_default()));
+    let ToolCall { name, params, target, through } = call;
+    let mut tool = match target {
+        Ok(Tool::Of(tool)) => tool,
+        Ok(Tool::Own(tool)) => return Ok(Box::pin(call_own_tool(relay, caller, tool, &params)).await),
+        // The tool that the client called exists, so this is its result, which reaches the model.
+        Err(NoResult::Error(refusal)) if through.is_some() => {
+            return Ok(own_tools::failure(&refusal.str("message").unwrap_or_default()));
         }
-        Tool::Of(tool) => tool,
+        Err(refusal) => return Err(refusal),
     };
     let mut relisted = false;
     loop {
@@ -34,17 +46,25 @@ pub async fn forward_tool_call(relay: &Relay, caller: &mut Caller, call: ToolCal
         request.headers = param_headers(caller, &tool, &params)?;
         match forward(relay, caller, &mut request).await {
             // The tool's schema has changed since it was listed, and the server has run nothing.
-            Err(NoResult::Error(refusal))
-                if error::code(&refusal) == error::HEADER_MISMATCH && request.sent_headers && !relisted =>
+            Err(NoResult::Error(error))
+                if error::code(&error) == error::HEADER_MISMATCH && request.sent_headers && !relisted =>
             {
                 relisted = true;
-                tool.server.distrust(List::Tools);
+                tool.server.lists().distrust(List::Tools);
                 Box::pin(catch_up(caller, &tool.server, &[List::Tools])).await?;
                 tool = find(relay, caller, List::Tools, &name).await?;
+                refusal(&tool, &name, through).map_or(Ok(()), Err)?;
             }
             answer => return answer,
         }
     }
+}
+
+async fn call_own_tool(relay: &Relay, caller: &Caller, tool: OwnTool, params: &Object) -> Object {
+    if tool == OwnTool::Search {
+        lists::bring_up_to_date(relay, caller, List::Tools, SEARCH_SLACK).await;
+    }
+    own_tools::call(relay, caller, tool, &params.object("arguments").unwrap_or_default()).await
 }
 
 /// The `Mcp-Param-*` headers to send on. A stateless client's own must agree with its arguments.
