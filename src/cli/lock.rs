@@ -1,6 +1,7 @@
 //! `rollcall lock`.
 
 use std::{
+    fs,
     path::{Path, PathBuf},
     process::ExitCode,
     time::Duration,
@@ -11,16 +12,22 @@ use console::style;
 use super::{
     Error, draw,
     error::all_known,
+    gateways::ask,
     running::{Timeouts, state_dir},
     terminal::warn,
 };
 use crate::{
     catalog::{Scope, pinning},
     config::{self, Roster},
+    control::Client,
     discovery::Mode,
     gateway::{Gateway, Options},
     os::signals::Stop,
-    report::redact::{clean, printable},
+    report::{
+        Report,
+        api::Status,
+        redact::{clean, printable},
+    },
     telemetry::logs::{self, LevelFilter},
 };
 
@@ -97,8 +104,29 @@ async fn lock(args: &Args, config: &Path, mut roster: Roster) -> Result<bool, Er
         (false, _) if update.problems.is_empty() => format!("is up to date: {tools}"),
         (false, _) => "is unchanged".into(),
         (true, true) => "is out of date; without --check this accepts the difference".into(),
-        (true, false) => update.write().map(|()| format!("is written: {tools}"))?,
+        (true, false) => {
+            update.write()?;
+            tell_gateways(&file).await?;
+            format!("is written: {tools}")
+        }
     };
     outln!("{}", clean(&format!("{} {outcome}", file.display())));
     Ok(update.problems.is_empty() && !(args.check && update.is_news()))
+}
+
+/// Has each gateway that the lock file binds read it. A wrapper watches only one that existed at its start.
+async fn tell_gateways(file: &Path) -> Result<(), Error> {
+    let file = fs::canonicalize(file)?;
+    let is_bound =
+        |config: &String| fs::canonicalize(config::lock::beside(config.as_ref())).is_ok_and(|it| it == file);
+    let tell = async |gateway: &Client| {
+        let status: Status = gateway.get("/v1/status").await?;
+        match status.gateways.iter().flat_map(|info| &info.configs).any(is_bound) {
+            true => gateway.post::<Report>("/v1/reload", &()).await.map(drop),
+            false => Ok(()),
+        }
+    };
+    let Some(state) = state_dir() else { return Ok(()) };
+    ask(Client::all(&state).await?, tell).await.any();
+    Ok(())
 }
