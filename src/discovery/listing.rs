@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::{Agreement, Declared, List, Listing};
 use crate::{
-    config::{Limits, ToolFilter},
+    config::Limits,
     tasks::blocking,
     upstream::{Connection, Fault},
     wire::{Object, error},
@@ -16,29 +16,12 @@ use crate::{
 const CHECKED_IN_PLACE: usize = 128 << 10;
 
 /// One fetch of one list.
-struct Reader<'a> {
+struct Fetch<'a> {
     list: List,
     connection: &'a Arc<Connection>,
     agreement: &'a Agreement,
     declared: &'a Declared,
     limits: &'a Limits,
-}
-
-/// For the caller that has yet to use [`fetch`].
-pub(super) struct Fetch<'a> {
-    pub list: List,
-    pub connection: &'a Arc<Connection>,
-    pub agreement: &'a Agreement,
-    pub declared: &'a Declared,
-    pub tools: &'a ToolFilter,
-    pub limits: &'a Limits,
-}
-
-impl Fetch<'_> {
-    pub async fn run(self) -> Result<Fetched, Fault> {
-        let fetched = fetch(self.list, self.connection, self.agreement, self.declared, self.limits).await?;
-        Ok(Fetched { listing: fetched.listing.filtered(self.list, self.tools), ..fetched })
-    }
 }
 
 /// A list, or as much of it as came before its pages went wrong.
@@ -63,10 +46,10 @@ pub(super) async fn fetch(
     declared: &Declared,
     limits: &Limits,
 ) -> Result<Fetched, Fault> {
-    Reader { list, connection, agreement, declared, limits }.run().await
+    Fetch { list, connection, agreement, declared, limits }.run().await
 }
 
-impl Reader<'_> {
+impl Fetch<'_> {
     async fn run(self) -> Result<Fetched, Fault> {
         let mut pages = Pages::default();
         let mut missing = false;

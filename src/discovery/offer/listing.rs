@@ -193,27 +193,3 @@ impl Listing {
         changes
     }
 }
-
-/// For the callers that have yet to use [`Listing::new`] and `Offer::replace`.
-#[derive(Clone, Copy)]
-pub struct Rules<'a> {
-    pub tools: &'a crate::config::ToolFilter,
-    pub mirrors_arguments: bool,
-}
-
-impl Listing {
-    pub(in crate::discovery) fn check(list: List, definitions: &[Bytes], rules: Rules<'_>) -> Self {
-        Self::new(list, definitions, rules.mirrors_arguments).filtered(list, rules.tools)
-    }
-
-    pub(in crate::discovery) fn filtered(mut self, list: List, filter: &crate::config::ToolFilter) -> Self {
-        let mut config = ServerConfig::url("", "", [("", ""); 0]);
-        config.options.tools = filter.clone();
-        super::screen::screen(list, &mut self, &config);
-        self
-    }
-
-    pub fn same_as(&self, other: &Self) -> bool {
-        self.changes_since(other).is_empty()
-    }
-}

@@ -14,7 +14,7 @@ use std::{
 
 pub use entry::Entry;
 pub use list::List;
-pub use listing::{Absent, Changes, Listing, Rules, ToolState};
+pub use listing::{Absent, Changes, Listing, ToolState};
 
 use super::Agreement;
 use crate::{
