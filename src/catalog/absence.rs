@@ -132,9 +132,7 @@ impl Member {
         let name = clean(self.server.name());
         let Some(failure) = &self.status.failure else { return format!("{name}: still starting") };
         let head = format!("{name}: {} at {}", failure.cause, failure.stage);
-        let stderr = failure.evidence.stderr.last().filter(|line| !failure.message.contains(line.trim()));
-        let stderr = stderr.map(|line| format!(" (stderr: {line})")).unwrap_or_default();
-        let rest = format!(": {}{stderr}. Fix: {}", failure.message, failure.hint);
+        let rest = format!(": {}. Fix: {}", failure.message, failure.hint);
         match room.saturating_sub(head.len() + "- …\n".len()) {
             ..SHORTEST_REASON => head,
             room => head + &shorten(rest, room),

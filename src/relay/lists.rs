@@ -55,6 +55,9 @@ pub(super) async fn bring_up_to_date(relay: &Relay, caller: &Caller, list: List,
 }
 
 fn tools(relay: &Relay, caller: &mut Caller, catalog: &Catalog) -> Result<Rendered, NoResult> {
+    if let Some(session) = &caller.named_session {
+        caller.span.session(session);
+    }
     for member in catalog.members.iter().filter(|member| member.is_missing()) {
         let cause =
             member.status.failure.as_ref().map_or("starting".into(), |failure| failure.cause.to_string());
