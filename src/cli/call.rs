@@ -11,7 +11,7 @@ use super::{
     terminal::warn,
 };
 use crate::{
-    catalog::{OwnTool, has_prefix_of},
+    catalog::has_prefix_of,
     config::{Roster, lock},
     os::signals::Stop,
     report::redact::printable,
@@ -48,14 +48,15 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
         |error: &dyn std::fmt::Display| Error::usage(format!("the arguments are not a JSON object: {error}"));
     Object::parse(&arguments.clone().into()).map_err(|error| not_an_object(&error))?;
     let arguments = RawValue::from_string(arguments).map_err(|error| not_an_object(&error))?;
-    let roster = only_owners(args.timeouts.apply(rosters::resolve(&[args.config], false)?), &args.tool);
+    let mut roster = args.timeouts.apply(rosters::resolve(&[args.config], false)?);
+    let has_owner = keep_owners(&mut roster, &args.tool);
     warn(&roster.warnings);
     lock::check(&roster.files).map_err(Error::usage)?;
 
     let mut stop = Stop::new()?;
     let running = Running::once(roster);
     let call = async {
-        if args.tool.parse::<OwnTool>().is_ok() {
+        if !has_owner {
             running.gateway.settled().await;
         }
         running.gateway.call_tool(&args.tool, &arguments).await
@@ -76,13 +77,16 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     code
 }
 
-/// Leaves out the servers that cannot own the tool. A name with no server's prefix could be anyone's.
-fn only_owners(mut roster: Roster, tool: &str) -> Roster {
+/// Leaves out the servers that cannot own the tool, and says whether it did. A name with no server's prefix could be
+/// anyone's, be misspelt, or be one of the gateway's own tools, which speak of all servers.
+fn keep_owners(roster: &mut Roster, tool: &str) -> bool {
     let may_own = |server: &_| has_prefix_of(tool, server, roster.settings.max_name_length);
-    if roster.servers.iter().any(|server| may_own(server) && server.options.prefix.as_deref() != Some("")) {
+    let has_owner =
+        roster.servers.iter().any(|server| may_own(server) && server.options.prefix.as_deref() != Some(""));
+    if has_owner {
         roster.servers.retain(may_own);
     }
-    roster
+    has_owner
 }
 
 /// Prints text blocks as text, and anything else as JSON.

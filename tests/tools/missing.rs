@@ -10,12 +10,12 @@ fn status_description(client: &Client) -> String {
 fn a_description_says_which_server_failed_and_why() {
     let world = World::new();
     world.write("tracker.crash", "TRACKER_TOKEN is required");
-    let servers = json!({"notes": server(&world, "notes", "[]"), "tracker": server(&world, "tracker", "[]")});
+    let servers = json!({"notes": server(&world, "notes", json!([tool("read", "")])), "tracker": server(&world, "tracker", "[]")});
     configure(&world, servers, json!({}));
     let (_gateway, client) = world.serve_stdio(Era::Old);
 
     assert_mentions(&status_description(&client), &["tracker", "TRACKER_TOKEN is required"]);
-    assert_mentions(&world.run(&["trace", "--json"]).ok().stdout, &["tracker: exited"]);
+    assert_mentions(&world.run(&["trace", "--json"]).ok().stdout, &["tracker: process_exited"]);
     let tools = world.run(&["tools"]);
     assert_eq!(tools.code, 1);
     assert_mentions(&tools.stdout, &["tracker", "TRACKER_TOKEN is required"]);
@@ -26,7 +26,7 @@ fn the_description_stays_short_however_many_fail() {
     let world = World::new();
     let mut servers: Value =
         (0..60).map(|n| (format!("server-{n}"), json!({"command": "no-such-program"}))).collect();
-    servers["notes"] = server(&world, "notes", "[]");
+    servers["notes"] = server(&world, "notes", json!([tool("read", "")]));
     configure(&world, servers, json!({}));
     let (_gateway, client) = world.serve_stdio(Era::Old);
 
@@ -55,7 +55,7 @@ fn a_wrapper_whose_server_is_down_lists_one_tool_that_says_why() {
     assert_eq!(listed(&client).as_array().unwrap().len(), 1);
     assert_mentions(&status_description(&client), &["tracker", "no token"]);
     let status = client.call("rollcall__status", json!({}));
-    assert_eq!(status["result"]["structuredContent"]["servers"][0]["failure"]["cause"], "exited");
+    assert_eq!(status["result"]["structuredContent"]["servers"][0]["failure"]["cause"], "process_exited");
 }
 
 #[test]
@@ -74,7 +74,7 @@ fn a_server_that_has_just_crashed_keeps_its_tools_listed() {
 fn instructions_past_a_clients_cut_are_given_on_request() {
     let world = World::new();
     world.write("notes.instructions", "word ".repeat(500) + "THE END");
-    configure(&world, json!({"notes": server(&world, "notes", "[]")}), json!({}));
+    configure(&world, json!({"notes": server(&world, "notes", json!([tool("read", "")]))}), json!({}));
     for (name, arguments) in [("claude-code", json!({})), ("other", json!({"instructions": true}))] {
         let gateway = world.spawn(&["serve", CONFIG]);
         let (client, greeting) = client_named(&gateway, name);

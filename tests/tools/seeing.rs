@@ -24,10 +24,10 @@ fn each_tool_has_its_cost_or_its_reason() {
 
     let table = world.run(&["tools", CONFIG]).ok().stdout.replace(&place, "(PLACE)");
     insta::assert_snapshot!(table, @r#"
-    ✓ crm__find_contact   103 tokens  Finds a contact. The best match comes first.
+    ✓ crm__find_contact   101 tokens  Finds a contact. The best match comes first.
     ✗ crm__purge            filtered  "excludeTools" has "pur*" (PLACE)
     ✗ crm__broken           withheld  the type of inputSchema is not "object"
-    1 of 3 tools offered, about 103 tokens
+    1 of 3 tools offered, about 101 tokens
     "#);
     let purge = named(&world.run(&["tools", CONFIG, "--json"]).ok().json()["tools"], "crm__purge");
     assert_eq!(
@@ -36,7 +36,7 @@ fn each_tool_has_its_cost_or_its_reason() {
     );
 
     insta::assert_snapshot!(world.run(&["tools", CONFIG, "--tool", "find*"]).ok().stdout, @r#"
-    crm__find_contact  offered, read-only, 103 tokens
+    crm__find_contact  offered, read-only, 101 tokens
 
     Finds a contact.
     The best match comes first.

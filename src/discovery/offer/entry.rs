@@ -55,7 +55,7 @@ impl Entry {
             Some(Err(reason)) if mirrors_arguments => return Err(reason),
             declared => declared.and_then(Result::ok).unwrap_or_default(),
         };
-        let inspect = |side: Side| Some(schema::inspect(&definition.bytes(side.key())?, side, &[]).0);
+        let inspect = |side: Side| Some(schema::flaws(&definition.bytes(side.key())?, side));
         let sides = [Side::Input, Side::Output].into_iter().filter(|_| list == List::Tools);
         let flaws = sides.filter_map(inspect).flatten().collect();
         let is_read_only =
@@ -108,7 +108,7 @@ impl Entry {
         }
         for side in [Side::Input, Side::Output] {
             if repaired.iter().any(|found| Side::of(found.flaw) == side) {
-                let (_, mended) = schema::inspect(&definition.bytes(side.key())?, side, rules.refuses);
+                let mended = schema::mend(&definition.bytes(side.key())?, side, rules.refuses);
                 definition.set(side.key(), mended);
             }
         }

@@ -68,11 +68,7 @@ pub(super) fn screen(list: List, listing: &mut Listing, config: &ServerConfig) {
     if let Some(pins) = pins.filter(|pins| pins.damage().is_none()) {
         let held = absent.iter().filter(|it| it.state == ToolState::Held);
         if let Some(first) = held.clone().next() {
-            warnings.push(format!(
-                "{} held: {}",
-                subject(held.map(|it| it.key.as_str()).collect()),
-                first.reason
-            ));
+            warnings.push(of_tools(held.map(|it| it.key.as_str()).collect(), "held", &first.reason));
         }
         let known: HashSet<_> =
             own_names.into_iter().chain(listing.dropped.iter().map(|it| &*it.key)).collect();
@@ -125,17 +121,21 @@ pub(super) fn client_warnings(tools: &Listing, config: &ServerConfig) -> Vec<Str
             names.extend((names.last() != Some(&&*entry.key)).then_some(&*entry.key));
         }
     }
-    let warning = |((outcome, _), (names, problem))| format!("{} {outcome}: {problem}", subject(names));
-    groups.into_iter().map(warning).collect()
+    groups.into_iter().map(|((outcome, _), (names, problem))| of_tools(names, &outcome, problem)).collect()
 }
 
-/// `tool "a" is`, or `tools "a", "b" are`.
-fn subject(names: Vec<&str>) -> String {
+/// Says what became of some tools, and why for the first of them.
+fn of_tools(names: Vec<&str>, outcome: &str, reason: &str) -> String {
     let named: Vec<_> =
         names.iter().take(MAX_NAMED).map(|name| format!("\"{}\"", excerpt(name, 64))).collect();
-    match (names.len(), named.join(", ")) {
-        (1, named) => format!("tool {named} is"),
-        (..=MAX_NAMED, named) => format!("tools {named} are"),
-        (count, named) => format!("tools {named} and {} more are", count - MAX_NAMED),
+    let more =
+        Some(names.len() - named.len()).filter(|more| *more > 0).map(|more| format!(" and {more} more"));
+    match &named[..] {
+        [only] => format!("tool {only} is {outcome}: {reason}"),
+        _ => format!(
+            "tools {}{} are {outcome}; the first: {reason}",
+            named.join(", "),
+            more.unwrap_or_default()
+        ),
     }
 }

@@ -50,8 +50,24 @@ impl Side {
     }
 }
 
-/// The flaws of `schema`, and its text with those in `mended` respelled.
-pub(super) fn inspect(schema: &Bytes, side: Side, mended: &[Flaw]) -> (Vec<Found>, Bytes) {
+/// The flaws of `schema`.
+pub(super) fn flaws(schema: &Bytes, side: Side) -> Vec<Found> {
+    let (mut found, _) = walk(schema, side, &[]);
+    // One repair can bring out another flaw, and any flaw that is left in an output schema can cost the whole list.
+    if found.iter().any(|it| it.flaw == Flaw::InvalidOutput) && found.iter().all(|it| it.is_mendable) {
+        let (left, _) = walk(&mend(schema, side, &[Flaw::InvalidOutput]), side, &[]);
+        let left = left.into_iter().find(|it| it.flaw == Flaw::InvalidOutput);
+        found.extend(left.map(|it| Found { is_mendable: false, ..it }));
+    }
+    found
+}
+
+/// `schema` with these flaws respelled.
+pub(super) fn mend(schema: &Bytes, side: Side, flaws: &[Flaw]) -> Bytes {
+    walk(schema, side, flaws).1
+}
+
+fn walk(schema: &Bytes, side: Side, mended: &[Flaw]) -> (Vec<Found>, Bytes) {
     let mut walk = Walk {
         side,
         mended,
@@ -201,7 +217,8 @@ impl Walk<'_> {
     fn keyword(&mut self, schema: &mut Object, keyword: &'static str, value: Bytes, kind: Kind) {
         let is_tuple = keyword == "items" && Kind::Schemas.takes(&value);
         let kind = if is_tuple { Kind::Schemas } else { kind };
-        if kind == Kind::Names && Kind::Flag.takes(&value) {
+        let had_a_flag = matches!(keyword, "required" | "exclusiveMinimum" | "exclusiveMaximum");
+        if had_a_flag && Kind::Flag.takes(&value) {
             return;
         }
         if !kind.takes(&value) {
