@@ -7,6 +7,7 @@ mod faults;
 mod heartbeat;
 mod opening;
 mod subscription_sync;
+mod twins;
 
 use std::{
     sync::Arc,

@@ -7,7 +7,7 @@ use std::{
 
 use futures_util::FutureExt;
 
-use super::{Driver, Step, heartbeat::Heartbeat, subscription_sync::SubscriptionSync};
+use super::{Driver, Step, heartbeat::Heartbeat, subscription_sync::SubscriptionSync, twins};
 use crate::{
     config::Target,
     discovery::{
@@ -37,7 +37,12 @@ impl Driver {
             return self.connect();
         }
         let server = self.server.clone();
+        let may_adopt =
+            server.config().origin.client.is_some() && self.state(|state| state.machine().attempts()) == 1;
         self.spawn(async move {
+            if may_adopt && let Some(outcome) = twins::outcome_of_a_twin(server.clone()).await {
+                return Step::Adopted(Box::new(outcome));
+            }
             Step::Admitted(server.context.pacer.clone().turn().await)
         });
     }
