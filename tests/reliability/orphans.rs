@@ -133,6 +133,10 @@ fn as_process_1_it_reaps_orphans_and_passes_signals_on() {
     let world = world_with(&mock, json!({}));
     let namespace = ["--map-root-user", "--pid", "--kill-child", "--mount-proc"];
     if !world.program("unshare").args(namespace).arg("true").status().is_ok_and(|status| status.success()) {
+        assert!(
+            std::env::var_os("CI").is_none(),
+            "CI must allow process namespaces, or this test cannot run"
+        );
         return eprintln!("skipped: this machine allows no process namespace");
     }
     let unshare = Running::spawn(world.program("unshare").args(namespace).args([

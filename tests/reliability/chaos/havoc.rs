@@ -1,20 +1,76 @@
 //! The servers, and what is done to them.
 
-use std::{collections::BTreeMap, thread, time::Duration};
+use std::{collections::BTreeMap, ops::Range, sync::atomic::Ordering, thread, time::Duration};
 
-use rand::{RngExt, SeedableRng, rngs::StdRng};
+use rand::{
+    RngExt, SeedableRng,
+    rngs::StdRng,
+    seq::{IndexedRandom, SliceRandom},
+};
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::SERVERS;
+use super::{Deadlocked, SERVERS};
 use crate::support::*;
 
-/// The first servers listen on HTTP; the gateway launches the rest.
-const REMOTE: usize = 5;
+/// The servers that listen on HTTP.
+const REMOTE: Range<usize> = 0..5;
+/// Those of them that have sessions. The rest, like every other launched server, are stateless.
+const WITH_SESSIONS: Range<usize> = 0..3;
+const LAUNCHED: Range<usize> = REMOTE.end..SERVERS;
+const ALL: Range<usize> = 0..SERVERS;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Harm {
+    Kill,
+    FreezeForGood,
+    FreezeAndThaw,
+    Deadlock,
+    FloodStderrAndKill,
+    ForgetSessions,
+    /// It runs each call, and then answers as if the session were lost.
+    RunAndBlameTheSession,
+    Restart,
+    RemoveAndAdd,
+    Reconfigure,
+}
+
+/// One round, with the servers that each harm can be done to.
+const HARMS: [(Harm, Range<usize>); 16] = [
+    (Harm::Kill, REMOTE),
+    (Harm::Kill, LAUNCHED),
+    (Harm::FreezeForGood, LAUNCHED),
+    (Harm::FreezeAndThaw, ALL),
+    (Harm::FreezeAndThaw, ALL),
+    (Harm::Deadlock, LAUNCHED),
+    (Harm::FloodStderrAndKill, LAUNCHED),
+    (Harm::ForgetSessions, WITH_SESSIONS),
+    (Harm::ForgetSessions, WITH_SESSIONS),
+    (Harm::ForgetSessions, WITH_SESSIONS),
+    (Harm::RunAndBlameTheSession, WITH_SESSIONS),
+    (Harm::RunAndBlameTheSession, REMOTE),
+    (Harm::Restart, ALL),
+    (Harm::RemoveAndAdd, ALL),
+    (Harm::Reconfigure, ALL),
+    (Harm::Reconfigure, ALL),
+];
+
+/// How servers say that a session is gone, or only seem to.
+const SESSION_WORDINGS: [(u16, &str); 8] = [
+    (404, ""),
+    (404, "Session not found"),
+    (404, r#"{"jsonrpc":"2.0","id":$ID,"error":{"code":-32001,"message":"Session s1 not found"}}"#),
+    (404, r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32001,"message":"Sitzung abgelaufen"}}"#),
+    (400, r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"No valid session ID provided"}}"#),
+    (400, r#"{"jsonrpc":"2.0","id":$ID,"error":{"code":-32000,"message":"charged, but session expired"}}"#),
+    (400, r#"{"error":"Server not initialized"}"#),
+    (400, "Unknown stream"),
+];
 
 pub struct Fleet<'a> {
     /// How often each kind of harm was done.
-    pub strikes: BTreeMap<&'static str, usize>,
+    pub strikes: BTreeMap<Harm, usize>,
     world: &'a World,
+    deadlocked: &'a Deadlocked,
     mocks: Vec<Mock>,
     /// The config's `mcpServers`.
     servers: Value,
@@ -22,16 +78,21 @@ pub struct Fleet<'a> {
 }
 
 impl<'a> Fleet<'a> {
-    pub fn new(world: &'a World, seed: u64) -> Self {
+    pub fn new(world: &'a World, deadlocked: &'a Deadlocked, seed: u64) -> Self {
         let mock = |n: usize| {
-            let era = ["old", "new"][n % 2];
+            let era = if WITH_SESSIONS.contains(&n) || (LAUNCHED.contains(&n) && n.is_multiple_of(2)) {
+                "old"
+            } else {
+                "new"
+            };
             let behaviour = json!({"era": era, "sse": n.is_multiple_of(3), "quiet": true, "ledger": world.path("ledger")});
-            if n < REMOTE { Mock::http(behaviour) } else { Mock::stdio(behaviour) }
+            if REMOTE.contains(&n) { Mock::http(behaviour) } else { Mock::stdio(behaviour) }
         };
         let mocks = (0..SERVERS).map(mock).collect();
         let mut fleet = Self {
             strikes: BTreeMap::new(),
             world,
+            deadlocked,
             mocks,
             servers: json!({}),
             random: StdRng::seed_from_u64(seed),
@@ -40,52 +101,66 @@ impl<'a> Fleet<'a> {
         fleet
     }
 
-    /// Harms one server, and pauses.
-    pub fn strike(&mut self) {
-        let n = self.random.random_range(0..SERVERS);
-        let pause = Duration::from_millis(self.random.random_range(20..400));
-        let kind = match self.random.random_range(0..20) {
-            0..5 if n < REMOTE => {
-                self.mocks[n].start();
-                "killed"
-            }
-            0..5 => {
-                self.signal(n, Signal::KILL);
-                "killed"
-            }
-            5 if n >= REMOTE => {
-                self.signal(n, Signal::STOP);
-                "frozen for good"
-            }
-            5..9 => {
+    /// Does each harm once, in a random order and to a random server, with pauses between.
+    pub fn do_each_harm(&mut self) {
+        let mut harms = HARMS;
+        harms.shuffle(&mut self.random);
+        for (harm, servers) in harms {
+            let n = self.random.random_range(servers);
+            let pause = Duration::from_millis(self.random.random_range(20..400));
+            self.strike(harm, n, pause);
+            *self.strikes.entry(harm).or_default() += 1;
+            thread::sleep(pause);
+        }
+    }
+
+    fn strike(&mut self, harm: Harm, n: usize, pause: Duration) {
+        match harm {
+            Harm::Kill if REMOTE.contains(&n) => self.mocks[n].start(),
+            Harm::Kill => self.signal(n, Signal::KILL),
+            Harm::FreezeForGood => self.signal(n, Signal::STOP),
+            Harm::FreezeAndThaw => {
                 self.signal(n, Signal::STOP);
                 thread::sleep(pause / 2);
                 self.signal(n, Signal::CONT);
-                "frozen and thawed"
             }
-            9..12 if n < REMOTE => {
-                self.mocks[n].set(json!({"epoch": self.random.random::<u32>()}));
-                "made to forget its sessions"
+            Harm::Deadlock => {
+                let Some(pid) = self.running(n) else { return };
+                self.deadlocked[n].store(true, Ordering::Relaxed);
+                self.mocks[n].set(json!({"deadlocked": pid}));
+                // Clients give up and call again all the while, and the gateway must still end the process.
+                self.mocks[n].wait_exited(pid);
+                self.mocks[n].set(json!({"deadlocked": null}));
+                self.deadlocked[n].store(false, Ordering::Relaxed);
             }
-            9..14 => {
-                // It fails for a server that is out of the config just now.
-                self.world.run(&["restart", &format!("s{n}")]);
-                "restarted"
+            Harm::FloodStderrAndKill => {
+                self.mocks[n].set(json!({"noise": 200}));
+                thread::sleep(pause);
+                self.signal(n, Signal::KILL);
+                self.mocks[n].set(json!({"noise": 0}));
             }
-            14 => {
+            Harm::ForgetSessions => {
+                let (epoch, wording) =
+                    (self.random.random::<u32>(), SESSION_WORDINGS.choose(&mut self.random));
+                self.mocks[n].set(json!({"epoch": epoch, "session_lost": wording}));
+            }
+            Harm::RunAndBlameTheSession => {
+                self.mocks[n].set(json!({"refuse_after_running": SESSION_WORDINGS.choose(&mut self.random)}));
+                thread::sleep(pause);
+                self.mocks[n].set(json!({"refuse_after_running": null}));
+            }
+            // It fails for a server that the gateway has not read back into its roster yet.
+            Harm::Restart => drop(self.world.run(&["restart", &format!("s{n}")])),
+            Harm::RemoveAndAdd => {
                 self.configure(n, None);
                 thread::sleep(pause);
                 self.configure(n, Some(0));
-                "removed and added"
             }
-            _ => {
+            Harm::Reconfigure => {
                 let version = self.random.random();
                 self.configure(n, Some(version));
-                "reconfigured"
             }
-        };
-        *self.strikes.entry(kind).or_default() += 1;
-        thread::sleep(pause);
+        }
     }
 
     /// Brings every server to the same point: freshly connected, and ready.
@@ -102,13 +177,13 @@ impl<'a> Fleet<'a> {
     }
 
     pub fn wait_for_launched_to_exit(&self) {
-        self.mocks[REMOTE..].iter().for_each(Mock::wait_all_exited);
+        self.mocks[LAUNCHED].iter().for_each(Mock::wait_all_exited);
     }
 
     /// Gives server `n` an entry that differs by `version`, or none.
     fn configure(&mut self, n: usize, version: Option<u16>) {
         let servers = self.servers.as_object_mut().unwrap();
-        let key = if n < REMOTE { "headers" } else { "env" };
+        let key = if REMOTE.contains(&n) { "headers" } else { "env" };
         match version {
             Some(version) => servers.insert(
                 format!("s{n}"),
@@ -125,19 +200,18 @@ impl<'a> Fleet<'a> {
         self.world.config(json!({"mcpServers": self.servers, "rollcall": settings}));
     }
 
-    /// Signals the server's latest process, if it still runs.
-    fn signal(&self, n: usize, signal: Signal) {
+    /// The server's latest process, if it still runs.
+    fn running(&self, n: usize) -> Option<u32> {
         let journal = self.mocks[n].journal.all();
-        let latest =
-            journal.iter().rev().find(|entry| entry["event"] == "started").map(|entry| &entry["pid"]);
-        let running = latest.filter(|&pid| {
-            !journal
-                .iter()
-                .rev()
-                .take_while(|entry| entry["event"] != "started")
-                .any(|entry| entry["event"] == "exited" && entry["pid"] == *pid)
-        });
-        if let Some(pid) = running.and_then(|pid| Pid::from_raw(pid.as_i64()?.try_into().ok()?)) {
+        let started = journal.iter().rposition(|entry| entry["event"] == "started")?;
+        let pid = &journal[started]["pid"];
+        let has_exited =
+            journal[started..].iter().any(|entry| entry["event"] == "exited" && entry["pid"] == *pid);
+        pid.as_u64().filter(|_| !has_exited)?.try_into().ok()
+    }
+
+    fn signal(&self, n: usize, signal: Signal) {
+        if let Some(pid) = self.running(n).and_then(|pid| Pid::from_raw(pid.try_into().ok()?)) {
             // The gateway may have ended it this instant.
             let _ = kill_process(pid, signal);
         }

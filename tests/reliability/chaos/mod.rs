@@ -1,4 +1,5 @@
-//! 32 clients call 20 servers that are killed, frozen, restarted and reconfigured at random.
+//! 32 clients call 20 servers that are killed, frozen, deadlocked, restarted and reconfigured at random,
+//! flood their stderr, and forget their sessions. Some of the clients read slowly.
 //!
 //! `ROLLCALL_CHAOS_SECONDS` sets the length, and `ROLLCALL_CHAOS_SEED` the choices.
 
@@ -8,6 +9,7 @@ mod havoc;
 use std::{
     collections::{BTreeMap, HashSet},
     env, fs,
+    sync::atomic::AtomicBool,
     time::{Duration, Instant},
 };
 
@@ -22,6 +24,9 @@ use crate::{
 
 const SERVERS: usize = 20;
 
+/// For each server, whether it is deadlocked just now. Only then may a call to it go unanswered.
+type Deadlocked = [AtomicBool; SERVERS];
+
 /// What the allocator and the gateway's bounded histories may keep.
 const MEMORY_SLACK: u64 = 8 << 20;
 
@@ -33,20 +38,22 @@ fn setting(name: &str, default: u64) -> u64 {
 fn every_call_is_answered_once_and_nothing_leaks() {
     let (seconds, seed) = (setting("ROLLCALL_CHAOS_SECONDS", 4), setting("ROLLCALL_CHAOS_SEED", 1));
     let world = World::new();
-    let mut fleet = Fleet::new(&world, seed);
+    let deadlocked = Deadlocked::default();
+    let mut fleet = Fleet::new(&world, &deadlocked, seed);
     let gateway = world.serve();
     fleet.settle();
 
-    let calm = call_during(&gateway, "calm", seed, || std::thread::sleep(Duration::from_millis(500)));
+    let calm =
+        call_during(&gateway, &deadlocked, "calm", seed, || std::thread::sleep(Duration::from_millis(500)));
     assert!(calm.iter().any(|(_, fate)| *fate == Fate::Answered));
     let level = || (Usage::of(gateway.pid()), tasks(&gateway));
     fleet.settle();
     let (before, tasks_before) = level();
 
     let end = Instant::now() + Duration::from_secs(seconds);
-    let calls = call_during(&gateway, "storm", seed, || {
+    let calls = call_during(&gateway, &deadlocked, "storm", seed, || {
         while Instant::now() < end {
-            fleet.strike();
+            fleet.do_each_harm();
         }
     });
 
@@ -64,7 +71,7 @@ fn every_call_is_answered_once_and_nothing_leaks() {
             Fate::DidNotRun(_) => {
                 assert!(!ran.contains(arguments.as_str()), "{arguments} ran, yet was said not to: {fate:?}")
             }
-            Fate::MayHaveRun(_) => {}
+            Fate::MayHaveRun(_) | Fate::GivenUp => {}
         }
         *tally.entry(fate).or_default() += 1;
     }

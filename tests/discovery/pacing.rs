@@ -1,0 +1,76 @@
+//! Launches on a busy machine. Each test keeps to one core, as do the processes that it starts.
+
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
+    time::{Duration, Instant},
+};
+
+use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
+
+use crate::support::*;
+
+fn keep_to_one_core() {
+    mock_binary();
+    let mut cores = CpuSet::new();
+    cores.set(sched_getcpu());
+    sched_setaffinity(None, &cores).unwrap();
+}
+
+fn world_of(mocks: &[Mock], connect_timeout: &str) -> World {
+    let entry = |mock: &Mock| mock.entry_with(json!({"connectTimeout": connect_timeout}));
+    let world = World::new();
+    world.servers(mocks.iter().enumerate().map(|(n, mock)| (format!("s{n}"), entry(mock))).collect());
+    world
+}
+
+#[test]
+fn servers_that_compute_take_turns_and_all_open() {
+    keep_to_one_core();
+    let entry = json!({"command": mock_binary(), "args": ["compute_ms=200"], "connectTimeout": "1s"});
+    let world = World::new();
+    world.servers((0..12).map(|n| (format!("s{n}"), entry.clone())).collect());
+    let began = Instant::now();
+    let report = world.run(&["open", CONFIG, "--json"]).ok().json();
+    let first = Duration::from_millis(server_in(&report, "s0")["elapsed_ms"].as_u64().unwrap());
+    assert!(first < began.elapsed() * 2 / 3, "the first shared the core with all the others: {report:#}");
+}
+
+#[test]
+fn a_server_is_not_blamed_for_the_load_of_other_programs() {
+    keep_to_one_core();
+    let mocks = [Mock::stdio(json!({"compute_ms": 300}))];
+    let (world, is_over) = (world_of(&mocks, "1s"), AtomicBool::new(false));
+    let opened = thread::scope(|scope| {
+        for _ in 0..6 {
+            scope.spawn(|| while !is_over.load(Ordering::Relaxed) {});
+        }
+        let opened = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| world.run(&["open", CONFIG])));
+        is_over.store(true, Ordering::Relaxed);
+        opened
+    });
+    opened.unwrap().ok();
+}
+
+#[test]
+fn a_server_that_computes_without_end_still_times_out() {
+    keep_to_one_core();
+    let mocks = [Mock::stdio(json!({"compute_ms": 3_600_000}))];
+    let report = world_of(&mocks, "300ms").run(&["open", CONFIG, "--json"]).json();
+    assert_eq!(server_in(&report, "s0")["failure"]["cause"], "timeout");
+}
+
+#[test]
+fn servers_that_only_sleep_start_together() {
+    keep_to_one_core();
+    let mocks = [(); 20].map(|()| Mock::stdio(json!({"gated": true})));
+    let world = world_of(&mocks, "1h");
+    let open = world.spawn(&["open", CONFIG]);
+    for mock in &mocks {
+        mock.launch(1);
+    }
+    for mock in &mocks {
+        mock.set(json!({"gated": false}));
+    }
+    open.finish().ok();
+}
