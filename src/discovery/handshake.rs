@@ -3,10 +3,12 @@
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use strum::VariantArray;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::{Agreement, Declared};
 use crate::{
+    os::system,
+    tasks::blocking,
     upstream::{Ask, Connection, Exchange, Fault},
     wire::{Method, Notification, Object, Outcome, Revision, error, json},
 };
@@ -14,6 +16,8 @@ use crate::{
 /// How long a silent probe is waited for before `initialize` is sent as well.
 const PROCESS_PATIENCE: Duration = Duration::from_secs(1);
 const URL_PATIENCE: Duration = Duration::from_secs(3);
+/// No event tells that a process has read its input, so this is how often that is looked up.
+const UNREAD_CHECK: Duration = Duration::from_millis(250);
 
 /// One handshake on one connection.
 pub(super) struct Handshake {
@@ -80,7 +84,10 @@ impl Handshake {
         let patience = if self.connection.pid().is_some() { PROCESS_PATIENCE } else { URL_PATIENCE };
         let mut probe = pin!(self.probe());
         if self.probe_first
-            && let Ok(answer) = timeout(patience, &mut probe).await
+            && let Some(answer) = tokio::select! {
+                answer = &mut probe => Some(answer),
+                () = self.silence(patience) => None,
+            }
         {
             return match answer.and_then(|outcome| era(&outcome)) {
                 Ok(Era::Stateless(agreement)) => Ok(*agreement),
@@ -99,6 +106,22 @@ impl Handshake {
         match timeout(patience, probe).await.map(|answer| answer.and_then(|outcome| era(&outcome))) {
             Ok(Ok(Era::Stateless(agreement))) => Ok(*agreement),
             _ => Err(refusal),
+        }
+    }
+
+    /// Waits until the server has had the probe for `patience`. A process that is slow to start has not had
+    /// it yet, and sending `initialize` meanwhile would put it in another era than a quick start does.
+    async fn silence(&self, patience: Duration) {
+        let mut rest = patience;
+        while !rest.is_zero() {
+            sleep(UNREAD_CHECK).await;
+            let has_read = match self.connection.pid() {
+                Some(pid) => blocking(move || system::has_read_its_input(pid)).await.ok().flatten(),
+                None => None,
+            };
+            if has_read != Some(false) {
+                rest = rest.saturating_sub(UNREAD_CHECK);
+            }
         }
     }
 

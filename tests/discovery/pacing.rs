@@ -1,4 +1,4 @@
-//! Launches on a busy machine. Each test keeps to one core, as do the processes that it starts.
+//! Slow starts, and launches on a busy machine.
 
 use std::{
     sync::atomic::{AtomicBool, Ordering},
@@ -10,6 +10,7 @@ use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
 
 use crate::support::*;
 
+/// Holds for this test, and for the threads and processes that it starts.
 fn keep_to_one_core() {
     mock_binary();
     let mut cores = CpuSet::new();
@@ -73,4 +74,14 @@ fn servers_that_only_sleep_start_together() {
         mock.set(json!({"gated": false}));
     }
     open.finish().ok();
+}
+
+#[test]
+fn a_server_of_both_eras_is_opened_in_the_same_one_however_slowly_it_starts() {
+    let mocks = [0, 1500].map(|delay| Mock::stdio(json!({"era": "both", "delay_ms": delay})));
+    let report = world_of(&mocks, "1h").run(&["open", CONFIG, "--json"]).ok().json();
+    assert_eq!(
+        ["s0", "s1"].map(|name| server_in(&report, name)["protocol"].clone()),
+        [Era::New.revision(); 2]
+    );
 }

@@ -144,5 +144,6 @@ impl Context {
     pub(super) fn upstream(&self, target: &Target) -> Upstream {
         let limit = self.settings().limits.message_bytes;
         Upstream::new(target.clone(), self.dialer.clone(), self.state.clone(), limit)
+            .with_budget(self.budget.clone())
     }
 }

@@ -137,6 +137,9 @@ impl Server {
         {
             return false;
         }
+        if let Some(upstream) = &self.upstream {
+            upstream.set_message_limit(self.context.settings().limits.message_bytes);
+        }
         let policy = Policy::of(config, &self.audience, self.context.mode);
         self.update(|state| {
             state.reconfigure(config.clone(), policy);
