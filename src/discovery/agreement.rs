@@ -15,8 +15,8 @@ pub struct Declared {
     pub capabilities: Bytes,
     /// The client's name and version, as JSON.
     pub client_info: Bytes,
-    /// The client has a handshake and takes requests from servers. Many servers of both eras send those
-    /// only after a handshake, so a launched one is offered that first, as the client itself would do.
+    /// A launched or wrapped server is offered `initialize` first, as the client itself would do. Many
+    /// servers of both eras send requests to their client only after a handshake.
     pub prefers_handshake: bool,
 }
 

@@ -11,7 +11,7 @@ use super::{Driver, Step, heartbeat::Heartbeat, subscription_sync::SubscriptionS
 use crate::{
     config::Target,
     discovery::{
-        Agreement, List, diagnose,
+        Agreement, List, Mode, diagnose,
         handshake::Handshake,
         listing::{self, Fetched},
         pacer::Turn,
@@ -102,9 +102,10 @@ impl Driver {
             }
         });
         self.early_verdict = early_verdict.map(|verdict| self.spawn(verdict));
+        let follows_the_client = self.policy().launched || self.server.context.mode == Mode::Wrap;
         let handshake = Handshake {
             connection,
-            probe_first: self.probe_first && !(declared.prefers_handshake && self.policy().launched),
+            probe_first: self.probe_first && !(declared.prefers_handshake && follows_the_client),
             declared,
             pinned: config.options.protocol,
             prefers_sse: matches!(&config.target, Ok(Target::Remote(remote)) if remote.prefers_sse),

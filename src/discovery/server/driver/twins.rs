@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use crate::{
-    config::{Likeness, ServerConfig},
-    discovery::{server::Server, state::Outcome},
-    report::{Failure, State},
+    config::Likeness,
+    discovery::{diagnose, server::Server, state::Outcome},
+    report::State,
 };
 
 /// Waits for the attempts at equal entries of other clients, and gives the first outcome that also holds
@@ -25,17 +25,11 @@ pub(super) async fn outcome_of_a_twin(server: Arc<Server>) -> Option<Outcome> {
         let mut outcome = twin.state.lock().outcome(twin.output().map(Arc::as_ref));
         let status = &mut outcome.status;
         if status.state == State::Ready || (holds_if_failed && status.failure.is_some()) {
-            let readdressed = |failure: Arc<_>| readdressed(&failure, &twins_config, &config).into();
+            let readdressed =
+                |failure: Arc<_>| diagnose::readdressed(&failure, &twins_config, &config).into();
             status.failure = status.failure.take().map(readdressed);
             return Some(outcome);
         }
     }
     None
-}
-
-/// `failure` with the name and the place of `to` in its hint.
-fn readdressed(failure: &Failure, from: &ServerConfig, to: &ServerConfig) -> Failure {
-    let in_a_command = |config: &ServerConfig| format!(" {}`", shell_words::quote(&config.name));
-    let hint = failure.hint.replace(&in_a_command(from), &in_a_command(to));
-    failure.clone().with_hint(hint.replace(&from.origin.to_string(), &to.origin.to_string()))
 }
