@@ -1,17 +1,14 @@
 //! What all the servers of one gateway share.
 
-use std::{
-    sync::{Arc, OnceLock, Weak},
-    time::{Duration, Instant},
-};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::{Mutex, RwLock};
-use tokio::{sync::Notify, time};
+use tokio::sync::Notify;
 
 use super::Server;
 use crate::{
     config::{Settings, Target},
-    discovery::{Declared, List, Mode, cache::Cache, pacer::Pacer},
+    discovery::{List, Mode, cache::Cache, pacer::Pacer},
     state::StateDir,
     tasks::{Budget, Tasks},
     telemetry::{Discovery, Telemetry},
@@ -34,8 +31,6 @@ pub trait Observer: Send + Sync {
 /// What all the servers of one gateway share.
 pub struct Context {
     pub mode: Mode,
-    /// When the gateway started.
-    pub started: Instant,
     pub telemetry: Telemetry,
     /// The span that all attempts hang under.
     pub discovery: Discovery,
@@ -73,7 +68,6 @@ impl Context {
             cache: state.clone().filter(|_| mode != Mode::Once).map(Cache::new),
             pacer,
             budget: Budget::new(settings.limits.bytes_in_flight),
-            started: Instant::now(),
             discovery: telemetry.discovery(),
             telemetry,
             state,
@@ -99,16 +93,6 @@ impl Context {
         self.reloaded.notify_waiters();
     }
 
-    /// The next whole multiple of `interval` since the start. What recurs does so on the beat, so that an
-    /// idle gateway wakes once for all its servers and streams.
-    pub fn next_beat(&self, interval: Duration) -> time::Instant {
-        let now = time::Instant::now();
-        now + interval
-            - Duration::from_nanos_u128(
-                now.into_std().duration_since(self.started).as_nanos() % interval.as_nanos().max(1),
-            )
-    }
-
     /// Names the one observer.
     pub fn observe(&self, observer: Weak<dyn Observer>) {
         self.observer.get_or_init(|| observer);
@@ -116,11 +100,6 @@ impl Context {
 
     pub(super) fn observer(&self) -> Option<Arc<dyn Observer>> {
         self.observer.get()?.upgrade()
-    }
-
-    /// What a server that all clients share is told.
-    pub fn declared_when_shared(&self) -> Declared {
-        Declared::shared(&self.settings())
     }
 
     /// Tells the observer, and those who wait on any server, that `server` has changed.
