@@ -70,6 +70,7 @@ impl Guard {
             let Some((id, keyed_by)) = memory.sessions.identify(&sender) else {
                 return Err(memory.sessions.count_unguarded());
             };
+            memory.sessions.count_call(&sender, &id, keyed_by);
             let seen = memory.session(&id, keyed_by, now, |session| {
                 session.meet(call.client, called.server_hash, call.connection);
                 session.work(sender.turn, mint, now);
@@ -110,6 +111,12 @@ impl Guard {
             None => Admission::Admitted(ticket),
             Some(streak) => Admission::Refused(ticket, refusal(&streak)),
         }
+    }
+
+    /// The name of the session that such a call would belong to. Nothing is noted.
+    pub fn session_of(&self, call: &Call<'_>) -> Option<Arc<str>> {
+        let sender = Sender::of(call);
+        self.locked(|memory| memory.sessions.identify(&sender)).map(|(id, _)| id.name)
     }
 
     /// Notes that the owner's session of this name has been compacted. Its next result carries the handover.

@@ -69,11 +69,8 @@ impl Sessions {
         }
     }
 
-    /// The session of a call, by the strongest key that it has.
-    pub fn identify(&mut self, sender: &Sender<'_>) -> Option<(SessionId, KeyedBy)> {
-        if let Some(agent) = &mut self.agent {
-            agent.calls = agent.calls.saturating_add(1);
-        }
+    /// The session that a request belongs to, by the strongest key that it has.
+    pub fn identify(&self, sender: &Sender<'_>) -> Option<(SessionId, KeyedBy)> {
         if sender.named.is_some() {
             return sender.named.clone();
         }
@@ -81,25 +78,28 @@ impl Sessions {
             return Some((announced.clone(), KeyedBy::Hook));
         }
         let Some(connection) = &sender.connection else { return sender.origin() };
-        Some(match self.agent.as_ref().filter(|agent| agent.connection == *connection) {
-            Some(Agent { current: Some(id), .. }) => (id.clone(), KeyedBy::Hook),
-            Some(_) => (connection.clone(), KeyedBy::Connection),
-            None => (self.session_of(connection, sender), KeyedBy::Connection),
-        })
+        if let Some(agent) = self.agent.as_ref().filter(|agent| agent.connection == *connection) {
+            let hooked = agent.current.clone().map(|id| (id, KeyedBy::Hook));
+            return hooked.or_else(|| Some((connection.clone(), KeyedBy::Connection)));
+        }
+        // A connection is a session of its own, unless its sender has been seen to open one for each call.
+        let settled = self.connections.peek(&connection.name).map(|known| &known.session);
+        let session = settled.or_else(|| self.reconnecting.peek(&sender.origin()?.0));
+        Some((session.unwrap_or(connection).clone(), KeyedBy::Connection))
     }
 
-    /// A connection is a session of its own, unless its sender has been seen to open one for each call.
-    fn session_of(&mut self, connection: &SessionId, sender: &Sender<'_>) -> SessionId {
-        let known = self.connections.get_or_insert_mut_ref(&connection.name, || {
-            let origin = sender.origin();
-            let earlier = origin.as_ref().and_then(|(origin, _)| self.reconnecting.get(origin));
-            Connection { session: earlier.unwrap_or(connection).clone(), origin, calls: 0 }
-        });
-        known.calls = known.calls.saturating_add(1);
-        if let (2, Some((origin, _))) = (known.calls, &known.origin) {
-            self.reconnecting.pop(origin);
+    /// Counts a call of the session `id` on its connection.
+    pub fn count_call(&mut self, sender: &Sender<'_>, id: &SessionId, keyed_by: KeyedBy) {
+        if let Some(agent) = &mut self.agent {
+            agent.calls = agent.calls.saturating_add(1);
+        } else if let (Some(connection), KeyedBy::Connection) = (&sender.connection, keyed_by) {
+            let first = || Connection { session: id.clone(), origin: sender.origin(), calls: 0 };
+            let known = self.connections.get_or_insert_mut_ref(&connection.name, first);
+            known.calls = known.calls.saturating_add(1);
+            if let (2, Some((origin, _))) = (known.calls, &known.origin) {
+                self.reconnecting.pop(origin);
+            }
         }
-        known.session.clone()
     }
 
     /// True if this shows the gateway's first call that could not be told apart.

@@ -23,17 +23,12 @@ pub(super) async fn admit(
     relay.guard.catch_up().await;
     let tool = call.named();
     let admission = relay.guard.begin(&guard::Call {
-        principal: None,
-        meta: caller.meta.as_ref(),
-        session_header: caller.named_session.as_deref(),
-        connection: caller.client.key(),
-        trace: caller.span.parent_trace(),
-        process: caller.connection.as_ref().and_then(|connection| connection.process.as_ref()),
         client: &caller.name(),
         server: call.server_name(),
         tool: tool.and_then(|tool| tool.listed_as.as_deref()).unwrap_or(&call.name),
         arguments: call.params.get("arguments"),
         read_only: tool.and_then(|tool| tool.entry.as_ref()).is_some_and(|entry| entry.is_read_only),
+        ..sender(caller)
     });
     let (ticket, refusal) = match admission {
         Admission::Unguarded => return (None, None),
@@ -42,4 +37,23 @@ pub(super) async fn admit(
     };
     caller.span.session(ticket.session());
     (Some(Admitted { ticket, shape: tool.map_or(OutputShape::Open, |tool| tool.shape) }), refusal)
+}
+
+/// Puts the session's name on the span of a request that is no tool call, such as `tools/list`.
+pub(super) fn name_session(relay: &Relay, caller: &mut Caller) {
+    if let Some(session) = relay.guard.session_of(&sender(caller)) {
+        caller.span.session(&session);
+    }
+}
+
+/// All that says which session a request belongs to.
+fn sender(caller: &Caller) -> guard::Call<'_> {
+    guard::Call {
+        meta: caller.meta.as_ref(),
+        session_header: caller.named_session.as_deref(),
+        connection: caller.client.key(),
+        trace: caller.span.parent_trace(),
+        process: caller.connection.as_ref().and_then(|connection| connection.process.as_ref()),
+        ..guard::Call::default()
+    }
 }
