@@ -3,10 +3,8 @@
 use std::time::Duration;
 
 use super::{
-    dialect::{
-        Base::{self, App, Home, System, SystemFile, Var},
-        Dialect, Form, Inherit, MILLISECONDS, PLAIN, SECONDS, Syntax, Timeout, Unset, UntypedUrl,
-    },
+    dialect::{Dialect, Form, Inherit, MILLISECONDS, PLAIN, SECONDS, Syntax, Timeout, Unset, UntypedUrl},
+    places::Base::{self, App, Home, System, SystemFile, Var},
     profile::{AgentProfile, Cut, HookFile, Hooks, NO_HOOKS, ResultReading, UNKNOWN, WHOLE_RESULT},
     tool_rules,
 };

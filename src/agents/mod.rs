@@ -2,6 +2,7 @@
 
 pub mod clients;
 mod dialect;
+mod places;
 mod profile;
 pub mod tool_rules;
 
@@ -9,6 +10,7 @@ use std::path::Path;
 
 pub use clients::AGENTS;
 pub use dialect::*;
+pub use places::existing;
 pub use profile::*;
 
 use crate::os::host::Host;
@@ -45,10 +47,5 @@ impl Dialect {
     /// [`of`](Self::of), which also knows the files that `host`'s variables have moved.
     pub fn at(path: &Path, host: &Host) -> &'static Self {
         Self::all().find(|dialect| dialect.looks_at(path, host)).unwrap_or_else(|| Self::of(path))
-    }
-
-    /// The client whose dialect this is; [`UNKNOWN`] for a generic one.
-    pub fn agent(&self) -> &'static AgentProfile {
-        AgentProfile::named(self.id).unwrap_or(&UNKNOWN)
     }
 }

@@ -6,7 +6,8 @@ use std::{
 };
 
 use super::{
-    dialect::{Base, Dialect, PLAIN, existing},
+    dialect::{Dialect, PLAIN},
+    places::{Base, existing},
     tool_rules::{self, ToolRules},
 };
 use crate::os::host::Host;

@@ -31,10 +31,6 @@ pub fn reload(paths: &[PathBuf], before: &Roster) -> Result<Roster, ConfigError>
     errors.into_iter().next().map_or_else(|| Ok(loader.finish()), Err)
 }
 
-pub fn reread(paths: &[PathBuf]) -> Result<Roster, ConfigError> {
-    reload(paths, &Roster::default())
-}
-
 fn collect<'a>(paths: &[PathBuf], host: &'a Host, interactive: bool) -> Result<Loader<'a>, ConfigError> {
     if !paths.is_empty() {
         return Loader::of(paths, host);

@@ -30,7 +30,7 @@ const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 const MAX_FILE_BYTES: u64 = 128 << 20;
 
 /// The text, or why there is none.
-type Answer = Result<String, String>;
+type Fetched = Result<String, String>;
 
 /// The pipes that this process has opened.
 static PIPES: Mutex<BTreeMap<PathBuf, Pipe>> = Mutex::new(BTreeMap::new());
@@ -38,12 +38,12 @@ static PIPES: Mutex<BTreeMap<PathBuf, Pipe>> = Mutex::new(BTreeMap::new());
 #[derive(Default)]
 struct Pipe {
     /// A read that outlasted its deadline. It cannot be interrupted, and a second would race it for the text.
-    unfinished: Option<Receiver<Answer>>,
+    unfinished: Option<Receiver<Fetched>>,
     last_text: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Request {
+pub enum Wanted {
     File(PathBuf),
     Command { program: String, args: Vec<String>, cwd: PathBuf, env: BTreeMap<OsString, OsString> },
 }
@@ -53,12 +53,12 @@ pub struct Fetcher {
     /// No pipe is opened and no command is run.
     is_dry: bool,
     /// None while it is awaited.
-    answers: RefCell<HashMap<Request, Option<Answer>>>,
-    awaited: RefCell<Vec<(Request, Wait)>>,
+    answers: RefCell<HashMap<Wanted, Option<Fetched>>>,
+    awaited: RefCell<Vec<(Wanted, Wait)>>,
 }
 
 /// Blocks until there is an answer, or until the deadline.
-type Wait = Box<dyn FnOnce() -> Answer>;
+type Wait = Box<dyn FnOnce() -> Fetched>;
 
 impl Fetcher {
     pub fn new(is_dry: bool) -> Self {
@@ -66,21 +66,21 @@ impl Fetcher {
     }
 
     /// The text, or none if it is not there yet; see [`settle`](Self::settle).
-    pub fn get(&self, request: Request, patience: Duration) -> Result<Option<String>, String> {
+    pub fn get(&self, wanted: Wanted, patience: Duration) -> Result<Option<String>, String> {
         let mut answers = self.answers.borrow_mut();
-        let answer = answers.entry(request).or_insert_with_key(|request| {
-            let wait = match request.clone() {
-                Request::File(path) if !may_hang(&path) => return Some(read_now(&path)),
+        let answer = answers.entry(wanted).or_insert_with_key(|wanted| {
+            let wait = match wanted.clone() {
+                Wanted::File(path) if !may_hang(&path) => return Some(read_now(&path)),
                 _ if self.is_dry => return None,
-                Request::File(path) => read_pipe(path, patience),
-                Request::Command { program, args, cwd, env } => {
+                Wanted::File(path) => read_pipe(path, patience),
+                Wanted::Command { program, args, cwd, env } => {
                     let mut command = tokio::process::Command::new(program);
                     command.args(args).current_dir(cwd).env_clear().envs(env);
                     let answer = on_thread(move || run(command, patience));
                     Box::new(move || answer.recv().map_err(|error| error.to_string())?)
                 }
             };
-            self.awaited.borrow_mut().push((request.clone(), wait));
+            self.awaited.borrow_mut().push((wanted.clone(), wait));
             None
         });
         answer.clone().transpose()
@@ -96,13 +96,13 @@ impl Fetcher {
             }
             self.answers
                 .borrow_mut()
-                .extend(awaited.into_iter().map(|(request, wait)| (request, Some(wait()))));
+                .extend(awaited.into_iter().map(|(wanted, wait)| (wanted, Some(wait()))));
         }
     }
 }
 
 /// The text of the file or pipe at `path`.
-pub fn read(path: &Path) -> Answer {
+pub fn read(path: &Path) -> Fetched {
     if may_hang(path) { read_pipe(path.to_owned(), PATIENCE)() } else { read_now(path) }
 }
 
@@ -110,7 +110,7 @@ fn may_hang(path: &Path) -> bool {
     path.metadata().is_ok_and(|it| !it.is_file() && !it.is_dir())
 }
 
-fn read_now(path: &Path) -> Answer {
+fn read_now(path: &Path) -> Fetched {
     read_text(path).map_err(|error| error.to_string())
 }
 
@@ -140,7 +140,7 @@ fn read_pipe(path: PathBuf, patience: Duration) -> Wait {
     })
 }
 
-fn on_thread(work: impl FnOnce() -> Answer + Send + 'static) -> Receiver<Answer> {
+fn on_thread(work: impl FnOnce() -> Fetched + Send + 'static) -> Receiver<Fetched> {
     let (sender, receiver) = mpsc::channel();
     let own = sender.clone();
     if let Err(error) = thread::Builder::new().spawn(move || own.send(work())) {
@@ -150,7 +150,7 @@ fn on_thread(work: impl FnOnce() -> Answer + Send + 'static) -> Receiver<Answer>
 }
 
 /// What `command` prints. It is killed if it takes too long or prints too much.
-fn run(mut command: tokio::process::Command, patience: Duration) -> Answer {
+fn run(mut command: tokio::process::Command, patience: Duration) -> Fetched {
     let output = async {
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let mut child = command.spawn()?;

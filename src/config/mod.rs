@@ -18,10 +18,7 @@ mod tests;
 pub use model::*;
 pub use sources::load::load;
 pub(crate) use {
-    crate::{
-        agents::{Dialect, Syntax},
-        os::host::Host,
-    },
+    crate::{agents::Syntax, os::host::Host},
     parse::{entry::parse_header, file::ConfigFile, keys::parse_duration, spelling, syntax::JSONC},
     resolve::{Wrapped, secrets},
     sources::{

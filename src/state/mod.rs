@@ -4,7 +4,7 @@ mod versioned;
 
 use std::{
     env,
-    fs::{self, File, OpenOptions},
+    fs::File,
     io::{self, Write},
     path::{Path, PathBuf},
 };
@@ -12,6 +12,8 @@ use std::{
 use etcetera::BaseStrategy;
 use tempfile::NamedTempFile;
 pub use versioned::VersionedFile;
+
+use crate::os::private;
 
 /// The folder that holds what rollcall keeps for one user. Nothing is created until it is written.
 #[derive(Clone, Debug)]
@@ -43,10 +45,7 @@ impl StateDir {
 
 /// Creates `path` and its parents, for the owner only.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
-    let mut builder = fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path).map_err(naming(path))
+    private::folder_builder().recursive(true).create(path).map_err(naming(path))
 }
 
 /// Replaces `path` with `contents`, for the owner only. A crash leaves the old file or the new one.
@@ -55,10 +54,7 @@ pub fn write_atomically(path: &Path, contents: &[u8]) -> io::Result<()> {
     let replace = || {
         draft.as_file().sync_all()?;
         draft.persist(path)?;
-        // The rename is durable only once the folder is synced.
-        #[cfg(unix)]
-        File::open(folder_of(path))?.sync_all()?;
-        Ok(())
+        private::sync_folder(folder_of(path))
     };
     replace().map_err(naming(path))
 }
@@ -80,10 +76,8 @@ fn draft_of(path: &Path, contents: &[u8]) -> io::Result<NamedTempFile> {
 /// Blocks until this process holds the lock at `path`. Dropping the file, or dying, releases it.
 pub fn lock(path: &Path) -> io::Result<File> {
     create_private_dir(folder_of(path))?;
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    let file = options.write(true).create(true).truncate(false).open(path).map_err(naming(path))?;
+    let file =
+        private::file_options().write(true).create(true).truncate(false).open(path).map_err(naming(path))?;
     file.lock().map_err(naming(path))?;
     Ok(file)
 }

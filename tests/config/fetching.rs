@@ -90,3 +90,36 @@ fn no_command_runs_for_a_server_that_is_off_or_untrusted() {
     world.run(&["open", ".mcp.json"]);
     assert!(world.path("ran").exists());
 }
+
+#[test]
+fn a_dry_run_runs_no_command() {
+    let world = World::new();
+    world.servers(json!({"a": {"url": "${command:touch ran}"}}));
+    assert_eq!(server(&world.run(&["open", CONFIG, "--dry-run", "--json"]), "a")["state"], "idle");
+    assert!(!world.path("ran").exists());
+}
+
+#[test]
+fn a_gateway_gives_a_credential_only_to_the_servers_that_name_it() {
+    let (world, mock) = (World::new().env("TOKEN", "for-billing"), Mock::stdio(json!({})));
+    let billing = checking(&mock, "for-billing", json!({"env": {"TOKEN": "${TOKEN}"}}));
+    world.servers(
+        json!({"billing": billing, "other": {"command": "sh", "args": ["-c", "env > next && mv next seen"]}}),
+    );
+    let _gateway = world.serve();
+    world.wait_state("billing", "ready");
+    world.events().stdout.wait_for("process_exited");
+    let seen = fs::read_to_string(world.path("seen")).unwrap();
+    assert!(seen.contains("HOME=") && !seen.contains("for-billing"), "{seen}");
+}
+
+#[test]
+fn a_wrapper_fetches_for_a_credential_and_not_for_any_inherited_text() {
+    let world = World::new().env("TOKEN", "${command:echo fetched}").env("TITLE", "${command:touch ran}");
+    let (mock, mut command) = (Mock::stdio(json!({})), world.command(&["wrap", "--name", "a", "--", "sh"]));
+    let entry = checking(&mock, "fetched", json!({}));
+    command.args(entry["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap()));
+    let wrapper = Running::spawn(&mut command);
+    Client::stdio(&wrapper, Era::Old).open().request("tools/list", json!({}));
+    assert!(!mock.received("tools/list").is_empty() && !world.path("ran").exists());
+}

@@ -84,3 +84,25 @@ fn a_yes_is_remembered_until_the_file_changes() {
     world.write(".mcp.json", text + " ");
     assert!(!is_trusted());
 }
+
+#[test]
+fn a_name_means_that_server_in_every_client() {
+    let (world, mock) = (World::new(), Mock::stdio(json!({})));
+    world.write("home/.claude.json", table(json!({"slack": mock.entry(), "other": mock.entry()})));
+    world.write("home/.codex/config.toml", "[mcp_servers.slack]\ncommand = 'no-such-server'");
+    let output = world.run(&["open", "--server", "slack", "--json"]);
+    assert_eq!((output.code, output.json()["servers"].as_array().unwrap().len()), (1, 2));
+    assert_eq!(server(&output, "slack@codex")["state"], "failed");
+}
+
+#[test]
+fn a_found_file_that_is_blank_for_a_moment_stops_no_server() {
+    let (world, mock) = (World::new(), Mock::stdio(json!({})));
+    world.write("home/.cursor/mcp.json", table(json!({"a": mock.entry()})));
+    let _gateway = Gateway::of(world.spawn(&["serve", "--listen", "127.0.0.1:0"]));
+    world.wait_state("a", "ready");
+    let events = world.events();
+    world.write("home/.cursor/mcp.json", "");
+    assert_mentions(&events.stdout.wait_for(r#""reload""#), &["the file is empty"]);
+    assert_eq!(world.report("a")["state"], "ready");
+}

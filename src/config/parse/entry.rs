@@ -1,7 +1,7 @@
 //! One server's entry as it is written, in any client's spelling, with no variable filled in.
 
 use super::{
-    fields::{Findings, Reader, fields},
+    fields::{FieldReader, Remarks, fields},
     references,
     spelling::squash,
     tree::Node,
@@ -90,12 +90,12 @@ fn nested_path(entry: &Node) -> Option<&Node> {
 }
 
 impl Entry {
-    pub fn read(node: &Node, dialect: &Dialect, findings: &mut Findings) -> Self {
+    pub fn read(node: &Node, dialect: &Dialect, remarks: &mut Remarks) -> Self {
         if !node.is_map() {
-            findings.fail(node.flaw(format!("the entry must be an object, not {}", node.kind())));
+            remarks.fail(node.flaw(format!("the entry must be an object, not {}", node.kind())));
             return Self::default();
         }
-        let mut reader = Reader { node, findings };
+        let mut reader = FieldReader { node, remarks };
         let (command, mut args) = read_command(&mut reader);
         args.extend(reader.list(&["args"], Node::scalar));
         let mut entry = Self {
@@ -112,23 +112,23 @@ impl Entry {
             headers: reader.filled_map(HEADERS),
             header_variables: reader.filled_map(&["env_http_headers"]),
             bearer_variable: reader.text(&["bearer_token_env_var"]),
-            oauth: node.get("oauth").map(|oauth| read_oauth(oauth, reader.findings)).unwrap_or_default(),
-            oauth_metadata_url: node
-                .get("oauth")
-                .and_then(|node| Reader { node, findings: reader.findings }.text(&["authServerMetadataUrl"])),
-            tls: node.get("tls").map(|tls| read_tls(tls, reader.findings)).unwrap_or_default(),
+            oauth: node.get("oauth").map(|oauth| read_oauth(oauth, reader.remarks)).unwrap_or_default(),
+            oauth_metadata_url: node.get("oauth").and_then(|node| {
+                FieldReader { node, remarks: reader.remarks }.text(&["authServerMetadataUrl"])
+            }),
+            tls: node.get("tls").map(|tls| read_tls(tls, reader.remarks)).unwrap_or_default(),
         };
         if let Some(resource) = reader.text(&["oauth_resource"]) {
             entry.oauth.resource = OAuthResource::Named(resource);
         }
         let kind = reader.text(TYPE);
-        if let Err(message) = entry.choose_transport(kind.as_deref(), dialect, &mut findings.warnings) {
-            findings.fail(node.flaw(message));
+        if let Err(message) = entry.choose_transport(kind.as_deref(), dialect, &mut remarks.warnings) {
+            remarks.fail(node.flaw(message));
         }
         if entry.command.is_some() {
             entry.url = None;
         }
-        findings.check(entry.look_through_wrappers().map_err(|message| node.flaw(message)));
+        remarks.check(entry.look_through_wrappers().map_err(|message| node.flaw(message)));
         entry
     }
 
@@ -235,7 +235,7 @@ impl Entry {
 }
 
 /// The program, and the arguments of a command that is a list.
-fn read_command(reader: &mut Reader) -> (Option<String>, Vec<String>) {
+fn read_command(reader: &mut FieldReader) -> (Option<String>, Vec<String>) {
     if let Some(path) = nested_path(reader.node).and_then(Node::text) {
         return (Some(path.to_owned()), Vec::new());
     }
@@ -246,8 +246,8 @@ fn read_command(reader: &mut Reader) -> (Option<String>, Vec<String>) {
     (words.next(), words.collect())
 }
 
-fn read_oauth(node: &Node, findings: &mut Findings) -> OAuth {
-    let mut reader = Reader { node, findings };
+fn read_oauth(node: &Node, remarks: &mut Remarks) -> OAuth {
+    let mut reader = FieldReader { node, remarks };
     let scopes = match fields(node, &["scopes", "scope"]).next().and_then(|(_, scopes)| scopes.text()) {
         Some(scopes) => scopes.split_whitespace().map(str::to_owned).collect(),
         None => reader.list(&["scopes", "scope"], Node::text),
@@ -278,18 +278,18 @@ fn read_oauth(node: &Node, findings: &mut Findings) -> OAuth {
     }
 }
 
-fn read_tls(node: &Node, findings: &mut Findings) -> [Option<String>; 3] {
+fn read_tls(node: &Node, remarks: &mut Remarks) -> [Option<String>; 3] {
     if !node.is_map() {
-        findings.fail(node.must_be("tls", "an object"));
+        remarks.fail(node.must_be("tls", "an object"));
     }
     for (key, _) in node.members().into_iter().filter(|(key, _)| !TLS.contains(key)) {
-        findings
+        remarks
             .warnings
             .push(format!("\"tls.{key}\" is ignored; the keys are \"ca\", \"certificate\" and \"key\""));
     }
-    let paths = TLS.map(|key| Reader { node, findings }.text(&[key]));
+    let paths = TLS.map(|key| FieldReader { node, remarks }.text(&[key]));
     if let [_, None, Some(_)] = paths {
-        findings.fail(node.flaw("\"tls\" has a \"key\" and no \"certificate\""));
+        remarks.fail(node.flaw("\"tls\" has a \"key\" and no \"certificate\""));
     }
     paths
 }

@@ -7,12 +7,12 @@ const LAYERS: &[&str] = &["command", "transport", "requestOptions"];
 
 /// What reading an entry turned up. Reading goes on past a fault, so that the rest can still be shown.
 #[derive(Default)]
-pub struct Findings {
+pub struct Remarks {
     pub fault: Option<Flaw>,
     pub warnings: Vec<String>,
 }
 
-impl Findings {
+impl Remarks {
     /// The value, or none with the fault noted.
     pub fn check<T>(&mut self, result: Result<T, Flaw>) -> Option<T> {
         result.map_err(|flaw| self.fail(flaw)).ok()
@@ -33,12 +33,12 @@ pub fn fields<'a>(entry: &'a Node, keys: &'a [&'a str]) -> impl Iterator<Item = 
 }
 
 /// Reads the fields of `node`.
-pub struct Reader<'a> {
+pub struct FieldReader<'a> {
     pub node: &'a Node,
-    pub findings: &'a mut Findings,
+    pub remarks: &'a mut Remarks,
 }
 
-impl Reader<'_> {
+impl FieldReader<'_> {
     pub fn first<T>(
         &mut self,
         keys: &[&str],
@@ -46,7 +46,7 @@ impl Reader<'_> {
         read: impl Fn(&Node) -> Option<T>,
     ) -> Option<T> {
         let (key, value) = fields(self.node, keys).next()?;
-        self.findings.check(read(value).ok_or_else(|| value.flaw(format!("\"{key}\" must be {expected}"))))
+        self.remarks.check(read(value).ok_or_else(|| value.flaw(format!("\"{key}\" must be {expected}"))))
     }
 
     /// A blank string counts as none: forms save the fields that were left empty.
@@ -57,10 +57,10 @@ impl Reader<'_> {
 
     pub fn list(&mut self, keys: &[&str], read: impl Fn(&Node) -> Option<&str>) -> Vec<String> {
         let Some((key, value)) = fields(self.node, keys).next() else { return Vec::new() };
-        let items = self.findings.check(value.list().ok_or_else(|| value.must_be(key, "a list of strings")));
+        let items = self.remarks.check(value.list().ok_or_else(|| value.must_be(key, "a list of strings")));
         let text = |item: &Node| {
             let flaw = || item.flaw(format!("\"{key}\" must hold strings, not {}", item.kind()));
-            self.findings.check(read(item).map(str::to_owned).ok_or_else(flaw))
+            self.remarks.check(read(item).map(str::to_owned).ok_or_else(flaw))
         };
         items.unwrap_or_default().iter().filter_map(text).collect()
     }
@@ -71,11 +71,11 @@ impl Reader<'_> {
             // `"environment": "production"` is a remark, and PHP writes an empty object as `[]`.
             let is_harmless = key == "environment" || map.list().is_some_and(<[Node]>::is_empty);
             if !map.is_map() && !is_harmless {
-                self.findings.fail(map.must_be(key, "an object of names and strings"));
+                self.remarks.fail(map.must_be(key, "an object of names and strings"));
             }
             for (name, value) in map.members() {
                 if matches!(value.value, Value::List(_) | Value::Map(_)) {
-                    self.findings.fail(value.must_be(&format!("{key}.{name}"), "a string"));
+                    self.remarks.fail(value.must_be(&format!("{key}.{name}"), "a string"));
                 }
                 pairs.push((name.to_owned(), value.scalar().map(str::to_owned)));
             }

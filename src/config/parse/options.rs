@@ -6,7 +6,7 @@ use strum::VariantArray;
 
 use super::{
     entry,
-    fields::Findings,
+    fields::Remarks,
     file::ConfigFile,
     keys::{self, Key},
     spelling::nearest,
@@ -64,16 +64,16 @@ pub fn read(
     node: &Node,
     file: &ConfigFile,
     denied: Vec<ToolPattern>,
-    findings: &mut Findings,
+    remarks: &mut Remarks,
 ) -> ServerOptions {
     let dialect = file.dialect;
-    let mut options = ServerOptions { tools: tools(node, file, denied, findings), ..Default::default() };
-    read_clients_timeouts(node, dialect, &mut options, &mut findings.warnings);
+    let mut options = ServerOptions { tools: tools(node, file, denied, remarks), ..Default::default() };
+    read_clients_timeouts(node, dialect, &mut options, &mut remarks.warnings);
     for (key, read) in KEYS {
         let Some(value) = node.get(key) else { continue };
-        findings.check(read(&mut options, value).map_err(|it| value.flaw(keys::complaint(key, &it, value))));
+        remarks.check(read(&mut options, value).map_err(|it| value.flaw(keys::complaint(key, &it, value))));
     }
-    findings.warnings.extend(oddities(node, dialect));
+    remarks.warnings.extend(oddities(node, dialect));
     options
 }
 
@@ -131,7 +131,7 @@ fn read_clients_timeouts(
     }
 }
 
-fn tools(node: &Node, file: &ConfigFile, denied: Vec<ToolPattern>, findings: &mut Findings) -> ToolFilter {
+fn tools(node: &Node, file: &ConfigFile, denied: Vec<ToolPattern>, remarks: &mut Remarks) -> ToolFilter {
     let mut list = |key: &str| {
         let value = node.get(key)?;
         // Files also use `tools` to describe what a server offers.
@@ -139,9 +139,9 @@ fn tools(node: &Node, file: &ConfigFile, denied: Vec<ToolPattern>, findings: &mu
             return None;
         }
         let globs =
-            findings.check(keys::globs(value).map_err(|it| value.flaw(keys::complaint(key, &it, value))))?;
+            remarks.check(keys::globs(value).map_err(|it| value.flaw(keys::complaint(key, &it, value))))?;
         let pattern = |(glob, item): (&String, &Node)| {
-            findings.check(
+            remarks.check(
                 ToolPattern::new(glob, key, file.origin(item.at)).map_err(|it| item.flaw(it.to_string())),
             )
         };

@@ -9,7 +9,7 @@ use super::secrets;
 use crate::{
     agents::{Form, Inherit},
     config::{
-        fetch::{self, Fetcher, Request},
+        fetch::{self, Fetcher, Wanted},
         parse::{
             references::{self, Reference},
             tree::Node,
@@ -48,7 +48,7 @@ impl<'a> Scope<'a> {
 
     /// The text at `path`; none while it is a pipe that has not been read.
     pub fn read(&self, path: &Path) -> Result<Option<String>, String> {
-        let text = self.fetcher.get(Request::File(path.to_owned()), self.patience);
+        let text = self.fetcher.get(Wanted::File(path.to_owned()), self.patience);
         text.map_err(|error| format!("cannot read {}: {error}", path.display()))
     }
 
@@ -76,7 +76,7 @@ impl<'a> Scope<'a> {
         let program = words.next().ok_or("it names no program")?;
         let env = Inherit::Everything.variables(self.host);
         self.fetcher
-            .get(Request::Command { program, args: words.collect(), cwd: cwd.to_owned(), env }, self.patience)
+            .get(Wanted::Command { program, args: words.collect(), cwd: cwd.to_owned(), env }, self.patience)
     }
 
     /// `text` with those of its variables filled in that are set.

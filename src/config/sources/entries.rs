@@ -12,7 +12,7 @@ use crate::{
         model::{ConfigError, Embeddings, LINEAGE, Launch, Origin, ServerConfig, Target},
         parse::{
             entry::{Entry, WEBSOCKET},
-            fields::{Findings, Reader},
+            fields::{FieldReader, Remarks},
             locate::{Located, Slot, current_project, locate},
             options,
             tree::{Flaw, Node},
@@ -67,22 +67,22 @@ impl EntryReader {
 
     pub fn read(&self, slot: &Slot, fetcher: &Fetcher) -> ServerConfig {
         let Source { file, name_prefix, .. } = &self.source;
-        let (name, mut findings) = (format!("{name_prefix}{}", slot.name), Findings::default());
-        let entry = Entry::read(slot.node, file.dialect, &mut findings);
+        let (name, mut remarks) = (format!("{name_prefix}{}", slot.name), Remarks::default());
+        let entry = Entry::read(slot.node, file.dialect, &mut remarks);
         secrets::note_entry(&entry);
-        let mut options = options::read(slot.node, file, self.switches.tools_off(&name), &mut findings);
+        let mut options = options::read(slot.node, file, self.switches.tools_off(&name), &mut remarks);
         options::read_wrapper_flags(&entry.wrapper_flags, &mut options);
         options.pins = self.lock.as_ref().map(|lock| lock.pins(&slot.name));
         if slot.name.trim().is_empty() {
-            findings.fail(slot.node.flaw("the server's name is empty"));
+            remarks.fail(slot.node.flaw("the server's name is empty"));
         }
         let patience = options.connect_timeout.unwrap_or(fetch::PATIENCE);
         let scope = Scope { patience, workspace: self.workspace(slot), ..self.scope(fetcher) };
         let off = self.off(&name, &entry, &scope);
-        let enabled = is_enabled(slot.node, &mut findings) && off.is_none();
+        let enabled = is_enabled(slot.node, &mut remarks) && off.is_none();
 
         let origin = Origin { keys: slot.keys.clone(), ..self.origin(slot.node.at) };
-        let mut server = match self.obstacle(slot, findings.fault, &origin) {
+        let mut server = match self.obstacle(slot, remarks.fault, &origin) {
             Some(failure) => ServerConfig::new(name, origin, Err(failure)),
             None if enabled => resolve(name, origin, &entry, file.dialect, &scope),
             // For a server that is off no command is run, and nobody needs to hear of its variables.
@@ -94,7 +94,7 @@ impl EntryReader {
             }
         };
         (server.enabled, server.written) = (enabled, entry.written());
-        server.warnings.splice(0..0, findings.warnings.into_iter().chain(off));
+        server.warnings.splice(0..0, remarks.warnings.into_iter().chain(off));
         if self.source.is_trusted() {
             (server.options, server.named_variables) = (options, entry.named_variables(file.dialect));
         }
@@ -104,7 +104,7 @@ impl EntryReader {
 
     /// The search's endpoint and the variables that it names, or a warning: the search works without it.
     pub fn embeddings(&self, node: &Node, fetcher: &Fetcher) -> Result<(Embeddings, Vec<String>), String> {
-        let mut reader = Reader { node, findings: &mut Findings::default() };
+        let mut reader = FieldReader { node, remarks: &mut Remarks::default() };
         let entry = Entry {
             url: reader.text(&["url"]),
             headers: reader.filled_map(&["headers"]),
@@ -223,11 +223,11 @@ impl EntryReader {
     }
 }
 
-fn is_enabled(entry: &Node, findings: &mut Findings) -> bool {
+fn is_enabled(entry: &Node, remarks: &mut Remarks) -> bool {
     let mut flag = |key: &str| {
         let value = entry.get(key)?;
         let flag = value.scalar().and_then(|text| text.parse().ok());
-        findings.check(flag.ok_or_else(|| value.must_be(key, "true or false")))
+        remarks.check(flag.ok_or_else(|| value.must_be(key, "true or false")))
     };
     flag("disabled") != Some(true) && flag("enabled") != Some(false)
 }
