@@ -15,6 +15,7 @@ mod names;
 pub mod otlp_json;
 mod record;
 mod recorder;
+mod saved;
 mod spans;
 #[cfg(test)]
 mod tests;
@@ -22,7 +23,6 @@ pub mod waterfall;
 
 use std::{
     env, fmt, io,
-    path::PathBuf,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -34,6 +34,7 @@ pub use events::{EventKind, Subscription};
 pub use metrics::CONTENT_TYPE as METRICS_CONTENT_TYPE;
 use opentelemetry_sdk::trace::SpanData;
 pub use record::{Outcome, Transport};
+pub use saved::last_run;
 
 use self::{
     events::Bus,
@@ -44,7 +45,7 @@ use self::{
 };
 use crate::{
     report::{Cause, api::Event},
-    state::{self, StateDir},
+    state::StateDir,
 };
 
 /// One gateway's telemetry. Clones share it. The default records in memory and exports nothing.
@@ -138,7 +139,7 @@ impl Telemetry {
 
     /// Keeps the recorder's spans for `rollcall trace` to show when no gateway runs.
     pub fn save_last(&self, state: &StateDir) -> io::Result<()> {
-        state::write_unsynced(&last_trace(state), self.trace_json().as_bytes())
+        saved::save(state, &self.trace_json())
     }
 
     /// Ends the event subscriptions and sends what is not exported yet. Takes less than 2 s.
@@ -178,9 +179,4 @@ impl fmt::Debug for Telemetry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Telemetry").field("exports", &self.0.export.is_some()).finish_non_exhaustive()
     }
-}
-
-/// Where [`Telemetry::save_last`] writes. The format is OTLP's, so its version is in the name.
-pub fn last_trace(state: &StateDir) -> PathBuf {
-    state.join("last-trace.v1.json")
 }

@@ -38,3 +38,24 @@ fn the_trace_of_a_session_is_found_by_an_id_that_looks_random() {
         assert_mentions(&world.run(&["trace", "--session", id]).ok().stdout, &["a__echo"]);
     }
 }
+
+#[test]
+fn gateways_that_ran_together_all_leave_their_trace() {
+    let world = World::new();
+    let config = |name: &str| {
+        world.write(
+            format!("{name}.json"),
+            json!({"mcpServers": {name: {"command": "no-such-command"}}}).to_string(),
+        );
+        format!("{name}.json")
+    };
+    world.run(&["open", &config("earlier")]);
+    let gateways = ["left", "right"].map(|name| world.spawn(&["serve", &config(name)]));
+    world.run(&["wait", "left", "right", "--state", "failed", "--timeout", "50s"]).ok();
+    for gateway in gateways {
+        gateway.finish();
+    }
+    let trace = world.run(&["trace"]).ok().stdout;
+    assert_mentions(&trace, &["✗ left", "✗ right"]);
+    assert!(!trace.contains("earlier"), "{trace}");
+}

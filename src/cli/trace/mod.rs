@@ -20,7 +20,7 @@ use crate::{
     control::Client,
     state::{self, StateDir},
     telemetry::{
-        last_trace,
+        last_run,
         otlp_json::{self, TracesData},
         waterfall::{self, Filter},
     },
@@ -86,13 +86,11 @@ async fn latest(pick: &Pick) -> Result<TracesData, Error> {
         Err(error) => error,
     };
     let state = StateDir::of_user()?;
-    let last = last_trace(&state);
     // With gateways running, it was the picked one that is missing.
-    if !last.exists() || !Client::all(&state).await?.is_empty() {
-        return Err(none_running);
-    }
+    let last = if Client::all(&state).await?.is_empty() { last_run(&state)? } else { None };
+    let last = last.ok_or(none_running)?;
     errln!("{}", console::style("no gateway is running, so this is the last run").for_stderr().dim());
-    read(&last)
+    Ok(last)
 }
 
 async fn gather(gateways: Vec<Client>) -> Result<TracesData, Error> {
