@@ -10,8 +10,7 @@ use bytes::Bytes;
 use futures_util::{Stream, stream};
 use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full};
-use hyper::{body::Incoming, client::conn::http1};
-use hyper_util::rt::TokioIo;
+use hyper::body::Incoming;
 use serde::{Serialize, de::DeserializeOwned};
 use tokio::time::timeout;
 
@@ -21,6 +20,7 @@ use crate::{
     report::api,
     state::{self, StateDir},
     tasks,
+    upstream::dial::send_once,
     wire::{Line, Lines, json},
 };
 
@@ -159,13 +159,10 @@ impl Client {
             .method(method)
             .uri(target)
             .header(header::HOST, "rollcall")
-            .body(Full::new(body));
+            .body(Full::new(body.into()));
         let exchange = async {
-            let stream = TokioIo::new(streams::connect(&self.path).await?);
-            let (mut sender, connection) = http1::handshake(stream).await.map_err(io::Error::other)?;
-            // The answer's body owns this task in effect: it ends when the body is read or dropped.
-            tokio::spawn(connection);
-            sender.send_request(request.map_err(io::Error::other)?).await.map_err(io::Error::other)
+            let stream = streams::connect(&self.path).await?;
+            send_once(stream, request.map_err(io::Error::other)?).await.map_err(io::Error::other)
         };
         timeout(PATIENCE, exchange).await?
     }

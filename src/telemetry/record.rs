@@ -45,7 +45,7 @@ pub enum Outcome<'a> {
     /// With a JSON-RPC error: its code and message.
     Rpc(i64, &'a str),
     /// The server could not be asked, or did not answer.
-    Failed(&'a Failure),
+    Failed(&'a Arc<Failure>),
     /// The client gave it up.
     Cancelled,
 }
@@ -202,7 +202,7 @@ impl From<Outcome<'_>> for Ending {
             Outcome::Rpc(code, message) => {
                 Self::Rpc(Arc::new(RpcError { code: code.to_string(), message: excerpt(message, 512) }))
             }
-            Outcome::Failed(failure) => Self::Failed(Arc::new(failure.clone())),
+            Outcome::Failed(failure) => Self::Failed(failure.clone()),
             Outcome::Cancelled => Self::Cancelled,
         }
     }

@@ -70,7 +70,8 @@ fn a_callers_mistake_is_an_error_on_the_client_span_alone() {
 #[test]
 fn floods_push_out_neither_discovery_nor_failed_calls() {
     let telemetry = Telemetry::default();
-    let (discovery, down) = (telemetry.discovery(), failure(Stage::Connect, Cause::ConnectionRefused));
+    let (discovery, down) =
+        (telemetry.discovery(), Arc::new(failure(Stage::Connect, Cause::ConnectionRefused)));
     discovery.attempt("steady").finish(None);
     discovery.attempt("flapping").finish(None);
     call(&telemetry, "tools/call", "lost").finish(Outcome::Failed(&down));
@@ -191,7 +192,7 @@ fn everything() -> Telemetry {
     let telemetry = Telemetry(Arc::new(Shared { captures_payloads: true, ..Shared::default() }));
     let evidence = Evidence { exit_code: Some(1), ..Evidence::default() };
     let down = failure(Stage::Config, Cause::ProcessExited).with_hint("mend it").with_evidence(evidence);
-    let down = down.with_finding(Finding::CredentialMissing).with_why("it says so");
+    let down = Arc::new(down.with_finding(Finding::CredentialMissing).with_why("it says so"));
     let discovery = telemetry.discovery();
     let mut attempt = discovery.attempt("a");
     for stage in Stage::iter().filter(|stage| *stage != Stage::Ready) {

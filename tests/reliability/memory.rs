@@ -1,7 +1,7 @@
 //! Large messages share one budget: they wait for room, and are then refused with the setting's name.
 
 use std::{
-    io::{BufReader, Read, Write},
+    io::{BufRead, BufReader, Read, Write},
     net::TcpStream,
     thread,
 };
@@ -34,6 +34,29 @@ fn rest_of(mut answer: impl Read) -> String {
     // A connection that is cut off may be reset.
     drop(answer.read_to_end(&mut text));
     String::from_utf8_lossy(&text).into_owned()
+}
+
+#[test]
+fn clients_that_do_not_read_hold_no_more_than_the_budget_and_not_for_ever() {
+    let mock = Mock::stdio(json!({"quiet": true}));
+    let world = world_with(&mock, json!({"limits": {"bytesInFlight": 8 * MB, "requestTimeout": "10s"}}));
+    let gateway = world.serve();
+    let client = gateway.client(Era::New);
+    assert_answered(&client.call("a__echo", json!({})));
+    let before = peak(&gateway);
+
+    let blob = |n| start_call(&gateway, &client, "a__blob", json!({"bytes": 12 * MB, "n": n}));
+    let mut unread: Vec<_> = (0..8).map(blob).collect();
+    let is_large = |answer: &mut BufReader<TcpStream>| {
+        !answer.fill_buf().unwrap().windows(13).any(|part| part == b"bytesInFlight")
+    };
+    unread.retain_mut(is_large);
+    assert!(unread.len() <= 2, "{} were not refused", unread.len());
+    assert_answered(&client.call("a__echo", json!({})));
+    assert!(peak(&gateway) < before + 40 * MB);
+
+    gateway.stderr.wait_for("left an answer unread");
+    assert!(rest_of(blob(8)).len() > 12 * MB);
 }
 
 #[test]

@@ -78,7 +78,7 @@ fn the_page_follows_gateways_and_works_with_the_keyboard() {
     world.servers(json!({"well": well.entry(), "ill": ill.entry(), "busy": busy.entry()}));
     let gateway = world.serve();
     page.sees("h1", "1 of 3 servers usable");
-    page.sees(".server:has([aria-label='handshake: failed']) .evidence", MARKUP);
+    page.sees(".server:has([aria-label='handshake: failed']) .reason", MARKUP);
     page.sees(".server:has-text('rate_limited') .countdown", "retry in");
     page.sees(".server:has-text('process_exited') .advice", "mcp.json");
     page.sees("#waterfall", "process_exited");

@@ -30,7 +30,7 @@ fn copies_of_a_server_share_a_row_unless_they_differ() {
 #[test]
 fn the_trace_of_a_session_is_found_by_an_id_that_looks_random() {
     const SESSION: &str = "7c9e6679-7425-40de-944b-e07fc1f90ae7";
-    let (world, mock) = (World::new(), Mock::stdio(json!({})));
+    let (world, mock) = (World::new().env("CLAUDE_CODE_SESSION_ID", SESSION), Mock::stdio(json!({})));
     world.servers(json!({"a": mock.entry()}));
     let (_gateway, client) = world.serve_stdio(Era::Old);
     client.request("tools/call", json!({"name": "a__echo", "_meta": {"rollcall/session": SESSION}}));

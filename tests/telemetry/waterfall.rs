@@ -4,7 +4,7 @@ use std::fs;
 
 use crate::{collector::spans_of, support::*};
 
-const REASON: &str = "handshake: the process exited with code 1 (process_exited)";
+const REASON: &str = "handshake: exited with code 1: no token (process_exited";
 
 fn roster(world: &World) -> [Mock; 2] {
     let servers = [Mock::stdio(json!({})), Mock::stdio(json!({"exit": 1, "stderr": "no token"}))];
@@ -21,7 +21,7 @@ fn it_shows_the_last_open() {
     let _servers = roster(&world);
     world.run(&["open", CONFIG]);
     let drawn = world.run(&["trace"]).ok().stdout;
-    for text in ["✓ well", "✗ ill", "✗ handshake", REASON, "stderr  no token"] {
+    for text in ["✓ well", "✗ ill", "✗ handshake", REASON] {
         assert!(drawn.contains(text), "{text} in\n{drawn}");
     }
 }

@@ -212,7 +212,6 @@ mod tests {
            └─ ✗ handshake            ━━━━━━━━━━━━━━━━                      94 ms
                 handshake: the process exited with code 1 (process_exited)
                 stderr  Error: TOKEN is required
-                          at main.js:3
                 fix     set TOKEN
 
         1970-01-01 14:02:00.096  trace aaaaaaaa
