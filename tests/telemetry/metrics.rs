@@ -30,7 +30,7 @@ fn metrics_tell_of_servers_calls_and_the_guard() {
         (r#"rollcall_server_state{mcp_server_name="gone",rollcall_state="failed"}"#, " 1"),
         (r#"rollcall_discovery_attempts_total{mcp_server_name="a"}"#, " 1"),
         (
-            r#"rollcall_discovery_failures_total{mcp_server_name="gone",mcp_discovery_stage="connect",error_type="command_not_found"}"#,
+            r#"rollcall_discovery_failures_total{mcp_server_name="gone",mcp_discovery_stage="connect",error_type="command_not_found",rollcall_finding="dependency_missing"}"#,
             "",
         ),
         ("rollcall_tasks ", ""),
