@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, sync::Arc};
 
 use http::HeaderMap;
-use tokio::sync::OnceCell;
+use tokio::sync::{Mutex, OnceCell};
 
 use crate::{os::peer, relay::HttpConnection, tasks};
 
@@ -36,6 +36,9 @@ impl Peer {
     }
 
     async fn identify(&self) -> Arc<HttpConnection> {
+        // Each thread that runs beside others takes an arena of the allocator: 64 MiB of address space.
+        static ONE_THREAD: Mutex<()> = Mutex::const_new(());
+        let _turn = ONE_THREAD.lock().await;
         let (local, address) = (self.local, self.anonymous.address);
         let found = tasks::blocking(move || peer::process_behind(local, address)).await.flatten();
         let process =
