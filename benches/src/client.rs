@@ -88,6 +88,13 @@ pub struct Tool {
     _schema: IgnoredAny,
 }
 
+impl Outcome {
+    /// The text of the first block.
+    pub fn text(&self) -> &str {
+        self.content.first().map_or("", |block| &block.text)
+    }
+}
+
 impl Endpoint {
     pub fn stdio(process: &mut Process) -> Result<Self> {
         let (stdin, stdout) =

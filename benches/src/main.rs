@@ -10,6 +10,7 @@ mod process;
 mod programs;
 mod relay;
 mod rows;
+mod search;
 
 use std::{path::PathBuf, time::Duration};
 
@@ -57,19 +58,23 @@ async fn main() -> Result<()> {
     let options = Options::parse();
     let rows: Vec<_> = rows::all().into_iter().filter(|row| options.selects(&row.to_string())).collect();
     let measures: Vec<_> = footprint::MEASURES.into_iter().filter(|name| options.selects(name)).collect();
+    let searches = options.selects(search::ROW);
     if options.list {
         rows.iter().for_each(|row| println!("{row}"));
-        measures.iter().for_each(|name| println!("{name}"));
+        measures.iter().copied().chain(searches.then_some(search::ROW)).for_each(|name| println!("{name}"));
         return Ok(());
     }
-    if rows.is_empty() && measures.is_empty() {
+    if rows.is_empty() && measures.is_empty() && !searches {
         return Err("no row has such a name; --list shows them".into());
     }
     rollcall::internal::raise_descriptor_limit();
-    let with_peers = !(options.quick || options.no_peers || rows.is_empty());
+    let with_peers = !(options.quick || options.no_peers) && (searches || !rows.is_empty());
     let programs = Programs::prepare(&options.rollcall, with_peers)?;
     if !rows.is_empty() {
         relay::print_table(&rows, &programs, &options).await?;
+    }
+    if searches {
+        search::print_table(&programs, &options).await?;
     }
     if !measures.is_empty() {
         footprint::print_table(&measures, &programs, options.quick).await?;

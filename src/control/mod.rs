@@ -6,6 +6,7 @@ pub mod gateways;
 pub mod reply;
 mod routes;
 pub mod sessions;
+mod tools;
 
 use std::{
     convert::Infallible,

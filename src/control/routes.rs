@@ -11,17 +11,12 @@ use tokio::sync::broadcast::error::RecvError;
 use super::{
     Controlled,
     reply::{self, Refusal, Reply},
-    sessions,
+    sessions, tools,
 };
 use crate::{
-    catalog::Scope,
-    discovery::List,
     gateway::{Goal, RestartError},
     relay::NoSuchServer,
-    report::{
-        api,
-        redact::{clean, excerpt},
-    },
+    report::{api, redact::excerpt},
     tasks,
     telemetry::{METRICS_CONTENT_TYPE, Telemetry},
     wire::{self, json},
@@ -65,7 +60,9 @@ async fn route(controlled: &Arc<Controlled>, request: Request<Incoming>) -> Resu
         }
         (&Method::GET, "/v1/status") => reply::json(&controlled.status()),
         (&Method::GET, "/v1/events") => events(controlled, &query),
-        (&Method::GET, "/v1/tools") => reply::json(&tools(controlled)),
+        (&Method::GET, "/v1/tools") => {
+            reply::whole(wire::header::JSON, tools::list(gateway, query.is_set("definitions")))
+        }
         (&Method::GET, "/v1/logs") => logs(controlled, &query)?,
         (&Method::GET, "/v1/trace") => {
             of_telemetry(gateway.telemetry(), wire::header::JSON, Telemetry::trace_json).await?
@@ -156,16 +153,6 @@ fn events(controlled: &Controlled, query: &Query) -> Reply {
         let event = if follow { events.next().await } else { events.try_next() }?;
         Some((json::encode(&event), events))
     }))
-}
-
-fn tools(controlled: &Controlled) -> api::ToolList {
-    let catalog = controlled.gateway.relay().catalog(&Scope::All);
-    let tools = catalog.listed(List::Tools).map(|route| api::ToolSummary {
-        name: clean(&route.name),
-        server: clean(catalog.server_of(route).name()),
-        description: excerpt(&route.entry.definition.str("description").unwrap_or_default(), 200),
-    });
-    api::ToolList { tools: tools.collect() }
 }
 
 /// The stderr of every instance of the server.

@@ -28,7 +28,7 @@ export function toolRows(tools, query) {
 }
 
 /** @param {import("./types").Tool} tool */
-function toolRow({ name, server, state, reason, notes = [], tokens = 0, description }) {
+function toolRow({ name, server, state, reason, notes, tokens, description }) {
   const prefix = name.startsWith(`${server}__`) ? `${server}__` : "";
   return h(
     "li.tool",
