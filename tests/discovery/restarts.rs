@@ -34,6 +34,18 @@ fn the_call_after_a_crash_waits_for_the_restart() {
 }
 
 #[test]
+fn a_call_reaches_a_url_that_has_just_come_back() {
+    let mock = Mock::http(json!({}));
+    let world = world_with(mock.entry(), json!({}));
+    let (_gateway, client) = world.serve_stdio(Era::Old);
+    client.tools();
+    mock.stop();
+    assert_mentions(&text_of(&client.call("a__echo", json!({}))), &["connection_"]);
+    mock.start();
+    assert_eq!(client.call("a__echo", json!({"n": 1}))["result"]["structuredContent"]["n"], 1);
+}
+
+#[test]
 fn a_server_that_does_not_come_back_fails_the_list() {
     let mock = Mock::stdio(json!({}));
     let world = world_with(mock.entry(), json!({}));

@@ -11,8 +11,8 @@ use crate::{
     report::{Cause, Failure, Stage, State},
 };
 
-/// A call sits out a backoff of this length after a crash. Some agents give up at a tool's second error.
-const SHORT_WAIT: Duration = Duration::from_secs(1);
+/// A call sits out this much of a restarting server's backoff. Some agents give up at a tool's second error.
+const SHORT_WAIT: Duration = Duration::from_secs(2);
 
 impl Readiness {
     pub fn policy(&self) -> &Policy {
@@ -94,12 +94,15 @@ impl Readiness {
             || (self.phase == Phase::Listing && !self.lists[List::Tools].fetching)
     }
 
-    /// Whether a call should wait: for the attempt under way, or for the first after a crash if that is near.
+    /// Whether an attempt is under way that a call should wait for.
     pub fn is_opening(&self) -> bool {
         let is_reported_overdue = self.deadline.is_overdue() && self.failure.is_some();
-        let has_just_crashed = self.fell.filter(|_| self.fell == self.retry.last_failed);
-        (self.stage().is_some() && (self.policy.calls_wait || !is_reported_overdue))
-            || has_just_crashed.zip(self.next_attempt()).is_some_and(|(fell, next)| next - fell <= SHORT_WAIT)
+        self.stage().is_some() && (self.policy.calls_wait || !is_reported_overdue)
+    }
+
+    /// Whether the server is restarting, and its next attempt is near enough for a call to wait for it.
+    pub fn reopens_soon(&self, now: Instant) -> bool {
+        self.is_restarting() && self.next_attempt().is_some_and(|next| next <= now + SHORT_WAIT)
     }
 
     /// Whether the server is connected, and has not been sent its handshake.

@@ -17,7 +17,6 @@ pub(super) struct Retry {
     delays: Delays,
     last: Option<(Stage, Cause)>,
     alike: u32,
-    pub last_failed: Option<Instant>,
     /// No attempt starts before this.
     pub not_before: Option<Instant>,
     /// The next attempt also waits until somebody wants the server.
@@ -31,7 +30,7 @@ impl Retry {
     pub fn failed(&mut self, failure: &Failure, retry_after: Option<Duration>, launched: bool, now: Instant) {
         let kind = Some((failure.stage, failure.cause));
         self.alike = if self.last == kind { self.alike + 1 } else { 1 };
-        (self.last, self.last_failed) = (kind, Some(now));
+        self.last = kind;
         self.refreshed = false;
         self.on_demand = launched && self.alike >= LIKE_FAILURES;
         self.not_before =

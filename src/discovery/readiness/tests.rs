@@ -255,13 +255,13 @@ fn a_server_that_was_up_is_restarting_until_it_has_failed_to_come_back() {
     run.open();
     let fell = run.now;
     run.fail(None);
-    assert!(run.machine.is_opening(), "a call waits for the first attempt after a crash");
+    assert!(run.machine.reopens_soon(run.now));
     while run.machine.is_restarting() {
         assert!(!run.machine.is_down());
         run.wait();
         run.fail(None);
-        assert!(!run.machine.is_opening());
     }
+    assert!(!run.machine.reopens_soon(run.now + 60 * SECOND));
     assert!(run.machine.is_down() && (RESTART_GRACE..3 * RESTART_GRACE).contains(&(run.now - fell)));
 }
 

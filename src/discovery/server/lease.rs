@@ -1,6 +1,9 @@
 //! How a call gets a server's connection, or the reason that there is none.
 
-use std::sync::{Arc, atomic::Ordering};
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Instant,
+};
 
 use super::Server;
 use crate::{
@@ -87,12 +90,14 @@ impl Lease {
 
     async fn wait_for(server: &Arc<Server>, most_calls: usize) -> Result<Self, Refusal> {
         server.demand();
-        let mut has_waited = false;
+        let (mut has_waited, attempts) = (false, server.state.lock().machine().attempts());
         let outcome = until(&server.changed, || {
             let mut state = server.state.lock();
             let lease = Self::try_take(server, &mut state, most_calls);
+            let machine = state.machine();
+            let awaits_restart = machine.attempts() == attempts && machine.reopens_soon(Instant::now());
             // Where the machine would take a call and the connection does not, its diagnosis is on the way.
-            let is_undecided = state.machine().is_opening() || state.machine().takes_calls();
+            let is_undecided = machine.is_opening() || awaits_restart || machine.takes_calls();
             has_waited |= is_undecided;
             lease
                 .or_else(|| (!is_undecided).then(|| Err(Refusal::Unavailable(state.unavailable(has_waited)))))

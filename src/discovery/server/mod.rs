@@ -5,7 +5,6 @@ mod driver;
 mod explanation;
 mod lease;
 mod lists;
-mod old_names;
 mod subscriptions;
 
 use std::{
@@ -44,7 +43,6 @@ use crate::{
 
 /// A server and its readiness machine. A task of the [`Context`] drives it until it is stopped.
 pub struct Server {
-    pub config: Arc<ServerConfig>,
     pub audience: Audience,
     /// When it was configured: at the start, or by a reload.
     pub since: Instant,
@@ -96,7 +94,6 @@ impl Server {
         }
         let server = Arc::new(Self {
             name: config.name.clone(),
-            config,
             audience,
             since: Instant::now(),
             context: context.clone(),
