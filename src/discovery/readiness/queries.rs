@@ -32,7 +32,7 @@ impl Readiness {
         match self.phase {
             Phase::Disabled => State::Disabled,
             _ if self.failure.is_some() => State::Failed,
-            Phase::Idle if self.hold == Some(Hold::ForCache) => State::Starting,
+            Phase::Idle if self.is_recalling() => State::Starting,
             Phase::Idle | Phase::Serving { .. } if self.failure().is_some() => State::Degraded,
             Phase::Idle | Phase::Stopped => State::Idle,
             Phase::Serving { .. } => State::Ready,
@@ -66,7 +66,7 @@ impl Readiness {
         };
         self.is_first_attempt
             && match self.phase {
-                Phase::Idle => self.hold == Some(Hold::ForCache),
+                Phase::Idle => self.is_recalling(),
                 Phase::Connecting | Phase::Held | Phase::Handshaking => true,
                 _ => List::ALL.into_iter().any(is_awaited),
             }
@@ -103,6 +103,11 @@ impl Readiness {
     /// Whether the server is restarting, and its next attempt is near enough for a call to wait for it.
     pub fn reopens_soon(&self, now: Instant) -> bool {
         self.is_restarting() && self.next_attempt().is_some_and(|next| next <= now + SHORT_WAIT)
+    }
+
+    /// Whether stored lists are being looked for.
+    pub fn is_recalling(&self) -> bool {
+        self.hold == Some(Hold::ForCache) && !self.is_final()
     }
 
     /// Whether the server is connected, and has not been sent its handshake.

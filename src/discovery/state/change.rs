@@ -19,7 +19,8 @@ pub struct Snapshot {
     offer: Offer,
     /// What the server has said of itself, if it has lists to serve and no failure to tell of.
     served_as: Option<Arc<Agreement>>,
-    awaits_first: [bool; 4],
+    /// Whether the stored lists are awaited, and whether each first list is.
+    awaited: (bool, [bool; 4]),
 }
 
 /// The difference between two snapshots.
@@ -60,7 +61,7 @@ impl ServerState {
             is_down: machine.is_down(),
             offer: self.offer.clone(),
             served_as: last.map(|last| self.connection.agreement().unwrap_or(last).clone()),
-            awaits_first: List::ALL.map(|list| machine.awaits_first(list.stage())),
+            awaited: (machine.is_recalling(), List::ALL.map(|list| machine.awaits_first(list.stage()))),
         }
     }
 
@@ -98,7 +99,7 @@ impl ServerState {
             offer_changed,
             news,
             outdates_catalogs,
-            is_visible: moved || outdates_catalogs || before.awaits_first != after.awaits_first,
+            is_visible: moved || outdates_catalogs || before.awaited != after.awaited,
         }
     }
 }

@@ -33,6 +33,8 @@ pub struct Status {
     pub offer: Offer,
     /// The offer comes from an earlier run, and the server has not yet shaken hands in this one.
     pub is_stored: bool,
+    /// Stored lists are being looked for, which takes a moment and has a limit of its own.
+    pub is_recalling: bool,
 }
 
 impl Status {
@@ -69,6 +71,7 @@ impl ServerState {
             failure: machine.failure().cloned(),
             span: self.span,
             is_restarting: machine.is_restarting(),
+            is_recalling: machine.is_recalling(),
             is_stored: own.is_none() && offer.agreement.is_some(),
             offer,
         }

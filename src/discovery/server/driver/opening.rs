@@ -180,7 +180,10 @@ impl Driver {
             let span = attempt.finish(status.failure.as_deref());
             self.state(|state| state.traced(span));
         }
-        self.store(Some(status.offer));
+        // A wrapper's server also counts as open while its tools are overdue.
+        if !self.server.awaits_first(Stage::ToolsList) {
+            self.store(Some(status.offer));
+        }
         if self.policy().persistent
             && let Some(link) = self.state(|state| state.link())
         {
