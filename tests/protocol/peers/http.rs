@@ -67,7 +67,9 @@ pub fn send(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> Ex
     let mut stream = TcpStream::connect(url.authority()).unwrap();
     stream.set_read_timeout(Some(2 * PATIENCE)).unwrap();
     // The gateway may refuse a request before it has read all of it.
-    let _ = stream.write_all(format!("{method} {} HTTP/1.1\r\n{head}\r\n{body}", url.path()).as_bytes());
+    let _ = stream.write_all(
+        format!("{method} {} HTTP/1.1\r\n{head}\r\n{body}", &url[url::Position::BeforePath..]).as_bytes(),
+    );
     Exchange(stream)
 }
 
