@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     catalog::Catalog,
-    discovery::{Audience, Declared, Server},
+    discovery::{Audience, Declared, Mode, Server},
     report::Stage,
     wire::{Method, Object, Request, Revision, error, json, meta},
 };
@@ -76,7 +76,9 @@ pub(super) fn meet(relay: &Relay, caller: &mut Caller, request: &Request) -> Res
     if request.method == Method::Initialize && !caller.is_stateless() {
         caller.revision = open_session(&caller.client, &request.params)?;
     }
-    if let Some(declared) = relay.only_client.news_in(caller, &request.method) {
+    if let Some(mut declared) = relay.only_client.news_in(caller, &request.method) {
+        // A server of both eras offers different things in each, and a wrapper must not change which.
+        declared.prefers_handshake |= relay.context.mode == Mode::Wrap && !caller.is_stateless();
         relay.only_client.declare(declared, &relay.servers());
     }
     Ok(())
@@ -101,7 +103,7 @@ pub(super) async fn greet(relay: &Relay, caller: &Caller) -> Answer {
 }
 
 /// The server's own name and version for a client that sees it alone, and otherwise ours.
-fn server_info(catalog: &Catalog) -> Bytes {
+pub(super) fn server_info(catalog: &Catalog) -> Bytes {
     let only = catalog.members.first().filter(|_| !catalog.is_merged);
     let own = only.and_then(|member| member.status.offer.agreement.as_ref()).and_then(|agreement| {
         let in_meta = || agreement.result.object(meta::META)?.object(meta::SERVER_INFO);

@@ -23,6 +23,7 @@ fn check(client: &str, front: Front, server: &str, transport: &str) {
     let mut command = world.program("node");
     command.args([&fixture("sdk/features.mjs"), client, "sdk__"]);
     match &gateway {
+        Some(gateway) if front == Front::HttpPerSession => command.arg(gateway.url("/mcp?session=sdk")),
         Some(gateway) => command.arg(gateway.url("/mcp")),
         None => command.args([ROLLCALL, "serve", CONFIG]),
     };

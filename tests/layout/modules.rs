@@ -22,7 +22,7 @@ impl Modules {
         let patterns = [
             r"\buse ([^;]+);",
             r"\b(?:crate|super)(?:::\w+)+",
-            r"\b(?:struct|enum|fn|type|const|static|trait) (\w+)",
+            r"(?m)^(?:pub\S* )?(?:async )?(?:struct|enum|fn|type|const|static|trait) (\w+)",
         ];
         modules.add(source, Vec::new(), &patterns.map(|pattern| Regex::new(pattern).unwrap()));
         modules
@@ -78,18 +78,15 @@ impl Modules {
     /// Follows `name` through the imports of `module`.
     fn definer(&self, module: &Segments, name: &str, rest: &[String]) -> Option<Segments> {
         let Module { paths, defines } = self.0.get(module)?;
+        if defines.iter().any(|defined| defined == name) {
+            return Some(module.clone());
+        }
         if let Some((_, path)) = paths.iter().find(|(bound, _)| bound == name) {
             return self.resolve(module, &[path, rest].concat());
         }
-        let mut globs =
-            paths.iter().filter(|(bound, _)| bound == "*").filter_map(|(_, path)| self.resolve(module, path));
-        let in_globs = || {
-            globs.find_map(|source| {
-                (source != *module && source.starts_with(module))
-                    .then(|| self.definer(&source, name, rest))?
-            })
-        };
-        defines.iter().any(|defined| defined == name).then(|| module.clone()).or_else(in_globs)
+        let child = |path: &Segments| [&module[..], &path[path.len() - 2..path.len() - 1]].concat();
+        let mut globs = paths.iter().filter(|(bound, _)| bound == "*").map(|(_, path)| child(path));
+        globs.find_map(|child| self.definer(&child, name, rest))
     }
 }
 
@@ -97,7 +94,7 @@ impl Module {
     fn parse(text: &str, [import, inline_path, definition]: &[Regex; 3]) -> Self {
         let text = text.split("mod tests {").next().unwrap();
         let code =
-            text.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join(" ");
+            text.lines().filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n");
         let mut paths = Vec::new();
         for tree in import.captures_iter(&code) {
             expand(&tree[1], &mut paths);

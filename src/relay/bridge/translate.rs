@@ -1,7 +1,5 @@
 //! The members that differ between a client's message and its server's. All others pass untouched.
 
-use std::sync::LazyLock;
-
 use bytes::Bytes;
 
 use super::{content, url_elicitations::require_visits};
@@ -18,9 +16,6 @@ use crate::{
 };
 
 const ERA_KEYS: [&str; 4] = [meta::VERSION, meta::CAPABILITIES, meta::CLIENT_INFO, meta::LOG_LEVEL];
-
-static FROM_ROLLCALL: LazyLock<Bytes> =
-    LazyLock::new(|| Object::default().with(meta::SERVER_INFO, meta::IDENTITY).into());
 
 /// A request's parameters for a server of revision `to`, on whose connection its id is `id`.
 pub fn params_for(
@@ -125,7 +120,7 @@ pub fn error_for(
 }
 
 /// Adds what a stateless client requires of a result, whoever made it.
-pub fn stamp(method: &Method, result: &mut Object) {
+pub fn stamp(method: &Method, result: &mut Object, server_info: Bytes) {
     result.set_default("resultType", r#""complete""#);
     let is_cacheable = matches!(method, Method::ReadResource | Method::Discover)
         || List::ALL.iter().any(|list| list.method() == *method);
@@ -133,10 +128,7 @@ pub fn stamp(method: &Method, result: &mut Object) {
         result.set_default("ttlMs", "0");
         result.set_default("cacheScope", r#""private""#);
     }
-    match result.has(meta::META) {
-        true => result.update(meta::META, |meta| meta.set(meta::SERVER_INFO, meta::IDENTITY)),
-        false => result.set(meta::META, FROM_ROLLCALL.clone()),
-    }
+    result.update(meta::META, |meta| meta.set(meta::SERVER_INFO, server_info));
 }
 
 pub fn requires_input(result: &Object) -> bool {

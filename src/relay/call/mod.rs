@@ -44,7 +44,7 @@ pub fn begin<T: Send + 'static>(
     let registration = match registration {
         Ok(registration) => registration,
         Err(refusal) => {
-            let answered = record(caller, &request.method, Answered::refusal(refusal));
+            let answered = record(relay, caller, &request.method, Answered::refusal(refusal));
             return Box::pin(ready(Some(finish(answered, &request.id))));
         }
     };
@@ -55,7 +55,7 @@ pub fn begin<T: Send + 'static>(
             () = if_any(registration.as_ref().map(|open| open.cancellation.given())) => return None,
             answered = serve(&relay, &mut caller, &request) => answered,
         };
-        Some(finish(record(caller, &request.method, answered), &request.id))
+        Some(finish(record(&relay, caller, &request.method, answered), &request.id))
     })
 }
 

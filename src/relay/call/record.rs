@@ -1,21 +1,28 @@
 //! Record: the request's span ends with its outcome, which then takes its last form for the client.
 
 use crate::{
+    catalog::Scope,
     relay::{
+        Relay,
         answer::{Answered, ReplyKind, tool_error},
         bridge,
         caller::Caller,
+        greeting,
     },
     telemetry::{self, Outcome},
-    wire::{Method, error},
+    wire::{Method, error, meta},
 };
 
-pub(super) fn record(caller: Caller, method: &Method, mut answered: Answered) -> Answered {
+pub(super) fn record(relay: &Relay, caller: Caller, method: &Method, mut answered: Answered) -> Answered {
     let is_stateless = caller.is_stateless();
+    let server_info = || match caller.client.scope {
+        Scope::All => meta::IDENTITY,
+        Scope::One(_) => greeting::server_info(&relay.view(&caller.client)),
+    };
     end_span(caller.span, &answered);
     match &mut answered.outcome {
         _ if !is_stateless => {}
-        Ok(result) => bridge::stamp(method, result),
+        Ok(result) => bridge::stamp(method, result, server_info()),
         Err(refusal) => match error::code(refusal) {
             error::HEADER_MISMATCH | error::MISSING_CAPABILITY | error::UNSUPPORTED_VERSION => {
                 answered.kind = ReplyKind::Refused;
