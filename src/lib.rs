@@ -2,7 +2,8 @@
 //!
 //! [`Gateway::open`] opens every server of a [`Roster`](config::Roster) at once. It gives the usable ones
 //! together with a typed [`Failure`](report::Failure) for each of the rest, or, if none is usable, an error
-//! that names each server's stage and reason.
+//! that names each server's stage and reason. [`Gateway::client`] then gives a [`Client`] for each conversation,
+//! which lists and calls tools, reads resources and gets prompts.
 //!
 //! ```
 //! use rollcall::{Gateway, Options, config::Roster};
@@ -17,15 +18,20 @@
 //! ```
 
 #![warn(missing_docs)]
+// What only the commands use is not marked item by item.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod agents;
 mod catalog;
+#[cfg(feature = "cli")]
 mod cli;
 pub mod config;
+#[cfg(feature = "cli")]
 mod control;
 mod discovery;
 mod gateway;
 mod guard;
+#[cfg(feature = "cli")]
 mod install;
 mod os;
 mod relay;
@@ -52,6 +58,7 @@ pub use upstream::dial::Dialer;
 pub use wire::Revision;
 
 /// What the binary and the benchmarks need. It is no part of the library's interface.
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{

@@ -1,10 +1,12 @@
 //! The library's entry: opens a roster, owns the parts below, reloads and shuts down.
 
 mod client;
+#[cfg(feature = "cli")]
 pub mod fix;
 mod goal;
 mod reload;
 mod sessions;
+#[cfg(feature = "cli")]
 pub mod watch;
 
 use std::{sync::Arc, time::Duration};

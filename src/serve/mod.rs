@@ -3,6 +3,7 @@
 mod drain;
 pub mod http;
 mod inbound;
+#[cfg(feature = "cli")]
 pub mod page;
 pub mod stdio;
 mod token;

@@ -86,7 +86,15 @@ impl Modules {
         }
         let child = |path: &Segments| [&module[..], &path[path.len() - 2..path.len() - 1]].concat();
         let mut globs = paths.iter().filter(|(bound, _)| bound == "*").map(|(_, path)| child(path));
-        globs.find_map(|child| self.definer(&child, name, rest))
+        globs.find_map(|child| self.exporter(child, name))
+    }
+
+    /// The module that defines `name` for a glob import of `module`.
+    fn exporter(&self, module: Segments, name: &str) -> Option<Segments> {
+        let defines = |(path, found): &(&Segments, &Module)| {
+            path.starts_with(&module) && found.defines.iter().any(|it| it == name)
+        };
+        self.0.iter().find(defines).map(|(path, _)| path.clone())
     }
 }
 
