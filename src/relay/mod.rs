@@ -50,7 +50,7 @@ use self::{
     uris::HandedOutUris,
 };
 use crate::{
-    catalog::{Catalog, Scope},
+    catalog::{self, Catalog, Scope},
     discovery::{Audience, Context, List, Observer, Server},
     guard::Guard,
     report::Report,
@@ -121,9 +121,11 @@ impl Relay {
 
     /// Where the servers in `scope` stand.
     pub fn report(&self, scope: &Scope) -> Report {
-        let servers = self.reported_servers();
-        let in_scope = servers.iter().filter(|server| scope.includes(server.name()));
-        Report { servers: in_scope.map(|server| server.report()).collect() }
+        let mut servers = self.reported_servers();
+        servers.retain(|server| scope.includes(server.name()));
+        let mut report = Report { servers: servers.iter().map(|server| server.report()).collect() };
+        catalog::warn_of_tool_limits(&servers, self.context.settings().search.is_some(), &mut report);
+        report
     }
 
     /// What the servers in `scope` offer now.

@@ -8,7 +8,7 @@ mod tasks;
 use futures_util::future::BoxFuture;
 
 use self::prompts_and_resources::{complete, get_prompt, read_resource};
-use super::forward::forward;
+use super::{admit::name_session, forward::forward};
 use crate::{
     discovery::List,
     relay::{
@@ -23,6 +23,7 @@ use crate::{
 
 pub(super) async fn answer(relay: &Relay, caller: &mut Caller, method: &Method, params: Object) -> Answer {
     if let Some(list) = List::ALL.into_iter().find(|list| list.method() == *method) {
+        name_session(relay, caller);
         return lists::list(relay, caller, list, &params).await;
     }
     let answer: BoxFuture<'_, Answer> = match (method, caller.is_stateless()) {
