@@ -48,6 +48,8 @@ fn deadline(relay: &Relay, agent: &AgentProfile, server: &Server) -> Option<Inst
     };
     let within = |patience: Duration| relay.started + patience.saturating_sub(MARGIN);
     match agent.start_patience() {
+        // The disk answers in a moment, or is given up on.
+        _ if status.is_recalling => Some(server.since + NO_LIMIT),
         // Only a wrapper with no timeout of its own waits on for a server that has been found late.
         _ if status.state == State::Failed && (!is_wrapped || own_timeout.is_some()) => None,
         // What is stored will do for a client that can be told of a change later.
