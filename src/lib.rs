@@ -31,12 +31,15 @@ mod control;
 mod discovery;
 mod gateway;
 mod guard;
+mod history;
 #[cfg(feature = "cli")]
 mod install;
 mod os;
 mod relay;
 pub mod report;
 mod serve;
+#[cfg(feature = "cli")]
+mod share;
 mod state;
 mod tasks;
 mod telemetry;

@@ -4,6 +4,7 @@
 mod terminal;
 
 mod call;
+mod calls;
 mod completions;
 mod draw;
 mod dry_run;
@@ -13,6 +14,7 @@ mod explain;
 mod fix;
 mod gateways;
 mod hook;
+mod host;
 mod install;
 mod lock;
 mod login;
@@ -65,6 +67,9 @@ enum Command {
     Wrap(wrap::Args),
     Call(call::Args),
     Status(status::Args),
+    Calls(calls::Args),
+    #[command(hide = true)]
+    Host(host::Args),
     Events(events::Args),
     Wait(wait::Args),
     Refresh(refresh::Args),
@@ -92,6 +97,8 @@ impl Command {
             Self::Serve(args) => serve::run(args).await,
             Self::Wrap(args) => wrap::run(args).await,
             Self::Call(args) => call::run(args).await,
+            Self::Calls(args) => calls::run(args).await,
+            Self::Host(args) => host::run(args).await,
             Self::Status(args) => status::run(args).await,
             Self::Events(args) => events::run(args).await,
             Self::Wait(args) => wait::run(args).await,

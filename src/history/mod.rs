@@ -1,0 +1,1 @@
+//! What agents called, and why servers failed, kept after the gateways have ended.

@@ -1,0 +1,1 @@
+//! Lets wrappers of equal entries use one process.
