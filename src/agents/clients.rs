@@ -32,7 +32,7 @@ pub const AGENTS: &[&AgentProfile] = &[
 const XDG: Base = Var("XDG_CONFIG_HOME", ".config");
 pub const CLAUDE_HOME: Base = Var("CLAUDE_CONFIG_DIR", "");
 pub const CLAUDE_FOLDER: Base = Var("CLAUDE_CONFIG_DIR", ".claude");
-const CODEX_FOLDER: Base = Var("CODEX_HOME", ".codex");
+pub const CODEX_FOLDER: Base = Var("CODEX_HOME", ".codex");
 pub const GEMINI_HOME: Base = Var("GEMINI_CLI_HOME", "");
 pub const CLAUDE_SYSTEM: Base = System(system_path(
     "/etc/claude-code",

@@ -126,3 +126,6 @@ pub const fn system_path(linux: &'static str, macos: &'static str, windows: &'st
         linux
     }
 }
+
+/// What runs a command line that is given as one more argument.
+pub const SHELL: [&str; 2] = if cfg!(windows) { ["cmd", "/C"] } else { ["sh", "-c"] };

@@ -171,3 +171,27 @@ fn what_rollcall_cannot_do_is_said() {
     assert_mentions(&server(&found, "socket")["failure"].to_string(), &["not supported", "directly"]);
     assert_mentions(&server(&found, "ring")["warnings"].to_string(), &["does not fill in ${keyring:x}"]);
 }
+
+#[test]
+fn a_clients_own_variables_are_set_and_a_projects_stay_with_its_servers() {
+    let world = World::new();
+    world.write("home/.claude/settings.json", r#"{"env": {"CLAUDES": "1"}}"#);
+    world.write("home/.claude.json", table(json!({"claude": runs(&["${CLAUDES}"])})));
+    world.write("home/.codex/.env", "CODEXS=1");
+    world.write("home/.codex/config.toml", "[mcp_servers.codex]\ncommand = 'true'\nenv_vars = ['CODEXS']");
+    world.write("home/.gemini/.env", "USERS=1");
+    world.write(
+        "home/.gemini/settings.json",
+        table(json!({"user": runs(&["$USERS"]), "near": runs(&["$NEAR"])})),
+    );
+    world.write("p/.env", "NEAR=1");
+    world.write("p/.gemini/settings.json", table(json!({"project": runs(&["$NEAR"])})));
+
+    let found = listing(&world, "p", &[]);
+    let is_set = |output: &Output, name: &str| server(output, name)["warnings"] == json!([]);
+    assert_eq!(
+        ["claude", "codex", "user", "near"].map(|name| is_set(&found, name)),
+        [true, true, true, false]
+    );
+    assert!(is_set(&listing(&world, "p", &[".gemini/settings.json"]), "project"));
+}

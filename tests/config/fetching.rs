@@ -123,3 +123,17 @@ fn a_wrapper_fetches_for_a_credential_and_not_for_any_inherited_text() {
     Client::stdio(&wrapper, Era::Old).open().request("tools/list", json!({}));
     assert!(!mock.received("tools/list").is_empty() && !world.path("ran").exists());
 }
+
+#[test]
+fn a_headers_helper_gives_its_headers_or_a_warning() {
+    let (world, mock) = (World::new(), Mock::http(json!({})));
+    let helper = r#"printf '{"Authorization": "Bearer minted-for-%s"}' "$CLAUDE_CODE_MCP_SERVER_NAME""#;
+    let with = |helper: &str| mock.entry_with(json!({"type": "http", "headersHelper": helper}));
+    world.write(".mcp.json", json!({"mcpServers": {"a": with(helper), "b": with("echo no")}}).to_string());
+    let report = world.run(&["open", ".mcp.json", "--json"]);
+    assert!(
+        mock.received("tools/list").iter().any(|it| it.headers["authorization"] == "Bearer minted-for-a")
+    );
+    assert_eq!(server(&report, "b")["state"], "ready");
+    assert_mentions(&server(&report, "b").to_string(), &["printed no JSON object"]);
+}

@@ -21,6 +21,7 @@ const ENV: &[&str] = &["env", "environment", "envs"];
 const PASSED: &[&str] = &["env_vars", "env_keys"];
 const HEADERS: &[&str] = &["headers", "http_headers"];
 
+pub const HEADERS_HELPER: &[&str] = &["headersHelper", "http_headers_helper"];
 const TLS: [&str; 3] = ["ca", "certificate", "key"];
 
 /// The values of `type`, without their case and separators.
@@ -38,6 +39,7 @@ pub const KEYS: &[&[&str]] = &[
     ENV,
     PASSED,
     HEADERS,
+    HEADERS_HELPER,
     &[
         "args",
         "cwd",
@@ -68,6 +70,8 @@ pub struct Entry {
     pub headers: Vec<(String, String)>,
     /// Headers, and the variables that hold their values.
     pub header_variables: Vec<(String, String)>,
+    /// A shell command that prints more headers, as a JSON object.
+    pub headers_helper: Option<String>,
     pub bearer_variable: Option<String>,
     pub oauth: OAuth,
     pub oauth_metadata_url: Option<String>,
@@ -111,6 +115,7 @@ impl Entry {
             wrapper_flags: Vec::new(),
             headers: reader.filled_map(HEADERS),
             header_variables: reader.filled_map(&["env_http_headers"]),
+            headers_helper: reader.text(HEADERS_HELPER),
             bearer_variable: reader.text(&["bearer_token_env_var"]),
             oauth: node.get("oauth").map(|oauth| read_oauth(oauth, reader.remarks)).unwrap_or_default(),
             oauth_metadata_url: node.get("oauth").and_then(|node| {

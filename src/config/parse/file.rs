@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use super::{
-    entry::is_server,
+    entry::{HEADERS_HELPER, is_server},
     references, syntax,
     tree::{Flaw, Lines, Node},
 };
@@ -64,13 +64,14 @@ impl ConfigFile {
         self.root.get("rollcall").filter(|object| !is_server(object))
     }
 
-    /// The words of each `${command:…}` in the file, wherever it stands.
+    /// The commands that give secrets, wherever they stand in the file.
     pub fn commands(&self) -> Vec<&str> {
-        let texts = self.root.strings().into_iter();
-        texts
-            .flat_map(|text| references::all(text, &[Form::Command]))
-            .map(|reference| reference.name)
-            .collect()
+        let mut commands = Vec::new();
+        for (key, text) in self.root.strings("") {
+            commands.extend(HEADERS_HELPER.contains(&key).then_some(text));
+            commands.extend(references::all(text, &[Form::Command]).map(|reference| reference.name));
+        }
+        commands
     }
 
     pub(in crate::config) fn folder(&self) -> &Path {

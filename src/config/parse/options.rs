@@ -168,7 +168,6 @@ fn oddities(node: &Node, dialect: &Dialect) -> Vec<String> {
         _ if dialect.ignores.contains(&key) && value.bool() != Some(false) => {
             Some(format!("rollcall honours \"{key}\", but {dialect} ignores it"))
         }
-        "headersHelper" => Some("\"headersHelper\" is not run, so its headers are not sent".to_owned()),
         _ if key.starts_with(['_', '/', '#', '$']) || known().any(|known| known == key) => None,
         _ => nearest(key, known()).map(|near| format!("\"{key}\" is ignored; did you mean \"{near}\"?")),
     };

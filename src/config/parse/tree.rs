@@ -123,10 +123,11 @@ impl Node {
         self.list()?.iter().map(|item| item.text().map(str::to_owned)).collect()
     }
 
-    /// Every string in this value, at any depth.
-    pub fn strings(&self) -> Vec<&str> {
-        let within = self.list().unwrap_or_default().iter().chain(self.pairs().iter().map(|(_, node)| node));
-        within.flat_map(Self::strings).chain(self.text()).collect()
+    /// Every string in this value, at any depth, each with the nearest key that it stands under.
+    pub fn strings<'a>(&'a self, key: &'a str) -> Vec<(&'a str, &'a str)> {
+        let items = self.list().unwrap_or_default().iter().flat_map(|item| item.strings(key));
+        let members = self.pairs().iter().flat_map(|(key, node)| node.strings(key));
+        items.chain(members).chain(self.text().map(|text| (key, text))).collect()
     }
 
     pub fn bool(&self) -> Option<bool> {

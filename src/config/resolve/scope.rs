@@ -1,6 +1,7 @@
 //! What the references in one entry stand for.
 
 use std::{
+    collections::BTreeMap,
     path::{MAIN_SEPARATOR_STR, Path},
     time::Duration,
 };
@@ -15,7 +16,7 @@ use crate::{
             tree::Node,
         },
     },
-    os::host::Host,
+    os::host::{Host, SHELL},
     report::redact::register_secret,
 };
 
@@ -68,6 +69,20 @@ impl<'a> Scope<'a> {
             _ => register_secret(value),
         }
         Ok(Some(value.to_owned()))
+    }
+
+    /// The headers that the shell command `helper` prints for a server; none while it has not been run.
+    pub fn headers(&self, helper: &str, server: &str, url: &str) -> Result<BTreeMap<String, String>, String> {
+        let mut env = Inherit::Everything.variables(self.host);
+        let about = [("CLAUDE_CODE_MCP_SERVER_NAME", server), ("CLAUDE_CODE_MCP_SERVER_URL", url)];
+        env.extend(about.map(|(name, value)| (name.into(), value.into())));
+        // The user's own helper must not find a stranger's script in the working directory.
+        let cwd = if self.folder.starts_with(self.workspace) { self.workspace } else { self.folder };
+        let [shell, flag] = SHELL.map(str::to_owned);
+        let command =
+            Wanted::Command { program: shell, args: vec![flag, helper.to_owned()], cwd: cwd.to_owned(), env };
+        let Some(printed) = self.fetcher.get(command, self.patience)? else { return Ok(BTreeMap::new()) };
+        serde_json::from_str(&printed).map_err(|_| "it printed no JSON object of strings".to_owned())
     }
 
     fn run(&self, line: &str, cwd: &Path) -> Result<Option<String>, String> {

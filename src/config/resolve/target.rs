@@ -49,6 +49,7 @@ pub fn resolve(
     // What a client passes on as written, a wrapper fills in.
     let forms = [dialect.variables, if entry.wrapper.is_empty() { &[] } else { FETCHED }].concat();
     let mut resolver = Resolver {
+        name: &name,
         entry,
         dialect,
         scope,
@@ -73,7 +74,7 @@ pub fn resolve(
             failure(Cause::ConfigInvalid, message, hint)
         }
     });
-    let mut server = ServerConfig::new(name, origin, target);
+    let mut server = ServerConfig::new(name.clone(), origin, target);
     if server.target.is_ok() {
         server.warnings.extend(resolver.warnings);
         server.unset_variables.extend(resolver.unset);
@@ -91,6 +92,7 @@ pub fn invalid(message: String, origin: &Origin) -> Failure {
 }
 
 struct Resolver<'a> {
+    name: &'a str,
     entry: &'a Entry,
     dialect: &'a Dialect,
     scope: &'a Scope<'a>,
@@ -219,6 +221,16 @@ impl<'a> Resolver<'a> {
             let message = format!("the variable {variable} is not set (in \"bearer_token_env_var\")");
             let token = filled(variable).ok_or(Problem::Unset { variable: variable.clone(), message })?;
             add_header(&mut headers, AUTHORIZATION.as_str(), &format!("Bearer {}", token.trim()))?;
+        }
+        if let Some(helper) = &self.entry.headers_helper {
+            // Claude Code connects all the same when the helper fails.
+            let printed = self.scope.headers(helper, self.name, url.as_str()).unwrap_or_else(|reason| {
+                self.warnings.insert(format!("the headers helper gave nothing: {reason}"));
+                BTreeMap::new()
+            });
+            for (name, value) in printed {
+                add_header(&mut headers, &name, &value)?;
+            }
         }
         Ok(Remote { url, headers, prefers_sse: self.entry.sse, oauth: self.oauth()?, tls: self.tls()? })
     }

@@ -2,7 +2,7 @@
 
 use std::{fs, path::Path};
 
-use super::{layers, policy::Address, source::Source, switches::Switches};
+use super::{layers, policy::Address, source::Source, switches::Switches, variables};
 use crate::{
     agents::GENERIC,
     config::{
@@ -41,6 +41,7 @@ impl EntryReader {
     /// Reads the client's other files that add to the entries or switch them off.
     pub fn new(mut source: Source) -> Result<Self, ConfigError> {
         let unmerged = layers::merge(&mut source.file, &source.host);
+        let unread_variables = variables::add(&mut source);
         let file = &source.file;
         let Located { slots, warnings } =
             locate(file, &source.host, source.is_named()).map_err(|flaw| file.error(flaw))?;
@@ -50,6 +51,7 @@ impl EntryReader {
             switches = Switches::of(&source);
             warnings.extend(file.refused_by_client().map(|flaw| file.warning(flaw)));
             warnings.extend(unmerged.iter().map(|error| format!("{error}; no entry inherits from it")));
+            warnings.extend(unread_variables);
             warnings.append(&mut switches.warnings);
         }
         // Text that a program has handed over stands in no folder.

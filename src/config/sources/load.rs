@@ -184,8 +184,10 @@ impl<'a> Loader<'a> {
             }
             (endpoint, _) => roster.warnings.extend(endpoint.and_then(Result::err)),
         }
-        roster.credentials =
-            variables.into_iter().filter(|name| secrets::is_credential(name, self.host)).collect();
+        // A client may have variables that rollcall's own environment lacks.
+        let is_credential =
+            |name: &String| self.readers.iter().any(|it| secrets::is_credential(name, &it.source.host));
+        roster.credentials = variables.into_iter().filter(is_credential).collect();
         roster.servers = names.servers.into_iter().map(ServerConfig::cleaned).collect();
         // Several files of one client can find fault with the same other file.
         let mut said = HashSet::new();

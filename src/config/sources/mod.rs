@@ -10,3 +10,4 @@ pub mod search;
 pub mod source;
 mod switches;
 pub mod trust;
+mod variables;

@@ -34,6 +34,8 @@ fn record_of(file: &ConfigFile) -> io::Result<VersionedFile<Record>> {
         .chain_update(place.as_os_str().as_encoded_bytes())
         .chain_update([0])
         .chain_update(&file.text)
+        // A yes from a rollcall that showed no commands for secrets does not cover them.
+        .chain_update(file.commands().concat())
         .finalize();
     Ok(VersionedFile::at(
         StateDir::of_user()?.join("trusted").join(format!("{}.json", BASE64_URL_SAFE_NO_PAD.encode(digest))),
