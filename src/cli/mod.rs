@@ -13,6 +13,7 @@ mod events;
 mod explain;
 mod fix;
 mod gateways;
+mod help;
 mod hook;
 mod host;
 mod install;
@@ -36,7 +37,7 @@ mod wrap;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::{error::Error, terminal::print_json};
 use crate::os::process;
@@ -123,9 +124,14 @@ impl Command {
 pub fn main() -> ExitCode {
     let outcome = match process::run_as_init() {
         Some(outcome) => outcome.map_err(Error::from),
-        None => run(Cli::parse().command),
+        None => run(parse()),
     };
     outcome.unwrap_or_else(Error::report)
+}
+
+fn parse() -> Command {
+    let mut matches = help::grouped(Cli::command()).get_matches();
+    Cli::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.exit()).command
 }
 
 fn run(command: Command) -> Result<ExitCode, Error> {

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use super::{Error, gateways::Pick, print_json};
-use crate::report::{Report, State, api::RestartRequest, redact::clean};
+use crate::report::{Report, ServerReport, State, api::RestartRequest, redact::clean};
 
 /// Start a server anew; its calls in flight fail
 #[derive(clap::Args)]
@@ -19,24 +19,41 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
-    let mut restarted = Report::default();
-    for (client, _) in args.pick.serving(std::slice::from_ref(&args.server)).await? {
-        let report: Report =
-            client.post("/v1/restart", &RestartRequest { server: args.server.clone() }).await?;
-        restarted.servers.extend(report.servers.into_iter().filter(|server| server.name == args.server));
+    let (mut restarted, mut refusals) = (Report::default(), Vec::new());
+    let request = RestartRequest { server: args.server.clone() };
+    for (gateway, _) in args.pick.serving(std::slice::from_ref(&args.server)).await? {
+        // One gateway's refusal is no reason to leave the others' servers as they are.
+        let servers = match gateway.post::<Report>("/v1/restart", &request).await {
+            Ok(report) => report.servers,
+            Err(refusal) => {
+                refusals.push(refusal.to_string());
+                continue;
+            }
+        };
+        for server in servers.into_iter().filter(|server| server.name == args.server) {
+            match why_not_starting(&server) {
+                Some(why) => refusals.push(format!("only an edit to the config can start it: {why}")),
+                None if args.json => {}
+                None => {
+                    let user =
+                        server.client.as_ref().map(|client| format!(" for {client}")).unwrap_or_default();
+                    outln!(
+                        "{}",
+                        clean(&format!("restarting {}{user}, in gateway {}", server.name, gateway.id))
+                    );
+                }
+            }
+            restarted.servers.push(server);
+        }
     }
     if args.json {
         print_json(&restarted);
     }
-    if let Some(stuck) = restarted.servers.iter().find(|server| server.state.parse() != Ok(State::Starting)) {
-        let why = stuck.failure.as_ref().map_or_else(
-            || format!("{} is {}", stuck.name, stuck.state),
-            |failure| failure.describe(&stuck.name),
-        );
-        return Err(Error::new(format!("only an edit to the config can start it: {why}")));
-    }
-    if !args.json {
-        outln!("restarting {}", clean(&args.server));
-    }
-    Ok(ExitCode::SUCCESS)
+    if refusals.is_empty() { Ok(ExitCode::SUCCESS) } else { Err(Error::new(refusals.join("\n"))) }
+}
+
+fn why_not_starting(server: &ServerReport) -> Option<String> {
+    let plainly = || format!("{} is {}", server.name, server.state);
+    let why = || server.failure.as_ref().map_or_else(plainly, |failure| failure.describe(&server.name));
+    (server.state.parse() != Ok(State::Starting)).then(why)
 }

@@ -1,16 +1,27 @@
 //! The error for a server that somebody names and the config does not.
 
+use std::collections::HashSet;
+
+use crate::config::spelling::nearest;
+
 /// A name that is not in the config.
 #[derive(Debug, thiserror::Error)]
-#[error("no server is named \"{name}\"; there are: {known}")]
+#[error("no server is named \"{name}\"; {advice}")]
 pub struct NoSuchServer {
     name: String,
-    known: String,
+    advice: String,
 }
 
 impl NoSuchServer {
     pub(crate) fn among<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Self {
-        Self { name: name.into(), known: known.collect::<Vec<_>>().join(", ") }
+        let mut known: Vec<_> = known.collect();
+        let mut seen = HashSet::new();
+        known.retain(|name| seen.insert(*name));
+        let advice = match nearest(name, known.iter().copied()) {
+            Some(near) => format!("did you mean {near}?"),
+            None => format!("there are: {}", known.join(", ")),
+        };
+        Self { name: name.into(), advice }
     }
 
     /// Fails for the first of `names` that is not `known`.
