@@ -158,6 +158,13 @@ impl Ledger {
         self.entries_like(called).push_back(Entry { called: called.clone(), ending, times, number, at: now });
     }
 
+    /// Adds another ledger's entries, each as one call.
+    pub fn absorb(&mut self, other: Self) {
+        for Entry { called, ending, at, .. } in other.reads.into_iter().chain(other.writes) {
+            self.record(&called, ending, at);
+        }
+    }
+
     /// Adds calls of which nothing is known to the total.
     pub fn count_unlisted(&mut self, calls: u32) {
         self.total = self.total.saturating_add(calls);

@@ -44,7 +44,7 @@ impl Ring {
         now: Instant,
         rules: &GuardSettings,
     ) -> Option<Streak> {
-        if self.entries.len() >= rules.ring {
+        while self.entries.len() >= rules.ring.max(1) {
             self.entries.pop_front();
         }
         self.entries.push_back(Entry { call: called.hash, fingerprint, at: now });
@@ -58,6 +58,11 @@ impl Ring {
         let streak = self.streak(fingerprint, called, now, rules)?;
         self.fired.push((fingerprint, called.clone()));
         Some(streak)
+    }
+
+    /// Adds another ring's calls. A streak that they complete fires with its next call.
+    pub fn absorb(&mut self, other: Self) {
+        self.entries.extend(other.entries);
     }
 
     /// The streak of identical calls that `called` would add to, going by the result that it last got.

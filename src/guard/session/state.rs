@@ -158,6 +158,13 @@ impl Session {
         self.active = self.active.max(at);
     }
 
+    /// Takes in the calls of a session that has turned out to be a part of this one.
+    pub fn absorb(&mut self, other: Self) {
+        self.ring.absorb(other.ring);
+        self.ledger.absorb(other.ledger);
+        self.active = self.active.max(other.active);
+    }
+
     pub fn close_run(&mut self) {
         self.run_closed |= self.run.take().is_some();
     }

@@ -106,8 +106,14 @@ impl Sessions {
     pub fn connection_ended(&mut self, key: &ConnectionKey, now: Instant) -> bool {
         let ended = match (self.connections.pop(&key.0), &self.agent) {
             (Some(Connection { session, origin: Some((origin, keyed_by)), calls: 1 }), _) => {
-                self.if_known(&session, now, |session| session.keyed_by = keyed_by);
-                self.reconnecting.get_or_insert(origin, || session);
+                let joined = self.reconnecting.get_or_insert(origin, || session.clone()).clone();
+                // A sender's first calls can run side by side, before any has shown how it connects.
+                let apart = (joined != session).then(|| self.sessions.pop(&session)).flatten();
+                self.closed.extend(apart.is_some().then_some((session, RUN_CLOSED)));
+                self.if_known(&joined, now, |joined| {
+                    joined.keyed_by = keyed_by;
+                    apart.into_iter().for_each(|apart| joined.absorb(apart));
+                });
                 return false;
             }
             (Some(Connection { session, calls, .. }), _) => {

@@ -56,3 +56,15 @@ fn calls_that_nothing_ties_together_are_counted() {
     rig.guard.connection_ended(&connection);
     assert_eq!(rig.guard.sessions(None).unguarded_calls, 2);
 }
+
+#[test]
+fn first_calls_side_by_side_become_one_session_as_their_connections_end() {
+    let (rig, sender) = (Rig::new(), process(1));
+    let [first @ .., fifth] = ["a", "b", "c", "d", "e"].map(ConnectionKey::new);
+    let over =
+        |key| rig.call(&json!({}), Call { connection: Some(key), process: Some(&sender), ..tool("a") });
+    assert_eq!(first.each_ref().map(over).concat(), "");
+    first.iter().for_each(|key| rig.guard.connection_ended(key));
+    assert!(over(&fifth).contains("No progress"));
+    assert_eq!(rig.guard.sessions(None).sessions.iter().map(|it| it.calls).collect::<Vec<_>>(), [5]);
+}
