@@ -12,6 +12,7 @@ use serde_json::{Map, Value, value::RawValue};
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let text = Bytes::copy_from_slice(input);
     PartialEnvelope::of(input, Some(input));
+    PartialEnvelope::from_server(input, Some(input));
     if input.iter().filter(|byte| b"[{".contains(byte)).count() > MAX_DEPTH {
         return drop(Message::parse(&text));
     }

@@ -14,11 +14,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     assert_eq!(read_in_chunks(stream, chunk, usize::MAX), expected);
 
     let within_limit = read_in_chunks(stream, chunk, limit);
-    assert!(expected.starts_with(&within_limit));
+    let mut remaining = expected.iter();
+    assert!(within_limit.iter().all(|(_, data)| remaining.any(|(_, whole)| whole == data)));
     assert!(within_limit.iter().all(|(_, data)| data.len() <= limit));
 });
 
-/// Stops at the first event that is too long.
+/// Passes over the events that are too long.
 fn read_in_chunks(stream: &[u8], chunk: usize, limit: usize) -> Vec<Event> {
     let mut parser = Parser::new(limit);
     let mut events = Vec::new();
@@ -28,10 +29,13 @@ fn read_in_chunks(stream: &[u8], chunk: usize, limit: usize) -> Vec<Event> {
             match parser.next_event() {
                 Ok(Some(event)) => events.push((event.name.to_vec(), event.data.to_vec())),
                 Ok(None) => break,
-                Err(_) => return events,
+                Err(_) => {}
             }
         }
     }
+    let last_id = parser.last_id.clone();
+    parser.finish();
+    assert_eq!(parser.last_id, last_id);
     events
 }
 

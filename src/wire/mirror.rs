@@ -50,7 +50,10 @@ impl Mirror {
 
     fn argument(&self, arguments: &Object) -> Option<Bytes> {
         let (last, parents) = self.path.split_last()?;
-        parents.iter().try_fold(arguments.clone(), |object, key| object.object(key))?.bytes(last)
+        parents
+            .iter()
+            .try_fold(Cow::Borrowed(arguments), |object, key| object.object(key).map(Cow::Owned))?
+            .bytes(last)
     }
 }
 

@@ -18,7 +18,7 @@ const MAX_MEMBERS: usize = 1 << 18;
 #[derive(Clone)]
 pub struct Object {
     text: Bytes,
-    members: SmallVec<[Member; 4]>,
+    members: SmallVec<[MemberSpan; 4]>,
     /// A bit for each key's length, by which most keys that are absent are known at once.
     lengths: u64,
     /// A value of none removes the member.
@@ -27,7 +27,7 @@ pub struct Object {
 
 /// Offsets into the object's text, which the scanner holds to 4 GiB.
 #[derive(Clone, Copy)]
-struct Member {
+struct MemberSpan {
     key: (u32, u32),
     value: (u32, u32),
     key_is_escaped: bool,
@@ -64,7 +64,11 @@ impl Object {
             }
             let key_is_escaped = scanner.key_is_escaped();
             lengths |= if key_is_escaped { u64::MAX } else { length_bit(key.len() - 2) };
-            members.push(Member { key: relative(key), value: relative(scanner.value()?), key_is_escaped });
+            members.push(MemberSpan {
+                key: relative(key),
+                value: relative(scanner.value()?),
+                key_is_escaped,
+            });
             Ok(())
         })?;
         Ok(Self { text: whole.slice(start..scanner.position()), members, lengths, edits: Vec::new() })
@@ -259,19 +263,19 @@ impl Object {
     }
 
     #[inline]
-    fn named(&self, key: &str) -> impl DoubleEndedIterator<Item = &Member> {
+    fn named(&self, key: &str) -> impl DoubleEndedIterator<Item = &MemberSpan> {
         let candidates = if self.lengths & length_bit(key.len()) == 0 { &[] } else { &self.members[..] };
         candidates.iter().filter(move |member| self.is_named(member, key))
     }
 
     /// The last of that name, which is the one that JavaScript and Python read.
     #[inline]
-    fn member(&self, key: &str) -> Option<&Member> {
+    fn member(&self, key: &str) -> Option<&MemberSpan> {
         self.named(key).next_back()
     }
 
     #[inline]
-    fn is_named(&self, member: &Member, name: &str) -> bool {
+    fn is_named(&self, member: &MemberSpan, name: &str) -> bool {
         let key = span(member.key);
         if member.key_is_escaped {
             return json::text(&self.text[key]).is_some_and(|key| key == name);

@@ -119,6 +119,9 @@ impl Parser {
 
     /// Gives up the unfinished event as if it were too long, as [`Lines::skip`] does with a line.
     pub fn skip(&mut self) -> Option<TooLong> {
+        if self.lines.unfinished().is_empty() {
+            return Some(self.give_up(Bytes::new(), None));
+        }
         let Line::TooLong { start, end } = self.lines.skip()? else { return None };
         Some(self.give_up(start, end))
     }
@@ -140,8 +143,10 @@ impl Parser {
 
     fn give_up(&mut self, line: Bytes, end: Option<Bytes>) -> TooLong {
         self.is_skipping = true;
-        let start = self.data.take().unwrap_or_else(|| split_field(&line).1);
-        TooLong { start, end }
+        let Some(start) = self.data.take() else { return TooLong { start: split_field(&line).1, end } };
+        // The end of data that spans lines is not looked for.
+        self.lines.dismiss();
+        TooLong { start, end: Some(end.unwrap_or_default()) }
     }
 
     fn field(&mut self, line: &Bytes) -> Result<(), TooLong> {

@@ -103,7 +103,9 @@ fn reason(error: &AuthError) -> String {
     }
     let reason = excerpt(&reason, 400);
     match error {
-        AuthError::AuthorizationServerMismatch { .. } | AuthError::AuthorizationServersUnavailable { .. } => {
+        AuthError::AuthorizationServerMismatch { .. }
+        | AuthError::ProtectedResourceMetadataInvalid { .. }
+        | AuthError::AuthorizationServersUnavailable { .. } => {
             format!("{reason}; {NAME_THE_METADATA}")
         }
         AuthError::TokenExchangeFailed(_)

@@ -19,26 +19,26 @@ use parking_lot::Mutex;
 use rmcp::transport::auth::WWWAuthenticateParams;
 
 pub use self::sign_in::{Granted, SignIn, log_out};
-use self::{store::Store, token::Token};
+use self::{store::Store, token::AccessToken};
 use super::{HttpAnswer, LoginError, dial::Dialer};
 use crate::{config::Remote, state::StateDir};
 
 /// The source of one remote server's `Authorization` header.
-pub struct Login(Option<Arc<Source>>);
+pub struct Login(Option<Arc<TokenSource>>);
 
-struct Source {
+struct TokenSource {
     remote: Remote,
     store: Option<Store>,
-    held: Mutex<Held>,
+    held: Mutex<HeldToken>,
     /// Held during a renewal. It keeps the last one's failure for those who waited for it.
     turn: tokio::sync::Mutex<Option<(Instant, LoginError)>>,
 }
 
 #[derive(Clone, Default)]
-struct Held {
+struct HeldToken {
     /// The login's file has been read.
     is_known: bool,
-    token: Option<Token>,
+    token: Option<AccessToken>,
     /// The server's last `WWW-Authenticate` header, which leads to its authorization server.
     challenge: Option<String>,
 }
@@ -49,7 +49,7 @@ impl Login {
         if remote.headers.contains_key(header::AUTHORIZATION) {
             return Self(None);
         }
-        Self(Some(Arc::new(Source {
+        Self(Some(Arc::new(TokenSource {
             remote: remote.clone(),
             store: state.filter(|_| !remote.oauth.client_credentials).map(|state| Store::of(remote, state)),
             held: Mutex::default(),
@@ -102,14 +102,14 @@ impl Login {
     }
 }
 
-impl Source {
-    async fn token(&self) -> Result<Option<Token>, String> {
+impl TokenSource {
+    async fn token(&self) -> Result<Option<AccessToken>, String> {
         let is_known = self.held.lock().is_known;
         if !is_known && let Some(store) = &self.store {
             // A renewal must not come between the reading and its use, or the old token would be put back.
             let _turn = self.turn.lock().await;
             let login = Box::pin(store.load()).await?;
-            let token = login.map(|login| Token::of(&login.credentials)).transpose()?;
+            let token = login.map(|login| AccessToken::of(&login.credentials)).transpose()?;
             let mut held = self.held.lock();
             (held.token, held.is_known) = (token, true);
         }
@@ -127,7 +127,7 @@ impl Source {
         // has spent the old refresh token, and the login would be lost with the new one.
         let renewal = tokio::spawn(async move {
             let mut failed = source.turn.lock().await;
-            let Held { token, challenge, .. } = source.held.lock().clone();
+            let HeldToken { token, challenge, .. } = source.held.lock().clone();
             if let Some(token) = token.filter(|token| token.succeeds(stale.as_ref())) {
                 return Ok(Some(token.header));
             }

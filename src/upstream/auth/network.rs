@@ -122,7 +122,7 @@ impl Network {
         let mut trouble = self.trouble.lock();
         match answer.as_ref().map(Response::status) {
             Err(error) => *trouble = Some(error.clone()),
-            Ok(status) if status.is_server_error() || matches!(status.as_u16(), 408 | 429) => {
+            Ok(status) if matches!(status.as_u16(), 408 | 429 | 500 | 502..) => {
                 *trouble = Some(unavailable(format!("answered {status}"), Some(status)));
             }
             // Discovery tries several addresses, and one that works makes up for those before.

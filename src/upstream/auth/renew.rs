@@ -9,7 +9,7 @@ use rmcp::transport::auth::{AuthError, ClientCredentialsConfig, CredentialStore,
 use super::{
     authority::{Authority, resource_of},
     store::Store,
-    token::Token,
+    token::AccessToken,
 };
 use crate::{
     config::Remote,
@@ -26,13 +26,13 @@ pub(super) async fn stored(
     dialer: &Dialer,
     store: &Store,
     stale: Option<&HeaderValue>,
-) -> Result<Option<Token>, LoginError> {
+) -> Result<Option<AccessToken>, LoginError> {
     if store.load().await?.is_none() {
         return Ok(None);
     }
     let lock = store.lock().await?;
     let Some(mut login) = store.load().await? else { return Ok(None) };
-    let token = Token::of(&login.credentials)?;
+    let token = AccessToken::of(&login.credentials)?;
     if token.succeeds(stale) {
         return Ok(Some(token));
     }
@@ -59,7 +59,7 @@ pub(super) async fn stored(
     };
     login.credentials =
         in_time(refresh).await.map_err(|error| error.after("the login could not be renewed"))?;
-    let token = Token::of(&login.credentials);
+    let token = AccessToken::of(&login.credentials);
     store.save(login, lock).await?;
     Ok(Some(token?))
 }
@@ -69,7 +69,7 @@ pub(super) async fn as_a_client(
     remote: &Remote,
     dialer: &Dialer,
     challenge: Option<&str>,
-) -> Result<Token, LoginError> {
+) -> Result<AccessToken, LoginError> {
     let (Some(client_id), Some(client_secret)) =
         (remote.oauth.client_id.clone(), remote.oauth.client_secret.clone())
     else {
@@ -93,7 +93,7 @@ pub(super) async fn as_a_client(
     };
     let credentials =
         in_time(exchange).await.map_err(|error| error.after("the client's credentials gave no token"))?;
-    Ok(Token::of(&credentials)?)
+    Ok(AccessToken::of(&credentials)?)
 }
 
 async fn in_time<T>(work: impl Future<Output = Result<T, LoginError>>) -> Result<T, LoginError> {

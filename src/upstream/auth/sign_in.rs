@@ -11,7 +11,7 @@ use super::{
     network::REQUEST_TIMEOUT,
     quirks, renew,
     store::{Store, StoredLogin, add_scopes},
-    token::Token,
+    token::AccessToken,
 };
 use crate::{
     config::Remote,
@@ -142,7 +142,7 @@ impl SignIn {
         };
         let credentials = authority.credentials_after(exchanged.await).await?;
         // This masks the tokens, and keeps one that cannot be sent from being stored.
-        Token::of(&credentials)?;
+        AccessToken::of(&credentials)?;
         let granted = Granted {
             issuer: credentials.issuer.as_deref().map(clean),
             scopes: credentials.granted_scopes.iter().map(|scope| clean(scope)).collect(),

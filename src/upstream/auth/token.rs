@@ -13,13 +13,13 @@ const MARGIN: Duration = Duration::from_secs(60);
 
 /// An access token, ready to be sent.
 #[derive(Clone)]
-pub(super) struct Token {
+pub(super) struct AccessToken {
     pub header: HeaderValue,
     /// When to renew it, and when it expires. By the wall clock, which runs while a laptop sleeps.
     times: Option<(SystemTime, SystemTime)>,
 }
 
-impl Token {
+impl AccessToken {
     /// The access token in `credentials`. From here on all their tokens are masked.
     pub fn of(credentials: &StoredCredentials) -> Result<Self, String> {
         let tokens = credentials.token_response.as_ref().ok_or("the login has no token")?;

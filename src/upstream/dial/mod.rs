@@ -21,7 +21,7 @@ use url::{Host, Url};
 pub use self::{
     error::{Certificate, DialError, Obstacle},
     http::{Endpoint, HttpError, HttpRequest, HttpResponse, ResponseBody, send_once},
-    stream::Stream,
+    stream::NetworkStream,
 };
 use self::{
     proxy::{Proxies, Proxy},
@@ -33,12 +33,12 @@ use crate::config::Tls;
 const USER_AGENT: &str = concat!("rollcall/", env!("CARGO_PKG_VERSION"));
 
 type AddressFilter = dyn Fn(&Url, IpAddr) -> bool + Send + Sync;
-type Resolver = dyn Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync;
+type NameResolver = dyn Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync;
 
 /// Opens connections. Clones share the trusted roots, which are read at the first `https` URL.
 #[derive(Clone, Default)]
 pub struct Dialer {
-    shared: Arc<Shared>,
+    shared: Arc<DialerSetup>,
     /// An entry's own certificates, and the client that is made of them.
     own_tls: Option<Arc<(Tls, OnceCell<TlsClient>)>>,
     /// Which addresses may be dialed directly; all if none.
@@ -46,8 +46,8 @@ pub struct Dialer {
 }
 
 #[derive(Default)]
-struct Shared {
-    resolver: Option<Box<Resolver>>,
+struct DialerSetup {
+    resolver: Option<Box<NameResolver>>,
     proxies: OnceLock<Proxies>,
     tls: OnceCell<TlsClient>,
 }
@@ -56,7 +56,7 @@ struct Shared {
 #[derive(Debug)]
 pub struct Dialed {
     /// Leads to the server, or to `forward_proxy`.
-    pub stream: Stream,
+    pub stream: NetworkStream,
     /// Present if requests go to a proxy, and so must name their whole URL.
     pub forward_proxy: Option<ForwardProxy>,
 }
@@ -72,7 +72,7 @@ impl Dialer {
     /// A dialer that asks `resolve` for a name's addresses, not the system, and uses no proxy.
     pub fn with_resolver(resolve: impl Fn(&str) -> io::Result<Vec<IpAddr>> + Send + Sync + 'static) -> Self {
         let proxies = Proxies::default().into();
-        let shared = Shared { resolver: Some(Box::new(resolve)), proxies, ..Shared::default() };
+        let shared = DialerSetup { resolver: Some(Box::new(resolve)), proxies, ..DialerSetup::default() };
         Self { shared: Arc::new(shared), ..Self::default() }
     }
 
@@ -100,7 +100,7 @@ impl Dialer {
                 None => (self.connect(url, self.allows.as_deref()).await?, None),
                 Some(proxy) => self.connect_through(proxy, url).await?,
             };
-            let stream = self.secure(stream, url, Peer::Server).await?;
+            let stream = self.secure(stream, url, TlsPeer::Server).await?;
             Ok(Dialed { stream, forward_proxy })
         };
         dialed.await.map_err(|error| DialError { proxy: proxy.map(Proxy::to_string), ..error })
@@ -118,13 +118,13 @@ impl Dialer {
         self.shared.proxies.get_or_init(Proxies::from_environment).for_url(url)
     }
 
-    async fn connect(&self, url: &Url, allows: Option<&AddressFilter>) -> Result<Stream, DialError> {
+    async fn connect(&self, url: &Url, allows: Option<&AddressFilter>) -> Result<NetworkStream, DialError> {
         let connect = async {
             let mut addresses = self.resolve(url).await.map_err(Obstacle::Dns)?;
             addresses.retain(|address| allows.is_none_or(|allows| allows(url, address.ip())));
             tcp::connect(addresses).await
         };
-        connect.await.map(Stream::Tcp).map_err(|obstacle| at(url, obstacle))
+        connect.await.map(NetworkStream::Tcp).map_err(|obstacle| at(url, obstacle))
     }
 
     /// A stream that leads to `url`'s host, or else to a proxy that takes whole requests for it.
@@ -132,12 +132,12 @@ impl Dialer {
         &self,
         proxy: &Proxy,
         url: &Url,
-    ) -> Result<(Stream, Option<ForwardProxy>), DialError> {
+    ) -> Result<(NetworkStream, Option<ForwardProxy>), DialError> {
         if !proxy.is_http() && !proxy.is_socks5() {
             return Err(at(&proxy.url, Obstacle::ProxyScheme));
         }
         let stream = self.connect(&proxy.url, None).await?;
-        let mut stream = self.secure(stream, &proxy.url, Peer::Proxy).await?;
+        let mut stream = self.secure(stream, &proxy.url, TlsPeer::Proxy).await?;
         if proxy.is_http() && url.scheme() == "http" {
             return Ok((stream, Some(ForwardProxy { authorization: proxy.authorization() })));
         }
@@ -146,16 +146,21 @@ impl Dialer {
     }
 
     /// Adds TLS if `url` asks for it.
-    async fn secure(&self, stream: Stream, url: &Url, peer: Peer) -> Result<Stream, DialError> {
+    async fn secure(
+        &self,
+        stream: NetworkStream,
+        url: &Url,
+        peer: TlsPeer,
+    ) -> Result<NetworkStream, DialError> {
         if url.scheme() != "https" {
             return Ok(stream);
         }
         let handshake = async {
-            let client = match self.own_tls.as_deref().filter(|_| peer == Peer::Server) {
+            let client = match self.own_tls.as_deref().filter(|_| peer == TlsPeer::Server) {
                 Some((files, client)) => client.get_or_try_init(|| TlsClient::load(files.clone())).await?,
                 None => self.shared.tls.get_or_try_init(|| TlsClient::load(Tls::default())).await?,
             };
-            client.connect(stream, bare_host(url), peer == Peer::Server).await
+            client.connect(stream, bare_host(url), peer == TlsPeer::Server).await
         };
         handshake.await.map_err(|obstacle| at(url, obstacle))
     }
@@ -163,7 +168,7 @@ impl Dialer {
 
 /// Whom TLS is spoken with. A proxy is offered neither HTTP/2 nor an entry's certificate.
 #[derive(Clone, Copy, PartialEq)]
-enum Peer {
+enum TlsPeer {
     Server,
     Proxy,
 }

@@ -10,7 +10,7 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio_socks::tcp::Socks5Stream;
 use url::Url;
 
-use super::{Obstacle, Stream, USER_AGENT, authority, bare_host};
+use super::{NetworkStream, Obstacle, USER_AGENT, authority, bare_host};
 use crate::report::redact::register_secret;
 
 /// The most that is read of a proxy's answer.
@@ -114,7 +114,7 @@ impl Proxy {
     }
 
     /// Asks the proxy at the other end of `stream` to connect it to `url`'s host. The proxy looks the name up.
-    pub async fn tunnel(&self, stream: &mut Stream, url: &Url) -> Result<(), Obstacle> {
+    pub async fn tunnel(&self, stream: &mut NetworkStream, url: &Url) -> Result<(), Obstacle> {
         if self.is_socks5() {
             let target = (bare_host(url), url.port_or_known_default().unwrap_or_default());
             let tunnel = match &self.credentials {
@@ -133,7 +133,7 @@ impl Proxy {
     }
 
     /// Sends `CONNECT`, and returns the answer's status line.
-    async fn send_connect(&self, stream: &mut Stream, target: &str) -> io::Result<String> {
+    async fn send_connect(&self, stream: &mut NetworkStream, target: &str) -> io::Result<String> {
         let mut request =
             format!("CONNECT {target} HTTP/1.1\r\nHost: {target}\r\nUser-Agent: {USER_AGENT}\r\n")
                 .into_bytes();

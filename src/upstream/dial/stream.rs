@@ -14,14 +14,14 @@ use tokio_rustls::client::TlsStream;
 
 /// A connection, with or without TLS.
 #[derive(Debug)]
-pub enum Stream {
+pub enum NetworkStream {
     /// Plain TCP.
     Tcp(TcpStream),
     /// TLS over TCP, or over a tunnel that has TLS of its own.
-    Tls(Box<TlsStream<Stream>>),
+    Tls(Box<TlsStream<NetworkStream>>),
 }
 
-impl Stream {
+impl NetworkStream {
     /// Whether the TLS handshake settled on HTTP/2.
     pub fn is_http2(&self) -> bool {
         matches!(self, Self::Tls(stream) if stream.get_ref().1.alpn_protocol() == Some(b"h2"))
@@ -31,19 +31,19 @@ impl Stream {
 macro_rules! delegate {
     ($stream:ident.$method:ident($($argument:ident),*)) => {
         match $stream.get_mut() {
-            Stream::Tcp(inner) => Pin::new(inner).$method($($argument),*),
-            Stream::Tls(inner) => Pin::new(&mut **inner).$method($($argument),*),
+            NetworkStream::Tcp(inner) => Pin::new(inner).$method($($argument),*),
+            NetworkStream::Tls(inner) => Pin::new(&mut **inner).$method($($argument),*),
         }
     };
 }
 
-impl AsyncRead for Stream {
+impl AsyncRead for NetworkStream {
     fn poll_read(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
         delegate!(self.poll_read(cx, buf))
     }
 }
 
-impl AsyncWrite for Stream {
+impl AsyncWrite for NetworkStream {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, buf: &[u8]) -> Poll<io::Result<usize>> {
         delegate!(self.poll_write(cx, buf))
     }

@@ -11,7 +11,7 @@ use socket2::{SockRef, TcpKeepalive};
 use tokio::net::{TcpSocket, TcpStream};
 use url::{Host, Url};
 
-use super::{Obstacle, Resolver};
+use super::{NameResolver, Obstacle};
 use crate::tasks;
 
 /// How long an address has to itself before the next is tried beside it (RFC 8305).
@@ -21,7 +21,7 @@ const KEEP_ALIVE: TcpKeepalive =
     TcpKeepalive::new().with_time(Duration::from_secs(30)).with_interval(Duration::from_secs(10));
 
 /// The addresses of `url`'s host: at least one.
-pub(super) async fn resolve(url: &Url, resolver: Option<&Resolver>) -> io::Result<Vec<SocketAddr>> {
+pub(super) async fn resolve(url: &Url, resolver: Option<&NameResolver>) -> io::Result<Vec<SocketAddr>> {
     let port = url.port_or_known_default().unwrap_or_default();
     let addresses: Vec<IpAddr> = match (url.host(), resolver) {
         (Some(Host::Ipv4(address)), _) => vec![address.into()],

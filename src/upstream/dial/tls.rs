@@ -13,7 +13,7 @@ use rustls::{
 use tokio_rustls::TlsConnector;
 
 use super::{
-    Obstacle, Stream,
+    NetworkStream, Obstacle,
     verifier::{Verifier, obstacle},
 };
 use crate::{config::Tls, tasks};
@@ -78,7 +78,12 @@ impl TlsClient {
         Ok(Self(Arc::new(config)))
     }
 
-    pub async fn connect(&self, stream: Stream, host: &str, offers_http2: bool) -> Result<Stream, Obstacle> {
+    pub async fn connect(
+        &self,
+        stream: NetworkStream,
+        host: &str,
+        offers_http2: bool,
+    ) -> Result<NetworkStream, Obstacle> {
         let name =
             ServerName::try_from(host.to_owned()).map_err(|error| Obstacle::Dns(io::Error::other(error)))?;
         let mut config = self.0.clone();
@@ -86,7 +91,7 @@ impl TlsClient {
             Arc::make_mut(&mut config).alpn_protocols.truncate(1);
         }
         let stream = TlsConnector::from(config).connect(name, stream).await.map_err(obstacle)?;
-        Ok(Stream::Tls(Box::new(stream)))
+        Ok(NetworkStream::Tls(Box::new(stream)))
     }
 }
 

@@ -14,7 +14,7 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use self::state::{Slot, State, cost};
+use self::state::{OpenRequest, RoutingState, cost};
 pub(super) use self::text::ServerText;
 use super::{Fault, Purpose, fault::start_of};
 use crate::{
@@ -30,7 +30,7 @@ const MAX_UNREAD: usize = 8 * SHED_FROM;
 /// The open requests of one connection.
 #[derive(Default)]
 pub(super) struct PendingRequests {
-    state: Mutex<State>,
+    state: Mutex<RoutingState>,
     last_id: AtomicU64,
     /// Messages that belong to no request, or to one that cannot be told.
     pub unsolicited: Queue<Message>,
@@ -49,7 +49,7 @@ impl PendingRequests {
         if let Some(fault) = &state.closed {
             return Err(fault.clone());
         }
-        state.slots.insert(id, Slot::new(purpose));
+        state.slots.insert(id, OpenRequest::new(purpose));
         Ok(())
     }
 
@@ -140,7 +140,8 @@ impl PendingRequests {
 
     fn has_several_calls(&self) -> bool {
         let state = self.state.lock();
-        let is_open_call = |slot: &&Slot| !slot.answered && matches!(slot.purpose, Purpose::Call { .. });
+        let is_open_call =
+            |slot: &&OpenRequest| !slot.answered && matches!(slot.purpose, Purpose::Call { .. });
         state.slots.values().filter(is_open_call).nth(1).is_some()
     }
 

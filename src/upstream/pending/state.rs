@@ -18,8 +18,8 @@ const MAX_REMEMBERED: usize = 1024;
 const MAX_WARNINGS: usize = 16;
 
 #[derive(Default)]
-pub(super) struct State {
-    pub slots: BTreeMap<u64, Slot>,
+pub(super) struct RoutingState {
+    pub slots: BTreeMap<u64, OpenRequest>,
     cancelled: VecDeque<Cancelled>,
     /// Broken answers with no readable id, each with the requests that it may have been meant for.
     unclaimed: Vec<(Fault, Vec<u64>)>,
@@ -31,7 +31,7 @@ pub(super) struct State {
 }
 
 /// One open request, and the messages that wait to be read for it.
-pub(super) struct Slot {
+pub(super) struct OpenRequest {
     pub purpose: Purpose,
     pub inbox: VecDeque<Result<Message, Fault>>,
     pub bytes: usize,
@@ -47,10 +47,12 @@ struct Cancelled {
     at: Instant,
 }
 
-impl State {
+impl RoutingState {
     pub fn release(&mut self, id: u64, cancelled: bool) {
         let slot = self.slots.remove(&id);
-        if cancelled && let Some(Slot { purpose: Purpose::Call { client }, answered: false, .. }) = slot {
+        if cancelled
+            && let Some(OpenRequest { purpose: Purpose::Call { client }, answered: false, .. }) = slot
+        {
             if self.cancelled.len() == MAX_REMEMBERED {
                 self.cancelled.pop_front();
             }
@@ -153,7 +155,7 @@ impl State {
     }
 }
 
-impl Slot {
+impl OpenRequest {
     pub fn new(purpose: Purpose) -> Self {
         Self { purpose, inbox: VecDeque::new(), bytes: 0, answered: false, is_broken: false, waker: None }
     }

@@ -20,17 +20,17 @@ const MAX_HEADER_BYTES: u32 = 400 << 10;
 ///
 /// HTTP/2 could carry several, but then calls that last for hours would use up the server's limit on
 /// streams, and one slow reader would stall the others.
-pub(super) struct HttpConnection {
-    sender: Sender,
+pub(super) struct ClientConnection {
+    sender: RequestSender,
     task: AbortOnDropHandle<hyper::Result<()>>,
 }
 
-enum Sender {
+enum RequestSender {
     Http1(http1::SendRequest<Full<Rope>>),
     Http2(http2::SendRequest<Full<Rope>>),
 }
 
-impl HttpConnection {
+impl ClientConnection {
     pub async fn open(
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
         is_http2: bool,
@@ -41,22 +41,22 @@ impl HttpConnection {
             let mut builder = http2::Builder::new(TokioExecutor::new());
             let handshake = builder.max_header_list_size(MAX_HEADER_BYTES).handshake(stream);
             let (sender, connection) = handshake.await.map_err(failed)?;
-            (Sender::Http2(sender), tokio::spawn(connection))
+            (RequestSender::Http2(sender), tokio::spawn(connection))
         } else {
             let (sender, connection) = http1::handshake(stream).await.map_err(failed)?;
-            (Sender::Http1(sender), tokio::spawn(connection))
+            (RequestSender::Http1(sender), tokio::spawn(connection))
         };
         Ok(Self { sender, task: AbortOnDropHandle::new(task) })
     }
 
     pub fn is_http2(&self) -> bool {
-        matches!(self.sender, Sender::Http2(_))
+        matches!(self.sender, RequestSender::Http2(_))
     }
 
     pub fn is_closed(&self) -> bool {
         match &self.sender {
-            Sender::Http1(sender) => sender.is_closed(),
-            Sender::Http2(sender) => sender.is_closed(),
+            RequestSender::Http1(sender) => sender.is_closed(),
+            RequestSender::Http2(sender) => sender.is_closed(),
         }
     }
 
@@ -64,11 +64,11 @@ impl HttpConnection {
     pub async fn send(&mut self, request: Request<Full<Rope>>) -> Result<Response<Incoming>, HttpError> {
         let unsent = |error| HttpError::closed(&error, false);
         let answer = match &mut self.sender {
-            Sender::Http1(sender) => {
+            RequestSender::Http1(sender) => {
                 sender.ready().await.map_err(unsent)?;
                 sender.try_send_request(request).await
             }
-            Sender::Http2(sender) => {
+            RequestSender::Http2(sender) => {
                 sender.ready().await.map_err(unsent)?;
                 sender.try_send_request(request).await
             }
@@ -88,7 +88,7 @@ pub async fn send_once(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     request: Request<Full<Rope>>,
 ) -> Result<Response<Incoming>, HttpError> {
-    let mut connection = HttpConnection::open(stream, false).await?;
+    let mut connection = ClientConnection::open(stream, false).await?;
     let response = connection.send(request).await?;
     connection.task.detach();
     Ok(response)

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 use tokio::{sync::oneshot, time::timeout};
 use url::Url;
 
-use super::{HttpError, connection::HttpConnection};
+use super::{HttpError, connection::ClientConnection};
 use crate::{
     tasks::Tasks,
     upstream::dial::{Dialer, ForwardProxy},
@@ -43,7 +43,7 @@ static KEEP_ALIVE: HeaderName = HeaderName::from_static("keep-alive");
 pub(super) struct Pool {
     pub dialer: Dialer,
     origin: Url,
-    state: Mutex<State>,
+    state: Mutex<PoolState>,
     /// Has a clone in each connection, open or being dialled.
     census: Arc<()>,
     /// These read unwanted bodies to their end.
@@ -51,7 +51,7 @@ pub(super) struct Pool {
 }
 
 #[derive(Default)]
-struct State {
+struct PoolState {
     /// Each with the time since which it is idle, the oldest first.
     idle: VecDeque<(PooledConnection, Instant)>,
     /// The longest that an idle connection has been seen to stay open.
@@ -64,7 +64,7 @@ struct State {
 
 /// A connection of the pool's. Dropping it closes the connection.
 pub(super) struct PooledConnection {
-    connection: HttpConnection,
+    connection: ClientConnection,
     pub proxy: Option<ForwardProxy>,
     /// Servers wait longer for a connection's first request than for the next.
     has_served: bool,
@@ -73,7 +73,7 @@ pub(super) struct PooledConnection {
     _counted: Arc<()>,
 }
 
-type Answered = Result<(Response<Incoming>, PooledConnection), HttpError>;
+type SendResult = Result<(Response<Incoming>, PooledConnection), HttpError>;
 
 impl Pool {
     pub fn new(dialer: Dialer, origin: Url) -> Self {
@@ -90,7 +90,7 @@ impl Pool {
         &self,
         build: impl Fn(&PooledConnection) -> Result<Request<Full<Rope>>, HttpError>,
         is_repeatable: bool,
-    ) -> Answered {
+    ) -> SendResult {
         if let Some(kept) = self.take(is_repeatable).await {
             match kept.send(&build).await {
                 Err(error @ (HttpError::Closed { .. } | HttpError::NotHttp(_)))
@@ -109,7 +109,7 @@ impl Pool {
         &self,
         build: &impl Fn(&PooledConnection) -> Result<Request<Full<Rope>>, HttpError>,
         is_repeatable: bool,
-    ) -> Answered {
+    ) -> SendResult {
         let send = |is_plain_http2| async move {
             let dialed = timeout(DIAL_TIMEOUT, self.dial(is_plain_http2)).await;
             dialed.map_err(|_| HttpError::DialTimeout(DIAL_TIMEOUT))??.send(build).await
@@ -160,7 +160,7 @@ impl Pool {
         let _counted = self.census.clone();
         let dialed = self.dialer.dial(&self.origin).await?;
         let is_http2 = is_plain_http2 || dialed.stream.is_http2();
-        let connection = HttpConnection::open(dialed.stream, is_http2).await?;
+        let connection = ClientConnection::open(dialed.stream, is_http2).await?;
         Ok(PooledConnection {
             connection,
             proxy: dialed.forward_proxy,
@@ -171,7 +171,7 @@ impl Pool {
     }
 }
 
-impl State {
+impl PoolState {
     /// The newest idle connection, if the request can risk it. Older ones stay, to show how long they last.
     fn take_idle(&mut self, is_repeatable: bool, now: Instant) -> Option<PooledConnection> {
         let is_over = |(idle, since): &mut (PooledConnection, Instant)| {
@@ -196,7 +196,7 @@ impl PooledConnection {
         self.connection.is_http2()
     }
 
-    async fn send(mut self, build: &impl Fn(&Self) -> Result<Request<Full<Rope>>, HttpError>) -> Answered {
+    async fn send(mut self, build: &impl Fn(&Self) -> Result<Request<Full<Rope>>, HttpError>) -> SendResult {
         let request = build(&self)?;
         let response = self.connection.send(request).await?;
         (self.has_served, self.keep_alive) = (true, keep_alive(response.headers()));

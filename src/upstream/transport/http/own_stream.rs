@@ -8,7 +8,7 @@ use tokio::time::sleep;
 
 use super::{
     Http,
-    replies::{Part, Replies},
+    replies::{BodyPart, Replies},
     resumption::{Resumption, may_pass},
 };
 use crate::{
@@ -20,21 +20,21 @@ use crate::{
 pub(super) fn open(http: Arc<Http>, ask: Ask) -> BoxStream<'static, Result<Message, Broken>> {
     let next = |step| async {
         let stream = match step {
-            Step::Post(http, ask) => match post(http, *ask).await {
+            Phase::Post(http, ask) => match post(http, *ask).await {
                 Ok(Posted::Answering(stream)) => stream,
                 Ok(Posted::Accepted) => return None,
-                Ok(Posted::Failed(error)) => return Some((Ok(error), Step::End)),
-                Err(broken) => return Some((Err(broken), Step::End)),
+                Ok(Posted::Failed(error)) => return Some((Ok(error), Phase::End)),
+                Err(broken) => return Some((Err(broken), Phase::End)),
             },
-            Step::Read(stream) => stream,
-            Step::End => return None,
+            Phase::Read(stream) => stream,
+            Phase::End => return None,
         };
         Some(stream.advance().await)
     };
-    stream::unfold(Step::Post(http, Box::new(ask)), next).boxed()
+    stream::unfold(Phase::Post(http, Box::new(ask)), next).boxed()
 }
 
-enum Step {
+enum Phase {
     Post(Arc<Http>, Box<Ask>),
     Read(Box<OwnStream>),
     End,
@@ -104,14 +104,14 @@ fn own_error(id: u64, purpose: Purpose, broken: &Broken) -> Option<Message> {
 }
 
 impl OwnStream {
-    async fn advance(mut self: Box<Self>) -> (Result<Message, Broken>, Step) {
+    async fn advance(mut self: Box<Self>) -> (Result<Message, Broken>, Phase) {
         match self.next().await {
             Ok(response @ Message::Response(_)) => {
                 self.replies.finish();
-                (Ok(response), Step::End)
+                (Ok(response), Phase::End)
             }
-            Ok(message) => (Ok(message), Step::Read(self)),
-            Err(fault) => (Err(Broken::sent(fault)), Step::End),
+            Ok(message) => (Ok(message), Phase::Read(self)),
+            Err(fault) => (Err(Broken::sent(fault)), Phase::End),
         }
     }
 
@@ -157,19 +157,25 @@ impl OwnStream {
     /// Reads on, and gives a text if that was one.
     async fn read(&mut self) -> Result<Option<ServerText>, Fault> {
         let ended = match self.replies.next().await {
-            Ok(Some(Part::Event(event) | Part::Unfinished(event))) if !event.is_message() => return Ok(None),
-            Ok(Some(Part::Event(event))) => {
+            Ok(Some(BodyPart::Event(event) | BodyPart::Unfinished(event))) if !event.is_message() => {
+                return Ok(None);
+            }
+            Ok(Some(BodyPart::Event(event))) => {
                 return Ok(Some(wire::scan(&event.data, ServerText::parse).await));
             }
-            Ok(Some(Part::Unfinished(event))) => {
+            Ok(Some(BodyPart::Unfinished(event))) => {
                 let text = wire::scan(&event.data, ServerText::parse).await;
                 return Ok(matches!(text, ServerText::Message(_) | ServerText::Batch(_)).then_some(text));
             }
-            Ok(Some(Part::Skipped(event, fault))) => {
+            Ok(Some(BodyPart::Skipped(event, fault))) => {
                 if is_waited_for(&PartialEnvelope::of(&event.start, event.end.as_deref())) {
                     return Err(fault);
                 }
-                self.http.pending.warn_of_skipped(&event.start);
+                // A server request may yet show its id at the end.
+                if event.end.is_some() {
+                    self.http.pending.warn_of_skipped(&event.start);
+                    self.replies.dismiss();
+                }
                 return Ok(None);
             }
             Ok(None) => self.replies.ended_early(),

@@ -41,7 +41,7 @@ enum Framing {
 }
 
 /// One part of a body.
-pub(super) enum Part {
+pub(super) enum BodyPart {
     /// An event, or a JSON value, which counts as an event without a name.
     Event(Event),
     /// The last event, which lacks its end and may be cut short.
@@ -70,7 +70,7 @@ impl Replies {
     }
 
     /// The next part, or none at the end.
-    pub async fn next(&mut self) -> Result<Option<Part>, Fault> {
+    pub async fn next(&mut self) -> Result<Option<BodyPart>, Fault> {
         loop {
             let part = match self.next_buffered()? {
                 Some(part) => part,
@@ -80,11 +80,11 @@ impl Replies {
                     None => continue,
                 },
             };
-            let Part::Event(Event { name, data }) = part else { return Ok(Some(part)) };
+            let BodyPart::Event(Event { name, data }) = part else { return Ok(Some(part)) };
             return Ok(Some(match self.charge.cover(data.len()).await {
-                Ok(()) => Part::Event(Event { name, data: self.charge.attach(data) }),
+                Ok(()) => BodyPart::Event(Event { name, data: self.charge.attach(data) }),
                 Err(refusal) => {
-                    Part::Skipped(TooLong { start: data.clone(), end: Some(data) }, refusal.into())
+                    BodyPart::Skipped(TooLong { start: data.clone(), end: Some(data) }, refusal.into())
                 }
             }));
         }
@@ -99,14 +99,14 @@ impl Replies {
     }
 
     /// The next part, if all of it has been read.
-    fn next_buffered(&mut self) -> Result<Option<Part>, Fault> {
+    fn next_buffered(&mut self) -> Result<Option<BodyPart>, Fault> {
         let limit = self.limits.message_bytes();
         match &mut self.framing {
             Framing::Events(parser) => {
                 parser.set_limit(limit);
-                Ok(parser.next_event().map(|event| event.map(Part::Event)).unwrap_or_else(|skipped| {
+                Ok(parser.next_event().map(|event| event.map(BodyPart::Event)).unwrap_or_else(|skipped| {
                     self.charge.release();
-                    Some(Part::Skipped(
+                    Some(BodyPart::Skipped(
                         skipped,
                         self.over_budget.clone().unwrap_or(Fault::TooLarge { limit }),
                     ))
@@ -129,7 +129,7 @@ impl Replies {
     }
 
     /// Waits for room in the budget, and reads one more chunk.
-    async fn read(&mut self) -> Result<Option<Part>, Fault> {
+    async fn read(&mut self) -> Result<Option<BodyPart>, Fault> {
         let held = match &self.framing {
             Framing::Unknown => 0,
             Framing::Whole(whole) => whole.len(),
@@ -139,12 +139,12 @@ impl Replies {
         if let Err(refusal) = self.charge.cover(held).await {
             let Framing::Events(parser) = &mut self.framing else { return Err(refusal.into()) };
             self.over_budget = Some(refusal.into());
-            return Ok(parser.skip().map(|skipped| Part::Skipped(skipped, refusal.into())));
+            return Ok(parser.skip().map(|skipped| BodyPart::Skipped(skipped, refusal.into())));
         }
         let Some(mut chunk) = self.response.body.chunk().await? else {
             self.has_ended = true;
             let Framing::Events(parser) = &mut self.framing else { return Ok(None) };
-            return Ok(parser.finish().map(Part::Unfinished));
+            return Ok(parser.finish().map(BodyPart::Unfinished));
         };
         let remaining = self.response.body.remaining();
         if let Framing::Unknown = self.framing {
@@ -185,7 +185,7 @@ impl Replies {
     }
 
     /// A complete JSON body, unless it holds several values, which are then given one by one.
-    fn take_whole(&mut self, body: Bytes) -> Option<Part> {
+    fn take_whole(&mut self, body: Bytes) -> Option<BodyPart> {
         self.has_ended = true;
         if !holds_several(&body) {
             return Some(unnamed(body));
@@ -259,8 +259,8 @@ impl Replies {
     }
 }
 
-fn unnamed(data: Bytes) -> Part {
-    Part::Event(Event { name: Bytes::new(), data })
+fn unnamed(data: Bytes) -> BodyPart {
+    BodyPart::Event(Event { name: Bytes::new(), data })
 }
 
 /// Whether a JSON body holds one message per line: a later line starts a value at its first column.

@@ -9,7 +9,7 @@ use tokio::{
 
 use super::{
     Http,
-    replies::{Part, Replies},
+    replies::{BodyPart, Replies},
     resumption::{Resumption, may_pass},
 };
 use crate::{
@@ -25,9 +25,13 @@ impl Http {
     pub async fn open_sse(self: &Arc<Self>) -> Result<(), Fault> {
         let mut replies = self.get(None).await?;
         let address = match replies.next().await? {
-            Some(Part::Event(event) | Part::Unfinished(event)) if event.name == "endpoint" => event.data,
-            Some(Part::Event(event) | Part::Unfinished(event)) => return Err(replies.not_mcp(&event.data)),
-            Some(Part::Skipped(_, fault)) => return Err(fault),
+            Some(BodyPart::Event(event) | BodyPart::Unfinished(event)) if event.name == "endpoint" => {
+                event.data
+            }
+            Some(BodyPart::Event(event) | BodyPart::Unfinished(event)) => {
+                return Err(replies.not_mcp(&event.data));
+            }
+            Some(BodyPart::Skipped(_, fault)) => return Err(fault),
             None => return Err(replies.not_mcp(b"")),
         };
         let stream = replies.endpoint();
@@ -93,19 +97,19 @@ impl Http {
     async fn route_all(&self, replies: &mut Replies) -> Result<(), Fault> {
         while let Some(part) = replies.next().await? {
             match part {
-                Part::Event(event) | Part::Unfinished(event) if !event.is_message() => {}
-                Part::Event(event) => {
+                BodyPart::Event(event) | BodyPart::Unfinished(event) if !event.is_message() => {}
+                BodyPart::Event(event) => {
                     if !self.pending.receive(&event.data).await {
                         self.pending
                             .warn(format!("sent an event that is not MCP: {}", start_of(&event.data)));
                     }
                 }
-                Part::Unfinished(event) => {
+                BodyPart::Unfinished(event) => {
                     if let Ok(message) = wire::scan(&event.data, Message::parse).await {
                         self.pending.route(message);
                     }
                 }
-                Part::Skipped(event, fault) => {
+                BodyPart::Skipped(event, fault) => {
                     if self.pending.skipped(&event.start, event.end.as_deref(), &fault) {
                         replies.dismiss();
                     }

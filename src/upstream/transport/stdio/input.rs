@@ -19,12 +19,12 @@ const OVERHEAD: usize = 1024;
 /// So the limits on calls bound the requests here too.
 #[derive(Default)]
 pub struct InputQueue {
-    state: Mutex<State>,
+    state: Mutex<Unwritten>,
     changed: Notify,
 }
 
 #[derive(Default)]
-struct State {
+struct Unwritten {
     /// Each with its id if it is a request.
     lines: VecDeque<(Option<u64>, Rope)>,
     /// The cost of those that are no requests.
