@@ -155,3 +155,26 @@ fn the_sampler_chooses_what_is_exported_and_the_recorder_keeps_it_all() {
     assert!(meta_at(&server, 0)["traceparent"].as_str().unwrap().ends_with("-00"));
     assert!(world.run(&["trace"]).ok().stdout.contains("a__about"));
 }
+
+#[test]
+fn a_list_of_tools_says_what_was_missing_and_an_event_what_changed() {
+    let (collector, mock) = (Collector::start(), Mock::stdio(json!({})));
+    let world = collector.world();
+    world.servers(json!({"a": mock.entry(), "gone": {"command": "no-such-command-anywhere"}}));
+    let (gateway, client) = world.serve_stdio(Era::Old);
+    let offered = client.request("tools/list", json!({}))["result"]["tools"].as_array().unwrap().len();
+    let list = collector.span("tools/list", |span| span.attributes.get("rollcall.tools.count").is_some());
+    assert_eq!(list.attributes["rollcall.tools.count"], offered);
+    assert_eq!(list.attributes["rollcall.servers.missing"], json!(["gone: command_not_found"]));
+    let attempt = collector.span("mcp.server.discovery", |span| span.attributes["mcp.server.name"] == "gone");
+    assert_eq!(
+        (list.links, &attempt.attributes["rollcall.finding"]),
+        (vec![attempt.id], &json!("dependency_missing"))
+    );
+
+    let events = world.events();
+    mock.change_tools(9);
+    let event: Value = serde_json::from_str(&events.stdout.wait_for("tool_8")).unwrap();
+    assert_eq!((&event["kind"], event["changes"]["added"].as_array().unwrap().len()), (&json!("catalog"), 1));
+    gateway.stderr.wait_for("tool_8");
+}

@@ -75,7 +75,7 @@ fn the_page_follows_gateways_and_works_with_the_keyboard() {
     let well = Mock::stdio(json!({}));
     let ill = Mock::stdio(json!({"exit": 1, "stderr": MARKUP}));
     let busy = Mock::http(json!({"status": 429, "headers": {"retry-after": "600"}}));
-    world.servers(json!({"well": well.entry(), "ill": ill.entry(), "busy": busy.entry()}));
+    world.servers(json!({"well": well.entry_with(json!({"excludeTools": ["exit"]})), "ill": ill.entry(), "busy": busy.entry()}));
     let gateway = world.serve();
     page.sees("h1", "1 of 3 servers usable");
     page.sees(".server:has([aria-label='handshake: failed']) .reason", MARKUP);
@@ -86,6 +86,7 @@ fn the_page_follows_gateways_and_works_with_the_keyboard() {
     busy.set(json!({"status": null}));
     page.enters("[aria-label='Retry now: busy']", "");
     page.sees("h1", "2 of 3 servers usable");
+    page.sees(".tool:has-text('well__exit'):has-text('filtered') .why", "excludeTools");
     page.ask(json!(["type", "/well blob"]));
     page.sees("#tools li:only-child", "well__blob");
 
@@ -116,9 +117,11 @@ fn the_page_follows_gateways_and_works_with_the_keyboard() {
     page.ask(json!(["type", "well"]));
     page.sees("#waterfall:not(:has-text('process_exited')) [data-role=stage]", "tools/list");
 
-    world.write("second.json", json!({"mcpServers": {"other": well.entry()}}).to_string());
+    let more = json!({"other": well.entry(), "typo": {"command": "no-such-command-anywhere"}});
+    world.write("second.json", json!({"mcpServers": more}).to_string());
     let second = world.spawn(&["serve", "second.json"]);
-    page.sees("h1", "3 of 4 servers usable");
+    page.sees("h1", "3 of 5 servers usable");
+    page.sees(".server .finding", "dependency_missing");
     second.signal("KILL");
     page.sees("h1", "2 of 3 servers usable");
 
