@@ -5,6 +5,7 @@
 mod cases;
 mod connections;
 mod exits;
+mod findings;
 mod http;
 mod launching;
 mod messages;

@@ -91,3 +91,26 @@ fn a_gateway_tells_no_secret_to_anyone() {
     assert_clean("the log", &gateway.stderr.text());
     assert_files_clean(&world.path("state"));
 }
+
+#[test]
+fn a_secret_is_masked_however_the_entry_spells_it() {
+    let world = World::new();
+    let echo = "printenv A DB_PASSWORD >&2; echo \"$@\" >&2; exit 1";
+    let in_env = |name: &str, value: &str| with(shell(echo), json!({"env": {name: value}}));
+    let in_args =
+        |args: &[&str]| json!({"command": "/bin/sh", "args": ([&["-c", echo, "-"], args].concat())});
+    world.servers(json!({
+        "like_a_path": in_env("DB_PASSWORD", "/zyzzyva.p2"),
+        "pairs": in_env("A", "host=db password=zyzzyva-pairs"),
+        "go": in_env("A", "app:zyzzyva-go@tcp(db:3306)/app"),
+        "webhook": in_env("A", "https://hooks.chat.test/services/T1/B1/Azyzzyva"),
+        "pem": in_env("A", "-----BEGIN PRIVATE KEY-----\nzyzzyvaAA\n-----END PRIVATE KEY-----"),
+        "mysql": in_args(&["-u", "root", "-pzyzzyva-mysql"]),
+        "curl": in_args(&["--user", "bob:zyzzyva-curl"]),
+    }));
+    for flag in ["--json", "--verbose", "--dry-run"] {
+        let Output { stdout, stderr, .. } = world.run(&["open", CONFIG, flag]);
+        assert_clean(flag, &format!("{stdout}{stderr}"));
+    }
+    assert_files_clean(&world.path("state"));
+}
