@@ -3,7 +3,7 @@
 use std::{
     fs,
     io::{self, IsTerminal},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
     time::Duration,
 };
@@ -42,11 +42,12 @@ Exit code: 0 all enabled servers are ready, 1 some are not, 2 bad usage or an un
 
 Examples:
   rollcall open                              The configs of all your MCP clients
+  rollcall open github                       One server of theirs
   rollcall open .mcp.json --server github    One server of one file
   rollcall open --trace bug.json             Keep a trace to attach to a bug report")]
 pub struct Args {
-    /// Config files [default: those of your clients and of this project]
-    #[arg(value_name = "CONFIG")]
+    /// Config files, or names of servers [default: the files of your clients and of this project]
+    #[arg(value_name = "CONFIG|SERVER")]
     configs: Vec<PathBuf>,
     /// Open only this server; may be repeated
     #[arg(long = "server", value_name = "NAME")]
@@ -67,7 +68,9 @@ pub struct Args {
     timeouts: Timeouts,
 }
 
-pub async fn run(args: Args) -> Result<ExitCode, Error> {
+pub async fn run(mut args: Args) -> Result<ExitCode, Error> {
+    let names = args.configs.extract_if(.., |config| is_a_name(config));
+    args.servers.extend(names.map(|name| name.to_string_lossy().into_owned()));
     let _log = logs::init(logs::Format::Text, LevelFilter::OFF);
     let roster = if args.dry_run {
         rosters::preview(&args.configs)?
@@ -105,6 +108,11 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
             .map_err(Error::usage)?;
     }
     Ok(code.into())
+}
+
+/// Whether `word` is no file, and does not look like one.
+fn is_a_name(word: &Path) -> bool {
+    word.components().count() == 1 && word.extension().is_none() && word != "-" && !word.is_file()
 }
 
 /// Keeps a line on the terminal that says which servers are still starting. Dropping the future clears it.

@@ -75,6 +75,9 @@ const COMPLAINTS: &[&str] = &[
     "needs ",
     "need to",
     "not running",
+    "not valid",
+    "not allowed",
+    "expected ",
 ];
 /// A line made of these words alone says that something failed, and not what.
 const EMPTY_WORDS: &[&str] = &[
@@ -102,6 +105,9 @@ const EMPTY_WORDS: &[&str] = &[
     "failed",
     "failure",
     "fatal",
+    "input",
+    "required",
+    "zoderror",
     "fetch",
     "for",
     "in",
@@ -293,7 +299,7 @@ fn is_noise(text: &str, is_indented: bool) -> bool {
         || NOISE_STARTS.iter().any(|start| text.starts_with(start))
         || is_place
         || is_go_frame
-        || is_member && !matches!(first, "[cause]:" | "message:" | "\"message\":")
+        || is_member && first != "[cause]:"
 }
 
 /// The carets that runtimes put under a line of source.
@@ -315,6 +321,13 @@ fn unframed(line: &str) -> &str {
 fn without_prefix(line: &str) -> (String, Option<Role>) {
     if let Some(record) = from_json(line) {
         return record;
+    }
+    // A validator's report, printed as indented JSON or as an object.
+    if let Some(message) = ["\"message\": ", "message: "].iter().find_map(|key| line.strip_prefix(key)) {
+        return (
+            message.trim_end_matches(',').trim_matches(['"', '\'']).replace("\\\"", "\""),
+            Some(Role::Error),
+        );
     }
     // Older releases of uv draw an error and its causes as a tree.
     if let Some(cause) = ["╰─▶ ", "├─▶ ", "× "].iter().find_map(|branch| line.strip_prefix(branch))
@@ -341,9 +354,9 @@ fn without_prefix(line: &str) -> (String, Option<Role>) {
         let bare = word
             .trim_start_matches("level=")
             .trim_start_matches("time=")
-            .trim_matches(['[', ']', '"', '|', ':']);
+            .trim_matches(['[', ']', '(', ')', '"', '|', ':']);
         let is_stamp = bare.chars().all(|c| c.is_ascii_digit() || "-:/.,+TZ".contains(c))
-            && (word.starts_with('[')
+            && (word.starts_with(['[', '('])
                 || bare.contains([':', '-', '/']) && bare.len() > 4
                 || bare.len() <= 1 && rest.len() < line.len());
         let is_logger = after.starts_with("- ") && rest.len() < line.len();

@@ -65,6 +65,7 @@ fn arguments_and_paths() {
     for file in ["home/notes/a.js", "My Notes/a", "app/dist/index.js", "source/src/index.ts", "app/main.py"] {
         world.write(file, "");
     }
+    world.write("node_modules/orrery/README.md", "Set ORRERY_URL, and pass --orbit-ref.");
     world.write("source/package.json", r#"{"scripts": {"build": "tsc"}}"#);
     expect_findings(&world, &[
         ("uvx|orrery|--read-olny", "usage: orrery [-h] [--read-only] [--db DB]\norrery: error: unrecognized arguments: --read-olny", "argument_unknown", &["write --read-only in place"]),
@@ -73,6 +74,13 @@ fn arguments_and_paths() {
         ("npx|orrery|--mode|fsat", "error: option '--mode <m>' argument 'fsat' is invalid. Allowed choices are fast, slow.", "argument_invalid", &["write fast in place of fsat"]),
         ("uvx|orrery", "Usage: orrery [OPTIONS]\nTry 'orrery --help' for help.\n╭─ Error ────╮\n│ Missing option '--db'. │\n╰────────────╯", "argument_missing", &["1: Missing option '--db'.", "add --db"]),
         ("orrery", "Usage:\n  orrery [command]\n\nAvailable Commands:\n  help   Help\n  http   Serve HTTP\n  stdio  Serve stdio", "argument_missing", &["subcommand \"stdio\""]),
+        ("npx|orrery|--port|80", "The --port flag is not allowed with stdio.", "argument_invalid", &["remove --port"]),
+        ("uvx|orrery|--stdio", "usage: orrery [-h] {stdio,http} ...\norrery: error: the following arguments are required: mode", "argument_unknown", &["without --stdio"]),
+        ("uvx|orrery", "usage: orrery [-h] {stdio,http} ...\norrery: error: the following arguments are required: mode", "argument_missing", &["subcommand \"stdio\""]),
+        ("npx|orrery|--sets=mooons,suns", "ZodError: [\n  {\n    \"values\": [\n      \"moons\",\n      \"suns\"\n    ],\n    \"message\": \"Invalid input\"\n  }\n]", "argument_invalid", &["write moons in place of mooons"]),
+        ("npx|orrery|--orbit-id|1", "TypeError: Unknown option '--orbit-id'", "argument_unknown", &["write --orbit-ref"]),
+        ("npx|orrery", "Error: the URL cannot be empty", "variable_missing", &["set ORRERY_URL"]),
+        ("npx|orrery", "Error: ENOENT: no such file or directory, open 'orrery.json'", "path_missing", &["create orrery.json", "cwd"]),
         ("npx|orrery|--db app.db", "error: unknown option '--db app.db'", "arguments_joined", &["\"--db\", \"app.db\""]),
         ("npx|orrery|~~/My|Notes", "Error: not a folder", "arguments_split", &["My Notes"]),
         ("npx|orrery|'~~/app'", "Error: cannot access '~~/app'", "argument_quoted", &["remove the quotes"]),
@@ -127,8 +135,9 @@ fn containers_and_backends() {
         ("docker|run|-i|orrery|--db|redis://localhost", "Error: connect ECONNREFUSED 127.0.0.1:6379", "backend_unreachable", &["host.docker.internal"]),
         ("uvx|orrery", "psycopg.OperationalError: connection to server at \"127.0.0.1\", port 5432 failed: Connection refused", "backend_unreachable", &["PostgreSQL", "127.0.0.1:5432"]),
         ("orrery|+DB=mysql://db.test/app", "panic: dial tcp: lookup db.test on 10.0.0.1:53: no such host\n\ngoroutine 1 [running]:\nmain.main()\n\t/src/main.go:9 +0x1d", "backend_unreachable", &["db.test cannot be resolved", "DB in"]),
+        ("npx|orrery|http://h.test/sse", "Error: Error POSTing to endpoint (HTTP 404)", "wrong_url", &["/mcp"]),
         ("npx|orrery|--port|3000", "Error: listen EADDRINUSE: address already in use :::3000", "port_taken", &["remove \"--port\", \"3000\"", "port 3000"]),
-        ("orrery", "thread 'main' panicked at src/main.rs:3:5:\nthe gears are jammed\nnote: run with `RUST_BACKTRACE=1`", "-", &["the gears are jammed", "act on what the process wrote"]),
+        ("orrery", "thread 'main' panicked at src/main.rs:3:5:\nthe gears are jammed\nnote: run with `RUST_BACKTRACE=1`", "-", &["the gears are jammed", "go by the line that is quoted"]),
         ("orrery", "WARN telemetry: getaddrinfo ENOTFOUND t.test\nError: the gears are jammed\nError: failed to start", "-", &["1: Error: the gears are jammed"]),
     ]);
 }
@@ -203,8 +212,7 @@ fn a_server_that_opens_and_is_useless_is_not_ready() {
 #[test]
 fn the_hint_says_that_a_credential_was_withheld() {
     let world = World::new().env("BILLING_TOKEN", "made-up-token");
-    let wants_it =
-        shell("test -n \"$(printenv BILLING_TOKEN)\" || echo 'Error: a token is required' >&2; exit 1");
+    let wants_it = shell("env | grep -q made-up || echo 'Error: a token is required' >&2; exit 1");
     let names_it = with(quirky("crlf"), json!({"env": {"KEY": "${BILLING_TOKEN}"}}));
     world.servers(json!({"billing": names_it, "other": wants_it}));
     let _gateway = world.serve();

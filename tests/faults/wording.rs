@@ -28,7 +28,7 @@ fn open_reads_as_a_roll_call() {
     ! notes    degraded  2 tools (~25 tokens); resources/list: error -32603 "the share is not mounted"
         fix     act on the server's message; its log may say more (mcp.json:18)
     ✗ search   failed    handshake: POST http://HOST/ answered 404
-        fix     an MCP server answers at http://HOST/mcp; use that URL (mcp.json:26)
+        fix     an MCP server answers at http://HOST/mcp; use that URL (mcp.json:26); `rollcall fix` can try that
     2 of 4 servers usable
     "#);
 }
@@ -47,4 +47,12 @@ fn explain_gives_a_cause_and_its_fixes() {
     assert_eq!(world.run(&["explain", "TLS-expired", "--json"]).json()["cause"], "tls_expired");
     assert!(world.run(&["explain"]).ok().stdout.contains("pagination_loop"));
     insta::assert_snapshot!(world.run(&["explain", "tls_expird"]).stderr, @"error: no cause or finding is named tls_expird. Did you mean tls_expired? `rollcall explain` lists them.");
+}
+
+#[test]
+fn open_takes_a_servers_name_in_place_of_a_file() {
+    let world = World::new();
+    world.servers(json!({"files": quirky("crlf"), "github": shell("exit 1")}));
+    assert_mentions(&world.run(&["open", CONFIG, "files"]).ok().stdout, &["1 of 1 server usable"]);
+    assert_mentions(&world.run(&["open", CONFIG, "gihtub"]).stderr, &["gihtub", "github"]);
 }

@@ -65,6 +65,11 @@ pub fn explain(fault: &Fault, scene: &Scene) -> Failure {
 /// [`explain`], after a brief look at the machine and the process, or at the URL's own origin.
 pub async fn investigate(fault: &Fault, scene: &Scene<'_>) -> Failure {
     let failure = classify(fault, scene);
+    if failure.cause == Cause::AuthRejected
+        && let Some(failure) = useless::with_placeholder(scene, &failure)
+    {
+        return complete(failure, scene);
+    }
     let found = match scene.remote() {
         Some(remote) if scene.is_opening() => {
             tokio::time::timeout(REMOTE_PATIENCE, origin::ask(fault, &failure, remote, scene))

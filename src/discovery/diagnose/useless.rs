@@ -1,7 +1,10 @@
 //! A server that opens, and is of no use: it offers nothing, has no real key, or refuses every call.
 
 use super::{Scene, complete, mentions, setup::Launched};
-use crate::report::{Cause, Failure, Finding, redact::excerpt};
+use crate::report::{
+    Cause, Edit, Failure, Field, Finding,
+    redact::{clean, excerpt, is_placeholder},
+};
 
 /// How servers pass on that their backend refuses their login, or say that they have none.
 const REFUSALS: &[&str] = &[
@@ -63,7 +66,25 @@ pub fn refusal(text: &str, scene: &Scene) -> Option<Failure> {
     Some(complete(with_settings(scene, &failure).unwrap_or(failure), scene))
 }
 
+/// `failure` with its reason, if one of a remote server's headers is still the documentation's example.
+pub(super) fn with_placeholder(scene: &Scene, failure: &Failure) -> Option<Failure> {
+    let mut headers = scene.remote()?.headers.iter();
+    let (name, value) = headers
+        .find_map(|(name, value)| Some((name, value.to_str().ok().filter(|value| is_placeholder(value))?)))?;
+    let mut written = scene.config.written.headers.iter();
+    let name = written.find(|written| written.eq_ignore_ascii_case(name.as_str()))?;
+    let message = clean(&format!("{}: {name} is still the placeholder {value}", failure.message));
+    let failure = Failure { message, why: None, remedies: Vec::new(), ..failure.clone() }
+        .with_finding(Finding::Placeholder);
+    let ask = Edit::Ask { field: Field::Header(name.clone()), secret: true };
+    Some(
+        failure
+            .with_hint(format!("replace the placeholder in the header {name} with your own real value"))
+            .with_remedy([ask]),
+    )
+}
+
 fn with_settings(scene: &Scene, failure: &Failure) -> Option<Failure> {
-    Launched { config: scene.config, launch: scene.launch()?, output: &scene.output.of_process() }
-        .judge_settings(failure)
+    let Some(launch) = scene.launch() else { return with_placeholder(scene, failure) };
+    Launched { config: scene.config, launch, output: &scene.output.of_process() }.judge_settings(failure)
 }

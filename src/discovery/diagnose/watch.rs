@@ -4,13 +4,8 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 
-use super::{
-    Scene, complete, mentions, misfit,
-    setup::{CommandLine, Launcher},
-    silence,
-};
+use super::{Scene, complete, mentions, misfit, setup::Launched, silence};
 use crate::{
-    config::Launch,
     os::{load, system},
     report::{
         Cause, Failure, Finding,
@@ -30,54 +25,64 @@ const IDLE_WORK: Duration = Duration::from_millis(60);
 /// Resolves once the process has shown that it will not answer, and else never.
 pub async fn watch(scene: &Scene<'_>) -> Failure {
     let (Some(launch), Some(pid)) = (scene.launch(), scene.pid) else { return std::future::pending().await };
+    let silent = scene.failure(Cause::Timeout, "no answer comes");
     loop {
         let next_write = scene.output.next_write();
         let output = scene.output.of_process();
-        if suspect(scene, launch, &output).is_some() {
+        let launched = Launched { config: scene.config, launch, output: &output };
+        // A server that was asked for HTTP may begin to listen without a word.
+        let may_listen = launched.asks_for_http(&silent);
+        if may_listen || suspect(&silent, launched).is_some() {
             // A process that is at work may yet answer.
             if !misfit::is_a_shell(&output) && !idles(pid).await {
                 continue;
             }
-            if let Some(failure) = confirm(scene, launch, pid).await {
-                return failure;
+            let silent = silent.clone();
+            if let Some(failure) = scene.look(move |launched| confirm(&silent, launched, pid)).await.flatten()
+            {
+                return complete(failure, scene);
             }
         }
-        next_write.await;
+        if !may_listen {
+            next_write.await;
+        }
         sleep(BETWEEN_READS).await;
     }
 }
 
-/// The failure that the output suggests.
-fn suspect(scene: &Scene, launch: &Launch, output: &ProcessOutput) -> Option<Failure> {
-    let silent = scene.failure(Cause::Timeout, "no answer comes");
+/// The failure that the output suggests, which is `silent` itself if it takes a closer look to say more.
+fn suspect(silent: &Failure, launched: Launched) -> Option<Failure> {
+    let output = launched.output;
     let is_suspicious =
-        misfit::serving_port(output).is_some() || ends_in_an_error(output) || runs_nothing(launch);
-    misfit::find(&silent, output)
-        .or_else(|| misfit::sign_in(&silent, output))
-        .or(is_suspicious.then_some(silent))
+        misfit::serving_port(output).is_some() || ends_in_an_error(output) || launched.runs_nothing();
+    misfit::find(silent, output)
+        .or_else(|| misfit::sign_in(silent, output))
+        .or_else(|| is_suspicious.then(|| silent.clone()))
 }
 
-async fn confirm(scene: &Scene<'_>, launch: &Launch, pid: u32) -> Option<Failure> {
-    let output = scene.output.of_process();
-    let suspected = suspect(scene, launch, &output)?;
-    let failure = scene.look(move |launched| {
-        let has_read = system::has_read_its_input(pid);
-        let port = misfit::serving_port(launched.output).filter(|port| {
-            match command_line(launched.launch).launcher {
-                // A container's ports and input cannot be seen from here.
-                Launcher::Docker => true,
-                _ => {
-                    has_read != Some(true)
-                        && system::listening_ports(pid).is_none_or(|ports| ports.contains(port))
-                }
-            }
-        });
-        let failure =
-            launched.judge(port.map_or_else(|| suspected.clone(), |port| silence::listens(&suspected, port)));
-        let has_given_up = has_read == Some(true) && failure.finding.is_some_and(is_lasting);
-        (failure.cause != Cause::Timeout || has_given_up || runs_nothing(launched.launch)).then_some(failure)
-    });
-    Some(complete(failure.await??, scene))
+/// The verdict on a process that idles, if it is beyond doubt. It blocks.
+fn confirm(silent: &Failure, launched: Launched, pid: u32) -> Option<Failure> {
+    let has_read = system::has_read_its_input(pid);
+    let announced = misfit::serving_port(launched.output);
+    let port = match system::listening_ports(pid) {
+        _ if launched.is_container() => announced,
+        _ if has_read == Some(true) => None,
+        Some(ports) if announced.is_none() && launched.asks_for_http(silent) => ports.first().copied(),
+        Some(ports) => announced.filter(|port| ports.contains(port)),
+        None => announced,
+    };
+    let suspected = suspect(silent, launched);
+    let failure = match port {
+        Some(port) if suspected.as_ref().is_none_or(|suspected| suspected.cause == Cause::Timeout) => {
+            silence::listens(silent, port)
+        }
+        _ => suspected?,
+    };
+    let failure = launched.judge(failure);
+    let has_given_up = has_read == Some(true)
+        && ends_in_an_error(launched.output)
+        && failure.finding.is_some_and(is_lasting);
+    (failure.cause != Cause::Timeout || has_given_up || launched.runs_nothing()).then_some(failure)
 }
 
 /// Whether the process and its children rest for a while. It returns after that while.
@@ -110,16 +115,4 @@ fn is_lasting(finding: Finding) -> bool {
             | CredentialRejected
             | Placeholder
     )
-}
-
-/// An interpreter with no script waits for the end of its input.
-fn runs_nothing(launch: &Launch) -> bool {
-    matches!(
-        command_line(launch),
-        CommandLine { launcher: Launcher::Node | Launcher::Python, target: None, .. }
-    )
-}
-
-fn command_line(launch: &Launch) -> CommandLine {
-    CommandLine::parse(&[std::slice::from_ref(&launch.command), &launch.args].concat())
 }

@@ -155,8 +155,8 @@ pub fn is_placeholder(value: &str) -> bool {
             && (value.starts_with('<') || !inside.contains([':', '\'']));
     }
     let lowercase = value.to_ascii_lowercase();
-    let is_blanked = lowercase.trim_end_matches(['x', '.', '-']).len() <= 12
-        && (lowercase.ends_with("xxxx") || lowercase.ends_with("...") || lowercase == "xxx");
+    let is_blanked = lowercase.trim_end_matches(['x', '.', '-', '*']).len() <= 12
+        && (["xxxx", "...", "****"].iter().any(|blank| lowercase.ends_with(blank)) || lowercase == "xxx");
     let words: Vec<&str> = lowercase.split(['_', '-', ' ', '.']).collect();
     let asks = match words[..] {
         ["placeholder" | "replaceme"] | ["replace", "me" | "with" | "this", ..] | [_, .., "here"] => true,

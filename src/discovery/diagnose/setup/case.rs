@@ -1,6 +1,7 @@
 //! All that is known of one failed launch, for the rules to reason from.
 
 use std::{
+    cell::OnceCell,
     ops::Range,
     path::{Path, PathBuf},
 };
@@ -8,7 +9,7 @@ use std::{
 use super::{
     command_line::{CommandLine, Launcher, program_name},
     facts::{self, Fact, Kind},
-    machine::Machine,
+    machine::{self, Machine},
 };
 use crate::{
     config::{Launch, ServerConfig},
@@ -34,6 +35,8 @@ pub struct Case<'a> {
     /// All that it wrote, frames and usage text included.
     pub text: String,
     facts: Vec<Fact>,
+    /// Empty from the start in a case that may do no I/O.
+    readme: OnceCell<String>,
 }
 
 /// A value that the entry gives the server.
@@ -45,7 +48,7 @@ pub struct Value<'a> {
 }
 
 impl<'a> Case<'a> {
-    /// A case whose facts are not read yet, which is the costly part.
+    /// A case that is cheap to make and does no I/O. [`in_depth`](Self::in_depth) adds the rest.
     pub fn new(
         config: &'a ServerConfig,
         launch: &'a Launch,
@@ -53,12 +56,15 @@ impl<'a> Case<'a> {
         output: &ProcessOutput,
     ) -> Self {
         let words = [std::slice::from_ref(&launch.command), &launch.args].concat();
-        // After the handshake a refusal is about that request, and not about what was logged before.
         let is_answer = matches!(failure.cause, Cause::RpcError | Cause::AuthRejected);
-        let is_relevant = !is_answer || failure.stage <= Stage::Handshake;
-        let streams = [&output.stdout.lines, &output.stderr.lines].into_iter().filter(|_| is_relevant);
-        let mut lines: Vec<Line> = streams.clone().flat_map(|stream| lines::read(stream)).collect();
-        let mut text: Vec<&str> = streams.flatten().map(String::as_str).collect();
+        let streams = [&output.stdout.lines, &output.stderr.lines];
+        let mut lines: Vec<Line> = streams.iter().flat_map(|stream| lines::read(stream)).collect();
+        let mut text: Vec<&str> = streams.into_iter().flatten().map(String::as_str).collect();
+        // After the handshake, only an error that was logged last can be about the refused request.
+        if is_answer && failure.stage > Stage::Handshake {
+            lines = lines.into_iter().rev().take(2).rev().filter(|line| line.role == Role::Error).collect();
+            text.clear();
+        }
         for said in [&failure.message].into_iter().chain(&failure.evidence.body).filter(|_| is_answer) {
             lines.push(Line { text: said.clone(), role: Role::Error });
             text.push(said);
@@ -74,11 +80,39 @@ impl<'a> Case<'a> {
             lines,
             text: text.join("\n"),
             facts: Vec::new(),
+            readme: String::new().into(),
         }
     }
 
-    pub fn with_facts(self) -> Self {
-        Self { facts: if self.lines.is_empty() { Vec::new() } else { facts::read(&self.lines) }, ..self }
+    /// Reads the facts, and lets the rules read the server's README.
+    pub fn in_depth(self) -> Self {
+        let facts = if self.lines.is_empty() { Vec::new() } else { facts::read(&self.lines) };
+        Self { facts, readme: OnceCell::new(), ..self }
+    }
+
+    /// The README that was installed with the server, or nothing. It names the flags and variables that an
+    /// error leaves out.
+    pub fn readme(&self) -> &str {
+        let in_folder = |folder: &Path| {
+            ["README.md", "readme.md"].iter().find_map(|name| machine::read(&folder.join(name)))
+        };
+        let find = || match self.launcher() {
+            Launcher::Npx => in_folder(&self.machine.npm_package(self.package()?)?),
+            Launcher::Uvx => self.machine.uv_metadata(self.package()?),
+            _ => self.script()?.ancestors().skip(1).take(2).find_map(in_folder),
+        };
+        self.readme.get_or_init(|| find().unwrap_or_default())
+    }
+
+    /// The package that the entry asks its launcher for, with its version.
+    pub fn package(&self) -> Option<&str> {
+        let options: &[&str] = match self.launcher() {
+            Launcher::Npx => &["--package", "-p"],
+            Launcher::Uvx => &["--from"],
+            Launcher::Pipx => &["--spec"],
+            _ => return None,
+        };
+        self.option_value(options).map(|package| package.text).or(self.target())
     }
 
     pub fn fact(&self, kind: Kind) -> Option<&Fact> {

@@ -24,6 +24,7 @@ pub enum Kind {
     /// The values that would do.
     Choices,
     InvalidUrl,
+    InvalidJson,
     /// The command.
     NoCommand,
     NoSuchFile,
@@ -82,6 +83,11 @@ pub enum Kind {
     /// The address.
     Unreachable,
     LoginRefused,
+    NoEndpoint,
+    /// The command.
+    WantsLogin,
+    /// The requirement.
+    WantsPackage,
     /// The port.
     PortTaken,
     OutOfMemory,
@@ -109,7 +115,8 @@ const WORDINGS: &[(Kind, &str)] = &[
     (MissingArgument, r"missing (?:required )?(?:argument|option|parameter|flag)s?:? ([^\n]*[^\n.])"),
     (MissingArgument, r"not enough (?:non-option )?arguments()"),
     (Choices, r"(?:choose from|allowed choices are|choices:|possible values:|one of:?|(?:valid|supported|available|allowed) \w+(?: are)?:|must be(?: either)?) ([^\n]+)"),
-    (InvalidUrl, r"invalid (?:\w+ )?ur[li]|ERR_INVALID_URL|no scheme supplied|missing an http|unsupported protocol|must (?:start|begin) with https?|(?:be|not) a valid ur[li]|relative url without"),
+    (InvalidUrl, r"invalid (?:\w+ )?ur[li]|ERR_INVALID_URL|no scheme supplied|missing an http|unsupported protocol|must (?:start|begin) with https?|(?:be|not) a valid ur[li]|relative url without|not valid ur[li]|(?:unsupported|invalid|missing) (?:ur[li] )?scheme"),
+    (InvalidJson, r"not valid JSON|invalid JSON|JSONDecodeError|in JSON at position|end of JSON input|(?:failed|unable) to parse[^\n]* JSON"),
     // Shells, launchers and the system.
     (NoCommand, r"command not found: (\S+)"),
     (NoCommand, r"(?m)^\S*(?:sh|env): (?:(?:line )?\d+: )?(?:exec: )?([^\s{]+): (?:not found|command not found|no such file)"),
@@ -154,6 +161,7 @@ const WORDINGS: &[(Kind, &str)] = &[
     (NeedsPython, r"requires a different python: \S+ not in [^\n]*>=(3\.\d+)"),
     (NeedsPython, r"(?:requires|needs) python (3\.\d+)|python (3\.\d+)(?:\+| or \w+) (?:is )?required"),
     (NoPython, r"no (?:interpreter|download) found for (?:python |request: )?(\S+)"),
+    (WantsPackage, r"(?:required|not installed|install (?:it )?with)[^\n]*pip install ([a-z][\w.-]*\w(?:\[[\w,-]+\])?)"),
     // npm, uv and pip.
     (UnknownPackage, r"(\S+) was not found in the package registry"),
     (UnknownPackage, r"404 (?:the requested resource )?(\S+) (?:is not in (?:this|the npm) registry|could not be found)"),
@@ -188,7 +196,9 @@ const WORDINGS: &[(Kind, &str)] = &[
     (Refused, r"(\S+:\d+):? (?:connect: |\[errno \d+\] |\. )?connection refused"),
     (Refused, r"ECONNREFUSED|connection refused|actively refused|connect call failed|all connection attempts failed|(?:cant|could not|couldnt|cannot|unable to|failed to) connect to|ConnectionRefusedError"),
     (Unreachable, r"(?:ETIMEDOUT|ENETUNREACH|EHOSTUNREACH) (\S+:\d+)"),
-    (Unreachable, r"ETIMEDOUT|ENETUNREACH|EHOSTUNREACH|network is unreachable|no route to host|connect(?:ion)? ?time(?:d )?out|ConnectTimeout|i/o timeout"),
+    (Unreachable, r"ETIMEDOUT|ENETUNREACH|EHOSTUNREACH|network is unreachable|no route to host|connect(?:ion)? ?time(?:d )?out|ConnectTimeout|i/o timeout|fetch failed"),
+    (NoEndpoint, r"(?:HTTP|status(?: code)?:?) \(?40[45]\b|\b404 not found|cannot (?:POST|GET) /"),
+    (WantsLogin, r"\brun:? ([\w@/.-]+(?: [\w@/.-]+){0,3} (?:auth login|login|auth|authenticate))\b"),
     (PortTaken, r"(?:EADDRINUSE|address already in use|bind on address|listen tcp|bind for)[^\n]*?[:,]\s?(\d{2,5})\b[^\n]*(?:in use|allocated|$|\n)"),
     (PortTaken, r"EADDRINUSE|address already in use|port is already allocated|port (\d+) is (?:already )?in use"),
     (LoginRefused, r"\b401\b|unauthori[sz]ed|unauthenticated|(?:authentication|authorization|login) (?:failed|error|failure)|failed to authenticate|access denied for user|bad credentials|invalid[_\s](?:auth|grant|client)\b|WRONGPASS|NOAUTH|not_authed|token_(?:revoked|expired)"),

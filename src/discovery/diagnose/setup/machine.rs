@@ -101,8 +101,8 @@ impl<'a> Machine<'a> {
         folders.into_iter().filter_map(move |folder| command_in(name, &folder))
     }
 
-    /// The `package.json` of an npm package that is installed for the project, or in npx's cache.
-    pub fn npm_manifest(self, spec: &str) -> Option<Value> {
+    /// The folder of an npm package that is installed for the project, or in npx's cache.
+    pub fn npm_package(self, spec: &str) -> Option<PathBuf> {
         let cache = self.variable("npm_config_cache").map_or_else(|| self.home().join(".npm"), PathBuf::from);
         let roots = self
             .folder()
@@ -110,7 +110,24 @@ impl<'a> Machine<'a> {
             .map(Path::to_owned)
             .chain(children(&cache.join("_npx")))
             .collect::<Vec<_>>();
-        roots.iter().find_map(|root| manifest(&root.join("node_modules").join(package_name(spec))))
+        roots
+            .iter()
+            .map(|root| root.join("node_modules").join(package_name(spec)))
+            .find(|folder| folder.is_dir())
+    }
+
+    pub fn npm_manifest(self, spec: &str) -> Option<Value> {
+        manifest(&self.npm_package(spec)?)
+    }
+
+    /// The metadata of a package in uv's cache, which ends with its README.
+    pub fn uv_metadata(self, spec: &str) -> Option<String> {
+        let cache =
+            self.variable("UV_CACHE_DIR").map_or_else(|| self.home().join(".cache/uv"), PathBuf::from);
+        let start = package_name(spec).to_ascii_lowercase().replace(['-', '.'], "_") + "-";
+        let mut folders =
+            children(&cache.join("archive-v0")).into_iter().flat_map(|archive| children(&archive));
+        read(&folders.find(|folder| name_of(folder).starts_with(&start))?.join("METADATA"))
     }
 }
 

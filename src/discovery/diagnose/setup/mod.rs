@@ -12,10 +12,11 @@ mod verdict;
 
 use std::path::Path;
 
-use self::{case::Case, verdict::Verdict};
-pub(super) use self::{
+pub(super) use self::machine::Machine;
+use self::{
+    case::Case,
     command_line::{CommandLine, Launcher},
-    machine::Machine,
+    verdict::Verdict,
 };
 use crate::{
     config::{Launch, ServerConfig},
@@ -56,7 +57,7 @@ impl Launched<'_> {
         if !is_open_to_judgement {
             return self.quote(failure);
         }
-        let case = self.case(&failure).with_facts();
+        let case = self.case(&failure).in_depth();
         conclude(&case, rules::judge(&case))
     }
 
@@ -64,6 +65,28 @@ impl Launched<'_> {
     pub fn judge_settings(self, failure: &Failure) -> Option<Failure> {
         let case = self.case(failure);
         Some(conclude(&case, Some(rules::judge_settings(&case)?)))
+    }
+
+    /// Whether the entry chooses a port or an HTTP transport. It does no I/O.
+    pub fn asks_for_http(self, failure: &Failure) -> bool {
+        rules::asks_for_http(&self.case(failure))
+    }
+
+    /// Whether the entry runs a container, whose ports and input cannot be seen from outside.
+    pub fn is_container(self) -> bool {
+        self.command_line().launcher == Launcher::Docker
+    }
+
+    /// Whether the entry runs an interpreter with no script, which waits for the end of its input.
+    pub fn runs_nothing(self) -> bool {
+        matches!(
+            self.command_line(),
+            CommandLine { launcher: Launcher::Node | Launcher::Python, target: None, .. }
+        )
+    }
+
+    fn command_line(self) -> CommandLine {
+        CommandLine::parse(&[std::slice::from_ref(&self.launch.command), &self.launch.args].concat())
     }
 
     fn case<'a>(&'a self, failure: &'a Failure) -> Case<'a> {

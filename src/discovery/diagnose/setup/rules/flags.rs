@@ -2,13 +2,18 @@
 
 use crate::{
     config::spelling::{nearest, squash},
+    discovery::diagnose::mentions,
     discovery::diagnose::setup::{
         case::Case,
         command_line::Launcher,
         facts::{Kind, find_all},
         verdict::{Verdict, owned, quoted},
     },
-    report::{Cause, Edit, Field, Finding, Remedy, lines::Role, redact::names_a_secret},
+    report::{
+        Cause, Edit, Field, Finding, Remedy,
+        lines::Role,
+        redact::{names_a_secret, words_of},
+    },
 };
 
 /// Arguments that other launchers and servers need, and that restrict nothing. Only these are ever removed.
@@ -43,6 +48,66 @@ pub fn misspelt(case: &Case) -> Option<Verdict> {
     })
 }
 
+/// `--stdio` or `--transport stdio`, for a server that takes the bare word.
+pub fn dashed_subcommand(case: &Case) -> Option<Verdict> {
+    let listed = subcommands(case);
+    let usage: String = case
+        .lines
+        .iter()
+        .filter(|line| line.role == Role::Usage)
+        .map(|line| format!("{} ", line.text))
+        .collect();
+    let unknown = |&(at, flag): &(usize, &str)| {
+        case.command_line.args.contains(&at) && !flags_in(&usage).iter().any(|known| known == flag)
+    };
+    own_flags(case).filter(unknown).find_map(|(at, flag)| {
+        let is_listed = |word: &&str| listed.iter().any(|name| name == word);
+        let (word, edit) = match Some(flag.trim_start_matches('-')).filter(is_listed) {
+            Some(word) => (word, Edit::Set(Field::Word(at), word.into())),
+            None if flag != "--transport" => return None,
+            None if case.words[at] != flag => (
+                case.words[at].split('=').nth(1).filter(is_listed)?,
+                Edit::Replace(Field::Word(at), "--transport=".into(), String::new()),
+            ),
+            None => (case.words.get(at + 1).map(String::as_str).filter(is_listed)?, Edit::Remove(at..at + 1)),
+        };
+        let verdict = Verdict::new(
+            Finding::ArgumentUnknown,
+            format!("write the subcommand {word:?} in \"args\", without {flag}"),
+        );
+        Some(
+            verdict.headed(format!("it takes {word} as a subcommand, and has no flag {flag}")).trying([edit]),
+        )
+    })
+}
+
+/// A flag of the entry that the server does not take with the others, or takes no more.
+pub fn disallowed(case: &Case) -> Option<Verdict> {
+    const SIGNS: &[&str] = &[
+        "not allowed",
+        "cannot be used",
+        "can't be used",
+        "conflict",
+        "mutually exclusive",
+        "only valid",
+        "only supported",
+        "only be used",
+        "no longer",
+        "removed",
+        "not supported",
+    ];
+    let line = case.deciding.filter(|&at| mentions(&case.lines[at].text, SIGNS))?;
+    let (at, flag) = flags_in(&case.lines[line].text)
+        .iter()
+        .find_map(|named| own_flags(case).find(|(_, flag)| flag == named))?;
+    // Where a server listens means nothing on stdio. Any other flag may be a restriction.
+    let removal = ["--port", "--host"]
+        .contains(&flag)
+        .then(|| vec![Edit::Remove(at..at + if case.words[at] == flag { 2 } else { 1 })]);
+    let hint = format!("remove {flag} from \"args\", or change what the message says it conflicts with");
+    Some(Verdict::new(Finding::ArgumentInvalid, hint).on_line(Some(line)).trying_each(removal))
+}
+
 /// A flag that the launcher's or the server's parser does not know.
 pub fn unknown(case: &Case) -> Option<Verdict> {
     let fact = case.fact(Kind::UnknownFlag)?;
@@ -61,6 +126,17 @@ pub fn unknown(case: &Case) -> Option<Verdict> {
     );
     let mut known = flags_in(&case.text);
     known.retain(|known| known != flag && *known != fact.subject && known != "--help");
+    if case.words[at].contains('=')
+        && case.complaint_about(&case.words[at]).is_some()
+        && case.text.matches(flag).count() > 1
+    {
+        let apart = [Edit::Replace(Field::Word(at), "=".into(), " ".into()), Edit::Split(at)];
+        return Some(verdict(format!("give {flag} and its value as two items of \"args\"")).trying(apart));
+    }
+    if known.is_empty() && case.command_line.args.contains(&at) {
+        known = flags_in(case.readme());
+        known.retain(|known| known != flag);
+    }
     let lists_none = known.is_empty();
     let known = known
         .iter()
@@ -69,7 +145,14 @@ pub fn unknown(case: &Case) -> Option<Verdict> {
     let extends = |known: &&str| flag.len() > 4 && (known.starts_with(flag) || known.ends_with(&flag[1..]));
     let meant = nearest(flag, known.clone())
         .or(suggested.first().map(String::as_str))
-        .or_else(|| known.clone().find(extends));
+        .or_else(|| known.clone().find(extends))
+        .or_else(|| {
+            // `--project-id` for `--project-ref`, if no other flag is about that.
+            let mut akin = known.clone().filter(|known| {
+                words_of(known).first() == words_of(flag).first() && words_of(flag).len() > 1
+            });
+            akin.next().filter(|_| akin.next().is_none() && !flag.starts_with("--no-"))
+        });
     let is_harmless = HARMLESS.contains(&flag) || chooses_stdio;
     let removal = is_harmless.then(|| vec![Edit::Remove(at..end)]);
     Some(match (meant, case.command_line.target) {
@@ -190,15 +273,15 @@ pub fn missing(case: &Case) -> Option<Verdict> {
             format!("put a value after {} in \"args\"", fact.subject),
         ));
     }
-    if case.fact(Kind::MissingSubcommand).is_some() {
+    let fact = case.fact(Kind::MissingArgument);
+    if lacks_a_subcommand(case) {
         return None;
     }
-    let fact = case.fact(Kind::MissingArgument);
     let line =
         fact.map(|fact| fact.line).or(case.deciding.filter(|&at| case.lines[at].role >= Role::Complaint))?;
     let said = &case.lines[line].text;
     let asks = fact.is_some()
-        || !find_all(r"(required|missing|provide|specify|must be (?:set|given)|needs?\b|expected)", said)
+        || !find_all(r"(require|missing|provide|specify|must be (?:set|given)|needs?\b|expected)", said)
             .is_empty();
     let mut flags = flags_in(said);
     flags.retain(|flag| flag != "--help");
@@ -214,6 +297,29 @@ pub fn missing(case: &Case) -> Option<Verdict> {
             .filter(|flag| case.text.contains(flag.as_str())),
     );
     let end = case.words.len();
+    if let [flag] = &flags[..] {
+        let shown_with = |value: &str| case.text.contains(&format!("{flag}{value}"));
+        let add = |words: &[&str]| {
+            Verdict::new(Finding::ArgumentMissing, format!("add {} to \"args\"", quoted(words)))
+                .on_line(Some(line))
+        };
+        if flag.contains("transport") {
+            return Some(add(&[flag, "stdio"]).trying([Edit::Insert(end, owned(&[flag, "stdio"]))]));
+        }
+        // A switch may lift a restriction, which is the user's to decide.
+        if fact.is_none()
+            && !names_a_secret(flag)
+            && shown_with(" flag")
+            && !shown_with(" <")
+            && !shown_with("=")
+            || flag == "--stdio"
+        {
+            return Some(
+                add(&[flag])
+                    .trying_each((flag == "--stdio").then(|| vec![Edit::Insert(end, owned(&[flag]))])),
+            );
+        }
+    }
     let (hint, new, secret) = if let Some(first) = flags.first() {
         let named = flags.join(if said.contains(" or ") { " or " } else { " and " });
         (format!("add {named} to \"args\", with its value"), owned(&[first, ""]), names_a_secret(first))
@@ -234,11 +340,7 @@ pub fn missing(case: &Case) -> Option<Verdict> {
 /// A program with subcommands that was given none.
 pub fn missing_subcommand(case: &Case) -> Option<Verdict> {
     let listed = subcommands(case);
-    let fact = case.fact(Kind::MissingSubcommand);
-    let shows_only_usage = case.deciding.is_some_and(|at| case.lines[at].role <= Role::Vague);
-    let has_one =
-        case.words_in(case.command_line.args.clone()).any(|(_, word)| listed.iter().any(|name| name == word));
-    if has_one || fact.is_none() && (listed.is_empty() || !shows_only_usage) {
+    if !lacks_a_subcommand(case) {
         return None;
     }
     let serving = serving(&listed);
@@ -257,6 +359,19 @@ pub fn missing_subcommand(case: &Case) -> Option<Verdict> {
             .headed("it needs a subcommand, and was given none")
             .trying_each(remedies),
     )
+}
+
+fn lacks_a_subcommand(case: &Case) -> bool {
+    let listed = subcommands(case);
+    let has_one =
+        case.words_in(case.command_line.args.clone()).any(|(_, word)| listed.iter().any(|name| name == word));
+    let shows_only_usage = case.deciding.is_some_and(|at| case.lines[at].role <= Role::Vague);
+    let wants_a_word = case
+        .fact(Kind::MissingArgument)
+        .is_some_and(|fact| !case.text.contains(&format!("--{}", fact.subject.trim_start_matches('-'))));
+    !has_one
+        && (case.fact(Kind::MissingSubcommand).is_some()
+            || !listed.is_empty() && (shows_only_usage || wants_a_word))
 }
 
 /// A process that printed its usage text, and no reason.
@@ -301,8 +416,12 @@ fn subcommands(case: &Case) -> Vec<String> {
             .take_while(|word| word.starts_with(char::is_alphabetic))
             .last()
     });
-    let in_braces = find_all(r"\{([\w,-]+)\} \.\.\.", &case.text);
-    names.chain(in_braces.iter().flat_map(|names| names.split(','))).map(str::to_owned).collect()
+    // A usage line lists them as `{a,b} ...`, or as choices that follow no flag.
+    let in_usage = find_all(
+        r"\{([\w,-]+)\} \.\.\.|usage:[^\n]*?(?:\]|\s[\w./][\w./-]*) [\[<{]([\w-]+(?:[|,][\w-]+)+)",
+        &case.text,
+    );
+    names.chain(in_usage.iter().flat_map(|names| names.split([',', '|']))).map(str::to_owned).collect()
 }
 
 /// Those of `subcommands` that may serve MCP on stdio, the likeliest first.

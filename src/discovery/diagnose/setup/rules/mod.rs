@@ -14,7 +14,7 @@ mod variables;
 mod words;
 
 use self::Rule::{Reasons, States};
-pub use self::command::off_path;
+pub use self::{command::off_path, transport::asks_for_http};
 use super::{case::Case, facts::Kind, verdict::Verdict};
 use crate::report::{Cause, Finding, Stage};
 
@@ -68,6 +68,7 @@ const OF_THE_OUTPUT: &[Rule] = &[
     Reasons(node::native_module),
     Reasons(node::missing_module),
     Reasons(python::incompatible_dependency),
+    Reasons(python::wanted_package),
     Reasons(python::missing_module),
     Reasons(command::missing),
     States(Kind::NoSharedLibrary, Finding::DependencyMissing, "install the system package that has {}"),
@@ -79,16 +80,23 @@ const OF_THE_OUTPUT: &[Rule] = &[
     Reasons(words::quoted_value),
     Reasons(words::variable_as_argument),
     Reasons(flags::misspelt),
+    Reasons(flags::dashed_subcommand),
     Reasons(flags::unknown),
     Reasons(flags::unknown_word),
+    Reasons(flags::disallowed),
+    Reasons(values::broken_json),
     Reasons(paths::named_in_the_output),
     Reasons(variables::lacking),
     Reasons(flags::missing),
     Reasons(network::unreachable),
+    States(Kind::WantsLogin, Finding::LoginRequired, "run `{}` once in a terminal"),
     Reasons(values::refused_login),
+    Reasons(network::no_endpoint),
     Reasons(paths::forbidden),
     Reasons(values::refused),
+    Reasons(values::misspelt),
     Reasons(flags::missing_subcommand),
+    Reasons(paths::sought_by_the_server),
     Reasons(variables::lacking_unnamed),
     Reasons(packages::failed_build),
     States(Kind::Conflict, Finding::DependencyIncompatible, "loosen or remove the versions that \"args\" asks for; they exclude each other"),
@@ -101,6 +109,7 @@ const LAST_RESORTS: &[Rule] = &[
     Reasons(container::variables_not_passed),
     Reasons(words::joined_anywhere),
     Reasons(paths::any_missing),
+    Reasons(variables::undocumented),
     Reasons(node::older_than_declared),
     Reasons(flags::only_usage),
 ];

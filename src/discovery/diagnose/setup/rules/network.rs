@@ -101,9 +101,10 @@ pub fn unreachable(case: &Case) -> Option<Verdict> {
         Some(port) => value.text.contains(&port.to_string()),
         None => host.as_deref().is_some_and(|host| value.text.contains(host)),
     };
-    let source = case.values().find(names_it).or_else(|| {
-        case.values().find(|value| is_local && LOOPBACK.iter().any(|host| value.text.contains(host)))
-    });
+    let source =
+        case.values().filter(|value| Some(value.text) != case.target()).find(names_it).or_else(|| {
+            case.values().find(|value| is_local && LOOPBACK.iter().any(|host| value.text.contains(host)))
+        });
     let place = source
         .as_ref()
         .map(|value| value.name.map_or_else(|| "the URL in \"args\"".into(), |_| value.place()));
@@ -125,7 +126,12 @@ pub fn unreachable(case: &Case) -> Option<Verdict> {
                 .is_some_and(|(proxy, port)| proxy.contains(&format!(":{port}")))
         });
     let verdict = |finding, hint: String| Verdict::of(fact, finding, hint).headed(&why);
-    Some(if let Some(proxy) = proxy {
+    Some(if host.is_none() && !is_refused && !is_fetching(case) {
+        verdict(
+            Finding::NetworkUnreachable,
+            "check that this machine is online: the network, DNS, VPN or proxy".into(),
+        )
+    } else if let Some(proxy) = proxy {
         verdict(
             Finding::NetworkUnreachable,
             format!("start the proxy at {shown}, or correct or remove {proxy}"),
@@ -181,6 +187,24 @@ pub fn unreachable(case: &Case) -> Option<Verdict> {
             ),
         )
     })
+}
+
+/// The host of the entry's one URL answers, and has nothing at that path.
+pub fn no_endpoint(case: &Case) -> Option<Verdict> {
+    let fact = case.fact(Kind::NoEndpoint)?;
+    let mut urls = case.values().filter(|value| value.text.starts_with("http"));
+    let value = urls.next().filter(|_| urls.next().is_none())?;
+    let url = Url::parse(value.text).ok()?;
+    let (address, path) = (&url[url::Position::BeforeHost..url::Position::AfterPort], url.path());
+    let written = if value.text.ends_with('/') || path != "/" { path } else { "" };
+    let usual = ["/mcp", "/sse"]
+        .into_iter()
+        .filter(|usual| *usual != path && ["/", "/mcp", "/sse", "/mcp/"].contains(&path));
+    let edits = usual.map(|usual| {
+        vec![Edit::Replace(value.field.clone(), format!("{address}{written}"), format!("{address}{usual}"))]
+    });
+    let hint = format!("correct the path of the URL {}; most MCP servers answer at /mcp or /sse", value.text);
+    Some(Verdict::of(fact, Finding::WrongUrl, hint).trying_each(edits))
 }
 
 fn mentions_refusal(case: &Case) -> bool {

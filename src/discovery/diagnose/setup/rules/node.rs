@@ -75,7 +75,10 @@ const OLDEST_USABLE: &[u32] = &[18];
 /// The error is one that a newer Node.js would not have.
 pub fn too_old(case: &Case) -> Option<Verdict> {
     let (stated, feature) = (case.fact(Kind::NeedsNode), case.fact(Kind::NoNodeFeature));
-    let fact = stated.or(feature).or(case.fact(Kind::UnknownSyntax)).or(case.fact(Kind::NoExport))?;
+    let fact = stated
+        .or(feature)
+        .or(case.fact(Kind::UnknownSyntax).filter(|_| case.fact(Kind::InvalidJson).is_none()))
+        .or(case.fact(Kind::NoExport))?;
     let running = running_version(case);
     let of_feature = FEATURES
         .iter()
@@ -180,23 +183,26 @@ fn declared_version(case: &Case) -> Option<Vec<u32>> {
 /// A module written in C or Rust that was never built, or built for another Node.js.
 pub fn native_module(case: &Case) -> Option<Verdict> {
     let fact = case.fact(Kind::NativeModule)?;
-    let from_there = case.text.split_once(&case.lines[fact.line].text).map_or("", |(_, rest)| rest);
-    let owners = find_all(
-        r"(\S+[/\\]node_modules[/\\](?:@[\w.-]+[/\\])?[\w.-]+)",
-        &format!("{} {from_there}", case.lines[fact.line].text),
-    );
+    // The warnings before an error may name other packages.
+    let start =
+        case.lines[..=fact.line].iter().rposition(|line| line.text.contains("Error")).unwrap_or(fact.line);
+    let from_there =
+        case.text.find(&case.lines[start].text).map_or(case.text.as_str(), |at| &case.text[at..]);
+    let owners = find_all(r"(\S+[/\\]node_modules[/\\](?:@[\w.-]+[/\\])?[\w.-]+)", from_there);
     let loaders = ["bindings", "node-gyp-build"];
     let owner = owners.iter().find(|owner| !loaders.iter().any(|loader| owner.ends_with(loader)));
-    let (root, name) = owner
-        .and_then(|owner| owner.trim_start_matches(['(', '-']).rsplit_once("node_modules"))
-        .unwrap_or(("the server's folder", " "));
-    let (root, name) = (root.trim_start_matches("file://"), &name[1..]);
+    let place = owner.and_then(|owner| {
+        owner.trim_start_matches('(').trim_start_matches("file://").rsplit_once("node_modules")
+    });
+    let (root, name) = place.map_or(("the server's folder", String::new()), |(root, name)| {
+        (root, name.replacen(['/', '\\'], " ", 1))
+    });
     let why = match case.text.contains("NODE_MODULE_VERSION") {
-        true => format!("the native module {name} was built for another version of Node.js"),
-        false => format!("the native module {name} was not built for this machine"),
+        true => format!("the native module{name} was built for another version of Node.js"),
+        false => format!("the native module{name} was not built for this machine"),
     };
     let hint = format!(
-        "run `npm rebuild {name} --ignore-scripts=false` in {root}, with the Node.js that the server runs on"
+        "run `npm rebuild{name} --ignore-scripts=false` in {root}, with the Node.js that the server runs on"
     );
     Some(Verdict::of(fact, Finding::NativeModuleUnbuilt, hint).headed(why))
 }

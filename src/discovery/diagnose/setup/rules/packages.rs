@@ -11,19 +11,9 @@ use crate::{
     report::{Edit, Field, Finding},
 };
 
-/// The package that the entry asks its launcher for, with its version.
-fn asked_for<'a>(case: &'a Case) -> Option<&'a str> {
-    let named = case
-        .option_value(&["--from", "--package", "--spec"])
-        .or_else(|| case.option_value(&["-p"]).filter(|_| case.launcher() == Launcher::Npx));
-    named.map(|package| package.text).or(case
-        .target()
-        .filter(|_| matches!(case.launcher(), Launcher::Npx | Launcher::Uvx | Launcher::Pipx)))
-}
-
 /// The registry, or the cache of a launcher that may not use the network, has no such package or version.
 pub fn unknown(case: &Case) -> Option<Verdict> {
-    let spec = asked_for(case);
+    let spec = case.package();
     let version = spec.map(|spec| &spec[package_name(spec).len()..]).unwrap_or_default();
     let is_pinned = version.contains(|c: char| c.is_ascii_digit());
     if let Some(fact) = case.fact(Kind::NotCached) {
@@ -76,7 +66,7 @@ pub fn unknown_executable(case: &Case) -> Option<Verdict> {
         case.fact(Kind::NoCommand).filter(|fact| case.launcher() == Launcher::Npx && fact.subject == target);
     let fact = case.fact(Kind::UnknownExecutable).or(from_npx)?;
     let verdict = |hint: String| Verdict::of(fact, Finding::ExecutableUnknown, hint);
-    let Some(spec) = asked_for(case) else {
+    let Some(spec) = case.package() else {
         return Some(verdict(format!(
             "{target} is no script or program of the project in {}: correct it, or name the project with \"--directory\"",
             case.folder().display()

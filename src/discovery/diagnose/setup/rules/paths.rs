@@ -117,6 +117,30 @@ pub fn any_missing(case: &Case) -> Option<Verdict> {
         .find(|verdict| is_plainly_wrong(verdict) || case.deciding.is_none() && !verdict.remedies.is_empty())
 }
 
+/// A file that the entry does not name, and that the server looks for by itself.
+pub fn sought_by_the_server(case: &Case) -> Option<Verdict> {
+    let fact = case
+        .fact(Kind::NoSuchFile)
+        .filter(|fact| case.lines[fact.line].role >= Role::Complaint && !case.text.contains("npm error"))?;
+    let files = find_all(
+        r"([\w~./-]+\.(?:json|ya?ml|toml|env|ini|conf|pem|key|txt))\b|(~?/[\w./-]+\w)",
+        &case.lines[fact.line].text,
+    );
+    let file =
+        files.into_iter().find(|file| !file.starts_with("//") && !case.folder().join(file).exists())?;
+    let is_relative = !Path::new(&file).is_absolute() || Path::new(&file).starts_with(case.folder());
+    let other_way = if is_relative {
+        "set \"cwd\" to the folder that has it"
+    } else {
+        "point the server at another file"
+    };
+    Some(Verdict::of(
+        fact,
+        Finding::PathMissing,
+        format!("create {file} as the server's documentation says, or {other_way}"),
+    ))
+}
+
 /// A file or folder that the server may not use.
 pub fn forbidden(case: &Case) -> Option<Verdict> {
     let fact =
@@ -167,7 +191,11 @@ fn is_missing(case: &Case, text: &str) -> bool {
 
 fn explain(case: &Case, value: &Value) -> Verdict {
     let (path, file) = (value.text, case.folder().join(value.text));
-    if let Some(respelt) = respellings(case, path).next() {
+    let expands_it = |respelt: &Respelling| {
+        respelt.finding == Finding::ArgumentUnexpanded
+            && case.complaint_about(&path.replacen(&respelt.from, &respelt.to, 1)).is_some()
+    };
+    if let Some(respelt) = respellings(case, path).find(|respelt| !expands_it(respelt)) {
         return mend(value, &respelt, false);
     }
     let project =
@@ -197,10 +225,13 @@ fn explain(case: &Case, value: &Value) -> Verdict {
     } else if path.get(1..2) == Some(":") && !Path::new(path).is_absolute() {
         (Finding::OtherSystem, "is a Windows path, and does not exist here".into(), replace())
     } else if let Some(expanded) = expanded(case, path) {
-        let why = format!(
-            "is not expanded, and {} does not exist either",
-            path.replacen(&expanded.0, &expanded.1, 1)
-        );
+        let full = path.replacen(&expanded.0, &expanded.1, 1);
+        // Some servers expand it by themselves.
+        let why = if case.text.contains(&full) {
+            "does not exist".into()
+        } else {
+            format!("is not expanded, and {full} does not exist either")
+        };
         (Finding::PathMissing, why, format!("write the full path of a file or folder that exists as {place}"))
     } else if path.contains('$') {
         (

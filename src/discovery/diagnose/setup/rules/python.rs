@@ -124,7 +124,10 @@ pub fn incompatible_dependency(case: &Case) -> Option<Verdict> {
     let in_a_package = || case.fact(Kind::NoPythonModule).filter(|fact| fact.subject.contains('.'));
     let fact = case.fact(Kind::NoPythonName).or_else(in_a_package)?;
     let frames = find_all(r"(?m)File ([^\n,]+\.py), line", &case.text);
-    let library = library_of(fact, &frames)?;
+    let is_the_server = |library: &String| {
+        case.package().is_some_and(|package| squash(package_name(package)) == squash(library))
+    };
+    let library = library_of(fact, &frames).filter(|library| !is_the_server(library))?;
     let site = frames
         .iter()
         .rev()
@@ -142,6 +145,15 @@ pub fn incompatible_dependency(case: &Case) -> Option<Verdict> {
     let mut pins = Vec::from_iter(is_new_major.then(|| format!("{library}<{major}")));
     pins.extend(
         least.filter(|least| Some(least) != installed.as_ref()).map(|least| format!("{library}=={least}")),
+    );
+    pins.extend((is_new_major && major > 2).then(|| format!("{library}<{}", major - 1)));
+    // Before version 1, any minor version may break what came before.
+    pins.extend(
+        installed
+            .as_deref()
+            .and_then(|version| numbers(version).get(1).copied())
+            .filter(|_| major == 0)
+            .map(|minor| format!("{library}<0.{minor}")),
     );
     let version = installed.unwrap_or_else(|| major.to_string());
     let own_pin = case.values().find(|value| {
@@ -188,13 +200,14 @@ fn library_of(fact: &Fact, frames: &[String]) -> Option<String> {
     if first == "Pydantic" || first.starts_with(char::is_lowercase) {
         return Some(first.to_ascii_lowercase());
     }
-    let imported = frames.last().and_then(|frame| machine::read(Path::new(frame))).and_then(|source| {
-        let imports = find_all(r"(?m)^\s*from (\w[\w.]* import (?:\([^)]*|[^\n]*))", &source);
-        let import = imports
-            .iter()
-            .find(|import| import.split([' ', ',', '(', '\n']).skip(2).any(|name| name == first))?;
-        import.split(['.', ' ']).next().map(str::to_owned)
-    });
+    let imported =
+        frames.iter().rev().take(3).filter_map(|frame| machine::read(Path::new(frame))).find_map(|source| {
+            let imports = find_all(r"(?m)^\s*from (\w[\w.]* import (?:\([^)]*|[^\n]*))", &source);
+            let import = imports
+                .iter()
+                .find(|import| import.split([' ', ',', '(', '\n']).skip(2).any(|name| name == first))?;
+            import.split(['.', ' ']).next().map(str::to_owned)
+        });
     imported.or_else(|| ["Server", "FastMCP"].contains(&first).then(|| "mcp".into()))
 }
 
@@ -320,6 +333,19 @@ pub fn missing_module(case: &Case) -> Option<Verdict> {
         )),
         _ => verdict(format!("install {package} for the Python that runs the server{doubt}")),
     })
+}
+
+/// The server names an extra or a package that it wants installed.
+pub fn wanted_package(case: &Case) -> Option<Verdict> {
+    let fact = case.fact(Kind::WantsPackage)?;
+    let remedy = with(case, &fact.subject);
+    let hint = match remedy {
+        Some(_) => {
+            format!("put {} before the package or script in \"args\"", quoted(["--with", &fact.subject]))
+        }
+        None => format!("run `pip install '{}'` in the server's environment", fact.subject),
+    };
+    Some(Verdict::of(fact, Finding::DependencyMissing, hint).trying_each(remedy))
 }
 
 /// Makes uv install `requirement` as well.

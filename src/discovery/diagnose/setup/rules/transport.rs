@@ -50,12 +50,11 @@ pub fn serves_http(case: &Case) -> Option<Verdict> {
         Verdict::of(taken, Finding::PortTaken, hint)
     } else {
         let port = find_all(r"port (\d+)", &case.failure.message).pop()?;
-        let path =
-            find_all(r":\d+(/(?:mcp|sse))\b", &case.text).into_iter().next().unwrap_or_else(|| "/mcp".into());
-        Verdict::new(
-            Finding::StdioNotChosen,
-            format!("{change}, or run it yourself and use \"url\": \"http://localhost:{port}{path}\""),
-        )
+        let url = match find_all(r":\d+(/(?:mcp|sse))\b", &case.text).first() {
+            Some(path) => format!("use \"url\": \"http://localhost:{port}{path}\""),
+            None => format!("give its address on port {port} as \"url\""),
+        };
+        Verdict::new(Finding::StdioNotChosen, format!("{change}, or run it yourself and {url}"))
     };
     let is_guess = choices.is_empty();
     Some(
@@ -63,6 +62,10 @@ pub fn serves_http(case: &Case) -> Option<Verdict> {
             .trying_each(choices.into_iter().map(|(_, remedy)| remedy))
             .trying_each(guesses.take(if is_guess { usize::MAX } else { 2 })),
     )
+}
+
+pub fn asks_for_http(case: &Case) -> bool {
+    !choices_of_http(case).is_empty()
 }
 
 /// What in the entry asks for HTTP: how to change that in words, and as edits.

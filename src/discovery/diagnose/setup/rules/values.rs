@@ -39,6 +39,7 @@ const REFUSALS: &[&str] = &[
     "not supported",
     "failed to parse",
     "no time zone",
+    "error parsing",
 ];
 
 /// A value that is still the documentation's example.
@@ -52,7 +53,9 @@ pub fn placeholder(case: &Case) -> Option<Verdict> {
                 || part.contains("YOUR_")
                 || part.starts_with("your-") && value.text.contains("://")
         };
-        is_placeholder(value.text) || parts.any(|part| is_part(part) && is_placeholder(part))
+        ["/path/to/", "/Users/username/"].iter().any(|start| value.text.starts_with(start))
+            || is_placeholder(value.text)
+            || parts.any(|part| is_part(part) && is_placeholder(part))
     };
     let examples: Vec<Value> = case
         .values()
@@ -138,6 +141,13 @@ pub fn refused(case: &Case) -> Option<Verdict> {
     let is_near = |text: &str| {
         case.complaint_about(text).is_some_and(|at| at >= line) || text.len() > 3 && said.contains(text)
     };
+    let said_words = words_of(&said);
+    let is_described = |name: &str| {
+        let words = words_of(name);
+        // A variable's first word is its product's name.
+        let own = &words[usize::from(!name.starts_with('-') && words.len() > 1)..];
+        name.len() > 4 && !own.is_empty() && said_words.windows(own.len()).any(|run| run == own)
+    };
     let is_own = |value: &Value| !matches!(value.field, Field::Word(at) if at < case.command_line.args.start && case.launcher() != Launcher::Docker || Some(at) == case.command_line.target);
     let values = || case.values().filter(is_own);
     let lacks_scheme = |value: &Value| {
@@ -153,21 +163,20 @@ pub fn refused(case: &Case) -> Option<Verdict> {
         .find(|value| has_bad_url && lacks_scheme(value))
         .or_else(|| values().find(|value| value.name.is_some_and(is_near)))
         .or_else(|| values().find(|value| value.text.len() > 2 && is_near(value.text)))
+        .or_else(|| values().find(|value| value.name.is_some_and(is_described)))
         .filter(|_| has_bad_url || mentions(&said, REFUSALS))?;
     if let Some(verdict) = placeholder(case).or_else(|| unexpanded(case)) {
         return Some(verdict.on_line(Some(line)));
     }
 
-    let finding = if matches!(value.field, Field::Variable(_)) {
-        Finding::VariableInvalid
-    } else {
-        Finding::ArgumentInvalid
-    };
-    let verdict = |hint: String| Verdict::new(finding, hint).on_line(Some(line));
+    let verdict = |hint: String| Verdict::new(finding_for(&value), hint).on_line(Some(line));
     let (place, text) = (value.place(), value.text);
     if has_bad_url && lacks_scheme(&value) {
         let is_local = ["localhost", "127."].iter().any(|host| text.starts_with(host));
-        let url = format!("{}://{text}", if is_local { "http" } else { "https" });
+        let of_service = ["redis", "postgresql", "postgres", "mongodb", "mysql", "neo4j"]
+            .into_iter()
+            .find(|scheme| mentions(&said, &[scheme]));
+        let url = format!("{}://{text}", of_service.unwrap_or(if is_local { "http" } else { "https" }));
         let verdict = verdict(format!("write {place} as a whole URL with its scheme, such as {url}"));
         let start = text.split([':', '/', '@']).next().unwrap_or(text);
         let edit = Edit::Replace(
@@ -187,8 +196,10 @@ pub fn refused(case: &Case) -> Option<Verdict> {
         .map(|choice| choice.trim_matches(['.', '(', ')', '[', ']']))
         .filter(|choice| !["", "or", text].contains(choice))
         .collect();
-    let meant =
-        nearest(text, choices.iter().copied()).or(choices.iter().copied().find(|choice| *choice == "stdio"));
+    // Of a list, the item that the server names.
+    let text = text.split(',').find(|item| !choices.contains(item) && said.contains(item)).unwrap_or(text);
+    let meant = nearest(text, choices.iter().copied().filter(|choice| *choice != text))
+        .or(choices.iter().copied().find(|choice| *choice == "stdio"));
     Some(match meant {
         Some(meant) => verdict(format!("write {meant} in place of {text} as {place}"))
             .trying([Edit::Replace(value.field.clone(), text.into(), meant.into())]),
@@ -201,6 +212,55 @@ pub fn refused(case: &Case) -> Option<Verdict> {
         }
         None => verdict(format!("correct {place}, as the message says")),
     })
+}
+
+/// A value that is meant as JSON, and is none.
+pub fn broken_json(case: &Case) -> Option<Verdict> {
+    let fact = case.fact(Kind::InvalidJson)?;
+    let is_broken = |value: &Value| {
+        value.text.starts_with(['{', '[']) && serde_json::from_str::<serde_json::Value>(value.text).is_err()
+    };
+    let value = case.values().find(is_broken)?;
+    let hint = format!("make {} valid JSON, with its double quotes escaped as \\\"", value.place());
+    Some(
+        Verdict::of(fact, finding_for(&value), hint)
+            .headed(format!("{} is not valid JSON", value.name.unwrap_or("an argument"))),
+    )
+}
+
+/// A value, or an item of a list, that is a slip away from one that the error has in quotes.
+pub fn misspelt(case: &Case) -> Option<Verdict> {
+    case.deciding
+        .filter(|&at| case.lines[at].role >= Role::Vague && mentions(&case.text, &["invalid", "unknown"]))?;
+    let is_name = |word: &&str| {
+        word.len() > 3 && word.chars().all(|c| c.is_ascii_alphabetic() || matches!(c, '-' | '_'))
+    };
+    let offered: Vec<&str> = case.text.split(['"', '\'', ' ', ',', '\n', '|']).filter(is_name).collect();
+    let is_quoted =
+        |word: &&str| ['"', '\''].iter().any(|quote| case.text.contains(&format!("{quote}{word}{quote}")));
+    let choices: Vec<&str> = offered.iter().copied().filter(is_quoted).collect();
+    case.values().filter(|value| value.name.is_some_and(|name| !names_a_secret(name))).find_map(|value| {
+        let items = value.text.split(',').filter(is_name).filter(|item| !offered.contains(item));
+        let (item, meant) =
+            items.filter_map(|item| Some((item, nearest(item, choices.iter().copied())?))).next()?;
+        let verdict = Verdict::new(
+            finding_for(&value),
+            format!("write {meant} in place of {item} in {}", value.place()),
+        );
+        Some(verdict.headed(format!("it does not know {item}")).trying([Edit::Replace(
+            value.field.clone(),
+            item.into(),
+            meant.into(),
+        )]))
+    })
+}
+
+fn finding_for(value: &Value) -> Finding {
+    if matches!(value.field, Field::Variable(_)) {
+        Finding::VariableInvalid
+    } else {
+        Finding::ArgumentInvalid
+    }
 }
 
 /// Asks for `value` anew. One that shares its word with its flag is given a word of its own first.

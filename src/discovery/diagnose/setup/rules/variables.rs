@@ -79,8 +79,10 @@ pub fn lacking(case: &Case) -> Option<Verdict> {
     let begun = choices.iter().find(|choice| absent(choice).len() < choice.len());
     let missing = absent(begun.unwrap_or(&choices[0]));
     let anywhere: Vec<&String> = all.iter().copied().filter(|name| !is_given(case, name)).collect();
+    // A server that offers something works, so nothing less than a slip of the hand is held against its entry.
+    let least = if case.failure.cause == Cause::ConfigInvalid { SLIP } else { 1 };
     let verdict =
-        kept_back(case, &anywhere).or_else(|| misnamed(case, &anywhere, &all)).unwrap_or_else(|| {
+        kept_back(case, &anywhere).or_else(|| misnamed(case, &anywhere, &all, least)).unwrap_or_else(|| {
             let others = choices
                 .iter()
                 .filter(|_| begun.is_none())
@@ -113,7 +115,9 @@ pub fn lacking(case: &Case) -> Option<Verdict> {
             };
             Verdict::new(finding, hint).trying(asks.chain(passes).collect::<Remedy>())
         });
-    let is_said = missing.iter().all(|name| case.lines[line].text.contains(name));
+    let quoted =
+        if case.failure.cause == Cause::RpcError { &case.failure.message } else { &case.lines[line].text };
+    let is_said = missing.iter().all(|name| quoted.contains(name));
     let verdict = if is_said || verdict.leads {
         verdict
     } else {
@@ -189,7 +193,7 @@ fn pass_to_container(case: &Case, names: &[String]) -> Option<Edit> {
 }
 
 /// Variables of the entry that the server never mentions, and that resemble those that it lacks.
-fn misnamed(case: &Case, missing: &[&String], wanted: &[&String]) -> Option<Verdict> {
+fn misnamed(case: &Case, missing: &[&String], wanted: &[&String], least: u8) -> Option<Verdict> {
     let mut unused: Vec<&String> = case
         .launch
         .own_env
@@ -197,8 +201,6 @@ fn misnamed(case: &Case, missing: &[&String], wanted: &[&String]) -> Option<Verd
         .filter(|own| !wanted.contains(own) && case.complaint_about(own).is_none())
         .collect();
     let mut pairs = Vec::new();
-    // A server that offers something works, so nothing less than a slip of the hand is held against its entry.
-    let least = if case.failure.cause == Cause::ConfigInvalid { SLIP } else { 1 };
     for likeness in (least..=SLIP).rev() {
         for &name in missing {
             let is_paired = pairs.iter().any(|&(_, paired)| paired == name);
@@ -285,7 +287,8 @@ fn says_lack(line: &Line) -> bool {
     let says_none = text.starts_with("no ")
         || text.contains(": no ")
         || text.starts_with("set ")
-        || text.contains(". set ");
+        || text.contains(". set ")
+        || text.contains(": set ");
     (says_none || mentions(&text, LACKS)) && !text.contains("optional")
 }
 
@@ -316,13 +319,33 @@ fn wanted(case: &Case) -> Option<Wanted> {
         }
     }
     wanted.or_else(|| from_a_schema(case)).or_else(|| {
-        // "No access token was provided", with the variable only in the usage text.
-        let (line, said) = lacks.clone().next_back().map(|(at, line)| (at, words_of(&line.text)))?;
-        let shared = |name: &String| words_of(name).iter().filter(|word| said.contains(word)).count();
-        let is_of_that_kind = |name: &String| words_of(name).last().is_some_and(|last| said.contains(last));
-        let name = names_in(&case.text).into_iter().filter(is_of_that_kind).rev().max_by_key(shared)?;
+        let (line, said) = lacks.clone().next_back()?;
+        let is_about_arguments = mentions(&said.text, &["argument", "option", " --", "module", "file"]);
+        let name = described(&said.text, &case.text)
+            .or_else(|| described(&said.text, case.readme()).filter(|_| !is_about_arguments))?;
         Some(Wanted { choices: vec![vec![name]], line })
     })
+}
+
+/// The variable in `documentation` that a sentence such as "No access token was provided" is about.
+fn described(sentence: &str, documentation: &str) -> Option<String> {
+    let said = words_of(sentence);
+    let is_of_a_kind = |word: &String| KINDS.iter().any(|kind| kind.contains(&word.as_str()));
+    let is_of_that_kind =
+        |name: &String| words_of(name).last().is_some_and(|last| said.contains(last) && is_of_a_kind(last));
+    let shared = |name: &String| words_of(name).iter().filter(|word| said.contains(word)).count();
+    let names = names_in(documentation).into_iter().filter(is_of_that_kind);
+    names.rev().max_by_key(|name| (shared(name), documentation.matches(name.as_str()).count()))
+}
+
+/// A variable of the entry that the server's README does not know, and that resembles one that it does.
+pub fn undocumented(case: &Case) -> Option<Verdict> {
+    if case.launch.own_env.is_empty() || case.failure.cause == Cause::Timeout {
+        return None;
+    }
+    let documented = names_in(case.readme());
+    let absent: Vec<&String> = documented.iter().filter(|name| !is_given(case, name)).collect();
+    misnamed(case, &absent, &documented.iter().collect::<Vec<_>>(), 3)
 }
 
 /// The names in the list or the advice that follows a line which has none.
