@@ -23,7 +23,7 @@ use crate::{
         fix::{Attempt, Fixer, Line, Mended, Operator},
     },
     os::terminal::read_hidden_line,
-    report::{Field, Report, ServerReport, State, redact::clean},
+    report::{Field, State, redact::clean},
     telemetry::logs::{self, LevelFilter},
 };
 
@@ -66,7 +66,7 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     for (server, first) in roster.servers.iter().zip(&attempts) {
         let mut person = Person { args: &args, name: clean(&server.name), has_untried: &mut has_untried };
         if first.failure.is_some() {
-            outln!("{}", drawn(&first.report));
+            outln!("{}", draw::server(&first.report));
         }
         let is_usable = match fixer.mend(server, first, &mut person).await {
             Ok(Some(mended)) => announce(server, &mended),
@@ -83,13 +83,6 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     }
     outln!("{usable} of {} usable", draw::counted(attempts.len(), "server"));
     Ok(if usable == attempts.len() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-/// A server's lines as `open` draws them.
-fn drawn(server: &ServerReport) -> String {
-    let server = ServerReport { client: None, ..server.clone() };
-    let with_tally = draw::report(&Report { servers: vec![server], ..Report::default() });
-    with_tally.rsplit_once('\n').unwrap_or_default().0.to_owned()
 }
 
 /// Says what was written and what is left to do, and whether the server is usable without that.
@@ -165,7 +158,7 @@ impl Operator for Person<'_> {
     }
 
     fn did_not_mend(&mut self, attempt: &Attempt) {
-        outln!("{}", drawn(&attempt.report));
+        outln!("{}", draw::server(&attempt.report));
     }
 
     fn cannot_edit(&mut self, why: &str) {

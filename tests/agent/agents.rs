@@ -99,7 +99,7 @@ impl Agent {
         let (program, args, variables): (_, &[_], &[_]) = match self {
             Self::ClaudeCode => (
                 "claude",
-                &["--print", "Work.", "--allowedTools", "mcp__files,mcp__notes"],
+                &["--print", "Work.", "--allowedTools", "mcp__files,mcp__notes,mcp__clock"],
                 &[
                     ("ANTHROPIC_BASE_URL", model),
                     ("ANTHROPIC_API_KEY", "scripted"),

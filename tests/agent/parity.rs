@@ -48,12 +48,28 @@ pub fn slow_servers_look_the_same(agent: Agent) {
         let (world, notes) =
             (World::new(), Mock::stdio(json!({"delay_ms": 12_000, "instructions": INSTRUCTIONS})));
         let slow = ["-c", "sleep 12; exec node \"$0\"", &reference("server-everything")];
-        let servers = [("files", json!({"command": "sh", "args": slow})), ("notes", notes.entry())];
+        let clock = Mock::stdio(json!({}));
+        let servers = [
+            ("files", json!({"command": "sh", "args": slow})),
+            ("notes", notes.entry()),
+            ("clock", clock.entry()),
+        ];
         let mut talk = begin(agent, &world, &servers, is_installed);
-        let request: Value = serde_json::from_str(&talk.turn.as_ref().unwrap().request).unwrap();
-        let mut tools = mcp_tools(&request["tools"]);
+        let offered = |talk: &Conversation| {
+            mcp_tools(&serde_json::from_str::<Value>(&talk.turn.as_ref().unwrap().request).unwrap()["tools"])
+        };
+        // Claude Code and Codex begin without a slow server, and take it in at a later turn.
+        for turn in 0..40 {
+            let names: String = offered(&talk).iter().map(|tool| tool["name"].to_string()).collect();
+            if names.contains("_files") && names.contains("_notes") {
+                break;
+            }
+            talk.play(Move::Call("clock", "sleep", json!({"ms": 1000 + turn})), 1);
+        }
+        let mut tools = offered(&talk);
         tools.sort_by_key(|tool| tool["name"].to_string());
-        let instructions = [INSTRUCTIONS, "Everything Server", "still starting"].map(|text| talk.reads(text));
+        let instructions =
+            [INSTRUCTIONS, "Everything Server", "still starting"].map(|text| talk.reads(text) > 0);
         talk.play(Move::Call("files", "echo", json!({"message": "once more"})), 1);
         (tools, instructions, talk.reads("Echo: once more"))
     };
@@ -61,7 +77,7 @@ pub fn slow_servers_look_the_same(agent: Agent) {
         let wrapped = scope.spawn(|| seen(true));
         (seen(false), wrapped.join().unwrap())
     });
-    assert!(!direct.0.is_empty() && direct.1[0] > 0 && direct.2 > 0, "the agent itself gave up: {direct:?}");
+    assert!(!direct.0.is_empty() && direct.1[0] && direct.2 > 0, "the agent itself gave up: {direct:?}");
     assert_eq!((direct.1, direct.2), (wrapped.1, wrapped.2));
     assert_eq!(direct.0, wrapped.0);
 }
