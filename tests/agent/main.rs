@@ -4,6 +4,8 @@
 //! `cargo test --test agent -- --ignored`. The first run installs the agents from npm.
 
 mod agents;
+#[path = "../differential/differences.rs"]
+mod differences;
 mod model;
 mod parity;
 #[path = "../support/mod.rs"]

@@ -5,6 +5,7 @@ use std::{path::Path, thread};
 use crate::{
     Conversation,
     agents::{Agent, Move},
+    differences::differences,
     model::Model,
     support::*,
 };
@@ -77,9 +78,15 @@ pub fn slow_servers_look_the_same(agent: Agent) {
         let wrapped = scope.spawn(|| seen(true));
         (seen(false), wrapped.join().unwrap())
     });
-    assert!(!direct.0.is_empty() && direct.1[0] && direct.2 > 0, "the agent itself gave up: {direct:?}");
+    assert!(
+        !direct.0.is_empty() && direct.1[0] && direct.2 > 0,
+        "the agent itself gave up: {:?}",
+        (direct.0.len(), direct.1, direct.2)
+    );
     assert_eq!((direct.1, direct.2), (wrapped.1, wrapped.2));
-    assert_eq!(direct.0, wrapped.0);
+    let mut found = Vec::new();
+    differences("tools", &direct.0.into(), &wrapped.0.into(), &mut found);
+    assert!(found.is_empty(), "directly, and through a wrapper:\n{}", found.join("\n"));
 }
 
 pub fn a_failed_server_keeps_its_row(agent: Agent) {
