@@ -4,6 +4,7 @@ mod client;
 #[cfg(feature = "cli")]
 pub mod fix;
 mod goal;
+mod history;
 mod reload;
 mod sessions;
 #[cfg(feature = "cli")]

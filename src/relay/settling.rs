@@ -67,8 +67,12 @@ fn deadline(relay: &Relay, agent: &AgentProfile, server: &Server) -> Option<Inst
 /// Waits until no server has a deadline that is still to come.
 pub async fn until_deadlines(relay: &Relay, deadline_of: impl Fn(&Server) -> Option<Instant>) {
     let to_come = |server: &Server| deadline_of(server).filter(|deadline| *deadline > Instant::now());
-    while let Some(next) = relay.servers().iter().filter_map(|server| to_come(server)).min() {
-        drop(timeout_at(next.into(), until_none(relay, |server| to_come(server).is_some())).await);
+    loop {
+        // A change to a server can bring its deadline forward.
+        let changed = relay.context.changed.notified();
+        // Servers start in the config's order, so the last is the likeliest to be still awaited.
+        let Some(deadline) = relay.servers().iter().rev().find_map(|server| to_come(server)) else { return };
+        drop(timeout_at(deadline.into(), changed).await);
     }
 }
 

@@ -1,0 +1,1 @@
+//! Keeps a gateway's failures and its servers' last output in the history.
