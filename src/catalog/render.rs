@@ -60,9 +60,7 @@ impl Catalog {
     pub fn tool(&self, route: &Route, format: ToolFormat) -> Option<Object> {
         let mut tool =
             route.entry.definition_for(format.rules).filter(|_| !self.needs_other_era(route, format))?;
-        // Before the stateless era, structured content and its schema had to be objects.
-        let is_no_object = |schema: Object| schema.str("type").as_deref() != Some("object");
-        if !format.is_stateless && tool.object("outputSchema").is_some_and(is_no_object) {
+        if route.entry.has_other_output && !format.is_stateless {
             tool.remove("outputSchema");
         }
         Some(self.expose(List::Tools, route, tool))

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::{Catalog, Member, names, route::Route};
+use super::{Catalog, Member, names, render::ToolFormat, route::Route};
 use crate::{
     agents::tool_rules::ToolRules,
     config::spelling,
@@ -106,6 +106,11 @@ impl Catalog {
         let mut tool =
             ToolStatus::new(member, &route.name, self.expose(List::Tools, route, definition).into(), absence);
         tool.report.notes = entry.notes();
+        if self.needs_other_era(route, ToolFormat::new("", true)) {
+            tool.report
+                .notes
+                .push("it runs only as a task of the handshake era, so stateless clients lack it".into());
+        }
         tool
     }
 

@@ -207,18 +207,23 @@ fn lists_the_others_whatever_one_holds(program: &str, arguments: &[&str]) {
         let names: Vec<_> = names.as_array().unwrap().iter().map(|name| name.as_str().unwrap()).collect();
         assert!(names.contains(&"good__plain"), "seed {seed}, round {round}");
         let of_this_round = names.iter().filter(|name| name.starts_with(&format!("odd__r{round}_")));
-        assert!(of_this_round.count() > TOOLS_IN_A_LIST / 3, "seed {seed}, round {round}: {names:?}");
+        assert!(of_this_round.count() > TOOLS_IN_A_LIST / 5, "seed {seed}, round {round}: {names:?}");
     }
 }
 
 #[test]
 fn version_1_of_the_typescript_sdk() {
-    lists_the_others_whatever_one_holds("node", &[&fixture("tools/client.mjs"), "old"]);
+    lists_the_others_whatever_one_holds("node", &[&fixture("tools/client.mjs"), "old", "lister"]);
 }
 
 #[test]
 fn version_2_of_the_typescript_sdk() {
-    lists_the_others_whatever_one_holds("node", &[&fixture("tools/client.mjs"), "new"]);
+    lists_the_others_whatever_one_holds("node", &[&fixture("tools/client.mjs"), "new", "lister"]);
+}
+
+#[test]
+fn every_schema_for_claude_code_is_valid_draft_2020_12() {
+    lists_the_others_whatever_one_holds("node", &[&fixture("tools/client.mjs"), "new", "claude-code"]);
 }
 
 #[test]

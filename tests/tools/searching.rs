@@ -56,6 +56,8 @@ fn words_are_split_and_stemmed_and_need_no_spaces() {
         assert_eq!(client.call("rollcall__search", arguments)["result"]["isError"], true);
     }
 
+    assert_eq!(search(&client, &"天气".repeat(10_000)).0, ["weather__forecast"]);
+
     offer(&world, "weather", json!([tool("tides", "")]));
     client.call("rollcall__refresh", json!({}));
     assert_eq!(search(&client, "tide").0, ["weather__tides"]);

@@ -42,10 +42,10 @@ fn each_tool_has_its_cost_or_its_reason() {
     The best match comes first.
 
     Parameters
-      order     "new" | "old"     (default "new")
-      query     string, required  A name or an address.
-      within    array of object
-        team    string | null
+      order   "new" | "old"     (default "new")
+      query   string, required  A name or an address.
+      within  array of object
+        team  string | null
     "#);
     assert!(!world.run(&["tools", CONFIG, "--tool", "purge"]).ok().stdout.contains('\u{1b}'));
     let found = world.run(&["tools", CONFIG, "--search", "looking for contacts", "--json"]).ok().json();

@@ -80,6 +80,7 @@ fn an_output_schema_at_fault_is_repaired_or_alone_left_out() {
         property(json!({"pattern": r"\d\-\d"})),
         draft_7.clone(),
         recursive.clone(),
+        json!({"outputSchema": {"type": "array"}}),
     ];
 
     let (tools, warnings) = served("unknown", &sent);
@@ -95,7 +96,7 @@ fn an_output_schema_at_fault_is_repaired_or_alone_left_out() {
     );
     assert_mentions(
         &warnings,
-        &["t0", "t1", "t2", "t3", "t4", "outputSchema.properties.a.$ref leads to no schema"],
+        &["t0", "t1", "t2", "t3", "t4", "t6", "outputSchema.properties.a.$ref leads to no schema"],
     );
     assert_eq!(served("claude-ai", &[draft_7]).0[0]["outputSchema"], json!({"type": "object"}));
     assert_eq!(served("codex-mcp-client", &sent).0[0]["outputSchema"], sent[0]["outputSchema"]);

@@ -85,10 +85,10 @@ async fn of_files(args: &Args, mut roster: Roster) -> Result<Inventory, Error> {
     let running = Running::once(roster);
     let list = async {
         let report = running.gateway.settled().await;
-        let warnings = report.servers.iter().flat_map(|server| {
-            let is_news = |warning: &&String| !warning.starts_with("tool");
-            server.warnings.iter().filter(is_news).map(|warning| format!("{}: {warning}", server.name))
-        });
+        let warnings = report
+            .servers
+            .iter()
+            .flat_map(|server| server.warnings.iter().map(|warning| format!("{}: {warning}", server.name)));
         warn(warnings);
         let relay = running.gateway.relay();
         narrowed(args, relay.catalog(&Scope::All).inventory(), Some(&relay.context)).await

@@ -13,6 +13,9 @@ use crate::{
     wire::{Object, mirror::Mirror},
 };
 
+pub(super) const OTHER_OUTPUT: &str =
+    "the type of outputSchema is not \"object\", so it is left out for clients of the handshake era";
+
 /// A tool, resource, template or prompt.
 #[derive(Debug)]
 pub struct Entry {
@@ -29,6 +32,8 @@ pub struct Entry {
     pub mirrors: Vec<Mirror>,
     /// A tool's `readOnlyHint`.
     pub is_read_only: bool,
+    /// A tool's `outputSchema` is not that of an object, which only the stateless era allows.
+    pub has_other_output: bool,
 }
 
 /// What a tool's flaws come to for one client.
@@ -60,7 +65,18 @@ impl Entry {
         let flaws = sides.filter_map(inspect).flatten().collect();
         let is_read_only =
             definition.object("annotations").and_then(|hints| hints.read("readOnlyHint")) == Some(true);
-        Ok(Self { key: key.into(), sent: sent.into(), definition, repairs, flaws, mirrors, is_read_only })
+        let has_other_output =
+            definition.object("outputSchema").is_some_and(|it| it.str("type").as_deref() != Some("object"));
+        Ok(Self {
+            key: key.into(),
+            sent: sent.into(),
+            definition,
+            repairs,
+            flaws,
+            mirrors,
+            is_read_only,
+            has_other_output,
+        })
     }
 
     /// What must be done to the tool for a client with these rules.
@@ -96,7 +112,8 @@ impl Entry {
             format!("{problem}: {outcome} {}", flaw.refusers())
         };
         let repairs = self.repairs.iter().map(|repair| excerpt(&format!("{repair}: repaired"), 300));
-        repairs.chain(self.flaws.iter().map(note)).collect()
+        let other_output = self.has_other_output.then(|| OTHER_OUTPUT.into());
+        repairs.chain(self.flaws.iter().map(note)).chain(other_output).collect()
     }
 
     /// The definition for a client with these rules, unless the tool is withheld from it.

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::{entry::Entry, list::List};
 use crate::{
     agents::tool_rules::{self, ToolRules},
-    config::ServerConfig,
+    config::{ServerConfig, lock::Pins},
     report::redact::excerpt,
     wire::Object,
 };
@@ -77,6 +77,8 @@ pub struct Listing {
     pub(super) flawed: Vec<Arc<Entry>>,
     /// The rules of the clients that have been served this list or an earlier one.
     pub(super) served_to: Arc<Mutex<Vec<&'static ToolRules>>>,
+    /// The pins that it was screened with.
+    pub(super) pins: Option<Arc<Pins>>,
     is_fetched: bool,
 }
 
@@ -171,7 +173,7 @@ impl Listing {
     }
 
     pub(super) fn is_same(&self, other: &Self) -> bool {
-        self.is_fetched == other.is_fetched
+        (self.is_fetched, &self.pins) == (other.is_fetched, &other.pins)
             && self.definitions().eq(other.definitions())
             && (&self.absent, &self.warnings) == (&other.absent, &other.warnings)
     }

@@ -35,7 +35,7 @@ impl Offer {
     pub(super) fn replace(&mut self, list: List, mut listing: Listing, config: &ServerConfig) -> Changes {
         let earlier = &self[list];
         listing.succeed(earlier);
-        screen::screen(list, &mut listing, config);
+        screen::screen(list, &mut listing, earlier, config);
         if listing.is_same(earlier) {
             return Changes::default();
         }
@@ -71,6 +71,9 @@ impl Offer {
     pub(super) fn warnings(&self, config: &ServerConfig) -> Vec<String> {
         let mut warnings: Vec<_> = self.lists.iter().flat_map(|listing| listing.warnings.clone()).collect();
         warnings.extend(screen::client_warnings(&self[List::Tools], config));
+        if self.agreement.as_ref().is_some_and(|agreement| !agreement.revision.is_stateless()) {
+            warnings.extend(screen::output_warning(&self[List::Tools]));
+        }
         let Some(pins) = &config.options.pins else { return warnings };
         if let Some(damage) = pins.damage() {
             warnings.push(clean(&format!("every tool is held, since the lock file is damaged: {damage}")));

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::{
+    entry::OTHER_OUTPUT,
     list::List,
     listing::{Absent, Listing, ToolState},
 };
@@ -17,10 +18,13 @@ const MAX_WARNINGS: usize = 32;
 const MAX_NAMED: usize = 5;
 
 /// Sorts what the server listed into what is offered and what is not.
-pub(super) fn screen(list: List, listing: &mut Listing, config: &ServerConfig) {
+pub(super) fn screen(list: List, listing: &mut Listing, earlier: &Listing, config: &ServerConfig) {
     let filter = Some(&config.options.tools).filter(|_| list == List::Tools);
     let pins = config.options.pins.as_ref().filter(|_| list == List::Tools);
     let (mut entries, mut absent, mut warnings) = (Vec::new(), Vec::new(), listing.remarks.clone());
+    // Comparing with a pin is slow, so what the same pins have let through is not compared again.
+    let has_same_pins = pins.is_some() && pins == earlier.pins.as_ref();
+    let accepted: HashSet<_> = earlier.entries.iter().filter(|_| has_same_pins).map(|it| &it.sent).collect();
     let noun = list.noun();
     for checked in &listing.checked {
         let (key, definition) =
@@ -42,7 +46,10 @@ pub(super) fn screen(list: List, listing: &mut Listing, config: &ServerConfig) {
                 warnings.push(format!("{noun} \"{key}\" is withheld: {}", withheld.reason));
                 keep_out(ToolState::Withheld, &withheld.reason);
             }
-            (Ok(entry), None) => match pins.and_then(|pins| pins.refusal(key, definition)) {
+            (Ok(entry), None) => match pins
+                .filter(|_| !accepted.contains(definition))
+                .and_then(|pins| pins.refusal(key, definition))
+            {
                 Some(reason) => keep_out(ToolState::Held, &reason),
                 None => entries.push(entry.clone()),
             },
@@ -81,8 +88,10 @@ pub(super) fn screen(list: List, listing: &mut Listing, config: &ServerConfig) {
     }
 
     listing.warnings = warnings.iter().map(|warning| excerpt(warning, 400)).collect();
+    listing.pins = pins.cloned();
     listing.bytes = entries.iter().map(|entry| entry.definition.original().len()).sum();
-    listing.flawed = entries.iter().filter(|entry| !entry.flaws.is_empty()).cloned().collect();
+    listing.flawed =
+        entries.iter().filter(|entry| !entry.flaws.is_empty() || entry.has_other_output).cloned().collect();
     (listing.entries, listing.absent) = (entries, absent);
 }
 
@@ -122,6 +131,12 @@ pub(super) fn client_warnings(tools: &Listing, config: &ServerConfig) -> Vec<Str
         }
     }
     groups.into_iter().map(|((outcome, _), (names, problem))| of_tools(names, &outcome, problem)).collect()
+}
+
+/// Output schemas that the handshake era does not allow.
+pub(super) fn output_warning(tools: &Listing) -> Option<String> {
+    let names: Vec<_> = tools.flawed.iter().filter(|it| it.has_other_output).map(|it| &*it.key).collect();
+    (!names.is_empty()).then(|| of_tools(names, "repaired", OTHER_OUTPUT))
 }
 
 /// Says what became of some tools, and why for the first of them.

@@ -9,6 +9,7 @@ use crate::{
 
 const DEFAULT_LIMIT: usize = 5;
 const MAX_LIMIT: usize = 100;
+/// What follows this much of a query is left out.
 const MAX_QUERY_BYTES: usize = 16 << 10;
 
 pub(super) async fn search(
@@ -17,16 +18,15 @@ pub(super) async fn search(
     arguments: &Object,
     format: ToolFormat,
 ) -> Result<Object, String> {
-    let query =
-        arguments.str("query").filter(|query| !query.trim().is_empty() && query.len() <= MAX_QUERY_BYTES);
-    let query =
-        query.ok_or_else(|| format!("\"query\" must be some words, of at most {MAX_QUERY_BYTES} bytes."))?;
+    let query = arguments.str("query").filter(|query| !query.trim().is_empty());
+    let query = query.ok_or("\"query\" must be some words.")?;
+    let query = &query[..query.floor_char_boundary(MAX_QUERY_BYTES)];
     let limit = match arguments.read::<f64>("limit") {
         None if !arguments.has("limit") => DEFAULT_LIMIT,
         Some(limit) if limit >= 1.0 => (limit as usize).min(MAX_LIMIT),
         _ => return Err("\"limit\" must be a number, and at least 1.".into()),
     };
-    let hits = catalog.search(&query, limit, format, &relay.context).await;
+    let hits = catalog.search(query, limit, format, &relay.context).await;
     let hits = hits.map_err(|error| format!("The tools cannot be searched: {error}"))?;
 
     let definitions = hits.offered.iter().filter_map(|route| catalog.tool(route, format));

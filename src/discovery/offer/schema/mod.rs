@@ -7,7 +7,7 @@ mod keywords;
 mod pattern;
 mod references;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use bytes::Bytes;
 
@@ -197,7 +197,8 @@ impl Walk<'_> {
         let original = Object::parse(text).ok()?;
         let mut schema = original.clone();
         self.old_spellings(&mut schema, is_property);
-        let members: Vec<_> = schema.entries().map(|(key, value)| (key.into_owned(), value)).collect();
+        // Of a keyword that stands twice, clients read the last.
+        let members: BTreeMap<_, _> = schema.entries().map(|(key, value)| (key.into_owned(), value)).collect();
         for (keyword, value) in members {
             match Kind::of(&keyword) {
                 Some((keyword, kind)) => self.keyword(&mut schema, keyword, value, kind),
@@ -308,6 +309,10 @@ impl Walk<'_> {
         for keyword in ["$id", "$anchor", "$dynamicAnchor"] {
             let Some(name) = schema.str(keyword).map(String::from) else { continue };
             let is_id = keyword == "$id";
+            let is_valid = if is_id { !name.trim_end_matches('#').contains('#') } else { is_anchor(&name) };
+            if !is_valid && self.side == Side::Input && self.invalid(keyword, || "is malformed".into(), true) {
+                schema.remove(keyword);
+            }
             let is_plain = name.starts_with(|it: char| it.is_ascii_alphabetic())
                 && !name.starts_with("urn:")
                 && name
@@ -423,6 +428,11 @@ impl Walk<'_> {
     fn on_this_side(&self, flaw: Flaw) -> Flaw {
         if self.side == Side::of(flaw) { flaw } else { Flaw::InvalidOutput }
     }
+}
+
+fn is_anchor(name: &str) -> bool {
+    name.starts_with(|it: char| it.is_ascii_alphabetic() || it == '_')
+        && name.chars().all(|it| it.is_ascii_alphanumeric() || "_.-".contains(it))
 }
 
 fn contains(text: &[u8], part: &str) -> bool {
