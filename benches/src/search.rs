@@ -58,10 +58,16 @@ pub async fn print_table(programs: &Programs, options: &Options) -> Result<()> {
         let mut run = Run::start(&mut command, &address).await?;
         let (cpu, p50) = run.measure(Work::Search("rollcall__search"), length).await?;
         let (call_cpu, call_p50) = run.measure(Work::SmallCall, length).await?;
-        let compare = |ratio: f64, label, most: f64| format!("{ratio:.4}× {label} (≤ {most:.2} {})", verdict(ratio, most));
-        let of_peer = peer.map(|peer| format!("; {}", compare(cpu / peer, "FastMCP", 0.1))).unwrap_or_default();
+        let compare = |ratio: f64, label, most: f64| {
+            format!("{ratio:.4}× {label} (≤ {most:.2} {})", verdict(ratio, most))
+        };
+        let of_peer =
+            peer.map(|peer| format!("; {}", compare(cpu / peer, "FastMCP", 0.1))).unwrap_or_default();
         println!("| rollcall, a small call | {call_cpu:.1} | {call_p50:.2} | |");
-        println!("| rollcall, a search | {cpu:.1} | {p50:.2} | {}{of_peer} |", compare(cpu / call_cpu, "a small call", 5.0));
+        println!(
+            "| rollcall, a search | {cpu:.1} | {p50:.2} | {}{of_peer} |",
+            compare(cpu / call_cpu, "a small call", 5.0)
+        );
         run.process.end().await;
     }
     println!();
@@ -94,7 +100,8 @@ impl Run {
         self.serial += 1;
         // Every word but the number is in nearly every tool, which is the most work for an index.
         let wanted = 200 + self.serial % (TOOLS - 200);
-        let params = format!(r#""name":"{tool}","arguments":{{"query":"search the records of collection {wanted}"}}"#);
+        let params =
+            format!(r#""name":"{tool}","arguments":{{"query":"search the records of collection {wanted}"}}"#);
         let found = self.client.request("tools/call", Some(tool), &params).await?;
         match found.text().contains(&format!("tool_{wanted}\"")) {
             true => Ok(()),

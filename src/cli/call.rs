@@ -16,7 +16,7 @@ use crate::{
     os::signals::Stop,
     report::redact::printable,
     telemetry::logs::{self, LevelFilter},
-    wire::Object,
+    wire::{Object, error::INVALID_PARAMS},
 };
 
 /// Make one tool call
@@ -68,7 +68,7 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
                 if args.json {
                     outln!("{{\"error\":{}}}", error.json);
                 }
-                Err(error.into())
+                Err(if error.code == INVALID_PARAMS { Error::new(error.message) } else { error.into() })
             }
         },
         () = stop.next() => Err(Error::new("the call was interrupted, and may have run")),

@@ -61,10 +61,11 @@ impl Corpus {
             ([server, name, prose(&tool)], properties.entries().map(parameter).collect::<String>())
         };
         let (texts, parameters): (Vec<_>, Vec<_>) = documents.into_iter().map(read).unzip();
-        let weighted = texts.iter().zip(&parameters).map(|([server, name, description], parameters)| {
-            [(&**server, 1.0), (name, NAME_WEIGHT), (description, 1.0), (parameters, PARAMETER_WEIGHT)]
-        });
-        Self { lexicon: Lexicon::new(weighted), texts: texts.into(), vectors: Mutex::default() }
+        let fields = texts.iter().zip(&parameters);
+        let fields: Vec<_> =
+            fields.map(|([server, name, about], rest)| [&**server, name, about, rest]).collect();
+        let lexicon = Lexicon::new(&fields, [1.0, NAME_WEIGHT, 1.0, PARAMETER_WEIGHT]);
+        Self { lexicon, texts: texts.into(), vectors: Mutex::default() }
     }
 
     /// Each document's score by its words. One that has no word of the query scores 0.

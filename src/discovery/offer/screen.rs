@@ -67,8 +67,10 @@ pub(super) fn screen(list: List, listing: &mut Listing, earlier: &Listing, confi
     if let Some(filter) = filter {
         let unmatched = filter.unmatched(&own_names).into_iter().take(MAX_WARNINGS);
         warnings.extend(unmatched.map(|pattern| format!("{pattern}, which matches none of its tools")));
-        warnings.extend(filter.prefixed(&own_names).into_iter().take(1).map(|pattern| {
-            format!("{pattern}, which holds, though the server's own name for the tool has no prefix")
+        // An allow list that a client reads too lets nothing through there unless it has the server's own names.
+        let allowed: Vec<_> = entries.iter().map(|entry| entry.key.as_str()).collect();
+        warnings.extend(filter.prefixed(&allowed).first().map(|pattern| {
+            format!("{pattern}; rollcall reads it without the prefix, but a client that reads this entry would not")
         }));
     }
     absent.extend(listing.dropped.iter().cloned());

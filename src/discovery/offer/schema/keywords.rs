@@ -77,7 +77,7 @@ impl Kind {
 
     /// Whether `value` is of this kind. Schemas within it are not looked into.
     pub fn takes(self, value: &Bytes) -> bool {
-        let number = || str::from_utf8(value).ok()?.parse::<f64>().ok();
+        let number = || str::from_utf8(value).ok()?.parse::<f64>().ok().filter(|it| it.is_finite());
         let all = |takes: fn(&Bytes) -> bool, least| {
             json::elements(value).is_ok_and(|elements| {
                 elements.len() >= least

@@ -198,7 +198,8 @@ impl Walk<'_> {
         let mut schema = original.clone();
         self.old_spellings(&mut schema, is_property);
         // Of a keyword that stands twice, clients read the last.
-        let members: BTreeMap<_, _> = schema.entries().map(|(key, value)| (key.into_owned(), value)).collect();
+        let members: BTreeMap<_, _> =
+            schema.entries().map(|(key, value)| (key.into_owned(), value)).collect();
         for (keyword, value) in members {
             match Kind::of(&keyword) {
                 Some((keyword, kind)) => self.keyword(&mut schema, keyword, value, kind),
@@ -310,7 +311,8 @@ impl Walk<'_> {
             let Some(name) = schema.str(keyword).map(String::from) else { continue };
             let is_id = keyword == "$id";
             let is_valid = if is_id { !name.trim_end_matches('#').contains('#') } else { is_anchor(&name) };
-            if !is_valid && self.side == Side::Input && self.invalid(keyword, || "is malformed".into(), true) {
+            if !is_valid && self.side == Side::Input && self.invalid(keyword, || "is malformed".into(), true)
+            {
                 schema.remove(keyword);
             }
             let is_plain = name.starts_with(|it: char| it.is_ascii_alphabetic())
