@@ -52,14 +52,10 @@ pub(super) async fn fetch(
 impl Fetch<'_> {
     async fn run(self) -> Result<Fetched, Fault> {
         let mut pages = Pages::default();
-        let mut missing = false;
         let cut_short = match self.read_pages(&mut pages).await {
             Ok(()) => None,
             Err(fault @ (Fault::CursorRepeats { .. } | Fault::Limit { .. })) => Some(fault),
-            Err(Fault::Rpc { code, .. }) if self.may_be_missing(code) && pages.cursors.is_empty() => {
-                missing = self.list != List::Templates && self.is_declared();
-                None
-            }
+            Err(Fault::Rpc { code, .. }) if self.may_be_missing(code) && pages.cursors.is_empty() => None,
             Err(fault) => return Err(fault),
         };
         if let Some(Fault::CursorRepeats { .. }) = cut_short {
@@ -70,13 +66,10 @@ impl Fetch<'_> {
             self.agreement.revision.is_stateless() && self.connection.has_request_streams();
         let (list, definitions) = (self.list, Arc::new(pages.definitions));
         let check = move || Listing::new(list, &definitions, mirrors_arguments);
-        let mut listing = match pages.bytes {
+        let listing = match pages.bytes {
             ..CHECKED_IN_PLACE => check(),
             _ => blocking(check.clone()).await.unwrap_or_else(|_no_thread| check()),
         };
-        if missing {
-            listing.remark(format!("declares {} and has no {}", self.list.capability(), self.list.method()));
-        }
         Ok(Fetched { listing, ttl: pages.ttl, cut_short })
     }
 

@@ -71,8 +71,6 @@ pub struct Listing {
     pub(super) checked: Vec<Result<Arc<Entry>, Absent>>,
     /// What was offered before, and is no longer listed.
     pub(super) dropped: Vec<Absent>,
-    /// Faults of the list that belong to no entry.
-    pub(super) remarks: Vec<String>,
     /// The offered entries that some client refuses.
     pub(super) flawed: Vec<Arc<Entry>>,
     /// The rules of the clients that have been served this list or an earlier one.
@@ -117,10 +115,6 @@ impl Listing {
     /// Every definition as the server sent it.
     pub(in crate::discovery) fn definitions(&self) -> impl Iterator<Item = &Bytes> {
         self.checked.iter().map(|checked| checked.as_ref().map_or_else(|it| &it.definition, |it| &it.sent))
-    }
-
-    pub(in crate::discovery) fn remark(&mut self, remark: String) {
-        self.remarks.push(remark);
     }
 
     /// Notes that a client with these rules is served the list, so that the report says what was changed for it.

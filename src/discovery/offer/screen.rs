@@ -6,6 +6,7 @@ use super::{
     entry::OTHER_OUTPUT,
     list::List,
     listing::{Absent, Listing, ToolState},
+    schema::Found,
 };
 use crate::{
     agents::tool_rules::{self, Flaw},
@@ -21,7 +22,7 @@ const MAX_NAMED: usize = 5;
 pub(super) fn screen(list: List, listing: &mut Listing, earlier: &Listing, config: &ServerConfig) {
     let filter = Some(&config.options.tools).filter(|_| list == List::Tools);
     let pins = config.options.pins.as_ref().filter(|_| list == List::Tools);
-    let (mut entries, mut absent, mut warnings) = (Vec::new(), Vec::new(), listing.remarks.clone());
+    let (mut entries, mut absent, mut warnings) = (Vec::new(), Vec::new(), Vec::new());
     // Comparing with a pin is slow, so what the same pins have let through is not compared again.
     let has_same_pins = pins.is_some() && pins == earlier.pins.as_ref();
     let accepted: HashSet<_> = earlier.entries.iter().filter(|_| has_same_pins).map(|it| &it.sent).collect();
@@ -98,7 +99,7 @@ pub(super) fn screen(list: List, listing: &mut Listing, earlier: &Listing, confi
 }
 
 /// What is done to flawed tools for the client whose file has the server, and for each client that has listed.
-/// For a client that is not known, it is also what the known ones would refuse.
+/// Once a client that is not known has listed, it is also what the known ones would refuse.
 pub(super) fn client_warnings(tools: &Listing, config: &ServerConfig) -> Vec<String> {
     if tools.flawed.is_empty() {
         return Vec::new();
@@ -118,12 +119,8 @@ pub(super) fn client_warnings(tools: &Listing, config: &ServerConfig) -> Vec<Str
             );
             outcomes.extend(adapted.repaired.into_iter().map(|it| (format!("repaired for {client}"), it)));
         }
-        // Most servers made with the TypeScript SDK declare draft 7, which is no news until it may matter.
-        let untouched = entry.flaws.iter().filter(|found| {
-            clients.contains(&&tool_rules::UNKNOWN)
-                && !clients.iter().any(|rules| rules.refuses.contains(&found.flaw))
-                && (has_unknown_client || found.flaw != Flaw::OutputDialect)
-        });
+        let is_untouched = |found: &&Found| !clients.iter().any(|rules| rules.refuses.contains(&found.flaw));
+        let untouched = entry.flaws.iter().filter(|_| has_unknown_client).filter(is_untouched);
         outcomes.extend(
             untouched.map(|it| (format!("served as sent, which {} cannot take", it.flaw.refusers()), it)),
         );
