@@ -38,7 +38,7 @@ impl Catalog {
             routes.get(at).is_some_and(|it| !is_absent(it) && !self.needs_other_era(it, format))
         });
 
-        let floor = offered.get(limit.saturating_sub(1)).map_or(0.0, |&last| found.scores[last].next_down());
+        let floor = offered.get(limit.saturating_sub(1)).map_or(0.0, |&last| found.scores[last]);
         let status = |at: usize| match routes.get(at) {
             Some(route) => Some(self.status_of(route, format.rules)),
             None => match self.unrouted().nth(at - routes.len())? {

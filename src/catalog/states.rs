@@ -162,6 +162,11 @@ impl Catalog {
 }
 
 impl Member {
+    /// How many of its tools the lock file holds.
+    pub fn held_tools(&self) -> usize {
+        self.absent_tools().iter().filter(|absent| absent.state == ToolState::Held).count()
+    }
+
     pub(super) fn absent_tools(&self) -> &[Absent] {
         &self.status.offer[List::Tools].absent
     }

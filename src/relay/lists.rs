@@ -12,7 +12,7 @@ use super::{
     own_tools, settling,
 };
 use crate::{
-    catalog::{Catalog, NoneUsable, Rendered, Route, ToolFormat},
+    catalog::{Catalog, Member, NoneUsable, Rendered, Route, ToolFormat},
     config::Search,
     discovery::{List, Mode},
     guard,
@@ -72,7 +72,11 @@ fn tools(relay: &Relay, caller: &mut Caller, catalog: &Catalog) -> Result<Render
     }
     let settings = relay.context.settings();
     let search = settings.search.as_ref().filter(|_| catalog.is_merged);
-    let has_own_tools = catalog.is_merged || (is_wrapper && catalog.members.iter().any(|it| it.is_missing()));
+    let has_lost_all = |member: &Member| {
+        member.is_missing()
+            || (member.status.offer[List::Tools].entries.is_empty() && member.held_tools() > 0)
+    };
+    let has_own_tools = catalog.is_merged || (is_wrapper && catalog.members.iter().any(has_lost_all));
     let format = ToolFormat::new(&caller.name(), caller.is_stateless());
     let declares_note = guard::drops_text(&caller.name());
     let rendered = catalog.render_tools(format, u8::from(declares_note), || {

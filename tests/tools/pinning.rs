@@ -175,8 +175,10 @@ fn a_damaged_file_is_an_error_with_its_line_and_allows_nothing() {
             assert_eq!(refused.code, 2);
             assert_mentions(&refused.stderr, &[&place]);
         }
-        let (_gateway, client) = world.serve_stdio(Era::Old);
+        let (gateway, client) = world.serve_stdio(Era::Old);
         assert_eq!(client.tools(), [""; 0]);
+        assert_mentions(&listed(&client).to_string(), &["Some tools are held"]);
+        gateway.stderr.wait_for(&place);
         assert_mentions(&text_of(&client.call("crm__get", json!({}))), &["held", &place]);
         assert_eq!(lock_text(&world), text);
     }

@@ -86,6 +86,25 @@ fn filters_the_guard_and_the_trace_see_the_real_tool() {
 }
 
 #[test]
+fn a_reload_turns_it_on() {
+    let world = World::new();
+    configure(&world, servers(&world), json!({}));
+    let (_gateway, client) = world.serve_stdio(Era::Old);
+    assert_mentions(
+        &text_of(&client.call("rollcall__search", json!({"query": "storms"}))),
+        &["Unknown tool"],
+    );
+    assert_eq!(client.tools().len(), 4);
+    let told = client.notifications(TOOLS_CHANGED).len();
+
+    configure(&world, servers(&world), json!({"search": true}));
+    client.nth_notification(told + 1, TOOLS_CHANGED);
+
+    assert_eq!(client.tools(), [""; 0]);
+    assert_eq!(search(&client, "storms").0, ["weather__alerts"]);
+}
+
+#[test]
 fn a_match_that_is_not_offered_says_why() {
     let world = World::new();
     configure(&world, servers(&world), json!({"search": true}));

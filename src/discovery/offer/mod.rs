@@ -74,10 +74,10 @@ impl Offer {
         if self.agreement.as_ref().is_some_and(|agreement| !agreement.revision.is_stateless()) {
             warnings.extend(screen::output_warning(&self[List::Tools]));
         }
-        let Some(pins) = &config.options.pins else { return warnings };
-        if let Some(damage) = pins.damage() {
-            warnings.push(clean(&format!("every tool is held, since the lock file is damaged: {damage}")));
-        } else if self.sent_instructions().is_some_and(|sent| pins.other_instructions(&sent).is_some()) {
+        let Some(pins) = config.options.pins.as_ref().filter(|pins| pins.damage().is_none()) else {
+            return warnings;
+        };
+        if self.sent_instructions().is_some_and(|sent| pins.other_instructions(&sent).is_some()) {
             let remedy = pins.remedy();
             warnings.push(clean(&format!(
                 "its instructions have changed, so the pinned ones are served; {remedy}"

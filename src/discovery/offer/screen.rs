@@ -75,7 +75,9 @@ pub(super) fn screen(list: List, listing: &mut Listing, earlier: &Listing, confi
         }));
     }
     absent.extend(listing.dropped.iter().cloned());
-    if let Some(pins) = pins.filter(|pins| pins.damage().is_none()) {
+    if let Some(damage) = pins.and_then(|pins| pins.damage()) {
+        warnings.push(format!("every tool is held, since the lock file is damaged: {damage}"));
+    } else if let Some(pins) = pins {
         let held = absent.iter().filter(|it| it.state == ToolState::Held);
         if let Some(first) = held.clone().next() {
             warnings.push(of_tools(held.map(|it| it.key.as_str()).collect(), "held", &first.reason));

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// With the rest of a description these stay under 1,024 characters, which is all that some model APIs take.
-const REASONS_ROOM: usize = 700;
+const REASONS_ROOM: usize = 660;
 const NAMES_ROOM: usize = 400;
 
 /// Those of the gateway's tools that belong in a list of `catalog`.
@@ -35,6 +35,9 @@ fn status(catalog: &Catalog) -> Tool {
     if let Some(reasons) = catalog.missing_reasons(REASONS_ROOM) {
         description += "\nWhen this list was made, the tools of these servers were missing:\n";
         description += reasons.trim_end();
+    }
+    if catalog.members.iter().any(|member| member.held_tools() > 0) {
+        description += "\nSome tools are held until a person has reviewed them.";
     }
     let instructions =
         json!({"type": "boolean", "description": "Also give the servers' whole instructions."});

@@ -19,7 +19,7 @@ pub(super) fn named(relay: &Relay, caller: &Caller, name: &str) -> Option<OwnToo
     let is_offered = match (&caller.client.scope, tool) {
         (Scope::All, OwnTool::Status | OwnTool::Refresh) => true,
         (Scope::All, _) => relay.context.settings().search.is_some(),
-        // A wrapper lists it only while its server is down, but a client may keep that list. The server may be
+        // A wrapper lists it only while it has no other tool, but a client may keep that list. The server may be
         // another gateway, with a tool of this name.
         (Scope::One(_), OwnTool::Status) => {
             let catalog = relay.view(&caller.client);
