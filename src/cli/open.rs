@@ -21,6 +21,7 @@ use super::{
 };
 use crate::{
     catalog::NoneUsable,
+    config::lock,
     gateway::Gateway,
     os::signals::Stop,
     report::{
@@ -87,6 +88,7 @@ pub async fn run(mut args: Args) -> Result<ExitCode, Error> {
     }
 
     let mut stop = Stop::new()?;
+    let files = roster.files.clone();
     let running = Running::once(roster);
     let gateway = running.gateway.clone();
     let settled = tokio::select! {
@@ -107,6 +109,7 @@ pub async fn run(mut args: Args) -> Result<ExitCode, Error> {
             .map_err(state::naming(file))
             .map_err(Error::usage)?;
     }
+    lock::check(&files).map_err(Error::usage)?;
     Ok(code.into())
 }
 

@@ -52,7 +52,7 @@ pub(super) fn inspect(error: &io::Error, failure: &Failure, launch: &Launch) -> 
             _ => "cannot be entered",
         };
         let message = format!("the working directory {} {trouble}", cwd.display());
-        return Some(recast(failure, Cause::CwdNotFound, message).with_finding(Finding::PathMissing));
+        return Some(recast(failure, Cause::CwdNotFound, message));
     }
     let file = process::resolve(launch).ok().filter(|file| file.exists());
     match (failure.cause, file) {

@@ -41,6 +41,10 @@ const NO_VALUE: &[&str] = &[
 
 /// The labelled secrets in `text`, as slices of it.
 pub(super) fn find(text: &str) -> Vec<&str> {
+    // Most text that is cleaned is one short word, such as a tool's name.
+    if text.len() < 64 && !text.contains([' ', ':', '=', '@']) {
+        return Vec::new();
+    }
     let mut found = in_key_blocks(text);
     for line in text.lines() {
         found.extend(in_pairs(line));

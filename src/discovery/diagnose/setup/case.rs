@@ -20,6 +20,9 @@ use crate::{
     upstream::output::ProcessOutput,
 };
 
+/// How far back in the log the reason for a refused request is sought. The lists are asked for together.
+const RECENT_LINES: usize = 6;
+
 /// A launched server's entry, how its attempt ended, and what it wrote.
 pub struct Case<'a> {
     pub config: &'a ServerConfig,
@@ -62,7 +65,13 @@ impl<'a> Case<'a> {
         let mut text: Vec<&str> = streams.into_iter().flatten().map(String::as_str).collect();
         // After the handshake, only an error that was logged last can be about the refused request.
         if is_answer && failure.stage > Stage::Handshake {
-            lines = lines.into_iter().rev().take(2).rev().filter(|line| line.role == Role::Error).collect();
+            lines = lines
+                .into_iter()
+                .rev()
+                .take(RECENT_LINES)
+                .rev()
+                .filter(|line| line.role == Role::Error)
+                .collect();
             text.clear();
         }
         for said in [&failure.message].into_iter().chain(&failure.evidence.body).filter(|_| is_answer) {

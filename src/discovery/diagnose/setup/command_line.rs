@@ -62,6 +62,8 @@ pub struct CommandLine {
     pub target: Option<usize>,
     /// The server's own arguments.
     pub args: Range<usize>,
+    /// The launcher is given nothing to run, neither as its target nor inside an option such as `-mNAME`.
+    pub is_bare: bool,
 }
 
 impl CommandLine {
@@ -75,6 +77,7 @@ impl CommandLine {
             options_start: 1,
             target: None,
             args: 1..words.len(),
+            is_bare: false,
         })
     }
 
@@ -92,10 +95,15 @@ impl CommandLine {
             options_start = at + 1;
         }
         let target = Some(skip_options(options_start)).filter(|&at| at < words.len());
+        let is_plain = |word: &String| {
+            word.len() <= 2 && word != "-r" || matches!(word.as_str(), "--yes" | "--rm" | "-it")
+        };
+        let is_bare = target.is_none() && words[options_start..].iter().all(is_plain);
         Some(Self {
             launcher,
             options_start,
             target,
+            is_bare,
             args: target.map_or(words.len(), |at| at + 1)..words.len(),
         })
     }

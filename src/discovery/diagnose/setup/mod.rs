@@ -50,7 +50,7 @@ impl Launched<'_> {
     pub fn judge(self, failure: Failure) -> Failure {
         let is_open_to_judgement = match failure.cause {
             Cause::Timeout | Cause::NotMcp => failure.stage == Stage::Handshake,
-            Cause::CommandNotFound | Cause::WrongTransport | Cause::RpcError => true,
+            Cause::CommandNotFound | Cause::CwdNotFound | Cause::WrongTransport | Cause::RpcError => true,
             Cause::ProcessExited | Cause::ProcessKilled | Cause::ConnectionClosed => true,
             _ => false,
         };
@@ -81,7 +81,7 @@ impl Launched<'_> {
     pub fn runs_nothing(self) -> bool {
         matches!(
             self.command_line(),
-            CommandLine { launcher: Launcher::Node | Launcher::Python, target: None, .. }
+            CommandLine { launcher: Launcher::Node | Launcher::Python, is_bare: true, .. }
         )
     }
 

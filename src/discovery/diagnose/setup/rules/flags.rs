@@ -48,6 +48,70 @@ pub fn misspelt(case: &Case) -> Option<Verdict> {
     })
 }
 
+/// `-transport` for `--transport`.
+pub fn one_dash(case: &Case) -> Option<Verdict> {
+    let is_long = |flag: &str| {
+        let long = format!("-{flag}");
+        COMMON_FLAGS.contains(&long.as_str()) || case.text.contains(&long) || case.readme().contains(&long)
+    };
+    let is_refused = [Kind::UnknownFlag, Kind::UnknownWord, Kind::MissingArgument]
+        .iter()
+        .any(|&kind| case.fact(kind).is_some());
+    let (at, flag) = own_flags(case)
+        .find(|(_, flag)| is_refused && !flag.starts_with("--") && flag.len() > 3 && is_long(flag))?;
+    let verdict =
+        Verdict::new(Finding::ArgumentUnknown, format!("write -{flag} in place of {flag} in \"args\""));
+    Some(verdict.headed(format!("{flag} has one dash, and needs two")).trying(respell(
+        at,
+        flag,
+        &format!("-{flag}"),
+    )))
+}
+
+/// A server's flag before the package. npx takes it for a setting of its own, without a word.
+pub fn taken_by_npx(case: &Case) -> Option<Verdict> {
+    const OF_NPX: &[&str] = &[
+        "--yes",
+        "--no",
+        "--package",
+        "--call",
+        "--quiet",
+        "--silent",
+        "--registry",
+        "--cache",
+        "--prefix",
+        "--prefer",
+        "--offline",
+        "--loglevel",
+        "--node-options",
+        "--ignore",
+        "--legacy",
+        "--workspace",
+        "--force",
+    ];
+    let has_gone_astray = matches!(case.failure.cause, Cause::NotMcp | Cause::WrongTransport)
+        || [Kind::UnknownPackage, Kind::NotCached, Kind::UnknownExecutable]
+            .iter()
+            .any(|&kind| case.fact(kind).is_some());
+    let is_foreign = |&(at, flag): &(usize, &str)| {
+        case.command_line.options().contains(&at)
+            && flag.len() > 2
+            && flag.starts_with("--")
+            && !OF_NPX.iter().any(|own| flag.starts_with(own))
+    };
+    let (at, flag) =
+        own_flags(case).find(is_foreign).filter(|_| case.program() == "npx" && has_gone_astray)?;
+    let (package, name) = case.args().find(|&(other, word)| {
+        other > at && !word.starts_with('-') && (word.starts_with('@') || word.contains("mcp"))
+    })?;
+    let verdict = Verdict::new(Finding::ArgumentUnknown, format!("move {flag} after {name} in \"args\""));
+    Some(
+        verdict
+            .headed(format!("{flag} stands before the package, so npx takes it for its own"))
+            .trying([Edit::Move(package..package + 1, at)]),
+    )
+}
+
 /// `--stdio` or `--transport stdio`, for a server that takes the bare word.
 pub fn dashed_subcommand(case: &Case) -> Option<Verdict> {
     let listed = subcommands(case);

@@ -14,9 +14,11 @@ mod variables;
 mod words;
 
 use self::Rule::{Reasons, States};
+use std::ops::Range;
+
 pub use self::{command::off_path, transport::asks_for_http};
 use super::{case::Case, facts::Kind, verdict::Verdict};
-use crate::report::{Cause, Finding, Stage};
+use crate::report::{Cause, Finding, Stage, lines::Role};
 
 /// An error's lines before the deciding one, such as npm's code, belong to it.
 const SAME_ERROR_LINES: usize = 3;
@@ -30,6 +32,7 @@ enum Rule {
 
 /// Mistakes in the entry that keep any server from starting, whatever it writes.
 const OF_THE_ENTRY: &[Rule] = &[
+    Reasons(paths::working_directory),
     Reasons(words::whole_line_as_command),
     Reasons(words::windows_shell),
     Reasons(words::shell_line_split),
@@ -37,6 +40,7 @@ const OF_THE_ENTRY: &[Rule] = &[
     Reasons(words::launcher_repeated),
     Reasons(words::typographic),
     Reasons(words::joined_for_the_launcher),
+    Reasons(flags::taken_by_npx),
     Reasons(paths::split_at_a_space),
     Reasons(words::nothing_to_launch),
     Reasons(command::wrong_runtime),
@@ -79,6 +83,7 @@ const OF_THE_OUTPUT: &[Rule] = &[
     Reasons(words::joined),
     Reasons(words::quoted_value),
     Reasons(words::variable_as_argument),
+    Reasons(flags::one_dash),
     Reasons(flags::misspelt),
     Reasons(flags::dashed_subcommand),
     Reasons(flags::unknown),
@@ -133,10 +138,13 @@ pub fn judge(case: &Case) -> Option<Verdict> {
 }
 
 fn of_the_output(case: &Case, is_opening: bool) -> Option<Verdict> {
+    let statements_in = |lines: Range<usize>| {
+        case.lines.get(lines).into_iter().flatten().filter(|line| line.role > Role::Chatter).count()
+    };
     let mut earlier = None;
     for verdict in OF_THE_OUTPUT.iter().filter_map(|rule| rule.apply(case)) {
         match verdict.line.zip(case.deciding) {
-            Some((line, deciding)) if line + SAME_ERROR_LINES < deciding => {
+            Some((line, deciding)) if statements_in(line..deciding) > SAME_ERROR_LINES => {
                 earlier = earlier.or(Some(verdict))
             }
             _ => return Some(verdict),
@@ -151,7 +159,10 @@ pub fn judge_settings(case: &Case) -> Option<Verdict> {
     let is_useless = case.failure.cause != Cause::ConfigInvalid;
     let lacking =
         variables::lacking(case).filter(|verdict| is_useless || verdict.finding == Finding::VariableMisnamed);
-    let plain = values::placeholder(case).or(lacking).or_else(|| container::variables_not_passed(case));
+    let plain = values::placeholder(case)
+        .or(lacking)
+        .or_else(|| values::broken_json(case))
+        .or_else(|| container::variables_not_passed(case));
     plain.or_else(|| match case.failure.cause {
         Cause::AuthRejected => Some(values::blame_credentials(case)),
         Cause::NothingOffered => variables::lacking_unnamed(case),

@@ -75,6 +75,10 @@ pub fn unknown_executable(case: &Case) -> Option<Verdict> {
     let mut programs = find_all(r"(?m)^- ([\w.-]+)$|use uvx --from \S+ ([\w.-]*\w) instead", &case.text);
     if let Some(manifest) = case.machine.npm_manifest(spec).filter(|_| case.launcher() == Launcher::Npx) {
         programs = manifest["bin"].as_object().map_or_else(Vec::new, |bins| bins.keys().cloned().collect());
+        // A lone program has the package's name, without its scope.
+        programs.extend(
+            package_name(spec).rsplit('/').next().filter(|_| manifest["bin"].is_string()).map(str::to_owned),
+        );
     }
     programs.sort_by_key(|name| {
         (!name.contains("mcp"), !name.contains("serve"), strsim::osa_distance(name, target))

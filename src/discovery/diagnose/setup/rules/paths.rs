@@ -46,7 +46,22 @@ pub fn split_at_a_space(case: &Case) -> Option<Verdict> {
     )
 }
 
-/// The command, the working directory, the script, or a folder or file that the launcher itself opens.
+pub fn working_directory(case: &Case) -> Option<Verdict> {
+    let cwd =
+        case.launch.cwd.as_ref().filter(|_| case.failure.cause == Cause::CwdNotFound)?.display().to_string();
+    let respelt =
+        respellings(case, &cwd).next().map(|Respelling { from, to, .. }| cwd.replacen(&from, &to, 1));
+    Some(match respelt {
+        Some(meant) => Verdict::new(Finding::PathMissing, format!("write {meant} as \"cwd\""))
+            .trying([Edit::Set(Field::Cwd, meant)]),
+        None => Verdict::new(
+            Finding::PathMissing,
+            format!("replace {cwd} in \"cwd\" with a folder that exists, or create it"),
+        ),
+    })
+}
+
+/// The command, the script, or a folder or file that the launcher itself opens.
 pub fn of_the_launcher(case: &Case) -> Option<Verdict> {
     let command = Value { field: Field::Word(0), text: &case.launch.command, name: None };
     if case.failure.stage == Stage::Connect && command.text.contains(['/', '\\']) {
@@ -293,6 +308,11 @@ fn respellings<'a>(case: &'a Case, path: &'a str) -> impl Iterator<Item = Respel
         });
         found.push(whole(Finding::ArgumentUnexpanded, &why, slashed.replacen(&from, &to, 1).into()));
     }
+    found.push(whole(
+        Finding::ArgumentQuoted,
+        "has quotes or spaces around it that only a shell takes off",
+        path.trim().trim_matches(['"', '\'']).into(),
+    ));
     let for_windows = "is written for Windows";
     let in_unix_venv = slashed.replace("/Scripts/", "/bin/");
     found.push(whole(Finding::OtherSystem, for_windows, in_unix_venv.trim_end_matches(".exe").into()));

@@ -40,6 +40,7 @@ const REFUSALS: &[&str] = &[
     "failed to parse",
     "no time zone",
     "error parsing",
+    "not allowed",
 ];
 
 /// A value that is still the documentation's example.
@@ -216,14 +217,16 @@ pub fn refused(case: &Case) -> Option<Verdict> {
 
 /// A value that is meant as JSON, and is none.
 pub fn broken_json(case: &Case) -> Option<Verdict> {
-    let fact = case.fact(Kind::InvalidJson)?;
     let is_broken = |value: &Value| {
         value.text.starts_with(['{', '[']) && serde_json::from_str::<serde_json::Value>(value.text).is_err()
     };
     let value = case.values().find(is_broken)?;
+    let line =
+        case.fact(Kind::InvalidJson).map(|fact| fact.line).or_else(|| case.complaint_about(value.name?))?;
     let hint = format!("make {} valid JSON, with its double quotes escaped as \\\"", value.place());
     Some(
-        Verdict::of(fact, finding_for(&value), hint)
+        Verdict::new(finding_for(&value), hint)
+            .on_line(Some(line))
             .headed(format!("{} is not valid JSON", value.name.unwrap_or("an argument"))),
     )
 }

@@ -13,6 +13,7 @@ use crate::{
 };
 
 const SHELL_OPERATORS: &[&str] = &["&&", "||", "|", ";"];
+const USE_A_SHELL: &str = "use \"command\": \"bash\", with \"-c\" and the whole line as one argument in \"args\"; or set \"cwd\" in place of cd";
 /// What word processors and web pages make of hyphens, quotes and spaces.
 const LOOK_ALIKES: &[(char, &str)] =
     &[('—', "--"), ('–', "--"), ('−', "-"), ('‑', "-"), ('\u{a0}', " "), ('\u{200b}', "")];
@@ -27,6 +28,28 @@ pub fn whole_line_as_command(case: &Case) -> Option<Verdict> {
     let is_whole_line = !program.contains(is_separator) && !program.contains('\\')
         || case.machine.folder().join(program).is_file()
         || words.iter().any(|word| word.starts_with('-'));
+    let variables: Vec<&str> = words.iter().map_while(|word| assigned_variable(word)).collect();
+    if let Some(program) = words.get(variables.len()).filter(|_| !variables.is_empty()) {
+        let hint = format!(
+            "move {} to \"env\", use \"command\": {program:?}, and put the other words in \"args\"",
+            variables.join(" and ")
+        );
+        let remedy: Remedy =
+            [Edit::Split(0)].into_iter().chain(variables.iter().map(|_| Edit::IntoVariable(0))).collect();
+        return Some(
+            Verdict::new(Finding::ArgumentsJoined, hint)
+                .headed("a shell's whole command line stands in \"command\"")
+                .trying(remedy),
+        );
+    }
+    if words.iter().any(|word| SHELL_OPERATORS.contains(&word.as_str())) {
+        let remedy = [Edit::Join(0..case.words.len()), Edit::Insert(0, owned(&["bash", "-c"]))];
+        return Some(
+            Verdict::new(Finding::ArgumentsJoined, USE_A_SHELL)
+                .headed("a shell's whole command line stands in \"command\"")
+                .trying(remedy),
+        );
+    }
     let args = quoted(words[1..].iter().chain(&case.launch.args));
     let hint =
         format!("\"command\" takes the program alone: use \"command\": {program:?}, \"args\": [{args}]");
@@ -106,24 +129,24 @@ pub fn needs_a_shell(case: &Case) -> Option<Verdict> {
     }
     let (_, operator) =
         case.args().find(|(_, word)| SHELL_OPERATORS.contains(word) && case.launcher() != Launcher::Shell)?;
-    let hint = "use \"command\": \"bash\" with \"-c\" and the whole line as one argument, or set \"cwd\" in place of cd";
     let remedy = [Edit::JoinForShell(0..case.words.len()), Edit::Insert(0, owned(&["bash", "-c"]))];
     Some(
-        Verdict::new(Finding::ArgumentUnexpanded, hint)
+        Verdict::new(Finding::ArgumentUnexpanded, USE_A_SHELL)
             .headed(format!("no shell runs the entry, so {operator} is passed on as an argument"))
             .trying(remedy),
     )
 }
 
-/// `"command": "npx", "args": ["npx", …]`, and `uvx run notes`.
+/// `"command": "uv", "args": ["uv", …]`, and `uvx run notes`.
 pub fn launcher_repeated(case: &Case) -> Option<Verdict> {
     let first = case.words.get(1)?;
     let is_subcommand = matches!(case.launcher(), Launcher::Uvx | Launcher::Npx)
         && case.command_line.target == Some(1)
         && first == "run";
-    if !is_subcommand && (program_name(first) != case.program() || first.contains('/'))
-        || case.words.len() < 3
-    {
+    // npx finds npx, so that repetition does no harm.
+    let is_repeated =
+        program_name(first) == case.program() && !first.contains('/') && case.launcher() != Launcher::Npx;
+    if !is_subcommand && !is_repeated || case.words.len() < 3 {
         return None;
     }
     let why = format!("{} takes the {first:?} in \"args\" for what it is to run", case.program());
@@ -286,7 +309,7 @@ fn assigned_variable(word: &str) -> Option<&str> {
 /// `"command": "node"` and no more, which takes the requests for a program.
 pub fn nothing_to_launch(case: &Case) -> Option<Verdict> {
     let what = match case.launcher() {
-        _ if case.target().is_some() || case.failure.cause == Cause::CommandNotFound => return None,
+        _ if !case.command_line.is_bare || case.failure.cause == Cause::CommandNotFound => return None,
         Launcher::Npx | Launcher::Uvx | Launcher::Pipx => "package",
         Launcher::Docker => "image",
         Launcher::None => return None,
