@@ -59,21 +59,23 @@ impl Guard {
     }
 
     pub(super) fn begin_at(&self, call: &Call<'_>, now: Instant) -> Admission {
-        let sender = Sender::of(call);
+        let mut sender = Sender::of(call);
         let called = Arc::new(Called::of(call));
         // Even an empty set would first take the name apart as a path.
         let is_in = |tools: &globset::GlobSet| !tools.is_empty() && tools.is_match(call.tool);
         let refusable = is_in(&self.0.refusable);
         // Taken from the turn's id where there is one, so that all of an agent's gateways agree on it.
-        let mint = || RunId(sender.turn.map_or_else(rand::random, |turn| turn as u32));
+        let turn = sender.turn;
+        let mint = || RunId(turn.map_or_else(rand::random, |turn| turn as u32));
         let arrived = self.locked(|memory| {
+            memory.sessions.weigh_trace(&mut sender, true);
             let Some((id, keyed_by)) = memory.sessions.identify(&sender) else {
                 return Err(memory.sessions.count_unguarded());
             };
             memory.sessions.count_call(&sender, &id, keyed_by);
             let seen = memory.session(&id, keyed_by, now, |session| {
                 session.meet(call.client, called.server_hash, call.connection);
-                session.work(sender.turn, mint, now);
+                session.work(turn, mint, now);
                 session.in_flight += 1;
                 let streak =
                     if refusable { session.ring.foreseen(&called, now, &self.0.settings) } else { None };
@@ -113,10 +115,13 @@ impl Guard {
         }
     }
 
-    /// The name of the session that such a call would belong to. Nothing is noted.
-    pub fn session_of(&self, call: &Call<'_>) -> Option<Arc<str>> {
-        let sender = Sender::of(call);
-        self.locked(|memory| memory.sessions.identify(&sender)).map(|(id, _)| id.name)
+    /// Notes a request for a list, and gives the name of the session that it belongs to. It starts none.
+    pub fn note_list(&self, request: &Call<'_>) -> Option<Arc<str>> {
+        let mut sender = Sender::of(request);
+        self.locked(|memory| {
+            memory.sessions.weigh_trace(&mut sender, false);
+            memory.sessions.identify(&sender).map(|(id, _)| id.name)
+        })
     }
 
     /// Notes that the owner's session of this name has been compacted. Its next result carries the handover.

@@ -55,6 +55,17 @@ fn a_local_process_is_a_key_for_stateless_calls_and_for_a_session_each() {
     assert!(text_of(&in_a_session_of_its_own()).ends_with("between two sessions"));
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_process_that_begins_a_trace_for_every_request_is_still_one_session() {
+    let (world, _notes) = with_notes(json!({}));
+    let gateway = world.serve();
+    let client = gateway.client(Era::New);
+    let traced = || json!({"traceparent": format!("00-{:032x}-b7ad6b7169203331-01", rand::random::<u128>())});
+    client.request("tools/list", json!({"_meta": traced()}));
+    assert!(loops(|| client.response(start(&client, "notes__echo", json!({}), traced()))));
+}
+
 #[test]
 fn callers_behind_a_proxy_are_counted_and_not_pooled() {
     let (world, _notes) = with_notes(json!({}));

@@ -58,8 +58,8 @@ pub struct Sender<'a> {
     pub turn: Option<u64>,
     pub signals: Signals,
     principal: Option<&'a str>,
-    trace: Option<u128>,
-    process: Option<&'a LocalProcess>,
+    pub(super) trace: Option<u128>,
+    pub(super) process: Option<&'a LocalProcess>,
 }
 
 impl<'a> Sender<'a> {

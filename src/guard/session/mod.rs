@@ -4,6 +4,7 @@ mod carryover;
 mod identity;
 mod state;
 mod store;
+mod traces;
 
 pub use carryover::{CarriedCall, Carryover};
 pub use identity::{KeyedBy, Sender, SessionId};

@@ -11,6 +11,7 @@ use lru::LruCache;
 use super::{
     identity::{KeyedBy, Sender, SessionId},
     state::Session,
+    traces::Traces,
 };
 use crate::{config::GuardSettings, guard::request::ConnectionKey};
 
@@ -31,6 +32,7 @@ pub struct Sessions {
     connections: LruCache<Arc<str>, Connection>,
     /// For each trace or process that connects anew for every call, the session that its next connection joins.
     reconnecting: LruCache<SessionId, SessionId>,
+    traces: Traces,
     /// Sessions whose run has just ended, and how.
     closed: Vec<(SessionId, &'static str)>,
     unguarded_calls: u32,
@@ -64,8 +66,16 @@ impl Sessions {
             agent: None,
             connections: LruCache::sparse(capacity),
             reconnecting: LruCache::sparse(capacity),
+            traces: Traces::new(capacity),
             closed: Vec::new(),
             unguarded_calls: 0,
+        }
+    }
+
+    /// Takes the trace from a request whose process begins a new one for every request.
+    pub fn weigh_trace(&mut self, sender: &mut Sender<'_>, is_call: bool) {
+        if let Some(process) = sender.process {
+            sender.trace = sender.trace.filter(|trace| self.traces.is_key(&process.key, *trace, is_call));
         }
     }
 

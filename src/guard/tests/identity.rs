@@ -68,3 +68,22 @@ fn first_calls_side_by_side_become_one_session_as_their_connections_end() {
     assert!(over(&fifth).contains("No progress"));
     assert_eq!(rig.guard.sessions(None).sessions.iter().map(|it| it.calls).collect::<Vec<_>>(), [5]);
 }
+
+#[test]
+fn a_process_that_begins_a_trace_for_every_request_is_known_by_itself() {
+    let sender = process(1);
+    let keys = |list: u128, calls: [u128; 5]| {
+        let (rig, traced) =
+            (Rig::new(), |trace| Call { trace: Some(trace), process: Some(&sender), ..tool("a") });
+        rig.guard.note_list(&traced(list));
+        let name = |trace| session_of(&rig, traced(trace));
+        calls
+            .map(|trace| if name(trace).starts_with("trace-") { 't' } else { 'p' })
+            .iter()
+            .collect::<String>()
+    };
+    assert_eq!(keys(1, [2, 3, 4, 5, 6]), "ppppp");
+    assert_eq!(keys(1, [1, 2, 3, 1, 4]), "ttttt");
+    // It listed before its run began. That run keeps the session that its first call had.
+    assert_eq!(keys(1, [2, 2, 3, 2, 4]), "pptpt");
+}

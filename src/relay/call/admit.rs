@@ -39,9 +39,9 @@ pub(super) async fn admit(
     (Some(Admitted { ticket, shape: tool.map_or(OutputShape::Open, |tool| tool.shape) }), refusal)
 }
 
-/// Puts the session's name on the span of a request that is no tool call, such as `tools/list`.
+/// Shows the guard a request for a list, and puts its session's name on its span.
 pub(super) fn name_session(relay: &Relay, caller: &mut Caller) {
-    if let Some(session) = relay.guard.session_of(&sender(caller)) {
+    if let Some(session) = relay.guard.note_list(&sender(caller)) {
         caller.span.session(&session);
     }
 }
