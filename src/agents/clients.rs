@@ -83,6 +83,7 @@ pub const CLAUDE_CODE: AgentProfile = AgentProfile {
     tool_rules: &tool_rules::CLAUDE_CODE,
     start_timeout: Some(Duration::from_secs(30)),
     start_timeout_variable: Some("MCP_TIMEOUT"),
+    session_variable: Some("CLAUDE_CODE_SESSION_ID"),
     managed_settings: &[
         (CLAUDE_SYSTEM, "managed-settings.json"),
         (CLAUDE_SYSTEM, "managed-settings.d/*.json"),

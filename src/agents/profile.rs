@@ -32,6 +32,8 @@ pub struct AgentProfile {
     pub start_timeout: Option<Duration>,
     /// The variable that overrides that, in milliseconds.
     pub start_timeout_variable: Option<&'static str>,
+    /// The variable in which it tells its servers the id of its session, which is no secret.
+    pub session_variable: Option<&'static str>,
     /// What it, or its model, refuses in a tool.
     pub tool_rules: &'static ToolRules,
 }
@@ -46,6 +48,7 @@ pub const UNKNOWN: AgentProfile = AgentProfile {
     hooks: None,
     results: WHOLE_RESULT,
     lists_once: false,
+    session_variable: None,
     start_timeout: None,
     start_timeout_variable: None,
     tool_rules: &tool_rules::UNKNOWN,

@@ -64,7 +64,7 @@ pub fn summary(written: &Written) -> String {
 }
 
 fn listed(server: &ServerConfig) -> Listed<'_> {
-    let Written { command, args, url, env, headers } = &server.written;
+    let Written { command, args, url, env, headers, .. } = &server.written;
     let (state, failure) = match &server.target {
         _ if !server.enabled => (State::Disabled, None),
         Ok(_) => (State::Idle, None),

@@ -12,6 +12,7 @@ use crate::{
         Gateway, Options,
         watch::{ConfigWatch, follow_edits},
     },
+    history,
     os::signals::Stop,
     serve::stdio,
     state::StateDir,
@@ -65,6 +66,7 @@ pub struct Running {
     pub gateway: Arc<Gateway>,
     state: Option<StateDir>,
     files: Vec<PathBuf>,
+    history: Option<history::Writer>,
 }
 
 /// The user's state folder. Without one, everything but logins, steers and the commands still works.
@@ -109,6 +111,7 @@ impl Running {
 
     fn start(roster: Roster, mode: Mode, single_client: bool, state: Option<StateDir>) -> Self {
         let files = roster.files.clone();
+        let history = state.as_ref().and_then(history::Writer::new);
         let options = Options {
             mode,
             telemetry: Telemetry::from_env(),
@@ -116,7 +119,11 @@ impl Running {
             single_client,
             ..Options::default()
         };
-        Self { gateway: Arc::new(Gateway::start(roster, options)), state, files }
+        let gateway = Arc::new(Gateway::start(roster, options));
+        if let Some(history) = &history {
+            gateway.keep_history(history);
+        }
+        Self { gateway, state, files, history }
     }
 
     /// Serves the control API for as long as the value is held.
@@ -133,9 +140,12 @@ impl Running {
         Ok(stdio::serve(&self.gateway, scope, stop.then_interrupt()).await?)
     }
 
-    /// Ends the servers, keeps the trace for `rollcall trace`, and flushes the export.
+    /// Ends the servers, keeps the history and the trace, and flushes the export.
     pub async fn finish(self) {
         self.gateway.shutdown(Duration::ZERO).await;
+        if let Some(history) = &self.history {
+            self.gateway.finish_history(history).await;
+        }
         let telemetry = self.gateway.telemetry();
         if let Some(state) = &self.state
             && let Err(error) = telemetry.save_last(state)

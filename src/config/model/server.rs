@@ -54,6 +54,8 @@ pub struct Written {
     pub env: Vec<String>,
     /// The names of the headers, sorted.
     pub headers: Vec<String>,
+    /// The entry runs `rollcall wrap`, and all this is of the server inside.
+    pub is_wrapped: bool,
 }
 
 /// rollcall's own keys in a server's entry.
@@ -180,7 +182,7 @@ fn likeness(own: &Launch, other: &Launch) -> Likeness {
 impl Written {
     /// With the secrets known by now as `***`. What holds none stays to the letter, line breaks included.
     pub(crate) fn masked(mut self) -> Self {
-        let Self { command, args, url, env, headers } = &mut self;
+        let Self { command, args, url, env, headers, .. } = &mut self;
         for text in command.iter_mut().chain(args).chain(url).chain(env).chain(headers) {
             let cleaned = clean(text);
             if cleaned.contains(MASK) {

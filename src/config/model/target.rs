@@ -10,6 +10,7 @@ use crate::report::redact::clean;
 
 /// How to reach a server.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each server")]
 pub enum Target {
     /// Launch it and speak on its stdio.
     Process(Launch),

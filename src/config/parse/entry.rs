@@ -233,6 +233,7 @@ impl Entry {
             command: self.command.clone(),
             args: self.args.clone(),
             url: self.url.clone(),
+            is_wrapped: !self.wrapper.is_empty(),
             env: sorted(env.collect()),
             headers: sorted(headers.chain(bearer).collect()),
         }

@@ -1,7 +1,7 @@
 //! Telling redaction about the secrets in a config, before any text that may hold them is shown.
 
 use crate::{
-    agents::Form,
+    agents::{AGENTS, Form},
     config::parse::{entry::Entry, references},
     os::host::{BASIC_VARIABLES, Host},
     report::redact::{is_placeholder, known_secrets, looks_secret, register_labelled, register_secret},
@@ -155,7 +155,9 @@ fn note_json(name: &str, json: &serde_json::Value) {
 pub fn note_inherited(host: &Host) {
     for (name, value) in &host.env {
         let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
-        if !name.contains("SESSION") || value.len() > LONGEST_SESSION_NAME {
+        let names_a_session = name.contains("SESSION") && value.len() <= LONGEST_SESSION_NAME
+            || AGENTS.iter().any(|agent| agent.session_variable == Some(&name));
+        if !names_a_session {
             note(&name, &value);
         }
     }
