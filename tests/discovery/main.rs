@@ -6,6 +6,8 @@ mod support;
 
 mod deadlocks;
 #[cfg(target_os = "linux")]
+mod exhaustion;
+#[cfg(target_os = "linux")]
 mod pacing;
 mod restarts;
 mod stored_lists;

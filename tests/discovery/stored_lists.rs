@@ -74,3 +74,16 @@ fn a_disk_that_hangs_stops_neither_the_gateway_nor_the_server() {
     let (_gateway, client) = world.serve_stdio(Era::Old);
     assert_eq!(client.tools().len(), 8);
 }
+
+#[test]
+fn stored_lists_are_served_to_a_client_that_waits_for_no_server() {
+    let mock = Mock::stdio(json!({}));
+    let world = world_with(mock.entry(), json!({"startupWait": "0s"}));
+    let (gateway, _client) = world.serve_stdio(Era::Old);
+    world.wait_state("a", "ready");
+    gateway.finish().ok();
+
+    mock.set(json!({"gated": true}));
+    let gateway = world.spawn(&["serve", CONFIG]);
+    assert_eq!(Client::stdio(&gateway, Era::New).tools().len(), 8);
+}
