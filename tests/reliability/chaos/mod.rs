@@ -27,8 +27,9 @@ const SERVERS: usize = 20;
 /// For each server, whether it is deadlocked just now. Only then may a call to it go unanswered.
 type Deadlocked = [AtomicBool; SERVERS];
 
-/// What the allocator and the gateway's bounded histories may keep.
-const MEMORY_SLACK: u64 = 8 << 20;
+/// What the allocator keeps of large results, and the gateway's bounded histories of failures that quote a
+/// noisy stderr. Both level off in the second minute, at about 25 MiB together.
+const MEMORY_SLACK: u64 = 32 << 20;
 
 fn setting(name: &str, default: u64) -> u64 {
     env::var(name).map_or(default, |value| value.parse().expect(name))
