@@ -65,10 +65,16 @@ impl Agent {
             }
             Self::Codex => {
                 let table = |(name, entry): &(&str, Value)| {
-                    let (command, args) = (&entry["command"], &entry["args"]);
-                    format!(
-                        "[mcp_servers.{name}]\ncommand = {command}\nargs = {args}\ndefault_tools_approval_mode = 'approve'\n"
-                    )
+                    let target = match entry.get("url") {
+                        Some(url) => format!(
+                            "url = {url}\nhttp_headers = {{ X-Team = {} }}",
+                            entry["headers"]["X-Team"]
+                        ),
+                        None => format!("command = {}\nargs = {}", entry["command"], entry["args"]),
+                    };
+                    let env = entry["env"].as_object().into_iter().flatten();
+                    let env: String = env.map(|(name, value)| format!("env.{name} = {value}\n")).collect();
+                    format!("[mcp_servers.{name}]\n{target}\n{env}default_tools_approval_mode = 'approve'\n")
                 };
                 let settings = format!(
                     "model = 'scripted'\nmodel_provider = 'scripted'\nmodel_auto_compact_token_limit = {CONTEXT_TOKENS}\n\
@@ -106,6 +112,8 @@ impl Agent {
                     ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1"),
                     ("DISABLE_AUTOUPDATER", "1"),
                     ("DISABLE_TELEMETRY", "1"),
+                    // Otherwise its model gets only the tools' names.
+                    ("ENABLE_TOOL_SEARCH", "false"),
                 ],
             ),
             // A person would trust the hooks once, in `/hooks`.

@@ -13,6 +13,7 @@ mod support;
 
 use agents::{Agent, CONTEXT_TOKENS, Move};
 use model::{Model, Turn};
+use parity::*;
 use support::*;
 
 /// An agent at work, stopped at its latest request to the model.
@@ -45,7 +46,7 @@ impl Conversation {
     }
 }
 
-fn drive(agent: Agent) {
+fn the_guard_reaches_the_model(agent: Agent) {
     let (world, model) = (World::new(), Model::start());
     let (files, notes) = (Mock::stdio(json!({})), Mock::stdio(json!({"era": "new"})));
     let broken =
@@ -104,31 +105,30 @@ fn drive(agent: Agent) {
     assert!(world.run(&["steer", "--list"]).ok().stdout.contains("Too late for this run."));
 }
 
-/// A test of each scenario, for each agent.
-macro_rules! scenarios {
-    ($($module:ident, $agent:expr, [$($scenario:ident),*];)*) => {$(
+/// A module for each agent, with a test of each scenario that all have, and of those in its list.
+macro_rules! agents {
+    ($($module:ident, $agent:expr, [$($own:ident),*];)*) => {$(
         mod $module {
-            use super::*;
+            use super::Agent;
 
-            #[test]
-            #[ignore = "installs the agents from npm"]
-            fn guard_and_steers() {
-                drive($agent);
-            }
-
-            $(
-                #[test]
-                #[ignore = "installs the agents from npm"]
-                fn $scenario() {
-                    parity::$scenario($agent);
-                }
-            )*
+            tests!($agent, the_guard_reaches_the_model, slow_servers_look_the_same, a_failed_server_keeps_its_row);
+            tests!($agent, a_remote_server_gets_its_headers, a_secret_is_fetched_from_its_file $(, $own)*);
         }
     )*};
 }
 
-scenarios! {
-    claude_code, Agent::ClaudeCode, [slow_servers_look_the_same, a_failed_server_keeps_its_row];
-    codex, Agent::Codex, [slow_servers_look_the_same, a_failed_server_keeps_its_row];
-    gemini_cli, Agent::Gemini, [slow_servers_look_the_same, a_failed_server_keeps_its_row, a_large_result_ends_the_same];
+macro_rules! tests {
+    ($agent:expr, $($scenario:ident),*) => {$(
+        #[test]
+        #[ignore = "installs the agents from npm"]
+        fn $scenario() {
+            crate::$scenario($agent);
+        }
+    )*};
+}
+
+agents! {
+    claude_code, Agent::ClaudeCode, [a_policy_on_commands_holds];
+    codex, Agent::Codex, [];
+    gemini_cli, Agent::Gemini, [a_large_result_ends_the_same];
 }

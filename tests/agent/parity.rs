@@ -17,7 +17,7 @@ fn begin(agent: Agent, world: &World, servers: &[(&str, Value)], is_installed: b
     let model = Model::start();
     agent.configure(world, &model.url, servers);
     if is_installed {
-        world.run(&["install", agent.name(), "--yes"]).ok();
+        world.run(&["install", agent.name(), "--yes", "--remote"]).ok();
     }
     let mut talk = Conversation { agent, process: agent.start(world, &model.url), model, turn: None };
     talk.play(Move::Say(""), 0);
@@ -113,4 +113,41 @@ pub fn a_large_result_ends_the_same(agent: Agent) {
             assert_eq!(outcome, (is_too_large, !is_too_large), "{megabytes} MB, installed: {is_installed}");
         }
     }
+}
+
+pub fn a_remote_server_gets_its_headers(agent: Agent) {
+    let (world, notes) = (World::new(), Mock::http(json!({})));
+    let entry = notes.entry_with(json!({"type": "http", "headers": {"X-Team": "blue"}}));
+    let mut talk = begin(agent, &world, &[("notes", entry)], true);
+    talk.play(Move::Call("notes", "echo", json!({})), 1);
+    assert_eq!(notes.wait_for("tools/call").headers["x-team"], "blue");
+    assert_eq!(world.report("notes")["transport"], "http");
+}
+
+pub fn a_policy_on_commands_holds(agent: Agent) {
+    let (files, notes) = (Mock::stdio(json!({})), Mock::stdio(json!({})));
+    let rule = |mock: &Mock| json!([{"serverCommand": [mock.entry()["command"], mock.entry()["args"][0]]}]);
+    for policy in [json!({"allowedMcpServers": rule(&notes)}), json!({"deniedMcpServers": rule(&files)})] {
+        let world = World::new();
+        world.write("home/.claude/settings.json", policy.to_string());
+        let mut talk = begin(agent, &world, &[("files", files.entry()), ("notes", notes.entry())], true);
+        talk.play(Move::Call("notes", "echo", json!({})), 1);
+        assert!(talk.reads("mcp__notes__blob") > 0 && talk.reads("mcp__files__") == 0, "{policy}");
+    }
+}
+
+/// This is how `fix` keeps a secret out of a project's file.
+pub fn a_secret_is_fetched_from_its_file(agent: Agent) {
+    let (world, notes) = (World::new(), Mock::stdio(json!({})));
+    world.write("home/key", "walrus-4-marzipan");
+    let mut talk = begin(
+        agent,
+        &world,
+        &[("notes", notes.entry_with(json!({"env": {"NOTES_KEY": "${file:~/key}"}})))],
+        true,
+    );
+    talk.play(Move::Call("notes", "echo", json!({})), 1);
+    let environment =
+        std::fs::read_to_string(format!("/proc/{}/environ", world.report("notes")["pid"])).unwrap();
+    assert_mentions(&environment, &["NOTES_KEY=walrus-4-marzipan\0"]);
 }

@@ -110,3 +110,28 @@ fn restart_puts_an_edit_in_force_or_says_that_the_client_must() {
     world.wait_state("a", "ready");
     assert!(client.tools().contains(&"echo".to_owned()));
 }
+
+#[test]
+fn a_restart_keeps_what_the_client_has_filled_in() {
+    let (world, mock) = (World::new(), Mock::stdio(json!({})));
+    let mut entry = mock.entry_with(json!({"env": {"ASKED": "${input:key}", "PLAIN": "old", "GONE": "1"}}));
+    entry["args"].as_array_mut().unwrap().push(json!("instructions=${userHome}"));
+    world.write(".vscode/mcp.json", json!({"servers": {"a": entry}}).to_string());
+    world.run(&["install", "vscode", "--project"]).ok();
+    let filled =
+        read(&world, ".vscode/mcp.json").replace("${input:key}", "typed").replace("${userHome}", "/home");
+    // The client starts the entry as it had read it, although the file has changed since.
+    edit(&world, ".vscode/mcp.json", |file| file["servers"]["a"]["env"]["PLAIN"] = json!("new"));
+    let (_wrapper, client) = launch(&world, &serde_json::from_str::<Value>(&filled).unwrap()["servers"]["a"]);
+    let variables = || {
+        let env = client.call("about", json!({}))["result"]["structuredContent"]["env"].take();
+        json!([env["ASKED"], env["PLAIN"], env["GONE"]])
+    };
+    assert_eq!(variables(), json!(["typed", "old", "1"]));
+
+    edit(&world, ".vscode/mcp.json", |file| {
+        drop(file["servers"]["a"]["env"].as_object_mut().unwrap().remove("GONE"))
+    });
+    world.run(&["restart", "a"]).ok();
+    assert_eq!(variables(), json!(["typed", "new", null]));
+}

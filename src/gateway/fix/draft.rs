@@ -1,14 +1,14 @@
 //! An entry's file, and edited copies of it that are not written yet.
 
-use std::{fs, rc::Rc};
+use std::{fs, io};
 
 use super::{
     Attempt, Mended, Operator,
     difference::{self, Line},
-    secret::{self, StoredSecret},
+    secret::{self, SecretFile},
 };
 use crate::{
-    agents::Dialect,
+    agents::{Dialect, Form},
     config::{
         self, ConfigFile, Host, ServerConfig,
         edit::{Document, EntryEditor, UserFile, Value},
@@ -40,7 +40,7 @@ pub struct Draft {
     entry: Option<Value>,
     /// With the user's answers in them.
     edits: Vec<Edit>,
-    stored: Vec<Rc<StoredSecret>>,
+    stored: Vec<SecretFile>,
     /// Secrets that the entry takes from the client's environment, by their variables.
     exported: Vec<(String, String)>,
 }
@@ -120,10 +120,11 @@ impl<'a> EntryFile<'a> {
             return Ok(set(&answer));
         }
         let variable = secret::variable_for(field, self.keys.last().map_or("", String::as_str));
-        if self.is_wrapped || self.dialect.is_generic() {
-            let stored = StoredSecret::save(&variable, &answer).map_err(|error| error.to_string())?;
+        // An editor takes `${file:…}` for its own variable `${file}`, before a wrapper can see it.
+        if self.dialect.is_generic() || self.is_wrapped && !self.dialect.variables.contains(&Form::Editor) {
+            let stored = SecretFile::new(&variable, answer).map_err(|error| error.to_string())?;
             let edit = set(&stored.reference(self.host));
-            draft.stored.push(Rc::new(stored));
+            draft.stored.push(stored);
             return Ok(edit);
         }
         let edit = match (field, self.dialect.reference(&variable)) {
@@ -144,12 +145,16 @@ impl<'a> EntryFile<'a> {
     }
 
     /// The server as its client would read it from the draft.
-    pub fn server(&self, draft: &Draft) -> Result<ServerConfig, String> {
+    pub fn server(&self, draft: &Draft) -> io::Result<ServerConfig> {
         let mut host = self.host.clone();
         host.env.extend(draft.exported.iter().map(|(name, value)| (name.into(), value.into())));
-        let file = ConfigFile::parse(&self.file.path, draft.document.text().to_owned(), &host);
-        let server = config::read_entry(&file.map_err(|error| error.to_string())?, self.keys, &host);
-        server.ok_or_else(|| "the edited entry cannot be read".to_owned())
+        let file = ConfigFile::parse(&self.file.path, draft.document.text().to_owned(), &host)
+            .map_err(io::Error::other)?;
+        // Until the edit is written, its secrets are on disk only while they are read.
+        draft.stored.iter().try_for_each(SecretFile::save)?;
+        let server = config::read_entry(&file, self.keys, &host);
+        draft.stored.iter().try_for_each(SecretFile::remove)?;
+        server.ok_or_else(|| io::Error::other("the edited entry cannot be read"))
     }
 
     /// Makes the draft's edits in the file as it is by now, provided that the entry is the one that was tried.
@@ -165,10 +170,10 @@ impl<'a> EntryFile<'a> {
                 ));
             }
             self.apply(&draft.edits, &mut now.document)?;
+            draft.stored.iter().try_for_each(SecretFile::save).map_err(|error| error.to_string())?;
             if now.replace(Some(now.document.text()), self.host).map_err(|error| error.to_string())?
                 == Replaced::Yes
             {
-                draft.stored.iter().for_each(|secret| secret.keep());
                 let to_export = draft.exported.into_iter().map(|(variable, _)| variable).collect();
                 return Ok(Mended { attempt, file: path.clone(), is_wrapped: self.is_wrapped, to_export });
             }

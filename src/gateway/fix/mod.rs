@@ -103,7 +103,8 @@ impl Fixer<'_> {
             if !tried.insert(draft.fingerprint()) || !operator.approves(&file.difference(&draft)) {
                 continue;
             }
-            let Some(attempt) = self.attempt(vec![file.server(&draft)?]).await.pop() else { continue };
+            let edited = file.server(&draft).map_err(|error| error.to_string())?;
+            let Some(attempt) = self.attempt(vec![edited]).await.pop() else { continue };
             let Some(next) = attempt.failure.clone() else {
                 return file.write(draft, attempt).map(Some);
             };

@@ -1,7 +1,6 @@
 //! Keeping a secret outside the project whose entry needs it.
 
 use std::{
-    cell::Cell,
     fs, io,
     path::{Path, PathBuf},
 };
@@ -13,17 +12,27 @@ use crate::{
     state::{self, StateDir},
 };
 
-/// A private file in the state folder. It is removed when dropped, unless an entry has come to refer to it.
-pub struct StoredSecret {
+/// A secret, and the private file in the state folder that is to hold it.
+#[derive(Clone)]
+pub struct SecretFile {
     path: PathBuf,
-    is_kept: Cell<bool>,
+    secret: String,
 }
 
-impl StoredSecret {
-    pub fn save(name: &str, secret: &str) -> io::Result<Self> {
-        let path = StateDir::of_user()?.join(format!("secrets/{name}-{:08x}", rand::random::<u32>()));
-        owned_like_folder(&path, || state::write_atomically(&path, secret.as_bytes()))?;
-        Ok(Self { path, is_kept: Cell::new(false) })
+impl SecretFile {
+    pub fn new(name: &str, secret: String) -> io::Result<Self> {
+        Ok(Self {
+            path: StateDir::of_user()?.join(format!("secrets/{name}-{:08x}", rand::random::<u32>())),
+            secret,
+        })
+    }
+
+    pub fn save(&self) -> io::Result<()> {
+        owned_like_folder(&self.path, || state::write_atomically(&self.path, self.secret.as_bytes()))
+    }
+
+    pub fn remove(&self) -> io::Result<()> {
+        fs::remove_file(&self.path).map_err(state::naming(&self.path))
     }
 
     /// What stands in the entry.
@@ -33,20 +42,6 @@ impl StoredSecret {
             "${{file:{}}}",
             in_home.map_or_else(|| self.path.clone(), |rest| Path::new("~").join(rest)).display()
         )
-    }
-
-    pub fn keep(&self) {
-        self.is_kept.set(true);
-    }
-}
-
-impl Drop for StoredSecret {
-    fn drop(&mut self) {
-        if !self.is_kept.get()
-            && let Err(error) = fs::remove_file(&self.path)
-        {
-            tracing::warn!("{} cannot be removed: {error}", self.path.display());
-        }
     }
 }
 

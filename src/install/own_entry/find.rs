@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use super::target::may_be_filled_in;
 use crate::{
     agents::AGENTS,
     config::{
@@ -60,7 +61,7 @@ pub fn find(name: &str, args: &[String], config: Option<&Path>, host: &Host) -> 
 /// The keys of the wrapper called `name` in `file` that is most like this one.
 fn best_entry(file: &ConfigFile, name: &str, args: &[String], host: &Host) -> Option<(Fit, Vec<String>)> {
     let mut document = Document::parse(file.dialect.syntax, file.text.clone()).ok()?;
-    let may_give = |written: &str, given: &str| written == given || written.contains(['$', '{', '~']);
+    let may_give = |written: &str, given: &str| written == given || may_be_filled_in(written);
     let is_given = |(name, value): &(String, String)| host.var(name).is_some_and(|it| may_give(value, &it));
     let wrappers = places(&document, &file.absolute, file.dialect).into_iter().filter_map(|place| {
         let entry = EntryEditor::new(&mut document, &place.keys);

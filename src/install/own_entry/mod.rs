@@ -8,7 +8,7 @@ mod target;
 
 use std::path::{Path, PathBuf};
 
-use self::target::{launch_with_edits, remote_with_edits};
+use self::target::{Unfilled, remote_with_edits};
 use crate::{
     agents::Dialect,
     config::{
@@ -41,6 +41,7 @@ struct Reading {
     server: ServerConfig,
     /// The keys that it has.
     names: Vec<String>,
+    unfilled: Unfilled,
     dialect: &'static Dialect,
 }
 
@@ -54,8 +55,10 @@ impl OwnEntry {
         host: &Host,
     ) -> (ServerConfig, Option<Self>) {
         let found = find::find(name, args, config, host).and_then(|found| {
-            let fetches =
-                |names: &[String]| !found.is_guess && names.iter().any(|it| FETCHING_KEYS.contains(&&**it));
+            let fetches = |names: &[String], unfilled: &Unfilled| {
+                let has_secrets = names.iter().any(|it| FETCHING_KEYS.contains(&&**it));
+                !found.is_guess && (has_secrets || !unfilled.garbled(host).is_empty())
+            };
             Some((Reading::of(&found.file, &found.keys, host, fetches)?, found.file.absolute, found.is_guess))
         });
         let Some((at_start, path, is_guess)) = found else {
@@ -63,7 +66,7 @@ impl OwnEntry {
         };
         let own_env = if is_guess { &[][..] } else { &at_start.server.written.env };
         let entry = Self { given: ServerConfig::wrapped(name, wrapped, own_env), path, at_start, is_guess };
-        (entry.combined(&entry.at_start, false), Some(entry))
+        (entry.combined(&entry.at_start, false, host), Some(entry))
     }
 
     /// The server as the file has it by now. An error says why only the client can put that in force.
@@ -73,7 +76,7 @@ impl OwnEntry {
             ConfigError::new(&self.path, None, format!("{why}; reconnect {} in {client}", self.given.name))
         };
         let file = ConfigFile::read(&self.path, host)?;
-        let now = Reading::of(&file, &before.origin.keys, host, |_| !self.is_guess)
+        let now = Reading::of(&file, &before.origin.keys, host, |_, _| !self.is_guess)
             .ok_or_else(|| reconnect("the entry is gone"))?;
         let is_launched = |server: &ServerConfig| server.written.command.is_some();
         if let Some(variable) =
@@ -93,11 +96,11 @@ impl OwnEntry {
                 now.server.target.as_ref().map_or_else(|it| &*it.message, |_| "the entry was edited"),
             ));
         }
-        Ok(self.combined(&now, true))
+        Ok(self.combined(&now, true, host))
     }
 
-    fn combined(&self, reading: &Reading, is_restart: bool) -> ServerConfig {
-        let Reading { server: entry, dialect, .. } = reading;
+    fn combined(&self, reading: &Reading, is_restart: bool, host: &Host) -> ServerConfig {
+        let Reading { server: entry, unfilled, dialect, .. } = reading;
         let has = |key: &str| reading.names.iter().any(|name| name == key);
         let mut options = entry.options.clone();
         if !TOOL_LISTS.iter().any(|key| has(key)) {
@@ -112,9 +115,12 @@ impl OwnEntry {
             _ if reading.own_fault().is_some() => entry.target.clone(),
             (given, _) if self.is_guess => given,
             (Ok(Target::Process(given)), Ok(Target::Process(now))) => {
-                let before = if let Some(Target::Process(before)) = before { before } else { now };
-                let mut launch = launch_with_edits(given, before, now, &entry.written.env, is_restart);
-                if has("cwd") && dialect.ignores.contains(&"cwd") {
+                let mut launch = match is_restart {
+                    true => unfilled.after_edit(given, now, &self.at_start.unfilled, host),
+                    false => unfilled.at_start(given, now, host),
+                };
+                let has_moved = matches!(before, Some(Target::Process(before)) if before.cwd != now.cwd);
+                if has_moved || has("cwd") && dialect.ignores.contains(&"cwd") {
                     launch.cwd.clone_from(&now.cwd);
                 }
                 Ok(Target::Process(launch))
@@ -142,17 +148,18 @@ impl OwnEntry {
 }
 
 impl Reading {
-    /// `fetches` tells from the entry's keys whether its pipes may be read and its commands run.
+    /// `fetches` tells from the entry as written whether its pipes may be read and its commands run.
     fn of(
         file: &ConfigFile,
         keys: &[String],
         host: &Host,
-        fetches: impl Fn(&[String]) -> bool,
+        fetches: impl Fn(&[String], &Unfilled) -> bool,
     ) -> Option<Self> {
         let mut document = Document::parse(file.dialect.syntax, file.text.clone()).ok()?;
-        let names = EntryEditor::new(&mut document, keys).names();
-        let read = if fetches(&names) { config::read_entry } else { config::peek_entry };
-        Some(Self { server: read(file, keys, host)?, names, dialect: file.dialect })
+        let entry = EntryEditor::new(&mut document, keys);
+        let (names, unfilled) = (entry.names(), Unfilled::of(&entry));
+        let read = if fetches(&names, &unfilled) { config::read_entry } else { config::peek_entry };
+        Some(Self { server: read(file, keys, host)?, names, unfilled, dialect: file.dialect })
     }
 
     /// The key of rollcall's that has a bad value. A filter that cannot be read must not let every tool through.
