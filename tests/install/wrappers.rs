@@ -36,7 +36,7 @@ fn a_filter_holds_also_if_it_is_added_later() {
     // A filter that cannot be read lets nothing through.
     edit(&world, CURSOR, |file| file["mcpServers"]["-a"]["excludeTools"] = json!("echo"));
     let (_wrapper, client) = launch(&world, &entry);
-    assert_mentions(&client.call("echo", json!({})).to_string(), &["excludeTools", "mcp.json:"]);
+    assert_mentions(&client.call("blob", json!({})).to_string(), &["excludeTools", "mcp.json:"]);
 }
 
 #[test]
