@@ -18,7 +18,8 @@ pub enum Invocation<'a> {
 impl<'a> Invocation<'a> {
     pub fn of(command: &str, args: &'a [String]) -> Option<Self> {
         let subcommand = args.iter().position(|arg| matches!(arg.as_str(), "wrap" | "serve" | "open"))?;
-        if !is_rollcall(command) {
+        let is_wrapper = args[0] == "wrap" && values_of("--name", args).next().is_some();
+        if !(is_rollcall(command) || is_wrapper && resembles_rollcall(command)) {
             return None;
         }
         let rest = &args[subcommand + 1..];
@@ -74,9 +75,17 @@ pub fn remote(
 
 /// Whether `command` names rollcall, by its usual name or as this very program.
 pub fn is_rollcall(command: &str) -> bool {
-    let name = command.rsplit(['/', '\\']).next().unwrap_or(command);
-    matches!(name, "rollcall" | "rollcall.exe")
+    matches!(file_name(command), "rollcall" | "rollcall.exe")
         || env::current_exe().is_ok_and(|own| own == Path::new(command))
+}
+
+/// The same, or a copy under a name such as `rollcall-0.1`. That counts where the arguments are rollcall's too.
+pub fn resembles_rollcall(command: &str) -> bool {
+    file_name(command).contains("rollcall") || is_rollcall(command)
+}
+
+fn file_name(command: &str) -> &str {
+    command.rsplit(['/', '\\']).next().unwrap_or(command)
 }
 
 /// The values of each `FLAG VALUE` and `FLAG=VALUE`.

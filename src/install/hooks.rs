@@ -7,7 +7,7 @@ use crate::{
     agents::{AgentProfile, HookFile, Syntax},
     config::{
         edit::{Document, Keys, Part, Value, join},
-        invocation::is_rollcall,
+        invocation::resembles_rollcall,
     },
     os::files::program_for_shell,
 };
@@ -132,7 +132,7 @@ fn ours(document: &Document, groups: &Keys) -> Vec<(Vec<String>, String)> {
             let line = hook.get("command").and_then(Part::scalar).unwrap_or_default();
             if let Ok([program, verb, _]) = shell_words::split(line).as_deref()
                 && verb == "hook"
-                && is_rollcall(program)
+                && resembles_rollcall(program)
             {
                 found.push((join(&join(&join(groups, group_index), "hooks"), index), program.clone()));
             }

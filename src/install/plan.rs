@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    entries::places,
+    entries::{Place, places},
     hooks::{self, Hooked},
     layers,
     memory::Memory,
@@ -149,7 +149,7 @@ impl Job<'_> {
         let file = UserFile::read(path, self.host)?;
         let mut plan = Plan { changes: Vec::new(), role, file, text: None, memory: Memory::of(path) };
         if !matches!(plan.role, Role::HooksOnly) {
-            self.edit_entries(&mut plan, &program)?;
+            self.edit_entries(&mut plan, &program);
         }
         let (exists, document, memory) = (plan.file.exists(), &mut plan.file.document, &mut plan.memory);
         let hook_file = self.agent.hooks.as_ref().and_then(|hooks| hooks.file.as_ref());
@@ -175,35 +175,27 @@ impl Job<'_> {
         Ok(plan)
     }
 
-    fn edit_entries(&self, plan: &mut Plan, program: &str) -> Result<(), ConfigError> {
+    fn edit_entries(&self, plan: &mut Plan, program: &str) {
         let Plan { file: UserFile { path, document, .. }, role, memory, changes, .. } = plan;
         let project = if let Role::Project(root) = role { Some(root.as_path()) } else { None };
-        let state_dir = moved_state_dir();
-        let policy_of = |roots: &mut dyn Iterator<Item = &Path>| match self.direction {
-            Direction::Install { .. } => Policy::of(self.agent, roots, self.host),
-            Direction::Uninstall => Ok(Policy::default()),
+        let (state_dir, layered) =
+            (moved_state_dir(), layers::partly_replaced(&self.agent.dialect, self.host));
+        let wrap = |place: &Place, entry: &mut EntryEditor, memory: &mut Memory, wraps_remotes| {
+            layered.get(&place.name).cloned().map_or(Ok(()), Err)?;
+            let policy = match &place.project {
+                Some(root) => Policy::of(self.agent, [Path::new(root)].into_iter(), self.host),
+                None => Policy::of(self.agent, self.host.project_folders(), self.host),
+            };
+            let policy = &policy.map_err(|error| format!("its policy is not known: {error}"))?;
+            let state_dir = state_dir.as_deref();
+            Wrapper { program, file: path, project, state_dir, policy, wraps_remotes }
+                .wrap(place, entry, memory)
         };
-        let layered = match self.direction {
-            Direction::Install { .. } => layers::partly_replaced(&self.agent.dialect, self.host),
-            Direction::Uninstall => Default::default(),
-        };
-        let here = policy_of(&mut self.host.project_folders())?;
         for place in places(document, path, &self.agent.dialect) {
-            let elsewhere =
-                place.project.as_ref().map(|root| policy_of(&mut std::iter::once(Path::new(root))));
-            let elsewhere = elsewhere.transpose()?;
-            let policy = elsewhere.as_ref().unwrap_or(&here);
             let outcome = EntryEditor::change(document, &place.keys, |entry| {
                 let before = written(entry);
-                if let Some(why) = layered.get(&place.name) {
-                    return Err(why.clone());
-                }
                 match self.direction {
-                    Direction::Install { remote: wraps_remotes, .. } => {
-                        let state_dir = state_dir.as_deref();
-                        Wrapper { program, file: path, project, state_dir, policy, wraps_remotes }
-                            .wrap(&place, entry, memory)?;
-                    }
+                    Direction::Install { remote, .. } => wrap(&place, entry, memory, remote)?,
                     Direction::Uninstall => wrapping::unwrap(&place, entry, memory)?,
                 }
                 Ok((Box::new(before), Box::new(written(entry))))
@@ -214,7 +206,6 @@ impl Job<'_> {
                 Err(why) => changes.push(Change::Left { what: place.label(), why }),
             }
         }
-        Ok(())
     }
 }
 

@@ -31,7 +31,9 @@ impl Wrapper<'_> {
         let is_remote =
             words.is_empty() || entry.text("type").is_some_and(|it| it.contains("http") || it == "sse");
         match (words.first(), entry.url_key()) {
-            (Some(command), _) if is_rollcall(command) => self.update(place, words, entry, memory),
+            (Some(command), _) if is_rollcall(command) || Invocation::of(command, &words[1..]).is_some() => {
+                self.update(place, words, entry, memory)
+            }
             (_, Some(_)) if is_remote && !self.wraps_remotes => {
                 Err("it is remote, and its login lives in the client (--remote wraps it)".into())
             }
@@ -101,22 +103,30 @@ impl Wrapper<'_> {
                 if let Some(shape) = memory.remotes.get(&place.label()).filter(|_| has_url_in_arguments) {
                     let url_key = shape.url_key.clone();
                     remote::unwrap(entry, flags, Some(shape.clone()))?;
-                    // What cannot be wrapped safely is better off as it was.
-                    let _ = EntryEditor::change(entry.document, entry.keys, |entry| {
-                        self.wrap_remote(place, &url_key, entry, memory)
-                    });
-                    return Ok(());
+                    // What cannot be wrapped safely stays unwrapped, and the next `install` gives the reason.
+                    let wrap = |entry: &mut EntryEditor| self.wrap_remote(place, &url_key, entry, memory);
+                    return EntryEditor::change(entry.document, entry.keys, wrap).or(Ok(()));
                 }
                 Some(flags.to_vec())
             }
             _ => None,
         };
-        if Path::new(&words[0]).is_absolute() && !Path::new(&words[0]).exists() {
+        let has_moved = Path::new(&words[0]).is_absolute() && !Path::new(&words[0]).exists();
+        let told = flags.map(|flags| flags.iter().position(|flag| flag.starts_with("--config")));
+        let first_flag = words.iter().position(|word| word == "wrap").map_or(0, |at| at + 1);
+        // An older rollcall does not know the flag that is added.
+        if has_moved || told == Some(None) {
             words[0] = self.program.to_owned();
         }
-        let after_wrap = words.iter().position(|word| word == "wrap").map_or(0, |at| at + 1);
-        if flags.is_some_and(|flags| values_of("--config", &flags).next().is_none()) {
-            words.splice(after_wrap..after_wrap, ["--config".to_owned(), self.config(entry)]);
+        match told {
+            Some(None) => {
+                words.splice(first_flag..first_flag, ["--config".to_owned(), self.config(entry)]);
+            }
+            // The entry may have been copied from another file.
+            Some(Some(at)) if words[first_flag + at] == "--config" && first_flag + at + 1 < words.len() => {
+                words[first_flag + at + 1] = self.config(entry)
+            }
+            _ => {}
         }
         entry.set_words(&words)
     }

@@ -62,14 +62,17 @@ fn what_codex_refuses_in_a_launched_server_is_left_alone() {
 }
 
 /// Version 0.1 had no `--config`, and put the URL and the headers among the arguments.
+#[cfg(unix)]
 #[test]
 fn entries_of_the_first_release_run_and_are_updated_or_uninstalled() {
     let (process, remote) = (Mock::stdio(json!({})), Mock::http(json!({})));
-    let near = process.entry();
+    let (near, copies) = (process.entry(), World::new());
+    let released = copies.path("rollcall-0.1");
+    std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_rollcall"), &released).unwrap();
     let far = json!({"type": "http", "url": remote.url(), "headers": {"X-Team": "blue"}});
     let wrapped = |name: &str, rest: Vec<Value>| {
         let args = [vec![json!("wrap"), json!("--name"), json!(name)], rest].concat();
-        json!({"command": env!("CARGO_BIN_EXE_rollcall"), "args": args})
+        json!({"command": released, "args": args})
     };
     let inner =
         [vec![json!("--"), near["command"].clone()], near["args"].as_array().unwrap().clone()].concat();
@@ -89,6 +92,7 @@ fn entries_of_the_first_release_run_and_are_updated_or_uninstalled() {
         for entry in parsed(&world, CURSOR)["mcpServers"].as_object().unwrap().values() {
             let args = entry["args"].to_string();
             assert!(!is_updated || args.contains("--config") && !args.contains("blue"), "{args}");
+            assert_eq!(entry["command"] == json!(released), !is_updated);
             assert!(launch(&world, entry).1.tools().contains(&"echo".to_owned()));
         }
         world.run(&["uninstall", "cursor"]).ok();
