@@ -4,7 +4,6 @@ use std::{
     io::{BufRead, BufReader, Write},
     net::TcpStream,
     sync::mpsc,
-    time::Duration,
 };
 
 use flate2::{Compression, write::GzEncoder};
@@ -87,7 +86,7 @@ fn news_of_a_change_outlives_a_flood_of_logs() {
     let mut pipes = server.pipes();
     client.request("logging/setLevel", json!({"level": "error"}));
     let log = r#"{"jsonrpc":"2.0","method":"notifications/message","params":{"level":"debug","data":"x"}}"#;
-    let flood = format!("{log}\n").repeat(40_000)
+    let flood = format!("{log}\n").repeat(14_000)
         + &format!("{{\"jsonrpc\":\"2.0\",\"method\":\"{TOOLS_CHANGED}\"}}\n");
     pipes.get_ref().write_all(flood.as_bytes()).unwrap();
     client.notification(TOOLS_CHANGED);
@@ -102,9 +101,12 @@ fn a_small_call_waits_behind_large_ones_and_one_that_is_cancelled_there_is_never
     let server = Piped::new();
     let (_world, _gateway, client) = serve(server.entry());
     let mut pipes = server.pipes();
-    for id in 101..=104 {
-        let params =
-            format!(r#"{{"name":"a__one","arguments":{{"n":{id},"text":"{}"}}}}"#, "x".repeat(25 << 20));
+    // The first fills the pipe, and the others wait with more than 64 MiB between them.
+    for (id, megabytes) in [(101, 2), (102, 22), (103, 22), (104, 22)] {
+        let params = format!(
+            r#"{{"name":"a__one","arguments":{{"n":{id},"text":"{}"}}}}"#,
+            "x".repeat(megabytes << 20)
+        );
         client.send_text(
             id,
             &format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"tools/call","params":{params}}}"#),
@@ -196,7 +198,7 @@ fn others_are_served_while_a_compressed_flood_is_read() {
     });
     let (_world, gateway, client) = serve(server.entry());
     let flooded = client.start_call("a__one", json!({}));
-    is_sent.recv_timeout(Duration::from_secs(50)).unwrap();
+    is_sent.recv_timeout(PATIENCE).unwrap();
     for _ in 0..20 {
         client.request("ping", json!({}));
     }

@@ -278,14 +278,21 @@ impl<'a> Scanner<'a> {
     #[inline]
     fn skip_one_of(&mut self, bytes: &[u8]) -> bool {
         let found = self.text.get(self.at).is_some_and(|next| bytes.iter().any(|byte| byte == next));
-        self.at += usize::from(found);
-        found
+        self.advance_if(found)
     }
 
     #[inline]
     fn eat(&mut self, byte: u8) -> bool {
-        let found = self.peek() == Some(byte);
-        self.at += usize::from(found);
+        let found = self.text.get(self.at) == Some(&byte) || self.peek() == Some(byte);
+        self.advance_if(found)
+    }
+
+    /// A branch lets the processor run ahead. Adding `found` to the position would make it wait for the byte.
+    #[inline]
+    fn advance_if(&mut self, found: bool) -> bool {
+        if found {
+            self.at += 1;
+        }
         found
     }
 
