@@ -25,7 +25,8 @@ fn a_socks_proxy_is_given_the_name_and_the_password() {
     let inside = issued(&known, "inside.test", CURRENT);
     // It plays the servers behind it too, so no name is ever resolved.
     let proxy = web::accept(move |mut stream| {
-        (bytes(&stream, 1)?, counted(&stream)?, stream.write_all(&[5, 2])?);
+        let (_version, _methods) = (bytes(&stream, 1)?, counted(&stream)?);
+        stream.write_all(&[5, 2])?;
         let (_version, user, password) = (bytes(&stream, 1)?, counted(&stream)?, counted(&stream)?);
         stream.write_all(&[1, u8::from((&user[..], &password[..]) != (b"ann", b"open@sesame"))])?;
         let (_command, host, port) = (bytes(&stream, 4)?, counted(&stream)?, bytes(&stream, 2)?);

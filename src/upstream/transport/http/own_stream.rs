@@ -23,7 +23,7 @@ pub(super) fn open(http: Arc<Http>, ask: Ask) -> BoxStream<'static, Result<Messa
             Phase::Post(http, ask) => match post(http, *ask).await {
                 Ok(Posted::Answering(stream)) => stream,
                 Ok(Posted::Accepted) => return None,
-                Ok(Posted::Failed(error)) => return Some((Ok(error), Phase::End)),
+                Ok(Posted::Failed(error)) => return Some((Ok(*error), Phase::End)),
                 Err(broken) => return Some((Err(broken), Phase::End)),
             },
             Phase::Read(stream) => stream,
@@ -46,7 +46,7 @@ enum Posted {
     /// The answer will come on the HTTP+SSE stream.
     Accepted,
     /// An error status, whose body is this JSON-RPC error for the request.
-    Failed(Message),
+    Failed(Box<Message>),
 }
 
 struct OwnStream {
@@ -72,7 +72,7 @@ async fn post(http: Arc<Http>, ask: Ask) -> Result<Posted, Broken> {
             if let Fault::SessionLost(_) = broken.fault {
                 http.pending.close(broken.fault);
             }
-            return Ok(Posted::Failed(error));
+            return Ok(Posted::Failed(Box::new(error)));
         }
     };
     if http.is_sse() {
