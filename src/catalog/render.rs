@@ -66,11 +66,13 @@ impl Catalog {
         Some(self.expose(List::Tools, route, tool))
     }
 
-    /// Whether the tool runs only as a task of the handshake era, which a stateless client cannot start.
+    /// Whether the tool runs only as a task of the handshake era, which a stateless client cannot start. A client that
+    /// sees one server is given it all the same, since with no gateway it would have fallen back to that era.
     pub(super) fn needs_other_era(&self, route: &Route, format: ToolFormat) -> bool {
         let agreement = self.members[route.member].status.offer.agreement.as_ref();
         let needs_task = |execution: Object| execution.str("taskSupport").as_deref() == Some("required");
         format.is_stateless
+            && self.is_merged
             && agreement.is_some_and(|agreement| !agreement.revision.is_stateless())
             && route.entry.definition.object("execution").is_some_and(needs_task)
     }

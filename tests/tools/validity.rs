@@ -103,6 +103,14 @@ fn an_output_schema_at_fault_is_repaired_or_alone_left_out() {
 }
 
 #[test]
+fn a_huge_pattern_does_not_end_the_gateway() {
+    let schema = json!({"properties": {"a": {"pattern": "a|".repeat(8000)}}});
+    // A long list is checked on a thread with a smaller stack.
+    let (tools, _) = served("unknown", &[with(giving(schema), json!({"title": "x".repeat(200_000)}))]);
+    assert_eq!([&tools[0]["name"], &tools[0]["outputSchema"]], [&json!("a__t0"), &Value::Null]);
+}
+
+#[test]
 fn a_tool_beyond_repair_is_withheld_from_that_client_alone() {
     let world = World::new();
     let odd =

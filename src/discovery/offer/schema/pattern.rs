@@ -1,7 +1,8 @@
 //! Regular expressions as JavaScript reads them with the `u` flag, which is how validators compile them.
 
-/// Longer patterns are not compiled, and count as invalid.
+/// A pattern past either of these is not compiled, and counts as invalid. The compiler recurses for each alternative.
 const MAX_LENGTH: usize = 16 << 10;
+const MAX_ALTERNATIVES: usize = 1000;
 
 pub(super) fn is_valid(pattern: &str) -> bool {
     let flags = regress::Flags { unicode: true, no_opt: true, ..Default::default() };
@@ -9,7 +10,10 @@ pub(super) fn is_valid(pattern: &str) -> bool {
     let has_inline_flags = pattern
         .match_indices("(?")
         .any(|(at, _)| !pattern[..at].ends_with('\\') && pattern[at + 2..].starts_with(['i', 'm', 's', '-']));
-    pattern.len() <= MAX_LENGTH && !has_inline_flags && regress::Regex::with_flags(pattern, flags).is_ok()
+    pattern.len() <= MAX_LENGTH
+        && pattern.matches('|').count() < MAX_ALTERNATIVES
+        && !has_inline_flags
+        && regress::Regex::with_flags(pattern, flags).is_ok()
 }
 
 /// The same pattern without the spellings of Python and Go, if that makes it valid.
