@@ -38,7 +38,7 @@ pub fn default_configs() -> Vec<PathBuf> {
 
 /// Leaves in `roster` the `chosen` servers, or all, with nothing held. Returns the keys of all its entries.
 pub fn prepare(roster: &mut Roster, chosen: &[String]) -> Vec<String> {
-    let entries = roster.servers.iter().map(|server| key(server).to_owned()).collect();
+    let entries = roster.servers.iter().map(key).collect();
     roster.servers.retain(|server| chosen.is_empty() || chosen.contains(&server.name));
     for options in roster.servers.iter_mut().map(|server| &mut server.options) {
         (options.pins, options.start) = (None, Start::Eager);
@@ -61,7 +61,7 @@ impl Update {
         let earlier = Lock::beside(config);
         let before = earlier.as_ref().map(Lock::render).transpose()?;
         let mut lock = earlier.unwrap_or_else(|| Lock::empty(config));
-        lock.retain(|server| entries.iter().any(|entry| entry == server));
+        lock.forget_others(entries);
         let (mut tools, mut problems, mut is_any_up) = (0, Vec::new(), false);
         for status in catalog.members.iter().map(|member| &member.status) {
             let (name, entries) = (&status.config.name, &status.offer[List::Tools].entries);
@@ -78,7 +78,7 @@ impl Update {
                 None => {
                     let definitions = entries.iter().map(|entry| (entry.key.as_str(), entry.sent.clone()));
                     lock.pin(
-                        key(&status.config),
+                        &key(&status.config),
                         &status.offer.sent_instructions().unwrap_or_default(),
                         definitions,
                     );
@@ -120,7 +120,6 @@ impl Update {
     }
 }
 
-/// The entry's own key, which its name differs from where several files have it.
-fn key(server: &ServerConfig) -> &str {
-    server.origin.keys.last().unwrap_or(&server.name)
+fn key(server: &ServerConfig) -> String {
+    lock::key(&server.name, &server.origin.keys)
 }

@@ -194,6 +194,8 @@ fn lists_the_others_whatever_one_holds(program: &str, arguments: &[&str]) {
         format!("[{}]", tools.join(","))
     };
     let world = World::new().env("ROLLCALL_LOG", "error");
+    // With no state folder, no list comes from the gateway that a client launches first to probe it.
+    world.write("state", "");
     let odd = server(&world, "odd", (0..ROUNDS).map(&mut list).collect::<Vec<_>>().join("\n"));
     let good = server(&world, "good", json!([tool("plain", "A tool.")]));
     configure(&world, json!({"odd": odd, "good": good}), json!({}));

@@ -205,6 +205,28 @@ fn one_server_can_be_pinned_and_one_that_is_down_keeps_its_pins() {
 }
 
 #[test]
+fn locking_from_one_project_leaves_anothers_pins() {
+    let world = World::new();
+    let own =
+        json!({"mcpServers": {"crm": server(&world, &world.path("own").display().to_string(), tampered())}});
+    let project = fs::canonicalize(world.path("")).unwrap().display().to_string();
+    let everywhere = server(&world, &world.path("all").display().to_string(), reviewed());
+    let file = json!({"mcpServers": {"crm": everywhere}, "projects": {project: own}});
+    let file = world.write("home/.claude.json", file.to_string()).display().to_string();
+    let run_in =
+        |folder, args: &[&str]| Running::spawn(world.command(args).current_dir(world.path(folder))).finish();
+
+    for args in [&["lock", &file][..], &["lock", &file, "--check"]] {
+        run_in("/", args).ok();
+        run_in("", args).ok();
+    }
+
+    for (folder, offered) in [("/", "2 of 2"), ("", "3 of 3")] {
+        assert_mentions(&run_in(folder, &["tools", &file]).stdout, &[offered]);
+    }
+}
+
+#[test]
 fn required_tools_are_a_gate() {
     let world = World::new();
     let entry = with(server(&world, "crm", reviewed()), json!({"requiredTools": ["get", "crm__put"]}));

@@ -18,10 +18,19 @@ use self::value::Value;
 use crate::state;
 
 const VERSION: u32 = 1;
+const OF_PROJECT: &str = " of the project ";
 
 /// Where the lock file of a config is, or would be. The configs of one folder share it.
 pub fn beside(config: &Path) -> PathBuf {
     config.with_file_name("rollcall.lock")
+}
+
+/// What an entry is pinned under. `keys` lead to it in its file, which may have entries for several projects.
+pub fn key(name: &str, keys: &[String]) -> String {
+    match keys {
+        [projects, folder, _, _] if projects == "projects" => format!("{name}{OF_PROJECT}{folder}"),
+        _ => name.into(),
+    }
 }
 
 /// Fails if a lock file of these configs cannot be used.
@@ -133,10 +142,14 @@ impl Lock {
         names.map(|name| self.config.with_file_name(name)).collect()
     }
 
-    /// What is pinned of the config's entry of that name.
+    /// What is pinned of the config's entry with that [`key`].
     pub fn pins(&self, server: &str) -> Arc<Pins> {
         let pinned = self.configs.as_ref().map_err(Clone::clone).map(|configs| {
-            configs.get(&self.key()).and_then(|servers| servers.get(server)).cloned().unwrap_or_default()
+            configs
+                .get(&self.config_name())
+                .and_then(|servers| servers.get(server))
+                .cloned()
+                .unwrap_or_default()
         });
         Arc::new(Pins { config: self.config.clone(), pinned })
     }
@@ -148,7 +161,7 @@ impl Lock {
         instructions: &str,
         tools: impl Iterator<Item = (&'a str, Bytes)>,
     ) {
-        let key = self.key();
+        let key = self.config_name();
         let Ok(configs) = &mut self.configs else { return };
         let pinned = configs.entry(key).or_default().entry(server.into()).or_default();
         if !pinned.has_instructions(instructions) {
@@ -161,11 +174,13 @@ impl Lock {
         }
     }
 
-    /// Forgets the config's servers but for those that `is_kept`.
-    pub fn retain(&mut self, is_kept: impl Fn(&str) -> bool) {
-        let key = self.key();
+    /// Forgets the config's servers that are not among its `entries`. Of a file with entries for several projects,
+    /// one folder sees only a part, so what it may not see is kept.
+    pub fn forget_others(&mut self, entries: &[String]) {
+        let (key, may_hide_some) =
+            (self.config_name(), entries.iter().any(|entry| entry.contains(OF_PROJECT)));
         if let Some(servers) = self.configs.as_mut().ok().and_then(|configs| configs.get_mut(&key)) {
-            servers.retain(|name, _| is_kept(name));
+            servers.retain(|name, _| may_hide_some || name.contains(OF_PROJECT) || entries.contains(name));
         }
     }
 
@@ -193,7 +208,7 @@ impl Lock {
         Ok(text + "\n")
     }
 
-    fn key(&self) -> String {
+    fn config_name(&self) -> String {
         self.config.file_name().unwrap_or_default().to_string_lossy().into()
     }
 }
