@@ -44,7 +44,11 @@ fn a_server_is_not_blamed_for_the_load_of_other_programs() {
     let (world, is_over) = (world_of(&mocks, "1s"), AtomicBool::new(false));
     let opened = thread::scope(|scope| {
         for _ in 0..6 {
-            scope.spawn(|| while !is_over.load(Ordering::Relaxed) {});
+            scope.spawn(|| {
+                while !is_over.load(Ordering::Relaxed) {
+                    std::hint::spin_loop();
+                }
+            });
         }
         let opened = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| world.run(&["open", CONFIG])));
         is_over.store(true, Ordering::Relaxed);
