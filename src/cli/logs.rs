@@ -7,9 +7,14 @@ use futures_util::{StreamExt, stream};
 use super::{
     Error,
     gateways::{Pick, ask, target},
+    trace::local_time,
+};
+use crate::{
+    history::{Kept, Stderr},
+    state::StateDir,
 };
 
-/// Show what a launched server wrote to stderr
+/// Show what a launched server wrote to stderr, now or when it last ran
 #[derive(clap::Args)]
 pub struct Args {
     /// The server's name
@@ -25,7 +30,13 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
-    let serving = args.pick.serving(std::slice::from_ref(&args.server)).await?;
+    let serving = match args.pick.serving(std::slice::from_ref(&args.server)).await {
+        Ok(serving) => serving,
+        Err(not_served) if args.follow => return Err(not_served),
+        Err(not_served) => {
+            return show_kept(&args, Kept::of(&StateDir::of_user()?, &args.server)?.ok_or(not_served)?);
+        }
+    };
     let target = target("/v1/logs", [("server", args.server.as_str()), ("follow", &args.follow.to_string())]);
     let streams =
         ask(serving.into_iter().map(|(gateway, _)| gateway), async |it| it.lines(&target).await).await;
@@ -44,6 +55,19 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
             outln!("{}", serde_json::json!({"server": args.server, "gateway": gateway, "line": line}));
         } else if are_several {
             outln!("{} {line}", console::style(gateway).dim());
+        } else {
+            outln!("{line}");
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn show_kept(args: &Args, kept: Kept<Stderr>) -> Result<ExitCode, Error> {
+    let note = format!("no gateway runs it, so this is what it had written by {}", local_time(kept.time));
+    errln!("{}", console::style(note).for_stderr().dim());
+    for line in kept.value.lines {
+        if args.json {
+            outln!("{}", serde_json::json!({"server": args.server, "line": line}));
         } else {
             outln!("{line}");
         }

@@ -1,11 +1,12 @@
 //! `rollcall status`.
 
-use std::process::ExitCode;
+use std::{collections::BTreeMap, process::ExitCode};
 
 use console::style;
 
 use super::{Error, draw, error::all_known, gateways::Pick, print_json};
 use crate::{
+    config::{self, Host, Roster, ServerConfig},
     control::gateways::merge,
     report::{
         Report, ServerReport,
@@ -48,6 +49,9 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
         let gateways: Vec<_> = statuses.iter().flat_map(|status| &status.gateways).collect();
         show_gateways(&gateways, gateways.len() <= GATEWAYS_LISTED || !args.servers.is_empty());
         outln!("{}", draw::report(&one_row_each(&statuses)));
+        if args.servers.is_empty() {
+            show_unwrapped(&statuses);
+        }
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -68,6 +72,29 @@ fn show_gateways(gateways: &[&GatewayInfo], lists_each: bool) {
         if let Some(error) = &gateway.reload_error {
             outln!("{} the edited config is not in force: {}", style("!").yellow(), clean(error));
         }
+    }
+}
+
+/// The servers that the user's clients start by themselves, of which no gateway knows anything.
+fn show_unwrapped(statuses: &[Status]) {
+    let host = Host::current();
+    let configured = config::search(&host, &Roster::default(), |_, _| false).loader.preview();
+    // One that a gateway serves straight from the client's file is in the report.
+    let is_served = |server: &ServerConfig| {
+        let gateways = statuses.iter().flat_map(|status| &status.gateways);
+        gateways
+            .filter(|gateway| !gateway.configs.is_empty())
+            .any(|gateway| gateway.servers.contains(&server.name))
+    };
+    let mut by_client = BTreeMap::<_, Vec<_>>::new();
+    for server in &configured.servers {
+        if server.enabled && !server.written.is_wrapped && !is_served(server) {
+            by_client.entry(server.origin.agent.unwrap_or_default()).or_default().push(&*server.name);
+        }
+    }
+    for (client, names) in by_client {
+        let line = format!("not wrapped: {}; `rollcall install {client}` does that", names.join(", "));
+        outln!("{}", style(clean(&line)).dim());
     }
 }
 

@@ -61,6 +61,7 @@ impl Call {
             client_address: None,
             upstream: None,
             upstream_port: 0,
+            result_bytes: 0,
             rounds: Default::default(),
             decisions: Vec::new(),
             tool_list: None,
@@ -156,8 +157,9 @@ impl Call {
         self.payload(Text::Arguments, json);
     }
 
-    /// A tool call's result, as JSON. Ignored unless the operator asked for payloads.
+    /// A tool call's result, as JSON. Only its length is kept, unless the operator asked for payloads.
     pub fn result(&mut self, json: &[u8]) {
+        self.record().result_bytes = json.len() as u64;
         self.payload(Text::Result, json);
     }
 
@@ -245,6 +247,9 @@ impl Drop for Call {
         }
         log(&record);
         self.telemetry.0.metrics.call(&record);
+        if let Some(history) = self.telemetry.0.history.get().filter(|_| record.method == names::TOOLS_CALL) {
+            history.call(&record.for_history());
+        }
         self.telemetry.export(record.span, || Record::of_call(&record));
         self.telemetry.0.recorder.keep_call(record);
         self.telemetry.0.bus.calls_changed();

@@ -23,7 +23,7 @@ pub mod waterfall;
 
 use std::{
     env, fmt, io,
-    sync::Arc,
+    sync::{Arc, OnceLock},
     time::{Duration, Instant},
 };
 
@@ -44,6 +44,7 @@ use self::{
     recorder::Recorder,
 };
 use crate::{
+    history,
     report::{Cause, api::Event},
     state::StateDir,
 };
@@ -59,6 +60,7 @@ struct Shared {
     recorder: Recorder,
     export: Option<Export>,
     captures_payloads: bool,
+    history: OnceLock<history::Writer>,
 }
 
 impl Telemetry {
@@ -73,6 +75,14 @@ impl Telemetry {
             captures_payloads: ["true", "span_only", "span_and_event"].contains(&&*capture.to_lowercase()),
             ..Shared::default()
         }))
+    }
+
+    /// Has every tool call go into the history too. The first writer that is given stays.
+    pub(crate) fn with_history(self, writer: Option<history::Writer>) -> Self {
+        if let Some(writer) = writer {
+            self.0.history.get_or_init(|| writer);
+        }
+        self
     }
 
     /// Begins the `mcp.discovery` span, under the caller's current `tracing` span or `TRACEPARENT`.

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use strum::EnumCount;
 
 use super::SpanRef;
+use crate::history;
 use crate::report::{
     Failure, Stage,
     api::{Event, ToolChanges},
@@ -133,6 +134,7 @@ pub struct CallRecord {
     pub client_address: Option<SocketAddr>,
     pub upstream: Option<Side>,
     pub upstream_port: u16,
+    pub result_bytes: u64,
     pub rounds: SmallVec<[Round; 1]>,
     pub decisions: Vec<Decision>,
     pub tool_list: Option<Box<ToolList>>,
@@ -148,6 +150,31 @@ pub struct ToolList {
 }
 
 impl CallRecord {
+    /// What the history keeps of a tool call.
+    pub fn for_history(&self) -> history::Call<'_> {
+        let text = |text| self.texts.get(text);
+        let (outcome, error) = match &self.ending {
+            Ending::Ok => (history::Outcome::Ok, ""),
+            Ending::ToolError => (history::Outcome::ToolError, text(Text::ToolError)),
+            Ending::Rpc(error) => (history::Outcome::Rpc, &*error.message),
+            Ending::Failed(failure) => (history::Outcome::Failed, &*failure.message),
+            Ending::Cancelled => (history::Outcome::Cancelled, ""),
+        };
+        history::Call {
+            time: history::millis(self.clock.began),
+            duration: self.end,
+            outcome,
+            result_bytes: self.result_bytes,
+            server: text(Text::Server),
+            tool: self.upstream_target(),
+            session: text(Text::Session),
+            user: "",
+            error,
+            arguments: text(Text::Arguments),
+            result: text(Text::Result),
+        }
+    }
+
     /// The tool or prompt, as its server names it.
     pub fn upstream_target(&self) -> &str {
         match self.texts.get(Text::UpstreamTarget) {

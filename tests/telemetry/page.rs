@@ -181,6 +181,8 @@ fn the_page_stays_true_and_steady_under_a_hurried_user() {
     page.sees(".server .users", "second.json");
     page.ask(json!(["click", "[data-action=restart]"]));
     page.sees("#notice p", "Restarting");
+    page.ask(json!(["click", "#show-history"]));
+    page.sees("#history tr:has-text('second')", "echo");
     for width in [1440, 400] {
         assert_eq!(page.ask(json!(["clipped", width, ".who h3, #stages span, h2"])), json!([]));
     }

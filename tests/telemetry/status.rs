@@ -59,3 +59,33 @@ fn gateways_that_ran_together_all_leave_their_trace() {
     assert_mentions(&trace, &["✗ left", "✗ right"]);
     assert!(!trace.contains("earlier"), "{trace}");
 }
+
+#[test]
+fn servers_that_a_client_starts_by_itself_are_named() {
+    let world = World::new();
+    let wrapped = json!({"command": "rollcall", "args": ["wrap", "--", "some-server"]});
+    let servers = json!({"bare": {"command": "some-server"}, "covered": wrapped});
+    world.write("home/.claude.json", json!({"mcpServers": servers}).to_string());
+    world.servers(json!({}));
+    let _gateway = world.serve();
+    assert_mentions(
+        &world.run(&["status"]).ok().stdout,
+        &["not wrapped: bare; `rollcall install claude-code`"],
+    );
+}
+
+#[test]
+fn logs_and_trace_answer_for_a_server_whose_gateway_has_ended() {
+    let (world, mock) = (World::new(), Mock::stdio(json!({"exit": 1, "stderr": "the disk is full"})));
+    world.servers(json!({"notes": mock.entry()}));
+    let gateway = world.spawn(&["serve", CONFIG]);
+    world.wait_state("notes", "failed");
+    gateway.finish();
+    world.servers(json!({}));
+    world.run(&["open", CONFIG]);
+    assert_mentions(&world.run(&["logs", "notes"]).ok().stdout, &["the disk is full"]);
+    assert_mentions(
+        &world.run(&["trace", "--server", "notes"]).ok().stdout,
+        &["last failure", "the disk is full"],
+    );
+}

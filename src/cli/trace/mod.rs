@@ -18,6 +18,8 @@ use super::{
 };
 use crate::{
     control::Client,
+    history::Kept,
+    report::{ServerReport, api::FailureReport},
     state::{self, StateDir},
     telemetry::{
         last_run,
@@ -64,7 +66,7 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
         Some(file) => read(file)?,
         None => latest(&args.pick).await?,
     };
-    Filter { server: args.server, session: args.session, failed: args.failed }.apply(&mut traces);
+    Filter { server: args.server.clone(), session: args.session, failed: args.failed }.apply(&mut traces);
     if args.json {
         outln!("{}", otlp_json::line(&traces).trim_end());
         return Ok(ExitCode::SUCCESS);
@@ -74,10 +76,31 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let drawn = draw::waterfall(&waterfall, columns, &TimeZone::system());
     if drawn.is_empty() {
         errln!("no spans match");
+        if let (Some(server), None) = (&args.server, &args.file) {
+            show_last_failure(server)?;
+        }
     } else {
         outln!("{drawn}");
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The history remembers a failure for longer than the recorder keeps its spans.
+fn show_last_failure(server: &str) -> Result<(), Error> {
+    if let Some(Kept { time, server: name, value }) =
+        Kept::<FailureReport>::of(&StateDir::of_user()?, server)?
+    {
+        let failed =
+            ServerReport { name, state: "failed".into(), failure: Some(value), ..ServerReport::default() };
+        outln!("Its last failure was at {}:\n{}", local_time(time), super::draw::server(&failed));
+    }
+    Ok(())
+}
+
+/// A time of the history, as people read it.
+pub fn local_time(millis: u64) -> String {
+    let time = jiff::Timestamp::from_millisecond(millis as i64).unwrap_or_default();
+    time.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()
 }
 
 async fn latest(pick: &Pick) -> Result<TracesData, Error> {

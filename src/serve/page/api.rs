@@ -1,6 +1,6 @@
 //! What the page asks for. It is answered from every running gateway.
 
-use std::{error::Error, future, time::Duration};
+use std::{error::Error, future, io, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
@@ -18,8 +18,10 @@ use crate::{
         reply::{self, Reply, whole},
         sessions,
     },
+    history,
     report::api::{Status, SteerRequest},
     state::StateDir,
+    tasks,
     telemetry::{
         otlp_json::{self, TracesData},
         waterfall::{self, Filter},
@@ -37,6 +39,8 @@ type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 pub async fn answer(request: Request<Incoming>, state: &StateDir) -> Result<Reply> {
     let (method, path) = (request.method().clone(), request.uri().path().to_owned());
     let segments: Vec<_> = path.split('/').skip(1).collect();
+    let (server, failed) =
+        (parameter(&request, "server"), parameter(&request, "failed").is_some_and(|it| it == "true"));
     match (method.as_str(), &segments[..]) {
         ("GET", ["v1", "status"]) => gathered(state, &path, with_facts).await,
         ("GET", ["v1", "tools"]) => gathered(state, &path, |body: Value| body).await,
@@ -50,9 +54,11 @@ pub async fn answer(request: Request<Incoming>, state: &StateDir) -> Result<Repl
             Err(error) => refusal(StatusCode::CONFLICT, error),
         }),
         ("GET", ["v1", "events"]) => events(state).await,
-        ("GET", ["v1", "waterfall"]) => {
-            let failed = parameter(&request, "failed").is_some_and(|value| value == "true");
-            laid_out(state, Filter { server: parameter(&request, "server"), session: None, failed }).await
+        ("GET", ["v1", "waterfall"]) => laid_out(state, Filter { server, session: None, failed }).await,
+        ("GET", ["v1", "history"]) => {
+            let (state, filter) =
+                (state.clone(), history::Filter { server, only_errors: failed, ..Default::default() });
+            Ok(reply::json(&tasks::blocking(move || history_of(&state, &filter)).await??))
         }
         ("POST", ["gateways", gateway, "v1", "refresh" | "restart"]) => {
             let body = body_of(request).await?;
@@ -108,6 +114,12 @@ fn with_facts(status: Status) -> Value {
         }
     }
     shown
+}
+
+fn history_of(state: &StateDir, filter: &history::Filter) -> io::Result<Value> {
+    Ok(
+        json!({"summary": history::summary(state, filter)?, "latest": history::latest(state, filter, CALLS_SHOWN)?}),
+    )
 }
 
 async fn laid_out(state: &StateDir, filter: Filter) -> Result<Reply> {

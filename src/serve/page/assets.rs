@@ -15,7 +15,7 @@ pub fn index() -> Reply {
 pub fn find(name: &str) -> Option<Reply> {
     let assets = embedded! {
         "text/javascript; charset=utf-8":
-            "api.js" "app.js" "controls.js" "dom.js" "lists.js" "servers.js" "sessions.js" "waterfall.js" "words.js";
+            "api.js" "app.js" "controls.js" "dom.js" "history.js" "lists.js" "servers.js" "sessions.js" "waterfall.js" "words.js";
         "text/css; charset=utf-8": "aside.css" "base.css" "servers.css" "waterfall.css";
         "image/svg+xml": "mark.svg";
     };

@@ -3,6 +3,7 @@
 import { follow, get, PACE_MS, pause } from "./api.js";
 import { complain, listenToControls, say } from "./controls.js";
 import { byId, h, keepingInPlace, patch } from "./dom.js";
+import { historyTables } from "./history.js";
 import { eventRow, toolRows } from "./lists.js";
 import { countdown, isUsable, oneForEachServer, serverRow, stageTitles } from "./servers.js";
 import { inStableOrder, sessionCard } from "./sessions.js";
@@ -11,11 +12,12 @@ import { age, counted } from "./words.js";
 
 const EVENTS_SHOWN = 100;
 const SESSIONS_SHOWN = 50;
-/** No event says that a run has ended for want of calls. */
+/** No event says that a run has ended for want of calls, or that the history has reached the disk. */
 const RUN_CHECK_MS = 5000;
 
 const toolQuery = /** @type {HTMLInputElement} */ (byId("tool-query"));
 const spanServer = /** @type {HTMLSelectElement} */ (byId("span-server"));
+const showHistory = /** @type {HTMLInputElement} */ (byId("show-history"));
 const spanFailed = /** @type {HTMLInputElement} */ (byId("span-failed"));
 
 /** @type {import("./types").From<import("./types").Tool>[]} */
@@ -119,10 +121,15 @@ const loadSessions = coalesced(async () => {
 /** @type {import("./types").SpanGroup[]} */
 let groups = [];
 
+const filter = () => new URLSearchParams({ server: spanServer.value, failed: String(spanFailed.checked) });
+
+const loadHistory = coalesced(async () => {
+  if (showHistory.checked) patch(byId("history"), historyTables(await get(`/v1/history?${filter()}`)));
+});
+
 const loadWaterfall = coalesced(async () => {
-  const filter = new URLSearchParams({ server: spanServer.value, failed: String(spanFailed.checked) });
   /** @type {import("./types").Waterfall} */
-  const { groups: latest, omitted } = await get(`/v1/waterfall?${filter}`);
+  const { groups: latest, omitted } = await get(`/v1/waterfall?${filter()}`);
   // What is being read stays, although newer calls have pushed it out.
   const sent = new Set(latest.map((group) => group.rows[0].span_id));
   const isOpen = (/** @type {string} */ id) => document.querySelector(`.group[open] > [id="span-${id}"]`);
@@ -176,12 +183,14 @@ function hear({ event, opened, error }) {
 
 function refilter() {
   groups = [];
+  byId("waterfall").hidden = showHistory.checked;
+  byId("history").hidden = !showHistory.checked;
   loadWaterfall();
+  loadHistory();
 }
 
 toolQuery.addEventListener("input", drawTools);
-spanServer.addEventListener("change", refilter);
-spanFailed.addEventListener("change", refilter);
+for (const control of [spanServer, spanFailed, showHistory]) control.addEventListener("change", refilter);
 
 setInterval(() => {
   for (const element of document.querySelectorAll(".countdown")) {
@@ -193,7 +202,9 @@ setInterval(() => {
 }, 250);
 
 setInterval(() => {
-  if (!document.hidden && document.querySelector(".session form[data-run]")) loadSessions();
+  if (document.hidden) return;
+  if (document.querySelector(".session form[data-run]")) loadSessions();
+  loadHistory();
 }, RUN_CHECK_MS);
 
 patch(byId("stages"), stageTitles());

@@ -112,5 +112,17 @@ export interface Waterfall {
   omitted: number;
 }
 
+export interface History {
+  summary: {
+    servers: { name: string; calls: number; errors: number; median_ms: number | null; p95_ms: number | null; unused: string[] }[];
+    warnings: string[];
+  };
+  latest: {
+    calls: { time: string; server: string | null; tool: string; session: string | null; outcome: string; error: string | null; duration_ms: number }[];
+    earlier: number;
+    warnings: string[];
+  };
+}
+
 /** Something that one gateway said, and when. */
 export type From<T> = T & { gateway: string; received: number };
