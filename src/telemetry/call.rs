@@ -7,6 +7,7 @@ use super::{
     record::{
         CallRecord, Clock, Decision, Ending, Outcome, Record, Round, Side, Text, Texts, ToolList, Transport,
     },
+    recorder::Recorder,
 };
 use crate::report::api::{Event, ToolChanges};
 
@@ -196,9 +197,11 @@ impl Call {
         let span = SpanRef::under(Some(record.span));
         record.rounds.push(Round { span, start: record.clock.elapsed(), end: None, ending: Ending::Ok });
         let parent = if exports { Some(span) } else { record.parent.filter(|_| parent_in_header) };
-        let running = CallRecord { is_running: true, ending: Ending::Ok, ..record.clone() };
-        self.telemetry.0.recorder.show_call(running);
-        self.telemetry.0.bus.calls_changed();
+        if let Some(record) = &self.record
+            && self.telemetry.0.recorder.show_call(record)
+        {
+            self.telemetry.0.bus.calls_changed();
+        }
         parent.map(TraceParent::from)
     }
 
@@ -245,7 +248,7 @@ impl Drop for Call {
             round.end = Some(record.end);
             round.ending = record.ending.clone();
         }
-        log(&record);
+        log(&record, &self.telemetry.0.recorder);
         self.telemetry.0.metrics.call(&record);
         if let Some(history) = self.telemetry.0.history.get().filter(|_| record.method == names::TOOLS_CALL) {
             history.call(&record.for_history());
@@ -256,11 +259,12 @@ impl Drop for Call {
     }
 }
 
-fn log(call: &CallRecord) {
+/// Of the calls that one failure ends together, only the first is a warning.
+fn log(call: &CallRecord, recorder: &Recorder) {
     let (method, trace_id) = (call.method, call.span.trace);
     let text = |text| Some(call.texts.get(text)).filter(|text| !text.is_empty());
     match &call.ending {
-        Ending::Failed(failure) => tracing::warn!(
+        Ending::Failed(failure) if !recorder.repeats(failure) => tracing::warn!(
             server = text(Text::Server),
             name = text(Text::Target),
             stage = %failure.stage,

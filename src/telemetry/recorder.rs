@@ -1,7 +1,12 @@
 //! The bounded memory of what happened. Each kind of record has its own room, so that a flood of
 //! calls pushes out no failure, and a server that keeps failing pushes out no other's history.
 
-use std::{collections::VecDeque, num::NonZeroUsize, sync::Arc, time::Duration};
+use std::{
+    collections::VecDeque,
+    num::NonZeroUsize,
+    sync::Arc,
+    time::{Duration, UNIX_EPOCH},
+};
 
 use foldhash::HashMap;
 use lru::LruCache;
@@ -9,6 +14,7 @@ use opentelemetry::trace::SpanId;
 use parking_lot::Mutex;
 
 use super::record::{CallRecord, DiscoveryRecord, Ending, Record};
+use crate::report::Failure;
 
 const LATEST_CALLS: usize = 128;
 const NOTABLE_CALLS: usize = 128;
@@ -37,6 +43,8 @@ struct History {
 struct Calls {
     /// Those that wait for their server.
     running: HashMap<SpanId, CallRecord>,
+    /// A second since 1970, and how many calls began in it.
+    begun: (u64, usize),
     latest: VecDeque<Box<CallRecord>>,
     slow: VecDeque<Box<CallRecord>>,
     /// Those that the gateway could not get answered.
@@ -54,12 +62,27 @@ impl Default for Recorder {
 }
 
 impl Recorder {
-    /// Shows a call until it ends, so that one which hangs can be seen.
-    pub fn show_call(&self, call: CallRecord) {
-        let running = &mut self.calls.lock().running;
-        if running.len() < RUNNING_CALLS {
-            running.insert(call.span.span, call);
+    /// Shows a call until it ends, so that one which hangs can be seen. False if there are too many.
+    pub fn show_call(&self, call: &CallRecord) -> bool {
+        let mut calls = self.calls.lock();
+        let second = call.clock.began.duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs());
+        calls.begun = if calls.begun.0 == second { (second, calls.begun.1 + 1) } else { (second, 1) };
+        // A busy gateway is spared the copy.
+        let has_room = calls.begun.1 <= RUNNING_CALLS && calls.running.len() < RUNNING_CALLS;
+        if has_room {
+            calls
+                .running
+                .insert(call.span.span, CallRecord { is_running: true, ending: Ending::Ok, ..call.clone() });
         }
+        has_room
+    }
+
+    /// Whether the call before this one ended in the same `failure`, less than a second ago.
+    pub fn repeats(&self, failure: &Arc<Failure>) -> bool {
+        self.calls.lock().failed.back().is_some_and(|last| {
+            matches!(&last.ending, Ending::Failed(same) if Arc::ptr_eq(same, failure))
+                && last.clock.elapsed().saturating_sub(last.end) < Duration::from_secs(1)
+        })
     }
 
     pub fn keep_call(&self, call: Box<CallRecord>) {

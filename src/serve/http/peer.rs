@@ -2,7 +2,7 @@
 
 use std::{net::SocketAddr, sync::Arc};
 
-use http::HeaderMap;
+use http::{HeaderMap, uri::Authority};
 use tokio::sync::{Mutex, OnceCell};
 
 use crate::{os::peer, relay::HttpConnection, tasks};
@@ -10,6 +10,8 @@ use crate::{os::peer, relay::HttpConnection, tasks};
 /// It lives as long as the connection is open, which is how the relay knows that a client is still there.
 pub(super) struct Peer {
     local: SocketAddr,
+    /// How the `Host` of a client that has come straight to us ends.
+    own_port: String,
     anonymous: Arc<HttpConnection>,
     /// With the local process, which is looked up for the first request that needs it.
     identified: OnceCell<Arc<HttpConnection>>,
@@ -19,6 +21,7 @@ impl Peer {
     pub fn new(local: SocketAddr, address: SocketAddr) -> Self {
         Self {
             local,
+            own_port: format!(":{}", local.port()),
             anonymous: Arc::new(HttpConnection { address, process: None }),
             identified: OnceCell::new(),
         }
@@ -50,8 +53,8 @@ impl Peer {
         headers.iter().any(|(name, value)| match name.as_str() {
             "forwarded" | "via" | "x-real-ip" => true,
             "host" => {
-                let port = value.to_str().ok().and_then(|host| host.rsplit_once(':')?.1.parse::<u16>().ok());
-                port.is_some_and(|port| port != self.local.port())
+                !value.as_bytes().ends_with(self.own_port.as_bytes())
+                    && Authority::try_from(value.as_bytes()).is_ok_and(|host| host.port().is_some())
             }
             name => name.starts_with("x-forwarded-"),
         })
