@@ -1,13 +1,15 @@
 //! `rollcall fix`, on servers that complain as real ones do.
-#![cfg(unix)]
+#![cfg(target_os = "linux")]
 
 mod secrets;
 #[path = "../support/mod.rs"]
 mod support;
+mod terminal;
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
 use support::*;
+use terminal::at_terminal;
 
 /// It refuses unknown flags, then wants `NOTES_API_KEY`, and notes each start in `starts`.
 const SERVER: &str = r#"#!/bin/sh
@@ -38,59 +40,6 @@ fn world() -> World {
 
 fn read(world: &World, path: &str) -> String {
     fs::read_to_string(world.path(path)).unwrap()
-}
-
-/// `rollcall` with these arguments, at a terminal. It returns once that asks `question`.
-fn at_terminal(world: &World, args: &str, question: &str) -> Terminal {
-    use std::{io::Read, process::Stdio};
-
-    let line = format!("exec {} {args}", env!("CARGO_BIN_EXE_rollcall"));
-    let mut script = world.program("script");
-    script.args(["--quiet", "--return", "--echo", "always", "--command", &line, "/dev/null"]);
-    let mut process =
-        script.env("NO_COLOR", "1").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    let (screen, output) = (Feed::default(), process.stdout.take().unwrap());
-    let feed = screen.clone();
-    std::thread::spawn(move || {
-        std::io::BufReader::new(output).bytes().map_while(Result::ok).for_each(|byte| feed.push(byte));
-        feed.close();
-    });
-    let terminal = Terminal { process, screen };
-    terminal.wait_for(question);
-    terminal
-}
-
-struct Terminal {
-    process: std::process::Child,
-    screen: Feed<u8>,
-}
-
-impl Terminal {
-    fn wait_for(&self, text: &str) {
-        let is_shown = |bytes: &[u8], has_ended: bool| {
-            let screen = String::from_utf8_lossy(bytes);
-            assert!(!has_ended || screen.contains(text), "no {text:?} in:\n{screen}");
-            screen.contains(text).then_some(())
-        };
-        self.screen.wait_until(text, is_shown);
-    }
-
-    fn type_line(&self, line: &str) {
-        std::io::Write::write_all(&mut self.process.stdin.as_ref().unwrap(), format!("{line}\n").as_bytes())
-            .unwrap();
-    }
-
-    /// The exit code, and all that was shown.
-    fn finish(mut self) -> (i32, String) {
-        let screen = String::from_utf8_lossy(&self.screen.wait_closed()).into_owned();
-        (self.process.wait().unwrap().code().unwrap(), screen)
-    }
-}
-
-impl Drop for Terminal {
-    fn drop(&mut self) {
-        let _ = self.process.kill().and_then(|()| self.process.wait());
-    }
 }
 
 fn misspelt() -> String {
