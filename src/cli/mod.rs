@@ -135,6 +135,9 @@ fn parse() -> Command {
 }
 
 fn run(command: Command) -> Result<ExitCode, Error> {
+    // Until glibc has freed a block of this size, it returns the heap's top to the system whenever 128 KiB
+    // are free, and each message of 100 KB then pays for its page faults.
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(512 * 1024)));
     // A relay spends its time in the kernel; a second thread would only add the cost of waking it.
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(command.run());

@@ -1,17 +1,16 @@
 //! What a request comes to, and how a server's absence reads to the client.
 
-use std::{
-    fmt::{self, Write},
-    sync::Arc,
-};
+use std::{fmt, sync::Arc};
 
+use bytes::Bytes;
 use http::HeaderName;
+use parking_lot::Mutex;
 
 use super::outbox::Outgoing;
 use crate::{
     discovery::{Server, Unavailable},
     guard::Delivery,
-    report::{Report, ServerReport, State, redact::excerpt},
+    report::{Failure, ServerReport, State, api::FailureReport, redact::excerpt},
     upstream::{Broken, Fault},
     wire::{Id, Method, Object, Outcome, Response, error, json, meta, text_block},
 };
@@ -19,6 +18,7 @@ use crate::{
 /// A result, or why there is none.
 pub type Answer = Result<Object, NoResult>;
 
+#[derive(Clone)]
 pub enum NoResult {
     /// A JSON-RPC error: the server's, or our own about the request.
     Error(Box<Object>),
@@ -27,6 +27,7 @@ pub enum NoResult {
 }
 
 /// A server that could not be asked, or did not answer.
+#[derive(Clone)]
 pub struct Outage {
     pub server: Arc<Server>,
     pub why: Unavailable,
@@ -77,7 +78,7 @@ pub struct Answered {
     /// The outage that the outcome tells of.
     pub outage: Option<Box<Outage>>,
     /// The guard's note in the outcome, which returns to its queue unless it is confirmed.
-    pub delivery: Option<Delivery>,
+    pub delivery: Option<Box<Delivery>>,
     pub kind: ReplyKind,
 }
 
@@ -99,11 +100,11 @@ pub enum ReplyKind {
 }
 
 impl Answered {
-    pub(super) fn new(method: &Method, answer: Answer) -> Self {
+    pub(super) fn new(wording: &LastWording, method: &Method, answer: Answer) -> Self {
         let (outcome, outage) = match answer {
             Ok(result) => (Ok(result), None),
             Err(NoResult::Error(error)) => (Err(*error), None),
-            Err(NoResult::Outage(outage)) => (outage.outcome(method), Some(outage)),
+            Err(NoResult::Outage(outage)) => (outage.outcome(method, &wording.of(&outage)), Some(outage)),
         };
         Self { outcome, outage, delivery: None, kind: ReplyKind::Served }
     }
@@ -115,40 +116,67 @@ impl Answered {
     /// The response to the request of that id.
     pub fn encode(self, id: &Id) -> Reply {
         let mut message = Outgoing::from(Response::encode(Some(id), &self.outcome));
-        message.deliveries.extend(self.delivery);
+        message.deliveries.extend(self.delivery.map(|delivery| *delivery));
         Reply { message, kind: self.kind }
+    }
+}
+
+/// The words for the failure that last ended a call. One crash can end thousands, which all get the same.
+#[derive(Default)]
+pub(super) struct LastWording(Mutex<Option<Arc<Wording>>>);
+
+struct Wording {
+    server: String,
+    failure: Arc<Failure>,
+    description: String,
+    json: Bytes,
+}
+
+impl LastWording {
+    fn of(&self, Outage { server, why: Unavailable { failure, .. }, .. }: &Outage) -> Arc<Wording> {
+        let mut last = self.0.lock();
+        last.take_if(|last| !Arc::ptr_eq(&last.failure, failure) || last.server != server.name());
+        let word = || Wording {
+            server: server.name().into(),
+            failure: failure.clone(),
+            description: failure.describe(server.name()),
+            json: json::encode(&FailureReport::from(failure.as_ref())),
+        };
+        last.get_or_insert_with(|| Arc::new(word())).clone()
     }
 }
 
 impl Outage {
     /// A tool's failure is a result, because that is what reaches the model.
-    fn outcome(&self, method: &Method) -> Outcome {
-        let failure = Some(self.why.failure.as_ref().into());
-        let mut report = ServerReport { failure, ..self.server.report() };
+    fn outcome(&self, method: &Method, wording: &Wording) -> Outcome {
+        let mut server = ServerReport { failure: None, ..self.server.report() };
         // The call learns of a death a moment before the server's machine does.
         if self.server.connection().is_some_and(|connection| connection.fault().is_some()) {
-            report.state = State::Failed.to_string();
+            server.state = State::Failed.to_string();
         }
-        let report = json::encode(&Report { servers: vec![report] });
+        let server = Object::of(&server).with("failure", wording.json.clone());
+        let report = Object::default().with("servers", json::array([server.to_bytes()]));
+        let text = format!("{}\n{}", wording.description, self.consequence());
         match method {
-            Method::CallTool => Ok(text_result(&self.describe())
+            Method::CallTool => Ok(text_result(&text)
                 .with("isError", "true")
                 .with(meta::META, Object::default().with(meta::FAILURE, report))),
-            _ => Err(error::new(error::INTERNAL_ERROR, self.describe()).with("data", report)),
+            _ => Err(error::new(error::INTERNAL_ERROR, text).with("data", report)),
         }
     }
 
-    fn describe(&self) -> String {
-        let mut text = self.why.failure.describe(self.server.name());
-        text.push_str(match self.may_have_run {
-            true => "\nThe call may have run, in whole or in part. It was not sent again.",
-            false => "\nThe call did not run.",
-        });
-        if let Some(wait) = self.why.retry_in {
-            write!(text, " The next attempt to open the server is in {:.1} s.", wait.as_secs_f64())
-                .expect("a string can be written");
+    fn consequence(&self) -> String {
+        let for_the_call = match self.may_have_run {
+            true => "The call may have run, in whole or in part. It was not sent again.",
+            false => "The call did not run.",
+        };
+        match self.why.retry_in {
+            Some(wait) => format!(
+                "{for_the_call} The next attempt to open the server is in {:.1} s.",
+                wait.as_secs_f64()
+            ),
+            None => for_the_call.into(),
         }
-        text
     }
 }
 
@@ -173,7 +201,7 @@ pub(super) fn required(params: &Object, key: &str) -> Result<String, NoResult> {
 
 /// The first text of a tool's result, if that has `isError`.
 pub(super) fn tool_error(result: &Object) -> Option<String> {
-    let text_of = |block: &bytes::Bytes| Some(Object::parse(block).ok()?.str("text")?.into_owned());
+    let text_of = |block: &Bytes| Some(Object::parse(block).ok()?.str("text")?.into_owned());
     let first_text = || result.array("content")?.iter().find_map(text_of);
     (result.get("isError") == Some(b"true")).then(|| first_text().unwrap_or_default())
 }

@@ -62,13 +62,16 @@ impl Caller {
 
     /// The client's name, or nothing.
     pub fn name(&self) -> Cow<'_, str> {
-        match self.client.handshake().filter(|_| !self.is_stateless()) {
-            Some(handshake) => Cow::Borrowed(&handshake.name),
-            None => self
+        let in_info = || {
+            let name = self
                 .info()
-                .and_then(|info| Some(Object::parse(&info).ok()?.str("name")?.into_owned()))
-                .unwrap_or_default()
-                .into(),
+                .and_then(|info| Some(Object::parse(&info).ok()?.str("name")?.chars().take(200).collect()));
+            name.unwrap_or_default()
+        };
+        match (self.client.handshake().filter(|_| !self.is_stateless()), self.client.sender.get()) {
+            (Some(handshake), _) => Cow::Borrowed(&handshake.name),
+            (None, Some(sender)) => Cow::Borrowed(sender.sender_name.get_or_init(in_info)),
+            (None, None) => Cow::Owned(in_info()),
         }
     }
 

@@ -42,6 +42,7 @@ pub use selection::NoSuchServer;
 pub use settling::{until_deadlines, until_none};
 
 use self::{
+    answer::LastWording,
     bridge::{Elicitations, Parking},
     catalogs::Catalogs,
     instances::Instances,
@@ -72,6 +73,7 @@ pub struct Relay {
     elicitations: Elicitations,
     tasks: TaskIds,
     uris: HandedOutUris,
+    wording: LastWording,
 }
 
 impl Relay {
@@ -87,6 +89,7 @@ impl Relay {
             elicitations: Elicitations::default(),
             tasks: TaskIds::new(context.clone()),
             uris: HandedOutUris::default(),
+            wording: LastWording::default(),
             context,
             guard,
         });

@@ -18,7 +18,7 @@ pub(super) struct Admitted {
 pub(super) async fn admit(
     relay: &Relay,
     caller: &mut Caller,
-    call: &ToolCall,
+    call: &ToolCall<'_>,
 ) -> (Option<Admitted>, Option<Object>) {
     relay.guard.catch_up().await;
     let tool = call.named();

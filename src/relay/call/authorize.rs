@@ -4,7 +4,7 @@ use super::resolve::{Named, Tool, ToolCall, not_offered};
 use crate::{catalog::OwnTool, discovery::ToolState, relay::answer::NoResult};
 
 /// Puts a refusal in the place of a tool that the caller may not use.
-pub(super) fn authorize(mut call: ToolCall) -> ToolCall {
+pub(super) fn authorize(call: &mut ToolCall<'_>) {
     let refusal = match &call.target {
         Ok(Tool::Of(tool)) => refusal(tool, &call.name, call.through),
         Ok(Tool::Own(OwnTool::Refresh)) if call.through == Some(OwnTool::Read) => {
@@ -15,7 +15,6 @@ pub(super) fn authorize(mut call: ToolCall) -> ToolCall {
     if let Some(refusal) = refusal {
         call.target = Err(refusal);
     }
-    call
 }
 
 /// Filters and pins keep tools out of the lists, but a client that sees one server may call names that are in none.

@@ -44,18 +44,20 @@ pub fn begin<T: Send + 'static>(
     let registration = match registration {
         Ok(registration) => registration,
         Err(refusal) => {
-            let answered = record(relay, caller, &request.method, Answered::refusal(refusal));
+            let mut answered = Answered::refusal(refusal);
+            record(relay, caller, &request.method, &mut answered);
             return Box::pin(ready(Some(finish(answered, &request.id))));
         }
     };
     let relay = relay.clone();
     Box::pin(async move {
-        let answered = tokio::select! {
+        let mut answered = tokio::select! {
             biased;
             () = if_any(registration.as_ref().map(|open| open.cancellation.given())) => return None,
             answered = serve(&relay, &mut caller, &request) => answered,
         };
-        Some(finish(record(&relay, caller, &request.method, answered), &request.id))
+        record(&relay, caller, &request.method, &mut answered);
+        Some(finish(answered, &request.id))
     })
 }
 
@@ -63,19 +65,26 @@ async fn serve(relay: &Relay, caller: &mut Caller, Request { method, params, .. 
     match method {
         Method::CallTool => call_tool(relay, caller, params).await,
         // Boxed, so that the rarer methods do not swell the future of every tool call.
-        _ => Answered::new(method, Box::pin(methods::answer(relay, caller, method, params.clone())).await),
+        _ => Answered::new(
+            &relay.wording,
+            method,
+            Box::pin(methods::answer(relay, caller, method, params.clone())).await,
+        ),
     }
 }
 
 async fn call_tool(relay: &Relay, caller: &mut Caller, params: &Object) -> Answered {
-    let call = match resolve(relay, caller, params).await {
-        Ok(call) => authorize(call),
-        Err(malformed) => return Answered::new(&Method::CallTool, Err(malformed)),
+    let mut call = match resolve(relay, caller, params).await {
+        Ok(call) => call,
+        Err(malformed) => return Answered::new(&relay.wording, &Method::CallTool, Err(malformed)),
     };
+    authorize(&mut call);
     let (admitted, refusal) = admit(relay, caller, &call).await;
     let answer = match refusal {
         Some(refusal) => Ok(refusal),
-        None => forward_tool_call(relay, caller, call).await,
+        None => forward_tool_call(relay, caller, &call).await,
     };
-    annotate(caller, admitted, Answered::new(&Method::CallTool, answer)).await
+    let mut answered = Answered::new(&relay.wording, &Method::CallTool, answer);
+    annotate(caller, admitted, &mut answered).await;
+    answered
 }

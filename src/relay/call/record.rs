@@ -13,13 +13,13 @@ use crate::{
     wire::{Method, error, meta},
 };
 
-pub(super) fn record(relay: &Relay, caller: Caller, method: &Method, mut answered: Answered) -> Answered {
+pub(super) fn record(relay: &Relay, caller: Caller, method: &Method, answered: &mut Answered) {
     let is_stateless = caller.is_stateless();
     let server_info = || match caller.client.scope {
         Scope::All => meta::IDENTITY,
         Scope::One(_) => greeting::server_info(&relay.view(&caller.client)),
     };
-    end_span(caller.span, &answered);
+    end_span(caller.span, answered);
     match &mut answered.outcome {
         _ if !is_stateless => {}
         Ok(result) => bridge::stamp(method, result, server_info()),
@@ -31,7 +31,6 @@ pub(super) fn record(relay: &Relay, caller: Caller, method: &Method, mut answere
             _ => {}
         },
     }
-    answered
 }
 
 fn end_span(mut span: telemetry::Call, answered: &Answered) {

@@ -1,6 +1,6 @@
 //! Resolve: finds the server that a name or a URI leads to, waiting only for those that could own it.
 
-use std::{fmt::Display, sync::Arc, time::Instant};
+use std::{borrow::Cow, fmt::Display, sync::Arc, time::Instant};
 
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::time::timeout_at;
@@ -21,10 +21,10 @@ use crate::{
 const OURSELVES: &str = "rollcall";
 
 /// A `tools/call`, and what its name leads to.
-pub struct ToolCall {
+pub struct ToolCall<'a> {
     /// As the client spelled it. It and `params` are those of the real tool behind `rollcall__call`.
-    pub name: String,
-    pub params: Object,
+    pub name: Cow<'a, str>,
+    pub params: Cow<'a, Object>,
     pub target: Result<Tool, NoResult>,
     /// The gateway's tool that the client called to reach this one.
     pub through: Option<OwnTool>,
@@ -36,7 +36,7 @@ pub enum Tool {
     Of(Named),
 }
 
-impl ToolCall {
+impl ToolCall<'_> {
     pub fn named(&self) -> Option<&Named> {
         match &self.target {
             Ok(Tool::Of(tool)) => Some(tool),
@@ -55,18 +55,18 @@ impl ToolCall {
 }
 
 /// Finds the tool that a call names. The error is for a call that names none.
-pub(super) async fn resolve(
+pub(super) async fn resolve<'a>(
     relay: &Relay,
     caller: &mut Caller,
-    params: &Object,
-) -> Result<ToolCall, NoResult> {
-    let mut name =
-        params.str("name").ok_or_else(|| NoResult::invalid("tools/call has no name"))?.into_owned();
-    let (mut params, mut own, mut through) = (params.clone(), own_tools::named(relay, caller, &name), None);
+    params: &'a Object,
+) -> Result<ToolCall<'a>, NoResult> {
+    let mut name = params.str("name").ok_or_else(|| NoResult::invalid("tools/call has no name"))?;
+    let (mut params, mut own, mut through) =
+        (Cow::Borrowed(params), own_tools::named(relay, caller, &name), None);
     if matches!(own, Some(OwnTool::Read | OwnTool::Call))
         && let Some((real_name, real_params)) = unwrap(&params)
     {
-        (name, params, through) = (real_name, real_params, own);
+        (name, params, through) = (real_name.into(), Cow::Owned(real_params), own);
         own = own_tools::named(relay, caller, &name);
         // The client cannot have repeated the real tool's arguments in headers.
         caller.param_headers = None;

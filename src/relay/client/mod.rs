@@ -66,6 +66,8 @@ pub struct ClientState {
     pub(super) session: Option<Box<ClientSession>>,
     /// For a stateless HTTP request, the lasting record of the program that sent it.
     pub(super) sender: OnceLock<Arc<Self>>,
+    /// For such a record, the name in the `clientInfo` that all its requests have.
+    pub(super) sender_name: OnceLock<String>,
 }
 
 /// What a client has that outlasts one request.
@@ -113,7 +115,16 @@ impl ClientState {
             }
             Link::HttpRequest => (Transport::Http, None),
         };
-        Arc::new(Self { scope, id, transport, is_embedded, named_session, session, sender: OnceLock::new() })
+        Arc::new(Self {
+            scope,
+            id,
+            transport,
+            is_embedded,
+            named_session,
+            session,
+            sender: OnceLock::new(),
+            sender_name: OnceLock::new(),
+        })
     }
 
     /// What the guard knows the client's connection by.

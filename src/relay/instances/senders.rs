@@ -1,11 +1,8 @@
 //! Tells apart the programs behind stateless HTTP requests, which have no session.
 
-use std::{
-    hash::{BuildHasher, RandomState},
-    num::NonZero,
-    sync::Arc,
-};
+use std::{hash::BuildHasher, num::NonZero, sync::Arc};
 
+use foldhash::quality::RandomState;
 use lru::LruCache;
 use parking_lot::Mutex;
 
@@ -16,7 +13,7 @@ use crate::relay::{
 
 const MAX_SENDERS: NonZero<usize> = NonZero::new(4096).unwrap();
 
-/// A lasting client for each sender, by a hash that no sender can choose.
+/// A lasting client for each sender, by a randomly keyed hash.
 pub(super) struct Senders {
     known: Mutex<LruCache<u64, Arc<ClientState>>>,
     secret: RandomState,
@@ -24,7 +21,7 @@ pub(super) struct Senders {
 
 impl Default for Senders {
     fn default() -> Self {
-        Self { known: Mutex::new(LruCache::sparse(MAX_SENDERS)), secret: RandomState::new() }
+        Self { known: Mutex::new(LruCache::sparse(MAX_SENDERS)), secret: RandomState::default() }
     }
 }
 
@@ -33,7 +30,7 @@ impl Senders {
     pub fn of(&self, caller: &Caller) -> Arc<ClientState> {
         let scope = &caller.client.scope;
         let key = match named_session(caller) {
-            Some(name) => self.secret.hash_one((scope, name)),
+            Some(name) => self.secret.hash_one((scope, name, caller.info())),
             None => {
                 let origin = caller.connection.as_ref().map(|it| (it.address.ip(), &it.process));
                 self.secret.hash_one((scope, origin, caller.info()))

@@ -108,7 +108,7 @@ async fn run_rounds(
             Ok(result)
                 if from.is_stateless() && !caller.is_stateless() && bridge::requires_input(&result) =>
             {
-                _between_rounds = Some(in_flight);
+                _between_rounds = Some(Box::new(in_flight));
                 Box::pin(bridge::answer_round(caller, request, result)).await?;
             }
             Ok(result) => return Ok(bridge::result_for(relay, caller, request, &in_flight, result)),
@@ -120,7 +120,9 @@ async fn run_rounds(
 async fn lease(relay: &Relay, caller: &Caller, server: &Arc<Server>) -> Result<Lease, NoResult> {
     let most_calls = relay.context.settings().limits.calls_in_flight;
     let lease = server.lease(most_calls).await.map_err(|why| NoResult::unavailable(server, why))?;
-    if matches!(server.audience, Audience::Everyone) {
+    // A stateless server on HTTP sends nothing but on each call's own stream.
+    let names_its_calls = lease.agreement.revision.is_stateless() && lease.connection.has_request_streams();
+    if matches!(server.audience, Audience::Everyone) && !names_its_calls {
         relay.instances.users.note_call(server, &lease.connection, caller.client.owner());
     }
     if let Some(level) = caller.level().filter(|_| !lease.agreement.revision.is_stateless()) {

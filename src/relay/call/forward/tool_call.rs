@@ -25,35 +25,37 @@ use crate::{
 /// Many servers give their lists no time to live, and would otherwise be asked again for every search.
 const SEARCH_SLACK: Duration = Duration::from_secs(30);
 
-pub async fn forward_tool_call(relay: &Relay, caller: &mut Caller, call: ToolCall) -> Answer {
+pub async fn forward_tool_call(relay: &Relay, caller: &mut Caller, call: &ToolCall<'_>) -> Answer {
     let ToolCall { name, params, target, through } = call;
-    let mut tool = match target {
+    let listed = match target {
         Ok(Tool::Of(tool)) => tool,
-        Ok(Tool::Own(tool)) => return Ok(Box::pin(call_own_tool(relay, caller, tool, &params)).await),
+        Ok(Tool::Own(tool)) => return Ok(Box::pin(call_own_tool(relay, caller, *tool, params)).await),
         // The tool that the client called exists, so this is its result, which reaches the model.
         Err(NoResult::Error(refusal)) if through.is_some() => {
             return Ok(own_tools::failure(&refusal.str("message").unwrap_or_default()));
         }
-        Err(refusal) => return Err(refusal),
+        Err(refusal) => return Err(refusal.clone()),
     };
-    let mut relisted = false;
+    let mut relisted = None;
     loop {
-        let mut request = UpstreamRequest::new(tool.server.clone(), Method::CallTool, params.clone());
-        tool.rename(&mut request.params, &name);
+        let tool = relisted.as_ref().unwrap_or(listed);
+        let mut request = UpstreamRequest::new(tool.server.clone(), Method::CallTool, Object::clone(params));
+        tool.rename(&mut request.params, name);
         if let Some(entry) = &tool.entry {
             caller.span.upstream_target(&entry.key);
         }
-        request.headers = param_headers(caller, &tool, &params)?;
+        request.headers = param_headers(caller, tool, params)?;
         match forward(relay, caller, &mut request).await {
             // The tool's schema has changed since it was listed, and the server has run nothing.
             Err(NoResult::Error(error))
-                if error::code(&error) == error::HEADER_MISMATCH && request.sent_headers && !relisted =>
+                if error::code(&error) == error::HEADER_MISMATCH
+                    && request.sent_headers
+                    && relisted.is_none() =>
             {
-                relisted = true;
                 tool.server.lists().distrust(List::Tools);
                 Box::pin(catch_up(caller, &tool.server, &[List::Tools])).await?;
-                tool = find(relay, caller, List::Tools, &name).await?;
-                refusal(&tool, &name, through).map_or(Ok(()), Err)?;
+                let tool = relisted.insert(Box::pin(find(relay, caller, List::Tools, name)).await?);
+                refusal(tool, name, *through).map_or(Ok(()), Err)?;
             }
             answer => return answer,
         }
