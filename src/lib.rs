@@ -38,8 +38,6 @@ mod os;
 mod relay;
 pub mod report;
 mod serve;
-#[cfg(feature = "cli")]
-mod share;
 mod state;
 mod tasks;
 mod telemetry;

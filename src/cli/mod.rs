@@ -15,7 +15,6 @@ mod fix;
 mod gateways;
 mod help;
 mod hook;
-mod host;
 mod install;
 mod lock;
 mod login;
@@ -69,8 +68,6 @@ enum Command {
     Call(call::Args),
     Status(status::Args),
     Calls(calls::Args),
-    #[command(hide = true)]
-    Host(host::Args),
     Events(events::Args),
     Wait(wait::Args),
     Refresh(refresh::Args),
@@ -99,7 +96,6 @@ impl Command {
             Self::Wrap(args) => wrap::run(args).await,
             Self::Call(args) => call::run(args).await,
             Self::Calls(args) => calls::run(args).await,
-            Self::Host(args) => host::run(args).await,
             Self::Status(args) => status::run(args).await,
             Self::Events(args) => events::run(args).await,
             Self::Wait(args) => wait::run(args).await,

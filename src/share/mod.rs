@@ -1,1 +1,0 @@
-//! Lets wrappers of equal entries use one process.
