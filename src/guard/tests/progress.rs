@@ -183,7 +183,7 @@ fn one_error_five_times_is_a_loop_whatever_the_arguments_and_one_success_is_not(
             rig.finish(ticket, Ok(Object::of(&result)), OutputShape::Open).written()
         })
     };
-    let (same, numbered): (fn(u32) -> String, fn(u32) -> String) = (|_| "edit".into(), |n| n.to_string());
+    let (same, numbered) = (|_: u32| "edit".to_owned(), |n: u32| n.to_string());
     let [before @ .., fifth, sixth] = noticed(true, same, same);
     assert_eq!(before.concat() + &sixth, "");
     insta::assert_snapshot!(fifth, @"[rollcall] No progress: edit was called 5 times in 1 s with different arguments, and gave the same error each time. The cause is unlikely to lie in what was changed between them.");
