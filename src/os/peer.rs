@@ -86,20 +86,32 @@ mod linux {
 
     const RECENT_CALLERS: usize = 16;
 
-    /// The pids that were last found. A caller tends to connect again, which spares a walk of all processes.
-    static RECENT: Mutex<VecDeque<u32>> = Mutex::new(VecDeque::new());
+    /// How far from a caller's last descriptor its next is sought, before all of them are listed.
+    const NEARBY: u32 = 16;
+
+    /// The pids that were last found, each with its descriptor. A caller tends to connect again, which
+    /// spares a walk of all processes.
+    static RECENT: Mutex<VecDeque<(u32, u32)>> = Mutex::new(VecDeque::new());
 
     pub fn process_behind(local: SocketAddr, peer: SocketAddr) -> io::Result<Option<LocalProcess>> {
         let Some((user, inode)) = socket_between(peer, local)? else { return Ok(None) };
         let link = format!("socket:[{inode}]");
         // Held throughout, so that a burst of connections from one process makes one walk.
         let mut recent = RECENT.lock();
-        let holds_it = |pid: &u32| has_descriptor(*pid, &link);
-        let found = recent.iter().copied().find(holds_it).or_else(|| processes_of(user).find(holds_it));
-        let Some(pid) = found else { return Ok(None) };
-        recent.retain(|known| *known != pid);
+        let nearby = |&(pid, last): &(u32, u32)| {
+            let numbers =
+                (0..=NEARBY).flat_map(|step| [last.saturating_add(step + 1), last.saturating_sub(step)]);
+            descriptor_among(pid, numbers, &link)
+        };
+        let anywhere = |pid| descriptor_among(pid, numbers_in(&format!("/proc/{pid}/fd")), &link);
+        let found = recent.front().and_then(nearby);
+        let found = found.or_else(|| recent.iter().find_map(|(pid, _)| anywhere(*pid)));
+        let Some((pid, descriptor)) = found.or_else(|| processes_of(user).find_map(anywhere)) else {
+            return Ok(None);
+        };
+        recent.retain(|(known, _)| *known != pid);
         recent.truncate(RECENT_CALLERS - 1);
-        recent.push_front(pid);
+        recent.push_front((pid, descriptor));
         if Stat::of(pid).is_some_and(|stat| PROXIES.contains(&&*stat.program)) {
             return Ok(None);
         }
@@ -159,9 +171,11 @@ mod linux {
         numbers_in("/proc").into_iter().filter(is_theirs)
     }
 
-    fn has_descriptor(pid: u32, link: &str) -> bool {
-        let is_it = |number| fs::read_link(format!("/proc/{pid}/fd/{number}")).is_ok_and(|it| it == *link);
-        numbers_in(&format!("/proc/{pid}/fd")).into_iter().any(is_it)
+    /// `pid`, and the one of its descriptors `numbers` that leads to `link`.
+    fn descriptor_among(pid: u32, numbers: impl IntoIterator<Item = u32>, link: &str) -> Option<(u32, u32)> {
+        let is_it =
+            |number: &u32| fs::read_link(format!("/proc/{pid}/fd/{number}")).is_ok_and(|it| it == *link);
+        Some((pid, numbers.into_iter().find(is_it)?))
     }
 
     /// The highest first, since a new process or descriptor tends to have a high number.

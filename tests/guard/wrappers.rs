@@ -82,8 +82,8 @@ fn the_session_start_hook_says_which_servers_are_missing_and_why() {
 fn a_wrapper_that_its_agent_gave_up_on_leaves_the_reason_for_the_next_hook() {
     let world = World::new();
     let give_up = || {
-        let (wrapper, client) = wrap(&world, "github", "no-such-server");
-        assert!(client.request("tools/list", json!({})).get("error").is_some());
+        let (wrapper, _client) = wrap(&world, "github", "no-such-server");
+        world.wait_state("github", "failed");
         wrapper.finish();
     };
     give_up();

@@ -1,6 +1,6 @@
 //! Why a server is missing, left on disk for the agent's next hook.
 //!
-//! Codex ends a wrapper whose list of tools fails, often before any hook has asked it why.
+//! An agent may give up on a wrapper, and end it, before any hook has asked it why its server is down.
 
 use std::{fs, io, path::PathBuf};
 
