@@ -72,7 +72,9 @@ fn a_combinator_leaves_the_root_with_its_properties_and_its_rule() {
 fn an_output_schema_at_fault_is_repaired_or_alone_left_out() {
     let property = |schema| giving(json!({"properties": {"a": schema}}));
     let draft_7 = giving(json!({"$schema": "http://json-schema.org/draft-07/schema#"}));
-    let recursive = property(json!({"type": "array", "items": {"$ref": "#"}}));
+    let node = json!({"properties": {"next": {"$ref": "#/$defs/Node"}}});
+    let recursive =
+        giving(json!({"$id": "https://example.com/list", "$ref": "#/$defs/Node", "$defs": {"Node": node}}));
     let sent = [
         property(json!({"$ref": "#/$defs/X"})),
         property(json!({"pattern": "(?i)a"})),
