@@ -32,11 +32,13 @@ pub struct Endpoint {
 }
 
 /// A request, kept whole so that it can be sent again.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct HttpRequest {
     /// The method.
     pub method: Method,
-    /// Of two with one name, the later counts.
+    /// Those that [`prepared`](Self::prepared) has put in a map already.
+    prepared: Option<Arc<HeaderMap>>,
+    /// The other headers. Of two with one name, the later counts.
     pub headers: Vec<(HeaderName, HeaderValue)>,
     /// The body.
     pub body: Rope,
@@ -57,10 +59,8 @@ pub struct HttpResponse {
 impl HttpRequest {
     /// A request that does no harm if it arrives twice.
     pub fn new(method: Method, headers: &HeaderMap, body: impl Into<Rope>) -> Self {
-        const USUALLY_ADDED: usize = 8;
-        let mut all = Vec::with_capacity(headers.len() + USUALLY_ADDED);
-        all.extend(headers.iter().map(|(name, value)| (name.clone(), value.clone())));
-        Self { method, headers: all, body: body.into(), is_repeatable: true }
+        let headers = headers.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
+        Self { method, prepared: None, headers, body: body.into(), is_repeatable: true }
     }
 
     /// A POST of JSON.
@@ -73,6 +73,24 @@ impl HttpRequest {
     pub fn with(mut self, name: HeaderName, value: HeaderValue) -> Self {
         self.headers.push((name, value));
         self
+    }
+
+    /// This request as a pattern for many. Its clones share the work of putting its headers in a map.
+    pub fn prepared(self) -> Result<Self, HttpError> {
+        Ok(Self { prepared: Some(Arc::new(self.header_map()?)), headers: Vec::new(), ..self })
+    }
+
+    /// All its headers. `Host` comes first, and is empty unless the request has its own.
+    fn header_map(&self) -> Result<HeaderMap, HttpError> {
+        let usual = || {
+            let (host, agent) = (HeaderValue::from_static(""), HeaderValue::from_static(USER_AGENT));
+            HeaderMap::from_iter([(header::HOST, host), (header::USER_AGENT, agent)])
+        };
+        let mut headers = self.prepared.as_deref().map_or_else(usual, HeaderMap::clone);
+        for (name, value) in &self.headers {
+            headers.try_insert(name, value.clone()).map_err(too_many_headers)?;
+        }
+        Ok(headers)
     }
 }
 
@@ -197,15 +215,12 @@ impl Endpoint {
         request: &HttpRequest,
         connection: &PooledConnection,
     ) -> Result<Request<Full<Rope>>, HttpError> {
-        let too_many = |_| HttpError::Unsendable(format!("it has {} headers", request.headers.len()));
-        let mut headers = HeaderMap::try_with_capacity(request.headers.len() + 2).map_err(too_many)?;
-        headers.insert(header::HOST, self.host.clone());
-        headers.insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
-        let for_proxy = connection.proxy.iter().filter_map(|proxy| proxy.authorization.clone());
-        for (name, value) in
-            request.headers.iter().cloned().chain(for_proxy.map(|value| (header::PROXY_AUTHORIZATION, value)))
-        {
-            headers.try_insert(name, value).map_err(too_many)?;
+        let mut headers = request.header_map()?;
+        if let Some(host) = headers.get_mut(header::HOST).filter(|host| host.is_empty()) {
+            *host = self.host.clone();
+        }
+        if let Some(credentials) = connection.proxy.as_ref().and_then(|proxy| proxy.authorization.clone()) {
+            headers.try_insert(header::PROXY_AUTHORIZATION, credentials).map_err(too_many_headers)?;
         }
         self.cookies.add_to(&mut headers, &self.url);
 
@@ -228,4 +243,8 @@ impl Endpoint {
         let uri = named.path_and_query(self.path.to_string()).build();
         uri.map_err(|error| HttpError::Unsendable(format!("its Host header: {error}")))
     }
+}
+
+fn too_many_headers(_: header::MaxSizeReached) -> HttpError {
+    HttpError::Unsendable("it has too many headers".into())
 }

@@ -45,6 +45,8 @@ pub struct Http {
     dialer: Dialer,
     revision: OnceLock<Revision>,
     session: OnceLock<HeaderValue>,
+    /// Every POST after the handshake, but for its body.
+    settled_post: OnceLock<HttpRequest>,
     sse: OnceLock<()>,
     deliveries: Arc<Semaphore>,
     pending: Arc<PendingRequests>,
@@ -71,6 +73,7 @@ impl Http {
             dialer,
             revision: OnceLock::new(),
             session: OnceLock::new(),
+            settled_post: OnceLock::new(),
             sse: OnceLock::new(),
             deliveries: Arc::new(Semaphore::new(MAX_DELIVERIES)),
             pending: pending.clone(),
@@ -91,6 +94,10 @@ impl Http {
     /// Notes the revision that the handshake settled on.
     pub fn settle(&self, revision: Revision) {
         self.revision.get_or_init(|| revision);
+        // Headers that cannot be prepared are refused again, with the reason, for each request.
+        if let Ok(post) = self.post(Rope::default(), Some(revision)).prepared() {
+            self.settled_post.get_or_init(|| post);
+        }
     }
 
     /// Posts a request once the stream is polled, and gives what comes for it in the answer.
@@ -159,7 +166,12 @@ impl Http {
     }
 
     fn post(&self, message: Rope, revision: Option<Revision>) -> HttpRequest {
-        self.in_session(HttpRequest::json(&self.headers, message), revision)
+        let Some(settled) = self.settled_post.get() else {
+            return self.in_session(HttpRequest::json(&self.headers, message), revision);
+        };
+        let mut request = settled.clone();
+        request.body = message;
+        request
     }
 
     fn post_of(&self, mut ask: Ask) -> HttpRequest {

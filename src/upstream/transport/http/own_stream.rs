@@ -12,7 +12,7 @@ use super::{
     resumption::{Resumption, may_pass},
 };
 use crate::{
-    upstream::{Ask, Broken, Fault, Purpose, fault::start_of, pending::ServerText},
+    upstream::{Ask, Broken, Fault, Purpose, dial::HttpRequest, fault::start_of, pending::ServerText},
     wire::{self, Id, Message, Method, Notification, PartialEnvelope, Response, meta},
 };
 
@@ -20,7 +20,7 @@ use crate::{
 pub(super) fn open(http: Arc<Http>, ask: Ask) -> BoxStream<'static, Result<Message, Broken>> {
     let next = |step| async {
         let stream = match step {
-            Phase::Post(http, ask) => match post(http, *ask).await {
+            Phase::Post(post) => match post.send().await {
                 Ok(Posted::Answering(stream)) => stream,
                 Ok(Posted::Accepted) => return None,
                 Ok(Posted::Failed(error)) => return Some((Ok(*error), Phase::End)),
@@ -31,13 +31,26 @@ pub(super) fn open(http: Arc<Http>, ask: Ask) -> BoxStream<'static, Result<Messa
         };
         Some(stream.advance().await)
     };
-    stream::unfold(Phase::Post(http, Box::new(ask)), next).boxed()
+    let Ask { id, purpose, .. } = ask;
+    let (opens_session, is_resumable) = (ask.method == Method::Initialize, !ask.is_stateless());
+    let post = Post { request: http.post_of(ask), http, id, purpose, opens_session, is_resumable };
+    stream::unfold(Phase::Post(post), next).boxed()
 }
 
 enum Phase {
-    Post(Arc<Http>, Box<Ask>),
+    Post(Post),
     Read(Box<OwnStream>),
     End,
+}
+
+/// A request that has yet to leave.
+struct Post {
+    http: Arc<Http>,
+    request: HttpRequest,
+    id: u64,
+    purpose: Purpose,
+    opens_session: bool,
+    is_resumable: bool,
 }
 
 /// What a POST led to.
@@ -61,30 +74,30 @@ struct OwnStream {
     unusable: Option<Fault>,
 }
 
-async fn post(http: Arc<Http>, ask: Ask) -> Result<Posted, Broken> {
-    let Ask { id, purpose, .. } = ask;
-    let (opens_session, resumption) =
-        (ask.method == Method::Initialize, (!ask.is_stateless()).then(Resumption::default));
-    let response = match http.send(http.post_of(ask)).await {
-        Ok(response) => response,
-        Err(broken) => {
-            let error = own_error(id, purpose, &broken).ok_or_else(|| broken.clone())?;
-            if let Fault::SessionLost(_) = broken.fault {
-                http.pending.close(broken.fault);
+impl Post {
+    async fn send(self) -> Result<Posted, Broken> {
+        let Self { http, request, id, purpose, opens_session, is_resumable } = self;
+        let response = match http.send(request).await {
+            Ok(response) => response,
+            Err(broken) => {
+                let error = own_error(id, purpose, &broken).ok_or_else(|| broken.clone())?;
+                if let Fault::SessionLost(_) = broken.fault {
+                    http.pending.close(broken.fault);
+                }
+                return Ok(Posted::Failed(Box::new(error)));
             }
-            return Ok(Posted::Failed(Box::new(error)));
+        };
+        if http.is_sse() {
+            response.body.discard();
+            return Ok(Posted::Accepted);
         }
-    };
-    if http.is_sse() {
-        response.body.discard();
-        return Ok(Posted::Accepted);
+        if opens_session && let Some(session) = response.head.headers.get(&wire::header::SESSION) {
+            http.session.get_or_init(|| session.clone());
+        }
+        let replies = Replies::new(http::Method::POST, response, &http.pending, &http.limits);
+        let (batch, resumption) = (Vec::new().into_iter(), is_resumable.then(Resumption::default));
+        Ok(Posted::Answering(Box::new(OwnStream { http, id, replies, batch, resumption, unusable: None })))
     }
-    if opens_session && let Some(session) = response.head.headers.get(&wire::header::SESSION) {
-        http.session.get_or_init(|| session.clone());
-    }
-    let replies = Replies::new(http::Method::POST, response, &http.pending, &http.limits);
-    let batch = Vec::new().into_iter();
-    Ok(Posted::Answering(Box::new(OwnStream { http, id, replies, batch, resumption, unusable: None })))
 }
 
 /// The server's own error for request `id`, unless the fault lies on the way to the request's handler.
