@@ -90,3 +90,40 @@ fn an_unset_variable_is_blamed_only_when_it_may_matter() {
         ],
     );
 }
+
+#[test]
+fn an_earlier_error_is_not_blamed_for_a_kill() {
+    let world = World::new();
+    world.servers(
+        json!({"one": shell("echo 'Error: connect ECONNREFUSED 127.0.0.1:5432' >&2; kill -KILL $$")}),
+    );
+    let failure = &server_in(&world.run(&["open", CONFIG, "--json"]).json(), "one")["failure"];
+    assert_eq!(
+        (&failure["message"], &failure["finding"]),
+        (&json!("the process was killed by SIGKILL"), &Value::Null)
+    );
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn an_exit_is_reported_when_no_thread_can_be_started() {
+    let world = World::new();
+    world.servers(json!({"one": quirky("crlf")}));
+    // The limit on threads does not bind root, so root runs the gateway as another user with root's files.
+    let as_a_user = |words: &[&str]| {
+        let mut command = world.program("setpriv");
+        if world.program("id").arg("-u").output().unwrap().stdout == b"0\n" {
+            command.args(["--reuid=65533", "--inh-caps=+dac_override", "--ambient-caps=+dac_override"]);
+        }
+        Running::spawn(command.args(words))
+    };
+    let gateway =
+        Gateway::of(as_a_user(&[env!("CARGO_BIN_EXE_rollcall"), "serve", CONFIG, "--listen", "127.0.0.1:0"]));
+    gateway.stderr.wait_for("one is ready");
+    let status = gateway.client(Era::Old).call("rollcall__status", json!({}));
+    let pid = server_in(&status["result"]["structuredContent"], "one")["pid"].as_u64().unwrap();
+    as_a_user(&["prlimit", "--nproc=1:", "--pid", &gateway.pid().to_string()]).finish().ok();
+    signal(pid.try_into().unwrap(), "KILL");
+    gateway.stderr.wait_for("killed by SIGKILL");
+    assert_eq!(gateway.get("/healthz").status, 200);
+}

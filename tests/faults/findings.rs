@@ -54,7 +54,7 @@ fn credentials_and_variables() {
         ("npx|orrery|ORRERY_KEY=abcd", "Error: ORRERY_KEY is required", "variable_not_passed", &["from \"args\" to \"env\""]),
         ("npx|orrery|+ORRERY_KEY=your-key-here", "Error: 401 Unauthorized", "placeholder", &["ORRERY_KEY is still the placeholder"]),
         ("npx|orrery|+ORRERY_KEY=abcd", "Error: 401 Unauthorized", "credential_rejected", &["check ORRERY_KEY"]),
-        ("npx|orrery|+ORRERY_URL=orrery.test", "TypeError: Invalid URL\n    at new URL (node:internal/url:1:1)", "variable_invalid", &["https://orrery.test"]),
+        ("npx|orrery|+ORRERY_URL=orrery.test", "TypeError: Invalid URL\n    at new URL (node:internal/url:1:1)", "variable_invalid", &["ORRERY_URL has no scheme", "https://"]),
     ]);
 }
 

@@ -5,7 +5,10 @@ use std::process::ExitStatus;
 use super::{Scene, mentions, misfit, recast};
 use crate::{
     os::system,
-    report::{Cause, Evidence, Failure},
+    report::{
+        Cause, Evidence, Failure,
+        lines::{self, Role},
+    },
     upstream::output::ProcessOutput,
 };
 
@@ -26,11 +29,18 @@ pub(super) fn from_status(status: ExitStatus, scene: &Scene) -> Failure {
         return failure;
     }
     let output = scene.output.of_process();
+    let complains = lines::read(&output.stderr.lines).iter().any(|line| line.role >= Role::Vague);
     let is_silent = output.lines().next().is_none();
-    from_a_shell(code, &failure, &output).or_else(|| misfit::find(&failure, &output)).unwrap_or_else(|| match code {
-        0 if is_silent => failure.with_hint("it ended without serving or a word: see whether \"args\" lacks a subcommand or flag such as stdio"),
-        _ if is_silent => failure.with_hint("it wrote nothing; run the command in a terminal to see more"),
-        _ => failure,
+    from_a_shell(code, &failure, &output).or_else(|| misfit::find(&failure, &output)).unwrap_or_else(|| {
+        match code {
+            0 if !complains => failure.with_hint(
+                "it ended without serving: see whether \"args\" lacks a subcommand or flag such as stdio",
+            ),
+            _ if is_silent => {
+                failure.with_hint("it wrote nothing; run the command in a terminal to see more")
+            }
+            _ => failure,
+        }
     })
 }
 

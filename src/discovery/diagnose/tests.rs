@@ -22,7 +22,7 @@ async fn a_name_without_an_address_is_dns_failed() {
     Server "search" failed at connect (dns_failed): mcp.example.test could not be resolved
     error: Name or service not known
     url: https://mcp.example.test/mcp?token=***
-    fix: check the host's spelling, and that the network or VPN is up (mcp.json:3)
+    fix: check the spelling of mcp.example.test in "url", and join the VPN if the name is an internal one (mcp.json:3)
     "#);
 }
 

@@ -20,7 +20,7 @@ use crate::{
     upstream::output::ProcessOutput,
 };
 
-/// How far back in the log the reason for a refused request is sought. The lists are asked for together.
+/// How far back in the log of a server that has opened the reason for a failure is sought.
 const RECENT_LINES: usize = 6;
 
 /// A launched server's entry, how its attempt ended, and what it wrote.
@@ -73,6 +73,16 @@ impl<'a> Case<'a> {
                 .filter(|line| line.role == Role::Error)
                 .collect();
             text.clear();
+        }
+        // What a server logged long before it ended, or before another process killed it, is not the reason.
+        let has_ended =
+            matches!(failure.cause, Cause::ProcessExited | Cause::ProcessKilled | Cause::ConnectionClosed);
+        if matches!(failure.evidence.signal.as_deref(), Some("SIGKILL" | "SIGTERM" | "SIGINT" | "SIGHUP")) {
+            lines.clear();
+        } else if has_ended && failure.stage > Stage::Handshake {
+            let mut statements = (0..lines.len()).rev().filter(|&at| lines[at].role > Role::Usage);
+            let recent = statements.nth(RECENT_LINES).map_or(0, |at| at + 1);
+            lines.drain(..recent);
         }
         for said in [&failure.message].into_iter().chain(&failure.evidence.body).filter(|_| is_answer) {
             lines.push(Line { text: said.clone(), role: Role::Error });

@@ -121,6 +121,7 @@ fn message(case: &Case, verdict: Option<&Verdict>) -> String {
     let Failure { message: ending, cause, stage, .. } = case.failure;
     let least_role = match cause {
         Cause::ProcessExited if *stage <= Stage::Handshake => Some(Role::Usage),
+        Cause::Timeout if *stage > Stage::Handshake => None,
         Cause::ProcessExited | Cause::ProcessKilled | Cause::ConnectionClosed | Cause::Timeout => {
             Some(Role::Vague)
         }

@@ -177,19 +177,22 @@ pub fn refused(case: &Case) -> Option<Verdict> {
         let of_service = ["redis", "postgresql", "postgres", "mongodb", "mysql", "neo4j"]
             .into_iter()
             .find(|scheme| mentions(&said, &[scheme]));
-        let url = format!("{}://{text}", of_service.unwrap_or(if is_local { "http" } else { "https" }));
-        let verdict = verdict(format!("write {place} as a whole URL with its scheme, such as {url}"));
-        let start = text.split([':', '/', '@']).next().unwrap_or(text);
-        let edit = Edit::Replace(
-            value.field.clone(),
-            start.into(),
-            url[..url.len() - text.len() + start.len()].into(),
+        let scheme = format!("{}://", of_service.unwrap_or(if is_local { "http" } else { "https" }));
+        // The value is not repeated, since the secrets in a URL are not recognised without its scheme.
+        let verdict =
+            verdict(format!("write {place} as a whole URL that begins with its scheme, such as {scheme}"));
+
+        let edit = match value.name {
+            Some(flag) if matches!(value.field, Field::Word(at) if case.words[at] != text) => {
+                Edit::Replace(value.field.clone(), format!("{flag}="), format!("{flag}={scheme}"))
+            }
+            _ => Edit::Replace(value.field.clone(), String::new(), scheme),
+        };
+        return Some(
+            verdict
+                .headed(format!("the URL in {} has no scheme", value.name.unwrap_or("\"args\"")))
+                .trying([edit]),
         );
-        let why = format!(
-            "{} has no scheme",
-            value.name.map_or_else(|| text.to_owned(), |name| format!("{name} ({text})"))
-        );
-        return Some(verdict.headed(why).trying_each((!text.contains('@')).then(|| vec![edit])));
     }
     let listed = case.fact(Kind::Choices).map(|fact| fact.subject.as_str()).unwrap_or_default();
     let choices: Vec<&str> = listed
@@ -208,7 +211,7 @@ pub fn refused(case: &Case) -> Option<Verdict> {
         None if value.name.is_some_and(names_a_secret) => {
             verdict(format!("replace {place} with a valid one")).trying(ask(case, &value))
         }
-        None if value.name.is_some() => {
+        None if value.name.is_some() && matches!(value.field, Field::Word(_)) => {
             verdict(format!("correct {place}, which is {text}, as the message says"))
         }
         None => verdict(format!("correct {place}, as the message says")),
