@@ -55,7 +55,7 @@ pub(super) fn open_prompt(output: &ProcessOutput) -> Option<&str> {
 /// A recast of `failure` if the process sends its user to a page, and so waits for a sign-in.
 pub(super) fn sign_in(failure: &Failure, output: &ProcessOutput) -> Option<Failure> {
     let invites = |line: &str| {
-        mentions(line, &["visit", "open", "browser", "go to"])
+        mentions(line, &["visit", "open ", "opening ", "browser", "go to"])
             && mentions(line, &["authoriz", "authenticat", "sign in", "log in", "login", "enter the code"])
     };
     let waits =

@@ -158,10 +158,13 @@ pub fn is_placeholder(value: &str) -> bool {
     let is_blanked = lowercase.trim_end_matches(['x', '.', '-', '*']).len() <= 12
         && (["xxxx", "...", "****"].iter().any(|blank| lowercase.ends_with(blank)) || lowercase == "xxx");
     let words: Vec<&str> = lowercase.split(['_', '-', ' ', '.']).collect();
-    let asks = match words[..] {
-        ["placeholder" | "replaceme"] | ["replace", "me" | "with" | "this", ..] | [_, .., "here"] => true,
-        ["your" | "insert" | "paste" | "enter", _, ..] | [_, "your", _, ..] => true,
-        _ => false,
-    };
+    let asks = matches!(
+        words[..],
+        ["placeholder" | "replaceme"]
+            | ["replace", "me" | "with" | "this", ..]
+            | ["your" | "insert" | "paste" | "enter", _, ..]
+            | [_, "your", _, ..]
+            | [_, .., "here"]
+    );
     is_blanked || asks && is_prose(value)
 }

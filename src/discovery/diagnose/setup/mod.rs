@@ -1,13 +1,14 @@
 //! Finds what is wrong with how a launched server is set up.
 //!
-//! `command_line` reads the entry, `facts` reads the output, `machine` looks at files, and `rules` reasons
-//! from the three to a verdict.
+//! `command_line` reads the entry, `facts` and `usage` read the output, `machine` looks at files, and `rules`
+//! reasons from all of that to a verdict.
 
 mod case;
 mod command_line;
 mod facts;
 mod machine;
 mod rules;
+mod usage;
 mod verdict;
 
 use std::path::Path;

@@ -2,12 +2,15 @@
 
 use crate::{
     config::spelling::{nearest, squash},
-    discovery::diagnose::mentions,
-    discovery::diagnose::setup::{
-        case::Case,
-        command_line::Launcher,
-        facts::{Kind, find_all},
-        verdict::{Verdict, owned, quoted},
+    discovery::diagnose::{
+        mentions,
+        setup::{
+            case::Case,
+            command_line::Launcher,
+            facts::{Kind, find_all},
+            usage::{flags_in, positionals, serving, subcommands},
+            verdict::{Verdict, owned, quoted},
+        },
     },
     report::{
         Cause, Edit, Field, Finding, Remedy,
@@ -21,8 +24,6 @@ const HARMLESS: &[&str] = &["-y", "--yes", "--stdio", "stdio", "--"];
 /// Flags that so many servers have that they are tried when a parser lists none.
 const COMMON_FLAGS: &[&str] =
     &["--stdio", "--transport", "--read-only", "--readonly", "--config", "--api-key", "--port", "--host"];
-/// Words in the name of a subcommand that serves, the surest first.
-const SERVING: &[&str] = &["stdio", "mcp", "serve", "start", "run"];
 
 /// A flag that the server ignores, and that is a slip away from one that it asks for.
 pub fn misspelt(case: &Case) -> Option<Verdict> {
@@ -114,7 +115,7 @@ pub fn taken_by_npx(case: &Case) -> Option<Verdict> {
 
 /// `--stdio` or `--transport stdio`, for a server that takes the bare word.
 pub fn dashed_subcommand(case: &Case) -> Option<Verdict> {
-    let listed = subcommands(case);
+    let listed = subcommands(&case.text);
     let usage: String = case
         .lines
         .iter()
@@ -286,7 +287,7 @@ pub fn unknown_word(case: &Case) -> Option<Verdict> {
         );
     }
     let mut known = find_all(r"(?:did you mean(?: this\?)?|similar subcommand exists:) ([\w-]+)", &case.text);
-    known.extend(subcommands(case));
+    known.extend(subcommands(&case.text));
     let meant = nearest(word, known.iter().map(String::as_str));
     let removal = HARMLESS.contains(&word).then(|| vec![Edit::Remove(at..at + 1)]);
     let flags = flags_in(&case.text);
@@ -391,7 +392,7 @@ pub fn missing(case: &Case) -> Option<Verdict> {
         let described = find_all(r"(?:provide|specify|pass|missing) ([\w\s]{3,40}?) (?:as (?:an? |the )?)?(?:command.line |first |positional )?argument", said).pop();
         let what = bare
             .or(described)
-            .or_else(|| positionals(case).filter(|_| fact.is_some() || said.contains("argument")))?;
+            .or_else(|| positionals(&case.text).filter(|_| fact.is_some() || said.contains("argument")))?;
         let secret = names_a_secret(&what) || what.to_ascii_lowercase().contains("url");
         (format!("add {what} to \"args\""), owned(&[""]), secret)
     };
@@ -403,7 +404,7 @@ pub fn missing(case: &Case) -> Option<Verdict> {
 
 /// A program with subcommands that was given none.
 pub fn missing_subcommand(case: &Case) -> Option<Verdict> {
-    let listed = subcommands(case);
+    let listed = subcommands(&case.text);
     if !lacks_a_subcommand(case) {
         return None;
     }
@@ -426,7 +427,7 @@ pub fn missing_subcommand(case: &Case) -> Option<Verdict> {
 }
 
 fn lacks_a_subcommand(case: &Case) -> bool {
-    let listed = subcommands(case);
+    let listed = subcommands(&case.text);
     let has_one =
         case.words_in(case.command_line.args.clone()).any(|(_, word)| listed.iter().any(|name| name == word));
     let shows_only_usage = case.deciding.is_some_and(|at| case.lines[at].role <= Role::Vague);
@@ -442,7 +443,7 @@ fn lacks_a_subcommand(case: &Case) -> bool {
 pub fn only_usage(case: &Case) -> Option<Verdict> {
     case.deciding
         .filter(|&at| case.lines[at].role == Role::Usage && case.failure.cause == Cause::ProcessExited)?;
-    let hint = match positionals(case) {
+    let hint = match positionals(&case.text) {
         Some(wanted) if case.command_line.args.is_empty() => {
             format!("add {wanted} to \"args\", as its usage text says")
         }
@@ -451,70 +452,9 @@ pub fn only_usage(case: &Case) -> Option<Verdict> {
     Some(Verdict::new(Finding::ArgumentMissing, hint))
 }
 
-/// What the usage line wants between angle brackets, outside its optional parts.
-fn positionals(case: &Case) -> Option<String> {
-    let usage = find_all(r"usage: ([^\n\[]*)", &case.text).pop()?;
-    Some(usage[usage.find('<')?..].trim().to_owned())
-}
-
-/// The subcommands that a usage text lists.
-fn subcommands(case: &Case) -> Vec<String> {
-    let is_heading = |line: &&str| {
-        line.to_ascii_lowercase().trim_matches(|c: char| !c.is_alphabetic()).ends_with("commands")
-    };
-    let listed = case
-        .text
-        .lines()
-        .skip_while(|line| !is_heading(line))
-        .skip(1)
-        .take_while(|line| line.starts_with([' ', '│']));
-    let listed: Vec<&str> = listed.map(|line| line.strip_prefix('│').unwrap_or(line)).collect();
-    let indent = |line: &str| line.len() - line.trim_start().len();
-    let rows = listed.iter().filter(|line| indent(line) == indent(listed[0]));
-    // Yargs puts the program's name before each.
-    let names = rows.filter_map(|row| {
-        row.trim()
-            .split("  ")
-            .next()?
-            .split([' ', '|', ','])
-            .take_while(|word| word.starts_with(char::is_alphabetic))
-            .last()
-    });
-    // A usage line lists them as `{a,b} ...`, or as choices that follow no flag.
-    let in_usage = find_all(
-        r"\{([\w,-]+)\} \.\.\.|usage:[^\n]*?(?:\]|\s[\w./][\w./-]*) [\[<{]([\w-]+(?:[|,][\w-]+)+)",
-        &case.text,
-    );
-    names.chain(in_usage.iter().flat_map(|names| names.split([',', '|']))).map(str::to_owned).collect()
-}
-
-/// Those of `subcommands` that may serve MCP on stdio, the likeliest first.
-fn serving(subcommands: &[String]) -> Vec<String> {
-    let others = ["http", "sse", "install", "config", "stop", "list", "test", "setup"];
-    let fitting = subcommands.iter().filter(|name| !others.iter().any(|other| name.contains(other)));
-    let mut ranked: Vec<_> = fitting
-        .filter_map(|name| Some((SERVING.iter().position(|word| name.contains(word))?, name.len(), name)))
-        .collect();
-    ranked.sort();
-    ranked.into_iter().map(|(.., name)| name.clone()).collect()
-}
-
 fn own_flags<'a>(case: &'a Case) -> impl Iterator<Item = (usize, &'a str)> {
     let flags = case.args().filter(|(_, word)| word.starts_with('-'));
     flags.map(|(at, word)| (at, word.split('=').next().unwrap_or(word)))
-}
-
-/// The long flags that `text` names, each once.
-fn flags_in(text: &str) -> Vec<String> {
-    let mut flags: Vec<String> = Vec::new();
-    for word in text.split(|c: char| !c.is_ascii_alphanumeric() && !matches!(c, '-' | '_')) {
-        if word.strip_prefix("--").is_some_and(|name| name.starts_with(char::is_alphabetic))
-            && !flags.iter().any(|flag| flag == word)
-        {
-            flags.push(word.to_owned());
-        }
-    }
-    flags
 }
 
 fn respell(at: usize, from: &str, to: &str) -> [Edit; 1] {
