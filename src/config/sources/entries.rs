@@ -8,7 +8,7 @@ use crate::{
     config::{
         fetch::{self, Fetcher},
         invocation::Invocation,
-        lock::Lock,
+        lock::{self, Lock},
         model::{ConfigError, Embeddings, LINEAGE, Launch, Origin, ServerConfig, Target},
         parse::{
             entry::{Entry, WEBSOCKET},
@@ -74,7 +74,7 @@ impl EntryReader {
         secrets::note_entry(&entry);
         let mut options = options::read(slot.node, file, self.switches.tools_off(&name), &mut remarks);
         options::read_wrapper_flags(&entry.wrapper_flags, &mut options);
-        options.pins = self.lock.as_ref().map(|lock| lock.pins(&slot.name));
+        options.pins = self.lock.as_ref().map(|lock| lock.pins(&lock::key(&slot.name, &slot.keys)));
         if slot.name.trim().is_empty() {
             remarks.fail(slot.node.flaw("the server's name is empty"));
         }
