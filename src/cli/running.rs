@@ -114,7 +114,7 @@ impl Running {
         let history = state.as_ref().and_then(history::Writer::new);
         let options = Options {
             mode,
-            telemetry: Telemetry::from_env(),
+            telemetry: Telemetry::from_env().with_history(history.clone()),
             state: state.clone(),
             single_client,
             ..Options::default()
