@@ -174,6 +174,8 @@ fn a_list_of_tools_says_what_was_missing_and_an_event_what_changed() {
 
     let events = world.events();
     mock.change_tools(9);
+    client.notification("notifications/tools/list_changed");
+    client.tools();
     let event: Value = serde_json::from_str(&events.stdout.wait_for("tool_8")).unwrap();
     assert_eq!((&event["kind"], event["changes"]["added"].as_array().unwrap().len()), (&json!("catalog"), 1));
     gateway.stderr.wait_for("tool_8");
