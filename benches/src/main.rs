@@ -6,6 +6,7 @@ mod client;
 mod collector;
 mod contender;
 mod footprint;
+mod history;
 mod process;
 mod programs;
 mod relay;
@@ -58,13 +59,14 @@ async fn main() -> Result<()> {
     let options = Options::parse();
     let rows: Vec<_> = rows::all().into_iter().filter(|row| options.selects(&row.to_string())).collect();
     let measures: Vec<_> = footprint::MEASURES.into_iter().filter(|name| options.selects(name)).collect();
-    let searches = options.selects(search::ROW);
+    let (searches, summarizes) = (options.selects(search::ROW), options.selects(history::ROW));
     if options.list {
         rows.iter().for_each(|row| println!("{row}"));
-        measures.iter().copied().chain(searches.then_some(search::ROW)).for_each(|name| println!("{name}"));
+        let others = searches.then_some(search::ROW).into_iter().chain(summarizes.then_some(history::ROW));
+        measures.iter().copied().chain(others).for_each(|name| println!("{name}"));
         return Ok(());
     }
-    if rows.is_empty() && measures.is_empty() && !searches {
+    if rows.is_empty() && measures.is_empty() && !searches && !summarizes {
         return Err("no row has such a name; --list shows them".into());
     }
     rollcall::internal::raise_descriptor_limit();
@@ -75,6 +77,9 @@ async fn main() -> Result<()> {
     }
     if searches {
         search::print_table(&programs, &options).await?;
+    }
+    if summarizes {
+        history::print_table(&programs).await?;
     }
     if !measures.is_empty() {
         footprint::print_table(&measures, &programs, options.quick).await?;

@@ -38,7 +38,13 @@ fn the_first_line_names_the_cause() {
         "zone": {"command": "uvx", "args": ["mcp-server-time", "--local-timezone", "Mars/Olympus"]},
     }));
     let report = world.run(&["open", CONFIG, "--json"]).json();
-    assert_found(&report, "keys", "credential_missing", "SLACK_BOT_TOKEN", "SLACK_BOT_TOKEN and SLACK_TEAM_ID");
+    assert_found(
+        &report,
+        "keys",
+        "credential_missing",
+        "SLACK_BOT_TOKEN",
+        "SLACK_BOT_TOKEN and SLACK_TEAM_ID",
+    );
     assert_found(&report, "folder", "placeholder", "/path/to/notes", "a path that exists");
     assert_found(&report, "database", "backend_unreachable", &format!("{port} refused"), "start the service");
     assert_found(&report, "zone", "argument_invalid", "Mars/Olympus", "--local-timezone");
