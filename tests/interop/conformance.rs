@@ -69,7 +69,7 @@ fn server_scenarios_of_2026_07_28_with_the_upstream_on_stdio() {
 }
 
 fn calls(revision: &str, scenario: &str) {
-    let driver = shell_words::join(["node", &fixture("conformance/client.mjs"), ROLLCALL]);
+    let driver = shell_words::join(["node", &fixture("conformance/client.mjs"), ROLLCALL, revision]);
     let arguments = ["client", "--command", &driver, "--scenario", scenario, "--spec-version", revision];
     let printed = suite(&World::new(), &arguments);
     assert!(printed.contains("OVERALL: PASSED") && !printed.contains("Passed: 0/"), "{printed}");
