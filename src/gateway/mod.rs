@@ -29,7 +29,7 @@ use crate::{
     relay::{self, NoSuchServer, Relay},
     report::{Failure, Report, State},
     state::StateDir,
-    tasks::until,
+    tasks::{Budget, until},
     telemetry::{Subscription, Telemetry},
     upstream::dial::Dialer,
 };
@@ -213,6 +213,19 @@ impl Gateway {
         } else {
             Err(NoSuchServer::among(server, names))
         }
+    }
+
+    pub(crate) fn budget(&self) -> &Budget {
+        &self.relay.context.budget
+    }
+
+    pub(crate) fn guard(&self) -> &Guard {
+        &self.relay.guard
+    }
+
+    /// Ends when the settings are next replaced, counting from this call.
+    pub(crate) fn next_reload(&self) -> impl Future<Output = ()> {
+        self.relay.context.reloaded.notified()
     }
 
     pub(crate) fn relay(&self) -> &Arc<Relay> {

@@ -40,7 +40,7 @@ struct Front<'a> {
 /// Serves until the input ends or `stop` does, lets the requests in flight finish unless the future that
 /// `stop` gives ends first, and shuts the gateway down.
 pub async fn serve(gateway: &Gateway, scope: Scope, stop: impl Future<Output: Future>) -> io::Result<()> {
-    gateway.relay().context.budget.set_patience(BUDGET_PATIENCE);
+    gateway.budget().set_patience(BUDGET_PATIENCE);
     let outbox = Arc::<Outbox>::default();
     let client = gateway.client(Identity::of_front(scope, Link::Stdio(outbox.clone())));
     let front = Front { gateway, client, outbox, requests: Tasks::default(), written: Notify::new() };
@@ -107,7 +107,7 @@ impl Front<'_> {
     }
 
     async fn read(&self, mut input: impl AsyncRead + Unpin) -> io::Result<()> {
-        let (mut lines, mut charge) = (Lines::new(0), self.gateway.relay().context.budget.for_client());
+        let (mut lines, mut charge) = (Lines::new(0), self.gateway.budget().for_client());
         // Why the line that is being skipped was refused, unless it was for its length.
         let mut no_room = None;
         while input.read_buf(lines.buffer()).await? > 0 {

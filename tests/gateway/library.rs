@@ -18,7 +18,7 @@ use tracing::Instrument;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::prelude::*;
 
-use crate::support::{Mock, PATIENCE, Value, World, assert_mentions, json};
+use crate::support::{Client, Era, Mock, PATIENCE, TOKEN, Value, World, assert_mentions, http, json};
 
 fn roster(servers: Value) -> Roster {
     let world = World::new();
@@ -179,4 +179,18 @@ async fn a_call_is_a_child_of_the_callers_span() {
     let trace = turn.context().span().span_context().trace_id().to_string();
     gateway.client(Identity::default()).call_tool(call("a__echo")).instrument(turn).await.unwrap();
     assert_mentions(&mock.wait_for("tools/call").text, &[&trace]);
+}
+
+#[tokio::test]
+async fn other_processes_are_served_on_the_programs_own_listener_until_it_says_stop() {
+    let mock = Mock::stdio(json!({"tools": 1}));
+    let gateway = std::sync::Arc::new(open_one(&mock, Options::default()).await);
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}/mcp", listener.local_addr().unwrap());
+    let client = tokio::task::spawn_blocking(move || {
+        assert_eq!(http("POST", &url, &[], "{}").status, 401);
+        assert_eq!(Client::http(&url, Era::New).open().tools(), ["a__echo"]);
+    });
+    rollcall::serve_http(gateway, listener, Some(TOKEN), async { client.await.unwrap() }).await.unwrap();
+    mock.wait_all_exited();
 }

@@ -18,7 +18,7 @@ impl Membership {
             tracing::warn!("a hook may tell of a failure that is over: {error}");
         }
         let (state, id) = (state.clone(), id.clone());
-        gateway.relay().guard.ask_siblings_with(move |request| {
+        gateway.guard().ask_siblings_with(move |request| {
             let (state, id) = (state.clone(), id.clone());
             async move { siblings::handover_parts(&state, &id, &request).await }.boxed()
         });
@@ -29,7 +29,7 @@ impl Membership {
 impl Drop for Membership {
     fn drop(&mut self) {
         let Controlled { gateway, state, .. } = &*self.0;
-        let guard = &gateway.relay().guard;
+        let guard = gateway.guard();
         guard.settle_steers();
         if let Err(error) = guard.leave_pending_failures(state, &gateway.report().servers) {
             tracing::warn!("no hook will tell the agent of the failed servers: {error}");

@@ -28,7 +28,7 @@ pub(in crate::control) async fn route(
     head: &Parts,
     body: Incoming,
 ) -> Result<Reply, Refusal> {
-    let guard = &controlled.gateway.relay().guard;
+    let guard = controlled.gateway.guard();
     let segments: Vec<_> = head.uri.path().split('/').skip(2).collect();
     Ok(match (&head.method, &segments[..]) {
         (&Method::GET, ["sessions"]) => {

@@ -76,8 +76,7 @@ async fn converse(front: &Arc<Front>, socket: &Socket, peer: &Peer) -> End {
     let (mut connection, mut stopping) = (pin!(connection), pin!(front.stopping.cancelled().fuse()));
     let mut timer = Timer::new(activity);
     let request_timeout = || front.gateway.settings().limits.request_timeout;
-    let read_timeout =
-        || if front.gateway.relay().context.budget.is_exceeded() { request_timeout() } else { LONGEST_READ };
+    let read_timeout = || if front.gateway.budget().is_exceeded() { request_timeout() } else { LONGEST_READ };
     poll_fn(|cx| {
         loop {
             if connection.poll_unpin(cx).is_ready() || (activity.is_answering() && socket.has_ended(cx)) {

@@ -44,8 +44,7 @@ pub(super) async fn answer(
         let (head, body) = request.into_parts();
         (head.method, head.headers, head.uri.query().and_then(session_in), body)
     };
-    let text =
-        read(body, settings.limits.message_bytes, front.gateway.relay().context.budget.for_client()).await;
+    let text = read(body, settings.limits.message_bytes, front.gateway.budget().for_client()).await;
     let mut responder = Responder {
         front: front.clone(),
         pending: None,

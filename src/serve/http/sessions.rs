@@ -84,8 +84,7 @@ impl HttpSessions {
                 if Arc::strong_count(session) > 1 { Instant::now() } else { *session.last_used.lock() }
             };
             let oldest = until(&self.opened, || self.table.lock().values().map(unused_since).min()).await;
-            let (reloaded, timeout) =
-                (gateway.relay().context.reloaded.notified(), gateway.settings().session_timeout);
+            let (reloaded, timeout) = (gateway.next_reload(), gateway.settings().session_timeout);
             tokio::select! {
                 // The slack lets one pass over the table end many sessions.
                 () = sleep(timeout.saturating_add(timeout / 64).saturating_sub(oldest.elapsed())) => {}
