@@ -100,6 +100,43 @@ fn arguments_and_paths() {
 
 #[test]
 #[rustfmt::skip]
+fn a_flag_is_corrected_only_to_one_that_means_the_same() {
+    expect_findings(&World::new(), &[
+        ("orrery|--disable-writes", "flag provided but not defined: -disable-writes\nUsage of orrery:\n  -disable-write\n    \tAs --disable-api, for writing\n  -port int", "argument_unknown", &["write --disable-write in place"]),
+        ("orrery|--disable-edits", "Error: unknown flag: --disable-edits\nFlags:\n  --disable-moons", "argument_unknown", &["correct or remove"]),
+        ("orrery|--disable", "Error: unknown flag: --disable\nFlags:\n  --disable-moons\n  --disable-suns", "argument_unknown", &["correct or remove"]),
+        ("orrery|--no-write", "error: unknown option '--no-write'\n(Did you mean --write?)", "argument_unknown", &["correct or remove"]),
+        ("orrery|--orbit-key|abcd", "Error: credentials are required.\nGive them as:\n  --orbitKey=abc", "argument_unknown", &["write --orbitKey in place"]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn switches_schemes_and_subcommands() {
+    expect_findings(&World::new(), &[
+        ("orrery|--cache|true", "orrery: error: unrecognized arguments: true", "argument_invalid", &["remove true after --cache"]),
+        ("orrery|--cache=true", "orrery: error: argument --cache: ignored explicit argument 'true'", "argument_invalid", &["remove true after --cache"]),
+        ("orrery|--safe|false", "orrery: error: unrecognized arguments: false", "argument_unknown", &[]),
+        ("orrery|--debug=yes", "invalid boolean value \"yes\" for -debug: parse error", "argument_invalid", &["write true in place of yes"]),
+        ("npx|orrery-redis|localhost:6379", "TypeError: Invalid protocol", "argument_invalid", &["no scheme", "redis://"]),
+        ("npx|orrery", "orrery: error [E2]\nNo command given.\nDid you mean 'serve'?", "argument_missing", &["subcommand \"serve\""]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_command_that_does_not_run_packages() {
+    expect_findings(&World::new(), &[
+        ("npm|install|-g|orrery", "added 3 packages", "wrong_runtime", &["only installs", "npx -y"]),
+        ("npm|-y|@sky/orrery", "Unknown command: \"@sky/orrery\"", "wrong_runtime", &["npx -y"]),
+        ("npm|strat", "Unknown command: \"strat\"", "argument_unknown", &[]),
+        ("python3|-m|pip|install|orrery", "error: externally-managed-environment", "wrong_runtime", &["only installs", "uvx"]),
+        ("uv|run|orrery", "error: Failed to spawn: `orrery`", "executable_unknown", &["\"tool\" before \"run\""]),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
 fn runtimes_and_launchers() {
     let world = World::new();
     program(&world, "home/.nvm/versions/node/v99.1.0/bin/node", "#!/bin/sh\n");

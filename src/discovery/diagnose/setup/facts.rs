@@ -20,6 +20,8 @@ pub enum Kind {
     MissingArgument,
     /// The flag.
     FlagWithoutValue,
+    /// The flag.
+    SwitchWithValue,
     MissingSubcommand,
     /// The values that would do.
     Choices,
@@ -108,14 +110,15 @@ const WORDINGS: &[(Kind, &str)] = &[
     (UnknownWord, r"too many arguments()"),
     (FlagWithoutValue, r"(--[\w-]+)[^\n]* (?:argument missing|expected one argument|requires an argument|none was supplied)"),
     (FlagWithoutValue, r"(?:flag needs an argument|not enough arguments following): (\S+)"),
-    (MissingSubcommand, r"missing (?:sub)?command|(?:sub)?command is required|requires a subcommand|required: (?:sub)?command|(?:specify|need)[^\n]* one command"),
+    (SwitchWithValue, r"(--[\w-]+)\S* (?:ignored explicit argument|does not take an? (?:value|argument))"),
+    (MissingSubcommand, r"missing (?:sub)?command|no (?:sub)?command (?:was )?(?:supplied|given|provided)|(?:sub)?command is required|requires a subcommand|required: (?:sub)?command|(?:specify|need)[^\n]* one command"),
     (MissingArgument, r"required option (?:-\w, )?(--[\w-]+)"),
     (MissingArgument, r"required flag\(s\) ([^\n]+) not set"),
     (MissingArgument, r"arguments (?:are required|were not provided): ([^\n]+)"),
     (MissingArgument, r"missing (?:required )?(?:argument|option|parameter|flag)s?:? ([^\n]*[^\n.])"),
     (MissingArgument, r"not enough (?:non-option )?arguments()"),
     (Choices, r"(?:choose from|allowed choices are|choices:|possible values:|one of:?|(?:valid|supported|available|allowed) \w+(?: are)?:|must be(?: either)?) ([^\n]+)"),
-    (InvalidUrl, r"invalid (?:\w+ )?ur[li]|ERR_INVALID_URL|no scheme supplied|missing an http|unsupported protocol|must (?:start|begin) with https?|(?:be|not) a valid ur[li]|relative url without|not valid ur[li]|(?:unsupported|invalid|missing) (?:ur[li] )?scheme"),
+    (InvalidUrl, r"invalid (?:\w+ )?ur[li]|ERR_INVALID_URL|no scheme supplied|missing an http|invalid protocol(?:[:.\n]|$)|unsupported protocol|must (?:start|begin) with https?|(?:be|not) a valid ur[li]|relative url without|not valid ur[li]|(?:unsupported|invalid|missing) (?:ur[li] )?scheme"),
     (InvalidJson, r"not valid JSON|invalid JSON|JSONDecodeError|in JSON at position|end of JSON input|(?:failed|unable) to parse[^\n]* JSON"),
     // Shells, launchers and the system.
     (NoCommand, r"command not found: (\S+)"),

@@ -64,3 +64,9 @@ pub fn flags_in(text: &str) -> Vec<String> {
     }
     flags
 }
+
+/// The flags that Go's own parser lists, as `  -name type`. It takes them with two dashes as well.
+pub fn go_flags(text: &str) -> Vec<String> {
+    let names = find_all(r"(?m)^\x20\x20-([a-z][\w.-]+)(?:\x20\w+)?$", text);
+    names.iter().map(|name| format!("--{name}")).collect()
+}

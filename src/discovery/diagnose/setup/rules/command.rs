@@ -180,3 +180,34 @@ pub fn wrong_runtime(case: &Case) -> Option<Verdict> {
             .trying(remedy),
     )
 }
+
+/// `npm install notes` or `pip install notes`, copied from a README's first step; and `npm notes`.
+pub fn installer(case: &Case) -> Option<Verdict> {
+    const PLAIN: &[&str] = &["-g", "--global", "-y", "--yes", "-U", "--upgrade", "--user"];
+    let words = case.args().filter(|(_, word)| !PLAIN.contains(word));
+    let (places, words): (Vec<usize>, Vec<&str>) = words.unzip();
+    let is_unknown = |word: &str| case.fact(Kind::UnknownWord).is_some_and(|fact| fact.subject == word);
+    let (skipped, runner): (usize, &[&str]) = match (case.program(), &words[..]) {
+        ("npm" | "pnpm", ["install" | "i" | "add", _, ..]) => (1, &["npx", "-y"]),
+        // Any other word may be a slip for one of npm's commands, and is not fetched.
+        ("npm", [word, ..]) if is_unknown(word) && (word.starts_with('@') || word.contains("mcp")) => {
+            (0, &["npx", "-y"])
+        }
+        ("pip" | "pip3" | "pipx", ["install", _, ..]) => (1, &["uvx"]),
+        ("uv", ["pip" | "tool", "install", _, ..]) => (2, &["uvx"]),
+        ("python", ["-m", "pip", "install", _, ..]) => (3, &["uvx"]),
+        _ => return None,
+    };
+    let why = match skipped {
+        0 => "npm takes a package's name for one of its own commands",
+        _ => "the entry only installs the package, and does not run it",
+    };
+    let hint = format!("run the package with `{}`: use \"command\": \"{}\"", runner.join(" "), runner[0]);
+    // Further words may choose a registry, without which the name could be another's package.
+    let is_alone = words.len() == skipped + 1 && !words[skipped].starts_with(['-', '.', '/']);
+    let at = places[skipped];
+    let remedy = is_alone.then(|| {
+        vec![Edit::Remove(at + 1..case.words.len()), Edit::Insert(at, owned(runner)), Edit::Remove(0..at)]
+    });
+    Some(Verdict::new(Finding::WrongRuntime, hint).headed(why).trying_each(remedy))
+}

@@ -8,7 +8,7 @@ use crate::{
             case::Case,
             command_line::Launcher,
             facts::{Kind, find_all},
-            usage::{flags_in, positionals, serving, subcommands},
+            usage::{flags_in, go_flags, positionals, serving, subcommands},
             verdict::{Verdict, owned, quoted},
         },
     },
@@ -25,6 +25,10 @@ const HARMLESS: &[&str] = &["-y", "--yes", "--stdio", "stdio", "--"];
 const COMMON_FLAGS: &[&str] =
     &["--stdio", "--transport", "--read-only", "--readonly", "--config", "--api-key", "--port", "--host"];
 
+/// Last words of a flag that say how its value is given, and not what it is about.
+const FORMS: &[&str] =
+    &["id", "ref", "name", "url", "uri", "path", "dir", "directory", "file", "key", "token"];
+
 /// A flag that the server ignores, and that is a slip away from one that it asks for.
 pub fn misspelt(case: &Case) -> Option<Verdict> {
     let asked: Vec<String> = case
@@ -34,11 +38,13 @@ pub fn misspelt(case: &Case) -> Option<Verdict> {
         .flat_map(|line| flags_in(&line.text))
         .collect();
     let known = flags_in(&case.text);
+    // The advice after an error names flags that may be optional, so there only `--a-b` for `--aB` counts.
+    let advice = case.lines.iter().skip(case.deciding? + 1).filter(|line| line.role > Role::Usage);
+    let advised: Vec<String> = advice.flat_map(|line| flags_in(&line.text)).collect();
     own_flags(case).filter(|(_, flag)| !known.iter().any(|known| known == flag)).find_map(|(at, flag)| {
-        let meant = nearest(
-            flag,
-            asked.iter().map(String::as_str).filter(|asked| !case.words.iter().any(|word| word == asked)),
-        )?;
+        let alike = advised.iter().filter(|advised| squash(advised) == squash(flag));
+        let asked = asked.iter().chain(alike).filter(|asked| !case.words.contains(asked));
+        let meant = nearest(flag, asked.map(String::as_str).filter(|asked| !are_opposites(flag, asked)))?;
         let verdict =
             Verdict::new(Finding::ArgumentUnknown, format!("write {meant} in place of {flag} in \"args\""));
         Some(
@@ -190,6 +196,9 @@ pub fn unknown(case: &Case) -> Option<Verdict> {
         &case.text,
     );
     let mut known = flags_in(&case.text);
+    known.extend(go_flags(&case.text));
+    known.sort();
+    known.dedup();
     known.retain(|known| known != flag && *known != fact.subject && known != "--help");
     if case.words[at].contains('=')
         && case.complaint_about(&case.words[at]).is_some()
@@ -206,18 +215,23 @@ pub fn unknown(case: &Case) -> Option<Verdict> {
     let known = known
         .iter()
         .map(String::as_str)
-        .chain(COMMON_FLAGS.iter().copied().filter(|common| lists_none && *common != flag));
-    let extends = |known: &&str| flag.len() > 4 && (known.starts_with(flag) || known.ends_with(&flag[1..]));
+        .chain(COMMON_FLAGS.iter().copied().filter(|common| lists_none && *common != flag))
+        .filter(|known| !are_opposites(flag, known));
+    let only = |fits: &dyn Fn(&str) -> bool| {
+        let mut fitting = known.clone().filter(|known| fits(known));
+        fitting.next().filter(|_| fitting.next().is_none())
+    };
+    let extends = |known: &str| flag.len() > 4 && (known.starts_with(flag) || known.ends_with(&flag[1..]));
+    // `--project-id` and `--project-ref` are about one thing. `--disable-write` and `--disable-api` are not.
+    let topic = |flag: &str| {
+        let mut words = words_of(flag);
+        words.pop_if(|last| FORMS.contains(&last.as_str()));
+        words
+    };
     let meant = nearest(flag, known.clone())
-        .or(suggested.first().map(String::as_str))
-        .or_else(|| known.clone().find(extends))
-        .or_else(|| {
-            // `--project-id` for `--project-ref`, if no other flag is about that.
-            let mut akin = known.clone().filter(|known| {
-                words_of(known).first() == words_of(flag).first() && words_of(flag).len() > 1
-            });
-            akin.next().filter(|_| akin.next().is_none() && !flag.starts_with("--no-"))
-        });
+        .or(suggested.iter().map(String::as_str).find(|suggested| !are_opposites(flag, suggested)))
+        .or_else(|| only(&extends))
+        .or_else(|| only(&|known| !topic(flag).is_empty() && topic(known) == topic(flag)));
     let is_harmless = HARMLESS.contains(&flag) || chooses_stdio;
     let removal = is_harmless.then(|| vec![Edit::Remove(at..end)]);
     Some(match (meant, case.command_line.target) {
@@ -242,6 +256,35 @@ pub fn unknown(case: &Case) -> Option<Verdict> {
             "correct or remove {flag} in \"args\"; the server's --help lists the flags that it has"
         )),
     })
+}
+
+/// `--no-write` and `--write`, or `--insecure` and `--secure`, which are near in spelling alone.
+fn are_opposites(one: &str, other: &str) -> bool {
+    let negates = |one: &str, other: &str| {
+        ["no", "non", "un", "in", "dis"]
+            .iter()
+            .any(|prefix| squash(one) == format!("{prefix}{}", squash(other)))
+    };
+    negates(one, other) || negates(other, one)
+}
+
+/// `--cache true`, for a flag that takes no value.
+pub fn switch_with_value(case: &Case) -> Option<Verdict> {
+    let (at, flag, fact) = own_flags(case).find_map(|(at, flag)| {
+        let (value, kind) = match case.words[at].split_once('=') {
+            Some((_, value)) => (value, Kind::SwitchWithValue),
+            None => (case.words.get(at + 1)?.as_str(), Kind::UnknownWord),
+        };
+        let fact = case.fact(kind).filter(|fact| [flag, value].contains(&fact.subject.as_str()))?;
+        value.eq_ignore_ascii_case("true").then_some((at, flag, fact))
+    })?;
+    let edit = if case.words[at] == flag {
+        Edit::Remove(at + 1..at + 2)
+    } else {
+        Edit::Set(Field::Word(at), flag.into())
+    };
+    let hint = format!("remove true after {flag} in \"args\": the flag takes no value");
+    Some(Verdict::of(fact, Finding::ArgumentInvalid, hint).trying([edit]))
 }
 
 /// A server's flag that stands before the package, where the launcher reads it.
@@ -408,7 +451,7 @@ pub fn missing_subcommand(case: &Case) -> Option<Verdict> {
     if !lacks_a_subcommand(case) {
         return None;
     }
-    let serving = serving(&listed);
+    let serving = serving(&[listed, find_all(r"did you mean ([\w-]+)", &case.text)].concat());
     let hint = match serving.first() {
         Some(name) => format!("add the subcommand {name:?} to \"args\""),
         None => "add the subcommand that starts the server to \"args\"; its --help lists them".into(),

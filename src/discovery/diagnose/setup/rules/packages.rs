@@ -67,9 +67,19 @@ pub fn unknown_executable(case: &Case) -> Option<Verdict> {
     let fact = case.fact(Kind::UnknownExecutable).or(from_npx)?;
     let verdict = |hint: String| Verdict::of(fact, Finding::ExecutableUnknown, hint);
     let Some(spec) = case.package() else {
+        let folder = case.folder();
+        let is_in_a_project = folder.ancestors().any(|folder| folder.join("pyproject.toml").exists());
+        if at == 2 && case.launcher() == Launcher::UvRun && !is_in_a_project {
+            let hint = format!(
+                "if {target} is a package, put \"tool\" before \"run\" in \"args\", which is what uvx does; else name its project with \"--directory\""
+            );
+            // Anyone may have published a package under a script's name, so only one that uv has fetched is tried.
+            let remedy = case.machine.uv_metadata(target).map(|_| vec![Edit::Insert(1, owned(&["tool"]))]);
+            return Some(verdict(hint).trying_each(remedy));
+        }
         return Some(verdict(format!(
             "{target} is no script or program of the project in {}: correct it, or name the project with \"--directory\"",
-            case.folder().display()
+            folder.display()
         )));
     };
     let mut programs = find_all(r"(?m)^- ([\w.-]+)$|use uvx --from \S+ ([\w.-]*\w) instead", &case.text);

@@ -174,9 +174,11 @@ pub fn refused(case: &Case) -> Option<Verdict> {
     let (place, text) = (value.place(), value.text);
     if has_bad_url && lacks_scheme(&value) {
         let is_local = ["localhost", "127."].iter().any(|host| text.starts_with(host));
-        let of_service = ["redis", "postgresql", "postgres", "mongodb", "mysql", "neo4j"]
-            .into_iter()
-            .find(|scheme| mentions(&said, &[scheme]));
+        let of_service =
+            ["redis", "postgresql", "postgres", "mongodb", "mysql", "neo4j"].into_iter().find(|scheme| {
+                mentions(&said, &[scheme])
+                    || value.name.is_none() && case.target().is_some_and(|target| target.contains(scheme))
+            });
         let scheme = format!("{}://", of_service.unwrap_or(if is_local { "http" } else { "https" }));
         // The value is not repeated, since the secrets in a URL are not recognised without its scheme.
         let verdict =
@@ -203,10 +205,11 @@ pub fn refused(case: &Case) -> Option<Verdict> {
     // Of a list, the item that the server names.
     let text = text.split(',').find(|item| !choices.contains(item) && said.contains(item)).unwrap_or(text);
     let meant = nearest(text, choices.iter().copied().filter(|choice| *choice != text))
-        .or(choices.iter().copied().find(|choice| *choice == "stdio"));
+        .or(choices.iter().copied().find(|choice| *choice == "stdio"))
+        .or_else(|| as_boolean(text).filter(|_| mentions(&said, &["bool"])));
     Some(match meant {
         Some(meant) => verdict(format!("write {meant} in place of {text} as {place}"))
-            .trying([Edit::Replace(value.field.clone(), text.into(), meant.into())]),
+            .trying([replace(case, &value, text, meant)]),
         None if listed.contains(',') => verdict(format!("make {place} one of {}", choices.join(", "))),
         None if value.name.is_some_and(names_a_secret) => {
             verdict(format!("replace {place} with a valid one")).trying(ask(case, &value))
@@ -259,6 +262,21 @@ pub fn misspelt(case: &Case) -> Option<Verdict> {
             meant.into(),
         )]))
     })
+}
+
+fn as_boolean(text: &str) -> Option<&'static str> {
+    match text.to_ascii_lowercase().as_str() {
+        "yes" | "y" | "on" | "enabled" => Some("true"),
+        "no" | "n" | "off" | "disabled" => Some("false"),
+        _ => None,
+    }
+}
+
+/// Replaces `from` in `value`, and not in a flag that shares its word and may have the same letters.
+fn replace(case: &Case, value: &Value, from: &str, to: &str) -> Edit {
+    let is_joined = matches!(value.field, Field::Word(at) if case.words[at] != value.text);
+    let joint = if is_joined && value.text.starts_with(from) { "=" } else { "" };
+    Edit::Replace(value.field.clone(), format!("{joint}{from}"), format!("{joint}{to}"))
 }
 
 fn finding_for(value: &Value) -> Finding {
