@@ -78,6 +78,7 @@ fn arguments_and_paths() {
         ("uvx|orrery|--stdio", "usage: orrery [-h] {stdio,http} ...\norrery: error: the following arguments are required: mode", "argument_unknown", &["without --stdio"]),
         ("uvx|orrery", "usage: orrery [-h] {stdio,http} ...\norrery: error: the following arguments are required: mode", "argument_missing", &["subcommand \"stdio\""]),
         ("npx|orrery|--sets=mooons,suns", "ZodError: [\n  {\n    \"values\": [\n      \"moons\",\n      \"suns\"\n    ],\n    \"message\": \"Invalid input\"\n  }\n]", "argument_invalid", &["write moons in place of mooons"]),
+        ("npx|orrery|--orbit-rfe|1", "Error: unknown flag: --orbit-rfe\nFlags:\n  --zenith", "argument_unknown", &["write --orbit-ref"]),
         ("npx|orrery|--orbit-id|1", "TypeError: Unknown option '--orbit-id'", "argument_unknown", &["write --orbit-ref"]),
         ("npx|orrery", "Error: the URL cannot be empty", "variable_missing", &["set ORRERY_URL"]),
         ("npx|orrery", "Error: ENOENT: no such file or directory, open 'orrery.json'", "path_missing", &["create orrery.json", "cwd"]),
@@ -118,7 +119,7 @@ fn switches_schemes_and_subcommands() {
         ("orrery|--cache=true", "orrery: error: argument --cache: ignored explicit argument 'true'", "argument_invalid", &["remove true after --cache"]),
         ("orrery|--safe|false", "orrery: error: unrecognized arguments: false", "argument_unknown", &[]),
         ("orrery|--debug=yes", "invalid boolean value \"yes\" for -debug: parse error", "argument_invalid", &["write true in place of yes"]),
-        ("npx|orrery-redis|localhost:6379", "TypeError: Invalid protocol", "argument_invalid", &["no scheme", "redis://"]),
+        ("npx|orrery-redis|ann:abcd@localhost:6379", "TypeError: Invalid protocol", "argument_invalid", &["write the address in", "redis://"]),
         ("npx|orrery", "orrery: error [E2]\nNo command given.\nDid you mean 'serve'?", "argument_missing", &["subcommand \"serve\""]),
     ]);
 }

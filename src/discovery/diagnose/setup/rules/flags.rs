@@ -228,8 +228,13 @@ pub fn unknown(case: &Case) -> Option<Verdict> {
         words.pop_if(|last| FORMS.contains(&last.as_str()));
         words
     };
+    // The start of a long usage text is not kept.
+    let documented = if case.command_line.args.contains(&at) { flags_in(case.readme()) } else { Vec::new() };
+    let documented =
+        documented.iter().map(String::as_str).filter(|other| *other != flag && !are_opposites(flag, other));
     let meant = nearest(flag, known.clone())
         .or(suggested.iter().map(String::as_str).find(|suggested| !are_opposites(flag, suggested)))
+        .or_else(|| nearest(flag, documented))
         .or_else(|| only(&extends))
         .or_else(|| only(&|known| !topic(flag).is_empty() && topic(known) == topic(flag)));
     let is_harmless = HARMLESS.contains(&flag) || chooses_stdio;

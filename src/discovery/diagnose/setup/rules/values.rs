@@ -181,6 +181,7 @@ pub fn refused(case: &Case) -> Option<Verdict> {
             });
         let scheme = format!("{}://", of_service.unwrap_or(if is_local { "http" } else { "https" }));
         // The value is not repeated, since the secrets in a URL are not recognised without its scheme.
+        let place = if value.name.is_some() { &place } else { "the address in \"args\"" };
         let verdict =
             verdict(format!("write {place} as a whole URL that begins with its scheme, such as {scheme}"));
 
