@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use super::{Error, gateways::Pick, print_json};
+use super::{Error, gateways::Pick, print_json, terminal::warn};
 use crate::report::{Report, ServerReport, State, api::RestartRequest, redact::clean};
 
 /// Start a server anew; its calls in flight fail
@@ -20,6 +20,8 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let (mut restarted, mut refusals) = (Report::default(), Vec::new());
+    let running = args.pick.statuses().await?.into_iter().flat_map(|(_, status)| status.gateways);
+    let without_files: Vec<_> = running.filter(|it| it.configs.is_empty()).map(|it| it.id).collect();
     let request = RestartRequest { server: args.server.clone() };
     for (gateway, _) in args.pick.serving(std::slice::from_ref(&args.server)).await? {
         // One gateway's refusal is no reason to leave the others' servers as they are.
@@ -44,6 +46,12 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
                 }
             }
             restarted.servers.push(server);
+        }
+        if without_files.contains(&gateway.id) {
+            warn([format!(
+                "gateway {} knows of no file with this entry, so an edit to it counts only once its client reconnects",
+                gateway.id
+            )]);
         }
     }
     if args.json {

@@ -112,6 +112,15 @@ fn restart_puts_an_edit_in_force_or_says_that_the_client_must() {
 }
 
 #[test]
+fn restart_says_so_when_a_wrappers_entry_cannot_be_found() {
+    let (world, mock) = (World::new(), Mock::stdio(json!({})));
+    let wrapper =
+        world.spawn(&["wrap", "--name", "a", "--", mock_binary().to_str().unwrap(), &mock.argument()]);
+    Client::stdio(&wrapper, Era::Old).open().tools();
+    assert_mentions(&world.run(&["restart", "a"]).ok().stderr, &["once its client reconnects"]);
+}
+
+#[test]
 fn a_restart_keeps_what_the_client_has_filled_in() {
     let (world, mock) = (World::new(), Mock::stdio(json!({})));
     let mut entry = mock.entry_with(json!({"env": {"ASKED": "${input:key}", "PLAIN": "old", "GONE": "1"}}));

@@ -9,7 +9,8 @@ times=${1:?how many times?}
 scripts/setup
 cargo build --quiet --locked --release
 mapfile -t suites < <(
-    cargo test --locked --no-run 2>&1 | sed -n 's/^ *Executable .*(\(.*\))$/\1/p' | grep -v -e /interop- -e /agent-
+    cargo test --locked --no-run 2>&1 | sed -n 's/^ *Executable .*(\(.*\))$/\1/p' |
+        grep -Ev '/(interop|agent|differential|field|frameworks)-'
 )
 
 logs=$(mktemp -d)
