@@ -24,6 +24,10 @@ use crate::{
 
 /// More than one, since a start also waits for the disk.
 const STARTS_PER_CORE: usize = 2;
+/// A process that sleeps after less processor time than this suggests that the next are light as well...
+const LIGHT_START: Duration = Duration::from_millis(20);
+/// ...so each such one gives one more place until the next look, up to this many.
+const MOST_EXTRA_STARTS: usize = 16;
 /// A process that has computed for this long no longer holds others back: it may never stop.
 const LONGEST_CLAIM: Duration = Duration::from_secs(3);
 /// The most that a server's deadlines are put off.
@@ -112,6 +116,8 @@ struct Starts {
     next_number: u64,
     /// Known from the first look on, since finding it out reads files.
     cores: Option<usize>,
+    /// How many light processes the last look found newly asleep.
+    light_starts: usize,
 }
 
 struct Start {
@@ -140,7 +146,9 @@ impl Starts {
 
     fn admit(&mut self) {
         let computing = self.admitted.values().filter(|start| start.is_computing).count();
-        for _ in computing..STARTS_PER_CORE * self.cores.unwrap_or(2) {
+        for _ in
+            computing..STARTS_PER_CORE * self.cores.unwrap_or(2) + self.light_starts.min(MOST_EXTRA_STARTS)
+        {
             let Some((number, starved)) = self.waiting.pop_first() else { return };
             starved.send_replace(Some(Duration::ZERO));
             let (cpu, runnable_for) = Default::default();
@@ -160,10 +168,13 @@ impl Starts {
     }
 
     fn take_in(&mut self, asked: &[u32], usage: &HashMap<u32, Usage>, cores: usize, now: Instant) {
-        self.cores = Some(cores);
+        (self.cores, self.light_starts) = (Some(cores), 0);
         for start in self.admitted.values_mut() {
             if let Some((pid, looked)) = start.process.filter(|(pid, _)| asked.contains(pid)) {
+                let was_computing = start.is_computing;
                 start.take_in(usage.get(&pid).copied().unwrap_or_default(), now - looked);
+                self.light_starts +=
+                    usize::from(was_computing && !start.is_computing && start.cpu < LIGHT_START);
                 start.process = Some((pid, now));
             }
         }
@@ -230,6 +241,16 @@ mod tests {
             let mut first = Some(first);
             make_room(&pacer, &mut first);
             assert!(next.now_or_never().is_some());
+        }
+    }
+
+    #[test]
+    fn a_light_process_makes_room_for_two_and_a_heavy_one_for_one() {
+        for (cpu, places) in [(Duration::ZERO, 2), (SECOND, 1)] {
+            let (pacer, _starting) = full();
+            look(&pacer, false, cpu, SECOND);
+            let turns: Vec<_> = (0..3).filter_map(|_| pacer.clone().turn().now_or_never()).collect();
+            assert_eq!(turns.len(), places);
         }
     }
 
