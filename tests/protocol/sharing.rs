@@ -66,6 +66,15 @@ fn a_stateless_client_has_a_process_if_it_names_its_session_and_is_told_how_if_n
 }
 
 #[test]
+fn an_empty_name_names_no_session() {
+    let (server, gateway) = rig(json!({}), json!({}));
+    server.offer("tools/call", text("done"));
+    let client = gateway.client(NEW);
+    let refusal = client.call_with("a__work", json!({"_meta": {"rollcall/session": ""}})).answer();
+    assert_mentions(refusal.complaint(), &["did not run", "?session=NAME"]);
+}
+
+#[test]
 fn a_session_that_has_left_without_a_word_makes_room_and_a_quiet_one_does_not() {
     let (server, gateway) = rig(json!({}), json!({"limits": {"instances": 2}}));
     let quiet = gateway.client(OLD);

@@ -43,5 +43,6 @@ impl Senders {
 
 pub(super) fn named_session(caller: &Caller) -> Option<std::borrow::Cow<'_, str>> {
     let in_meta = caller.meta.as_ref().and_then(|meta| meta.str("rollcall/session"));
-    in_meta.or(caller.named_session.as_deref().map(Into::into))
+    // An empty name, as from a variable that is not set, would pool all who send it.
+    in_meta.into_iter().chain(caller.named_session.as_deref().map(Into::into)).find(|name| !name.is_empty())
 }
