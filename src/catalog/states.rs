@@ -10,15 +10,13 @@ use crate::{
     config::spelling,
     discovery::{Absent, List, Server, ToolState},
     report::{
-        Report,
+        BYTES_PER_TOKEN, Report,
         api::ToolReport,
         redact::{MASK, clean, excerpt, known_secrets},
     },
     wire::{Object, json},
 };
 
-/// JSON that is mostly English takes about a token for every four bytes.
-const BYTES_PER_TOKEN: usize = 4;
 const REASON_LENGTH: usize = 600;
 
 /// One tool as people are shown it.

@@ -51,20 +51,26 @@ impl Pick {
 
     /// Each picked gateway that has any of `names`, with those that it has. No names stand for all servers.
     pub async fn serving(&self, names: &[String]) -> Result<Vec<(Client, Vec<String>)>, Error> {
-        let statuses = self.statuses().await?;
-        let known =
-            statuses.iter().flat_map(|(_, status)| &status.servers).map(|server| server.name.as_str());
-        all_known(names, known)?;
-        let mut serving = Vec::new();
-        for (gateway, status) in statuses {
-            let servers = status.servers.into_iter().map(|server| server.name);
-            let servers: Vec<_> = servers.filter(|name| names.is_empty() || names.contains(name)).collect();
-            if !servers.is_empty() {
-                serving.push((gateway, servers));
-            }
-        }
-        Ok(serving)
+        serving(self.statuses().await?, names)
     }
+}
+
+/// [`Pick::serving`], for a command that has the gateways' statuses already.
+pub fn serving(
+    statuses: Vec<(Client, Status)>,
+    names: &[String],
+) -> Result<Vec<(Client, Vec<String>)>, Error> {
+    let known = statuses.iter().flat_map(|(_, status)| &status.servers).map(|server| server.name.as_str());
+    all_known(names, known)?;
+    let mut serving = Vec::new();
+    for (gateway, status) in statuses {
+        let servers = status.servers.into_iter().map(|server| server.name);
+        let servers: Vec<_> = servers.filter(|name| names.is_empty() || names.contains(name)).collect();
+        if !servers.is_empty() {
+            serving.push((gateway, servers));
+        }
+    }
+    Ok(serving)
 }
 
 /// What several gateways said, with the silent ones still to be reported.

@@ -2,7 +2,12 @@
 
 use std::process::ExitCode;
 
-use super::{Error, gateways::Pick, print_json, terminal::warn};
+use super::{
+    Error,
+    gateways::{Pick, serving},
+    print_json,
+    terminal::warn,
+};
 use crate::report::{Report, ServerReport, State, api::RestartRequest, redact::clean};
 
 /// Start a server anew; its calls in flight fail
@@ -20,10 +25,11 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let (mut restarted, mut refusals) = (Report::default(), Vec::new());
-    let running = args.pick.statuses().await?.into_iter().flat_map(|(_, status)| status.gateways);
-    let without_files: Vec<_> = running.filter(|it| it.configs.is_empty()).map(|it| it.id).collect();
+    let statuses = args.pick.statuses().await?;
+    let running = statuses.iter().flat_map(|(_, status)| &status.gateways);
+    let without_files: Vec<_> = running.filter(|it| it.configs.is_empty()).map(|it| it.id.clone()).collect();
     let request = RestartRequest { server: args.server.clone() };
-    for (gateway, _) in args.pick.serving(std::slice::from_ref(&args.server)).await? {
+    for (gateway, _) in serving(statuses, std::slice::from_ref(&args.server))? {
         // One gateway's refusal is no reason to leave the others' servers as they are.
         let servers = match gateway.post::<Report>("/v1/restart", &request).await {
             Ok(report) => report.servers,

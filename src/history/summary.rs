@@ -9,10 +9,7 @@ use super::{
     kept::{Kept, Tools},
     reader::{Filter, scan},
 };
-use crate::{report::redact::clean, state::StateDir};
-
-/// JSON that is mostly English takes about a token for every four bytes.
-const BYTES_PER_TOKEN: u64 = 4;
+use crate::{report::BYTES_PER_TOKEN, report::redact::clean, state::StateDir};
 
 #[derive(Serialize)]
 pub struct Summary {
@@ -122,8 +119,8 @@ impl Tally {
             errors: self.errors,
             median_ms: percentile(50),
             p95_ms: percentile(95),
-            result_tokens: self.result_bytes / BYTES_PER_TOKEN,
-            definition_tokens: self.definition_bytes / BYTES_PER_TOKEN,
+            result_tokens: self.result_bytes / BYTES_PER_TOKEN as u64,
+            definition_tokens: self.definition_bytes / BYTES_PER_TOKEN as u64,
         }
     }
 }

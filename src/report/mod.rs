@@ -18,3 +18,6 @@ pub use finding::Finding;
 pub use manual::Explanation;
 pub use remedy::{Edit, Field, Remedy};
 pub use stage::{Stage, State};
+
+/// JSON that is mostly English takes about a token for every four bytes.
+pub(crate) const BYTES_PER_TOKEN: usize = 4;

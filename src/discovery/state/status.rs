@@ -9,13 +9,10 @@ use super::ServerState;
 use crate::{
     config::ServerConfig,
     discovery::{List, Offer},
-    report::{Cause, Failure, ServerReport, Stage, State, redact::clean},
+    report::{BYTES_PER_TOKEN, Cause, Failure, ServerReport, Stage, State, redact::clean},
     telemetry::SpanRef,
     upstream::output::Output,
 };
-
-/// JSON that is mostly English takes about a token for every four bytes.
-const BYTES_PER_TOKEN: usize = 4;
 
 /// A server at one moment.
 #[derive(Clone, Debug)]

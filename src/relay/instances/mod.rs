@@ -177,15 +177,20 @@ impl Instances {
             return None;
         }
         let owner = caller.client.owner();
-        self.find(owner, shared).or_else(|| {
-            let instance = self.users.has_others(shared, owner).then(|| self.instance_for(&caller.client, shared, || caller.declared()))?.ok()?;
+        let existing = self.find(owner, shared);
+        if existing.is_some() || !self.users.has_others(shared, owner) {
+            return existing;
+        }
+        let instance = self.instance_for(&caller.client, shared, || caller.declared()).ok()?;
+        if let Some(key) = caller.client.key() {
             let notice = format!(
-                "From this call on, the server {} runs apart for this client, so that its requests reach the right one. What it held in memory from earlier calls is not there.",
+                "From this call on, the server {} runs apart for this client, so that its requests reach the \
+                 right one. What it held in memory from earlier calls is not there.",
                 shared.name()
             );
-            if let Some(key) = caller.client.key() { self.guard.tell(shared.name(), Some(key), &notice); }
-            Some(instance)
-        })
+            self.guard.tell(shared.name(), Some(key), &notice);
+        }
+        Some(instance)
     }
 
     fn instance_for(
