@@ -98,7 +98,7 @@ impl ToolFilter {
 }
 
 /// `name` in the characters that a prefixed name may have.
-fn as_exposed(name: &str) -> String {
+pub(super) fn as_exposed(name: &str) -> String {
     name.replace(|letter: char| !letter.is_ascii_alphanumeric() && letter != '-', "_")
 }
 

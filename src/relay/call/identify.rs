@@ -48,6 +48,17 @@ pub(super) struct Registration {
     pub cancellation: Arc<Cancellation>,
 }
 
+impl<'a> OverHttp<'a> {
+    pub fn new(
+        sent: &'a Sent<'a>,
+        _headers: &'a http::HeaderMap,
+        connection: &'a Arc<HttpConnection>,
+        session_in_url: Option<&'a str>,
+    ) -> Self {
+        Self { sent, connection, session_in_url }
+    }
+}
+
 impl Arrival<'_> {
     /// Whether `_meta` marks a request as stateless. Its mere presence does not: old clients send it too.
     pub fn has_stateless_meta(params: &Object) -> bool {
