@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     catalog::Scope,
-    config::Roster,
+    config::{ConfigError, Roster},
     gateway::watch::{ConfigWatch, follow_edits},
     os::process,
     os::signals::{Hangups, Stop},
@@ -55,7 +55,7 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let (hangups, state) = (Hangups::new()?, state_dir());
     // Named files are watched before they are read, so that no edit falls between the two.
     let mut watch = ConfigWatch::of_configs(&args.configs);
-    let roster = args.prepare(rosters::resolve(&args.configs, false)?);
+    let roster = args.prepare(rosters::resolve(&args.configs, false)?)?;
     if args.configs.is_empty() {
         watch = ConfigWatch::of_configs(&roster.files);
     }
@@ -66,7 +66,7 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
         if listener.is_some() { Running::for_http(roster, state) } else { Running::for_stdio(roster, state) };
     running.gateway.reread_with(move || {
         let mut in_force = in_force.lock();
-        *in_force = args.prepare(rosters::reload(&args.configs, &in_force)?);
+        *in_force = args.prepare(rosters::reload(&args.configs, &in_force)?)?;
         Ok(in_force.clone())
     });
     let serve = async {
@@ -88,7 +88,15 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
 
 impl Args {
     /// Logs the roster's warnings, and applies the flags to it.
-    fn prepare(&self, mut roster: Roster) -> Roster {
+    fn prepare(&self, mut roster: Roster) -> Result<Roster, ConfigError> {
+        if let Some(fault) = roster.settings.fault {
+            return Err(fault);
+        }
+        if self.no_auth && roster.settings.has_users() {
+            let reason = "--no-auth would make every caller the owner, whom no rule binds; \
+                          leave it out, or take \"auth\" and \"users\" out of the config";
+            return Err(ConfigError::new(&roster.files.pop().unwrap_or_default(), None, reason));
+        }
         for warning in &roster.warnings {
             tracing::warn!("{warning}");
         }
@@ -96,7 +104,7 @@ impl Args {
         if self.search {
             roster.settings.search.get_or_insert_default();
         }
-        self.timeouts.apply(roster)
+        Ok(self.timeouts.apply(roster))
     }
 }
 

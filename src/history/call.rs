@@ -40,6 +40,8 @@ pub enum Outcome {
     /// The server could not be asked, or did not answer.
     Failed,
     Cancelled,
+    /// The caller was not let in, or an access rule or a rate kept the call back.
+    Refused,
 }
 
 impl Outcome {

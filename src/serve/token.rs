@@ -58,11 +58,7 @@ impl Token {
 
     /// Whether `headers` have it as their bearer token.
     pub(super) fn is_in(&self, headers: &HeaderMap) -> bool {
-        let credentials = headers.get(header::AUTHORIZATION).map(|value| value.as_bytes());
-        let parts = credentials.and_then(|credentials| credentials.split_at_checked("Bearer ".len()));
-        parts.is_some_and(|(scheme, token)| {
-            scheme.eq_ignore_ascii_case(b"Bearer ") && self.is(token.trim_ascii())
-        })
+        bearer(headers).is_some_and(|token| self.is(token))
     }
 
     /// Compares in constant time.
@@ -82,4 +78,10 @@ impl Token {
         }
         Ok(Self { value: read()?, file: Some(file.clone()) })
     }
+}
+
+/// The bearer token in `headers`.
+pub(super) fn bearer(headers: &HeaderMap) -> Option<&[u8]> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.as_bytes().split_at_checked("Bearer ".len())?;
+    scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii())
 }

@@ -97,6 +97,16 @@ impl Call {
         self.record().texts.set(Text::Session, session);
     }
 
+    /// The user for whom the client acts.
+    pub fn user(&mut self, name: &str) {
+        self.record().texts.set(Text::User, name);
+    }
+
+    /// Says, for operators, why the access rules or a rate kept the request back.
+    pub fn refused(&mut self, reason: &str) {
+        self.record().texts.set(Text::Refusal, reason);
+    }
+
     /// The `Mcp-Session-Id`.
     pub fn mcp_session(&mut self, id: &str) {
         self.record().texts.set(Text::McpSession, id);

@@ -25,9 +25,11 @@ pub const CLIENT_ADDRESS: &str = "client.address";
 pub const CLIENT_PORT: &str = "client.port";
 pub const SERVER_ADDRESS: &str = "server.address";
 pub const SERVER_PORT: &str = "server.port";
+pub const USER: &str = "user.id";
 pub const OVERFLOW: &str = "otel.metric.overflow";
 
 pub const SESSION: &str = "rollcall.session";
+pub const REFUSAL: &str = "rollcall.refusal";
 pub const ATTEMPT_NUMBER: &str = "rollcall.attempt";
 pub const FINDING: &str = "rollcall.finding";
 pub const WHY: &str = "rollcall.why";

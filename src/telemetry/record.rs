@@ -154,6 +154,7 @@ impl CallRecord {
     pub fn for_history(&self) -> history::Call<'_> {
         let text = |text| self.texts.get(text);
         let (outcome, error) = match &self.ending {
+            _ if self.is_refused() => (history::Outcome::Refused, text(Text::Refusal)),
             Ending::Ok => (history::Outcome::Ok, ""),
             Ending::ToolError => (history::Outcome::ToolError, text(Text::ToolError)),
             Ending::Rpc(error) => (history::Outcome::Rpc, &*error.message),
@@ -168,11 +169,15 @@ impl CallRecord {
             server: text(Text::Server),
             tool: self.upstream_target(),
             session: text(Text::Session),
-            user: "",
+            user: text(Text::User),
             error,
             arguments: text(Text::Arguments),
             result: text(Text::Result),
         }
+    }
+
+    pub fn is_refused(&self) -> bool {
+        !self.texts.get(Text::Refusal).is_empty()
     }
 
     /// The tool or prompt, as its server names it.
@@ -275,6 +280,8 @@ pub enum Text {
     Arguments,
     Result,
     ToolError,
+    User,
+    Refusal,
 }
 
 /// A call's texts, end to end in one allocation. Secrets are masked on the way out, if ever.

@@ -1,5 +1,6 @@
 //! What a config says, whichever file and client it came from.
 
+mod access;
 mod error;
 mod filter;
 mod origin;
@@ -7,7 +8,9 @@ mod roster;
 mod server;
 mod settings;
 mod target;
+mod team;
 
+pub use access::*;
 pub use error::ConfigError;
 pub(super) use filter::ToolList;
 pub use filter::{ToolFilter, ToolPattern};
@@ -16,3 +19,4 @@ pub use roster::Roster;
 pub use server::*;
 pub use settings::*;
 pub use target::*;
+pub use team::*;

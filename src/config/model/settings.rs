@@ -1,10 +1,15 @@
 //! The gateway's own settings: the top-level `"rollcall"` object.
 
-use std::{fmt, time::Duration};
+use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use http::HeaderMap;
 use url::Url;
 
+use super::{
+    access::{Access, User},
+    error::ConfigError,
+    team::{Auth, ListenerTls, NamedUser, StoreUrl},
+};
 use crate::report::redact::clean;
 
 /// The gateway's own settings.
@@ -36,6 +41,33 @@ pub struct Settings {
     pub limits: Limits,
     /// The `guard` object.
     pub guard: GuardSettings,
+    /// If present, JWTs from this issuer name their users.
+    pub auth: Option<Auth>,
+    /// If present, the users who have a token of their own.
+    pub users: Option<Vec<NamedUser>>,
+    /// What each user may use.
+    pub access: Access,
+    /// The file of the audit log.
+    pub audit: Option<PathBuf>,
+    /// If present, the listener speaks TLS.
+    pub tls: Option<ListenerTls>,
+    /// Where replicas keep what they share.
+    pub store: Option<StoreUrl>,
+    /// Why one of a team's settings has no value, such as a variable that is not set. The servers can still
+    /// be opened and looked at, but they are not served.
+    pub fault: Option<ConfigError>,
+}
+
+impl Settings {
+    /// Whether callers are told apart, so that what no rule allows is denied.
+    pub fn has_users(&self) -> bool {
+        self.auth.is_some() || self.users.is_some()
+    }
+
+    /// The entry of `users` that has this name.
+    pub fn user(&self, name: &str) -> Option<&Arc<User>> {
+        self.users.iter().flatten().map(|named| &named.user).find(|user| user.name() == name)
+    }
 }
 
 impl Default for Settings {
@@ -54,6 +86,13 @@ impl Default for Settings {
             search: None,
             limits: Limits::default(),
             guard: GuardSettings::default(),
+            auth: None,
+            users: None,
+            access: Access::default(),
+            audit: None,
+            tls: None,
+            store: None,
+            fault: None,
         }
     }
 }
@@ -107,6 +146,8 @@ pub struct Limits {
     pub connections: usize,
     /// Running copies of one `per-session` server.
     pub instances: usize,
+    /// Users who may each have a running copy of one server.
+    pub users: usize,
     /// The time that a client may take to send a request.
     pub request_timeout: Duration,
 }
@@ -123,6 +164,7 @@ impl Default for Limits {
             parked_calls: 1024,
             connections: 10_000,
             instances: 32,
+            users: 256,
             request_timeout: Duration::from_secs(30),
         }
     }

@@ -3,6 +3,7 @@
 use super::{
     keys::{self, Key, count, globs, period, wait},
     spelling::nearest,
+    team,
     tree::{Flaw, Node},
 };
 use crate::config::model::{GuardSettings, Limits, Search, Settings};
@@ -28,6 +29,13 @@ pub const GATEWAY: &[Key<Settings>] = &[
     }),
     ("limits", |_, node| object(node).map(drop)),
     ("guard", |_, node| object(node).map(drop)),
+    // A team's settings are checked in `team` and `access`.
+    ("auth", |_, _| Ok(())),
+    ("users", |_, _| Ok(())),
+    ("access", |_, _| Ok(())),
+    ("audit", |_, _| Ok(())),
+    ("tls", |_, _| Ok(())),
+    ("store", |_, _| Ok(())),
 ];
 
 pub const LIMITS: &[Key<Limits>] = &[
@@ -42,6 +50,7 @@ pub const LIMITS: &[Key<Limits>] = &[
     ("parkedCalls", |it, node| count(node, 1..=MOST).map(|value| it.parked_calls = value)),
     ("connections", |it, node| count(node, 1..=MOST).map(|value| it.connections = value)),
     ("instances", |it, node| count(node, 1..=MOST).map(|value| it.instances = value)),
+    ("users", |it, node| count(node, 1..=MOST).map(|value| it.users = value)),
     ("requestTimeout", |it, node| period(node).map(|value| it.request_timeout = value)),
 ];
 
@@ -74,6 +83,7 @@ impl Settings {
         if !node.is_map() {
             return Err(node.must_be("rollcall", "an object"));
         }
+        team::check(node, &Vec::from_iter(GATEWAY.iter().map(|(name, _)| *name)))?;
         let mut unknown = read(node, "rollcall", GATEWAY, self)?;
         if let Some((search, node)) = self.search.as_mut().zip(node.get("search")) {
             unknown.extend(read(node, "rollcall.search", SEARCH, search)?);

@@ -5,5 +5,6 @@ mod given;
 pub mod scope;
 pub mod secrets;
 pub mod target;
+pub mod team;
 
 pub use given::Wrapped;

@@ -131,7 +131,7 @@ impl EntryReader {
             .warning(node.flaw(format!("{reason}, so the search does without \"embeddings\""))))
     }
 
-    fn scope<'a>(&'a self, fetcher: &'a Fetcher) -> Scope<'a> {
+    pub fn scope<'a>(&'a self, fetcher: &'a Fetcher) -> Scope<'a> {
         let Source { file, host, .. } = &self.source;
         let inputs =
             [&["inputs"][..], &["mcp", "inputs"]].iter().find_map(|it| file.root.descend(it)?.list());

@@ -15,9 +15,9 @@ use crate::{
     agents::Dialect,
     config::{
         fetch::Fetcher,
-        model::{ConfigError, Origin, Roster, ServerConfig, Settings},
-        parse::{file::ConfigFile, locate::current_project},
-        resolve::{secrets, target::failure},
+        model::{Access, ConfigError, Origin, Roster, ServerConfig, Settings},
+        parse::{file::ConfigFile, locate::current_project, team},
+        resolve::{secrets, target::failure, team::TeamResolver},
     },
     os::host::Host,
     report::{Cause, redact::clean},
@@ -115,9 +115,15 @@ impl<'a> Loader<'a> {
     pub(super) fn add(&mut self, source: Source) -> Result<usize, ConfigError> {
         let mut reader = EntryReader::new(source)?;
         let (file, count) = (&reader.source.file, reader.count);
+        if reader.source.is_named() {
+            team::check_place(&file.root, file.settings()).map_err(|flaw| file.error(flaw))?;
+        }
         if let Some(object) = reader.source.settings() {
             let mut settings = self.settings.clone();
             let unknown = settings.update(object).map_err(|flaw| file.error(flaw))?;
+            for (_, rules) in object.members().into_iter().filter(|(key, _)| *key == "access") {
+                settings.access = Access::read(rules, file).map_err(|flaw| file.error(flaw))?;
+            }
             reader.warnings.extend(unknown.into_iter().map(|flaw| file.warning(flaw)));
             self.settings = settings;
         }
@@ -189,10 +195,30 @@ impl<'a> Loader<'a> {
             |name: &String| self.readers.iter().any(|it| secrets::is_credential(name, &it.source.host));
         roster.credentials = variables.into_iter().filter(is_credential).collect();
         roster.servers = names.servers.into_iter().map(ServerConfig::cleaned).collect();
+        self.resolve_team(&mut roster, fetcher);
         // Several files of one client can find fault with the same other file.
         let mut said = HashSet::new();
         roster.warnings = roster.warnings.iter().filter(|it| said.insert(*it)).map(|it| clean(it)).collect();
         roster
+    }
+
+    /// Fills in each of a team's settings from the last file that has it.
+    fn resolve_team(&self, roster: &mut Roster, fetcher: &Fetcher) {
+        let last = |key| self.readers.iter().rev().find_map(|it| Some((it, it.source.settings()?.get(key)?)));
+        let (settings, mut faults) = (&mut roster.settings, Vec::new());
+        for (key, (reader, node)) in team::KEYS.iter().filter_map(|key| Some((key, last(key)?))) {
+            let mut resolver = TeamResolver::new(reader.scope(fetcher));
+            resolver.resolve(key, node, settings);
+            faults.extend(resolver.remarks.fault.map(|flaw| reader.source.file.error(flaw)));
+            roster.credentials.extend(resolver.credentials);
+        }
+        if let Some((reader, node)) = last("access").filter(|_| !settings.has_users()) {
+            let message = "\"access\" binds nobody without \"auth\" or \"users\": every caller is the owner";
+            faults.push(reader.source.file.error(node.flaw(message)));
+        }
+        roster.warnings.extend(faults.iter().map(ConfigError::to_string));
+        roster.warnings.extend(settings.access.warnings(&roster.servers));
+        settings.fault = faults.into_iter().next();
     }
 }
 

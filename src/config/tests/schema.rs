@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::*;
-use crate::config::parse::{keys::Key, options, settings};
+use crate::config::parse::{access, keys::Key, options, settings, team};
 
 fn properties(definition: &str) -> serde_json::Map<String, Value> {
     let schema: Value = serde_json::from_str(include_str!("../../../docs/rollcall.schema.json")).unwrap();
@@ -47,6 +47,15 @@ fn the_schema_and_the_manual_have_every_key() {
             assert!(include_str!("../../../docs/configuration.md").contains(&format!("{key}`")), "{key}");
         }
     }
+    let fields = |fields: &[team::Field]| fields.iter().map(|(key, ..)| key.to_string()).collect();
+    for (definition, parsed) in [
+        ("auth", fields(team::AUTH)),
+        ("user", fields(team::USER)),
+        ("listenerTls", fields(team::TLS)),
+        ("rule", keys(access::RULE)),
+    ] {
+        assert_eq!(BTreeSet::from_iter(properties(definition).into_iter().map(|(key, _)| key)), parsed);
+    }
 }
 
 #[test]
@@ -74,7 +83,7 @@ fn the_schemas_defaults_bounds_and_choices_are_the_parsers() {
             assert_eq!(accepts(&json!(true)), property["type"] == "boolean" || key == "search", "{key}");
             assert_eq!(
                 accepts(&json!("1m 30s")),
-                property.get("pattern").is_some() && key != "prefix",
+                property.get("pattern").is_some() && key != "prefix" || key == "audit" || key == "store",
                 "{key}"
             );
         }

@@ -62,8 +62,8 @@ pub(super) async fn answer(
         let (connection, text) = (peer.sender(&headers).await, text?);
         let inbound =
             Inbound::read(&text).await.map_err(|error| Rejection(StatusCode::BAD_REQUEST, error))?;
-        let http =
-            OverHttp { sent: &Sent::among(&headers), connection, session_in_url: session_in_url.as_deref() };
+        let sent = Sent::among(&headers);
+        let http = OverHttp::new(&sent, &headers, connection, session_in_url.as_deref());
         post(&mut responder, scope, inbound, http, settings)?
     };
     // The values hold on to hyper's read buffer.
