@@ -32,15 +32,22 @@ const MAX_UNREAD: usize = 8 * SHED_FROM;
 pub(super) struct PendingRequests {
     state: Mutex<RoutingState>,
     last_id: AtomicU64,
+    /// How many ids are left out after each, for the process's other wrappers.
+    id_gap: u64,
     /// Messages that belong to no request, or to one that cannot be told.
     pub unsolicited: Queue<Message>,
     closing: Notify,
 }
 
 impl PendingRequests {
+    /// Mints only the ids `first`, `first + step`, and so on. Neither may be 0.
+    pub fn with_ids(first: u64, step: u64) -> Self {
+        Self { last_id: (first - 1).into(), id_gap: step - 1, ..Self::default() }
+    }
+
     /// An id that no request on this connection has had.
     pub fn mint(&self) -> u64 {
-        self.last_id.fetch_add(1, Ordering::Relaxed) + 1
+        self.last_id.fetch_add(1 + self.id_gap, Ordering::Relaxed) + 1
     }
 
     /// Expects messages for request `id`.
