@@ -123,6 +123,8 @@ fn call<'a>(call: &'a CallRecord, cleaned: &mut Cleaned<'a>, spans: &mut Vec<Spa
     span.maybe(names::REQUEST_ID, text(Text::RequestId));
     span.maybe(names::MCP_SESSION, text(Text::McpSession));
     span.maybe(names::SESSION, text(Text::Session));
+    span.maybe(names::USER, text(Text::User));
+    span.maybe(names::REFUSAL, text(Text::Refusal));
     span.maybe(names::ARGUMENTS, text(Text::Arguments));
     span.maybe(names::RESULT, text(Text::Result));
     if let Some(address) = call.client_address {

@@ -8,8 +8,9 @@ use std::{
     task::{Context, Poll},
 };
 
-use bytes::Buf;
+use bytes::{Buf, Bytes};
 use http::{HeaderMap, HeaderValue, Response, StatusCode, header};
+use http_body_util::combinators::UnsyncBoxBody;
 use hyper::body::{Frame, SizeHint};
 
 use super::{Front, activity::Answering, sessions::InUse};
@@ -22,6 +23,8 @@ use crate::{
 pub(super) enum Body {
     Whole(Option<Outgoing>),
     Events(Box<Responder>),
+    /// An answer that is not this gateway's MCP, such as the control API's.
+    Other(UnsyncBoxBody<Bytes, Infallible>),
 }
 
 /// What a response is made of: the reply to come, and the messages before it. For a GET, which opens a
@@ -121,6 +124,10 @@ impl hyper::body::Body for Body {
         let next = match self.get_mut() {
             Self::Whole(message) => Poll::Ready(message.take()),
             Self::Events(responder) => responder.poll_event(cx),
+            Self::Other(body) => {
+                let chunk = |bytes| Chunk(Rope::from(bytes).into());
+                return Pin::new(body).poll_frame(cx).map_ok(|frame| frame.map_data(chunk));
+            }
         };
         next.map(|message| message.map(|message| Ok(Frame::data(Chunk(message)))))
     }
@@ -135,6 +142,7 @@ impl hyper::body::Body for Body {
                 SizeHint::with_exact(message.as_ref().map_or(0, |message| message.text.remaining() as u64))
             }
             Self::Events(_) => SizeHint::default(),
+            Self::Other(body) => body.size_hint(),
         }
     }
 }
