@@ -2,6 +2,7 @@
 
 pub mod api;
 mod cause;
+pub(crate) mod command;
 mod evidence;
 mod failure;
 mod finding;
