@@ -39,6 +39,7 @@ mod relay;
 pub mod report;
 mod serve;
 mod state;
+mod store;
 mod tasks;
 mod telemetry;
 mod upstream;

@@ -179,7 +179,8 @@ impl Ticket {
     }
 
     /// Records the outcome, adds to it whatever the session has to be told, and shows that on
-    /// `trace`. This waits only to claim a steer, to gather a handover, and in the first two calls on stdio.
+    /// `trace`. This waits only to claim a steer, to gather a handover, in the first two calls on
+    /// stdio, and in a replica for a call that repeats.
     pub async fn finish(
         self,
         outcome: &mut Outcome,
@@ -211,17 +212,27 @@ impl Ticket {
         if self.refused {
             trace.decision("refused");
         }
-        if let Some(streak) = streak {
-            announce_no_progress(&self.session, &streak, trace);
+        if let Some(streak) = &streak {
+            announce_no_progress(&self.session, streak, trace);
         }
         let delivery =
             (!pending.is_empty()).then(|| Delivery::new(self.guard.clone(), self.session.clone(), pending));
+        if let Some(store) = self.guard.store()
+            && (streak.is_some() || (fingerprint.is_some() && self.is_nearing_a_streak(now)))
+        {
+            Box::pin(self.guard.checkpoint(store, &self.session, now)).await;
+        }
         if let Some(lock) = carrying
             && let Some(call) = ending.and_then(|ending| self.to_carry(ending, fingerprint, now))
         {
             Box::pin(self.guard.carry_over(lock, call)).await;
         }
         Box::pin(delivery?.attach(room?, outcome, trace, now)).await
+    }
+
+    fn is_nearing_a_streak(&self, now: Instant) -> bool {
+        let ask = |session: &mut Session| session.ring.is_nearing_a_streak();
+        self.guard.locked(|memory| memory.sessions.if_known(&self.session, now, ask)) == Some(true)
     }
 
     fn to_carry(&self, ending: Ending, fingerprint: Option<u64>, now: Instant) -> Option<CarriedCall> {

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `detect` | The rules for loops and compactions: plain values that take `now`. |
 //! | `session` | Which session a call belongs to, and what is known of each. |
-//! | `steer` | Steers on disk, where all of a user's gateways and hooks can claim them. |
+//! | `steer` | Steers on disk or in the store, where all gateways and hooks can claim them. |
 //! | `note` | What is said to a model, and where in a result it goes. |
 //! | `hooks` | An agent's hooks. |
 //!
@@ -26,6 +26,7 @@ mod session;
 mod steer;
 mod steering;
 mod stored;
+mod takeover;
 #[cfg(test)]
 mod tests;
 
@@ -44,7 +45,7 @@ pub use merging::merge;
 pub use note::{Delivery, declare_note, drops_text};
 use parking_lot::{Mutex, MutexGuard};
 pub use request::{Call, ConnectionKey};
-pub use steer::SteerError;
+pub use steer::{LAST_STEER, SteerError};
 use tokio::sync::{Notify, OnceCell};
 
 use self::{
@@ -53,7 +54,7 @@ use self::{
     session::{Carryover, KeyedBy, Session, SessionId, Sessions},
     steer::{Journal, Steer, Waiting},
 };
-use crate::{config::GuardSettings, report::api, state::StateDir, telemetry::Telemetry};
+use crate::{config::GuardSettings, report::api, state::StateDir, store::Store, telemetry::Telemetry};
 
 /// A call waits no longer than this for the state folder, and then goes on without it.
 const DISK_PATIENCE: Duration = Duration::from_secs(2);
@@ -71,6 +72,8 @@ struct Shared {
     journal: Journal,
     /// Set in a gateway on stdio.
     carryover: OnceLock<Carryover>,
+    /// Set in a replica.
+    store: OnceLock<Arc<Store>>,
     telemetry: Telemetry,
     started: jiff::Timestamp,
     /// Set once what earlier gateways left on disk has been read.
@@ -101,6 +104,7 @@ impl Guard {
             caught_up: OnceCell::new_with(state.is_none().then_some(())),
             state,
             carryover: OnceLock::new(),
+            store: OnceLock::new(),
             settings,
             telemetry,
             started: jiff::Timestamp::now(),

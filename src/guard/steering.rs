@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{report::api, tasks::blocking, telemetry::EventKind};
 
-/// Steers that may wait in one state folder, for all sessions together.
+/// Steers that may wait in one journal, for all sessions together.
 const MAX_WAITING: usize = 1024;
 
 /// The pause after the system had no thread to give.
@@ -50,7 +50,7 @@ impl Guard {
         let (session, run, keyed_by) = self.locked(|memory| self.admit(memory, request))?;
         let id = self.0.journal.next_id()?;
         let steer = Arc::new(Steer { id, session, run, text, accepted: jiff::Timestamp::now() });
-        self.0.journal.add(&steer)?;
+        warnings.extend(self.0.journal.add(&steer)?);
         self.0.telemetry.emit(steer.event(EventKind::SteerAccepted, format!("steer {id} was accepted")));
         let late = self.locked(|memory| enqueue(memory, &steer));
         self.0.steers_changed.notify_one();
@@ -105,7 +105,7 @@ impl Guard {
         Ok(steer.map_or(api::Steer { id, late, ..Default::default() }, |steer| steer.report(late)))
     }
 
-    /// Every steer that waits in the state folder, in order. Blocks.
+    /// Every steer that waits in the journal, in order. Blocks.
     pub fn steers(&self) -> api::SteerList {
         let warnings = self.reload_steers();
         self.expire_runs(Instant::now());

@@ -8,4 +8,4 @@ mod progress;
 
 pub use compaction::{Compactions, Observed, Signal, Signals};
 pub use ledger::{Called, Ending, Entry, Ledger};
-pub use progress::{Ring, Streak};
+pub use progress::{Ring, StoredRing, Streak};

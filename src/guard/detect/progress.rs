@@ -6,6 +6,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::ledger::Called;
 use crate::config::GuardSettings;
 
@@ -22,6 +24,22 @@ struct Entry {
     call: u64,
     fingerprint: u64,
     at: Instant,
+}
+
+/// A [`Ring`] as it is stored.
+#[derive(Serialize, Deserialize)]
+pub struct StoredRing {
+    /// Each call's hash, its fingerprint, and how long before the storing it ended.
+    entries: Vec<(u64, u64, Duration)>,
+    fired: Vec<(u64, Arc<Called>)>,
+}
+
+impl StoredRing {
+    /// The ring that was stored at `then`.
+    pub fn restored(self, then: Instant) -> Ring {
+        let entry = |(call, fingerprint, age)| Some(Entry { call, fingerprint, at: then.checked_sub(age)? });
+        Ring { entries: self.entries.into_iter().filter_map(entry).collect(), fired: self.fired }
+    }
 }
 
 /// As many calls with one fingerprint as the threshold, or more.
@@ -58,6 +76,19 @@ impl Ring {
         let streak = self.streak(fingerprint, called, now, rules)?;
         self.fired.push((fingerprint, called.clone()));
         Some(streak)
+    }
+
+    /// Whether the latest call repeats an earlier one, on the way to a streak that has yet to fire.
+    pub fn is_nearing_a_streak(&self) -> bool {
+        let mut fingerprints = self.entries.iter().rev().map(|entry| entry.fingerprint);
+        fingerprints.next().is_some_and(|latest| {
+            fingerprints.any(|earlier| earlier == latest) && self.fired.iter().all(|(it, _)| *it != latest)
+        })
+    }
+
+    pub fn stored(&self, now: Instant) -> StoredRing {
+        let entries = self.entries.iter().map(|it| (it.call, it.fingerprint, now.duration_since(it.at)));
+        StoredRing { entries: entries.collect(), fired: self.fired.clone() }
     }
 
     /// Adds another ring's calls. A streak that they complete fires with its next call.

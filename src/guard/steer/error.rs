@@ -43,7 +43,7 @@ pub enum SteerError {
     /// The request came from a server that a gateway launched.
     #[error("this process was started by an MCP server or is one, and only the operator may steer")]
     LaunchedServer,
-    /// The disk refused.
+    /// The disk, or the replicas' store, refused.
     #[error("the journal of steers failed: {0}")]
     Journal(#[from] io::Error),
 }

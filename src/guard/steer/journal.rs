@@ -1,70 +1,66 @@
-//! Steers on disk, shared by all of a user's gateways and hooks.
+//! The steers that wait: in the state folder or, among replicas, in their store.
 //!
-//! Each waiting steer is a file that never changes. To claim it is to lock the file, and to settle
-//! it is to remove the file, so a claim ends with its process and nothing needs recovery.
 //! All of it blocks, but for [`Journal::mark_written`].
 
 use std::{
     collections::BTreeSet,
-    fs::{self, File, TryLockError},
-    io::{self, ErrorKind},
-    path::PathBuf,
-    sync::Arc,
+    io,
+    sync::{Arc, OnceLock},
 };
 
 use parking_lot::Mutex;
 
-use super::Steer;
-use crate::{
-    guard::stored,
-    state::{self, StateDir, naming},
+use super::{
+    Steer,
+    in_folder::InFolder,
+    in_store::InStore,
+    storage::{Attempt, Claim, Storage},
 };
-
-/// A steer that this process alone may deliver or cancel. Dropping the claim lets others have it.
-pub struct Claim {
-    pub id: u32,
-    _lock: File,
-}
-
-pub enum Attempt {
-    Claimed(Claim),
-    /// Someone else is delivering it.
-    Busy,
-    /// It has been delivered or cancelled.
-    Gone,
-}
+use crate::{state::StateDir, store::Store};
 
 pub struct Journal {
-    folder: Option<PathBuf>,
-    /// Delivered steers whose files could not be removed.
+    folder: InFolder,
+    /// Takes the folder's place once it is set.
+    store: OnceLock<InStore>,
+    /// Steers that are over, and could not be removed.
     spent: Mutex<BTreeSet<u32>>,
-    /// Delivered steers whose files have yet to be removed.
+    /// Delivered steers that have yet to be removed.
     written: Mutex<Vec<Claim>>,
     /// Held while those are removed, so that whoever else settles them waits until they are gone.
     settling: Mutex<()>,
+    adding: Mutex<()>,
 }
 
 impl Journal {
     pub fn new(state: Option<&StateDir>) -> Self {
         Self {
-            folder: state.map(|state| state.join("steers")),
+            folder: InFolder::new(state),
+            store: OnceLock::new(),
             spent: Mutex::default(),
             written: Mutex::default(),
             settling: Mutex::default(),
+            adding: Mutex::default(),
         }
+    }
+
+    /// Keeps steers in `store` from now on, and claims them in the name of `replica`.
+    pub fn move_to(&self, store: Arc<Store>, replica: Arc<str>) {
+        self.store.get_or_init(|| InStore::new(store, replica));
     }
 
     /// Every waiting steer, in order, and the errors met in reading them.
     pub fn read(&self) -> (Vec<Arc<Steer>>, Vec<io::Error>) {
         self.settle_written();
+        let spent = self.spent.lock().clone();
         let (mut steers, mut errors) = (Vec::new(), Vec::new());
-        let ids = self.ids().unwrap_or_else(|error| {
+        let stored = self.storage().read().unwrap_or_else(|error| {
             errors.push(error);
-            BTreeSet::new()
+            Vec::new()
         });
-        for id in ids {
-            match self.load(id) {
-                Ok(steer) => steers.extend(steer.map(Arc::new)),
+        for (id, steer) in stored {
+            match steer {
+                _ if spent.contains(&id) => self.remove_spent(id),
+                Ok(steer) => steers.push(Arc::new(steer)),
                 Err(error) => errors.push(io::Error::new(
                     error.kind(),
                     format!("{error}; `rollcall steer --cancel {id}` removes it"),
@@ -74,65 +70,41 @@ impl Journal {
         (steers, errors)
     }
 
-    /// Whether a steer still waits. In doubt, it does.
-    pub fn holds(&self, id: u32) -> bool {
-        !self.spent.lock().contains(&id) && self.file_of(id).and_then(fs::exists).unwrap_or(true)
+    /// None if it does not wait.
+    pub fn load(&self, id: u32) -> io::Result<Option<Steer>> {
+        self.storage().load(id)
     }
 
-    /// Blocks until no other process is adding a steer.
-    pub fn lock(&self) -> io::Result<File> {
-        state::lock(&self.path("lock")?)
+    /// Whether a steer still waits. In doubt, it does.
+    pub fn holds(&self, id: u32) -> bool {
+        !self.is_spent(id) && self.storage().holds(id).unwrap_or(true)
+    }
+
+    /// Blocks until nobody else is adding a steer.
+    pub fn lock(&self) -> io::Result<impl Sized> {
+        Ok((self.storage().lock()?, self.adding.lock()))
     }
 
     /// Takes the next id, under the [lock](Self::lock).
     pub fn next_id(&self) -> io::Result<u32> {
-        let counter = self.path("last-id")?;
-        let warn =
-            |error: &io::Error| tracing::warn!(%error, "steers are numbered on from the last one that waits");
-        let counted = stored::load::<u32>(&counter).inspect_err(warn).ok().flatten().unwrap_or(0);
-        let last = self.ids()?.last().map_or(counted, |&waiting| waiting.max(counted));
-        let id = last.checked_add(1).ok_or_else(|| io::Error::other("steer ids have run out"))?;
-        stored::save(&counter, id)?;
-        Ok(id)
+        // A store that has lost its data counts from the start again.
+        self.storage().next_id().inspect(|id| _ = self.spent.lock().remove(id))
     }
 
-    /// Returns once the steer would survive a power cut.
-    pub fn add(&self, steer: &Steer) -> io::Result<()> {
-        let path = self.file_of(steer.id)?;
-        let saved = stored::save(&path, steer.report(false));
-        if saved.is_err() {
-            // The sync can fail after the file is in place, and a refused steer must not be delivered.
-            fs::remove_file(&path).ok();
-        }
-        saved
+    /// Returns once the steer would survive a power cut, or with the reason why it never will.
+    pub fn add(&self, steer: &Steer) -> io::Result<Option<String>> {
+        // The error can come after the steer is in place, and a refused steer must not be delivered.
+        self.storage().add(steer).inspect_err(|_| {
+            self.spent.lock().insert(steer.id);
+            self.remove_spent(steer.id);
+        })
     }
 
-    /// Does not wait for another holder, and does not read the file, which may be damaged.
+    /// Does not wait for another holder, and does not read the steer, which may be damaged.
     pub fn claim(&self, id: u32) -> io::Result<Attempt> {
         self.settle_written();
-        let path = self.file_of(id)?;
-        stored::refuse_special(&path)?;
-        let file = match File::open(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Attempt::Gone),
-            opened => opened.map_err(naming(&path))?,
-        };
-        match file.try_lock() {
-            Err(TryLockError::WouldBlock) => return Ok(Attempt::Busy),
-            locked => locked.map_err(|error| naming(&path)(error.into()))?,
-        }
-        // Whoever held the lock last may have settled the steer after this opened it.
-        if !self.holds(id) {
-            return Ok(Attempt::Gone);
-        }
-        #[cfg(split_lock)]
-        {
-            file.unlock()?;
-            crate::guard::tests::let_others_run();
-            if file.try_lock().is_err() {
-                return Ok(Attempt::Busy);
-            }
-        }
-        Ok(Attempt::Claimed(Claim { id, _lock: file }))
+        // Asked last, since the holder before may have failed to remove it just now.
+        self.storage().claim(id).map(|attempt| if self.is_spent(id) { Attempt::Gone } else { attempt })
     }
 
     /// Claims `steers` up to the first that cannot be had, since none may overtake it.
@@ -156,11 +128,9 @@ impl Journal {
         claims
     }
 
-    /// Takes a steer out of the journal for good. Claim it first, if its file can be opened.
+    /// Takes a steer out of the journal for good. Claim it first, if that can be done.
     pub fn remove(&self, id: u32) -> io::Result<()> {
-        let path = self.file_of(id)?;
-        let removed = if path.is_dir() { fs::remove_dir(&path) } else { fs::remove_file(&path) };
-        removed.map_err(naming(&path))
+        self.storage().remove(id)
     }
 
     /// Notes a delivery. The steer stays claimed until it is [settled](Self::settle_written).
@@ -172,7 +142,7 @@ impl Journal {
         !self.written.lock().is_empty()
     }
 
-    /// Removes the steers that have been delivered. If the disk refuses, at least this process will not repeat them.
+    /// Removes the steers that have been delivered. If that fails, at least this process will not repeat them.
     pub fn settle_written(&self) {
         let _settling = self.settling.lock();
         let written = std::mem::take(&mut *self.written.lock());
@@ -184,27 +154,19 @@ impl Journal {
         }
     }
 
-    /// None if it does not wait.
-    pub fn load(&self, id: u32) -> io::Result<Option<Steer>> {
-        let path = self.file_of(id)?;
-        let steer = stored::load(&path)?.map(Steer::from_report).transpose();
-        Ok(steer.map_err(|error| naming(&path)(io::Error::other(error)))?.map(|steer| Steer { id, ..steer }))
+    fn is_spent(&self, id: u32) -> bool {
+        self.spent.lock().contains(&id)
     }
 
-    fn ids(&self) -> io::Result<BTreeSet<u32>> {
-        let names = self.folder.as_deref().map_or(Ok(Vec::new()), stored::names_in)?;
-        let ids: BTreeSet<u32> = names.iter().filter_map(|name| name.parse().ok()).collect();
-        Ok(&ids - &self.spent.lock())
+    /// The first failure has been reported, and each read tries again.
+    fn remove_spent(&self, id: u32) {
+        if self.remove(id).is_ok() {
+            self.spent.lock().remove(&id);
+        }
     }
 
-    fn path(&self, name: &str) -> io::Result<PathBuf> {
-        let folder =
-            self.folder.as_ref().ok_or_else(|| io::Error::other("this gateway has no state folder"))?;
-        Ok(folder.join(name))
-    }
-
-    fn file_of(&self, id: u32) -> io::Result<PathBuf> {
-        self.path(&format!("{id}.json"))
+    fn storage(&self) -> &dyn Storage {
+        self.store.get().map_or(&self.folder, |store| store)
     }
 }
 

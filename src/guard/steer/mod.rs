@@ -1,14 +1,19 @@
 //! Steers: an operator's messages to a session, which wait on disk until they are delivered.
 
 mod error;
+mod in_folder;
+mod in_store;
 mod journal;
+mod storage;
 mod waiting;
 
 use std::sync::Arc;
 
 pub use error::{MAX_TEXT_BYTES, SteerError};
+pub use in_store::LAST_STEER;
 use jiff::Timestamp;
-pub use journal::{Attempt, Claim, Journal};
+pub use journal::Journal;
+pub use storage::{Attempt, Claim};
 pub use waiting::{NO_ROOM, Waiting};
 
 use super::session::SessionId;
@@ -19,7 +24,7 @@ use crate::{
 
 #[derive(Debug, PartialEq)]
 pub struct Steer {
-    /// Rises with each steer in the state folder, and so gives their order.
+    /// Rises with each steer in the journal, and so gives their order.
     pub id: u32,
     pub session: SessionId,
     pub run: String,
