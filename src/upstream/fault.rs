@@ -28,6 +28,8 @@ pub enum Fault {
     Dial(Arc<DialError>),
     /// The connection or stream ended before the answer; the text says how.
     Closed(String),
+    /// A shared process was ended from outside this wrapper, or its hub is gone; the text says how.
+    Hub(String),
     /// The server answered with an HTTP error status.
     Status(Arc<HttpAnswer>),
     /// The server no longer knows the session that it issued.

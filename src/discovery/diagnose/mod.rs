@@ -106,6 +106,9 @@ fn classify(fault: &Fault, scene: &Scene) -> Failure {
         Fault::Unresponsive { limit } => silence::unresponsive(*limit, scene),
         Fault::Dial(error) => dial::from_error(error, scene),
         Fault::Closed(how) => dial::closed(how, scene),
+        Fault::Hub(how) => scene
+            .failure(Cause::ConnectionClosed, how)
+            .with_hint("the server is started again; repeat the call if that is safe"),
         Fault::NotHttp(why) => {
             scene.failure(Cause::NotMcp, format!("the port answers in another protocol than HTTP: {why}"))
         }
