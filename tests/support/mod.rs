@@ -26,9 +26,9 @@ pub use client::{Client, Era, text_of};
 pub use feed::{Feed, PATIENCE};
 pub use http::{HttpAnswer, Streaming, http, http_stream};
 pub use mock::{Mock, Received, mock_binary};
-pub use running::{Output, Running, signal};
+pub use running::{Output, Running, kill, signal};
 pub use serde_json::{Value, json};
-pub use world::{CONFIG, Gateway, TOKEN, World, server_in};
+pub use world::{CONFIG, Gateway, TOKEN, World, rollcall_binary, server_in};
 
 pub const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 

@@ -59,6 +59,11 @@ impl Running {
         signal(self.pid(), name);
     }
 
+    /// Ends the process at once, on any platform.
+    pub fn kill(&self) {
+        self.child.lock().kill().unwrap();
+    }
+
     /// Waits for the process to close its output and exit.
     #[track_caller]
     pub fn wait(&self) -> ExitStatus {
@@ -115,7 +120,16 @@ impl Output {
     }
 }
 
-/// Sends a signal, named as `kill -s` takes it, to a process that the test started.
+/// Ends a process that the test started, or one of theirs, at once and on any platform.
+pub fn kill(pid: u32) {
+    if cfg!(unix) {
+        return signal(pid, "KILL");
+    }
+    let output = Command::new("taskkill").args(["/F", "/PID", &pid.to_string()]).output().unwrap();
+    assert!(output.status.success(), "process {pid} was not killed: {output:?}");
+}
+
+/// Sends a signal, named as `kill -s` takes it, to a process that the test started. Only Unix has them.
 pub fn signal(pid: u32, name: &str) {
     let status = Command::new("sh").args(["-c", &format!("kill -s {name} {pid}")]).status().unwrap();
     assert!(status.success(), "process {pid} did not get SIG{name}");

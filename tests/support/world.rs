@@ -20,6 +20,9 @@ pub const TOKEN: &str = "test-token-0123456789abcdef";
 /// The config's name, in the folder that commands run in.
 pub const CONFIG: &str = "mcp.json";
 
+/// What commands get of the test's own environment. Like Claude Desktop, it does not pass `PATHEXT` on.
+const INHERITED: &[&str] = if cfg!(windows) { &["PATH", "SYSTEMROOT", "TEMP"] } else { &["PATH"] };
+
 /// The working directory of commands, with their home and state folders inside.
 pub struct World {
     folder: TempDir,
@@ -35,11 +38,14 @@ pub struct Gateway {
 
 impl World {
     pub fn new() -> Self {
-        let world = Self { folder: tempfile::tempdir().unwrap(), env: Vec::new() };
+        // On macOS the temporary folder lies behind a link, which a process's working directory does not show.
+        let place = if cfg!(unix) { env::temp_dir().canonicalize().unwrap() } else { env::temp_dir() };
+        let env = INHERITED.iter().filter_map(|name| Some((name.into(), env::var_os(name)?))).collect();
+        let world = Self { folder: tempfile::tempdir_in(place).unwrap(), env };
         let (home, state) = (world.path("home"), world.path("state"));
         fs::create_dir(&home).unwrap();
-        let path = env::var_os("PATH").unwrap_or_default();
-        world.env("PATH", path).env("HOME", home).env("XDG_STATE_HOME", state).env("ROLLCALL_TOKEN", TOKEN)
+        let home_variable = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
+        world.env(home_variable, home).env("XDG_STATE_HOME", state).env("ROLLCALL_TOKEN", TOKEN)
     }
 
     /// Sets a variable for every command.
@@ -50,7 +56,9 @@ impl World {
 
     /// A path in the folder. rollcall's state is under `state/rollcall`.
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.folder.path().join(name)
+        // Part by part, so that it has the platform's own separators.
+        let parts: PathBuf = name.as_ref().components().collect();
+        self.folder.path().join(parts)
     }
 
     /// Writes a file, and the folders that it needs.
@@ -91,7 +99,7 @@ impl World {
 
     /// `rollcall` with these arguments, not started yet.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = self.program(env!("CARGO_BIN_EXE_rollcall"));
+        let mut command = self.program(rollcall_binary());
         command.args(args);
         command
     }
@@ -144,6 +152,11 @@ impl World {
         let client = Client::stdio(&process, era).open();
         (process, client)
     }
+}
+
+/// The program under test, as it names itself. Cargo's path lacks a drive if the tests were built for Wine.
+pub fn rollcall_binary() -> PathBuf {
+    std::path::absolute(env!("CARGO_BIN_EXE_rollcall")).unwrap()
 }
 
 /// One server's part of a report.
