@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use super::{
     dialect::{Dialect, Form, Inherit, MILLISECONDS, PLAIN, SECONDS, Syntax, Timeout, Unset, UntypedUrl},
-    places::Base::{self, App, Home, System, SystemFile, Var},
+    places::Base::{self, App, Home, Packaged, System, SystemFile, Var},
     profile::{AgentProfile, Cut, HookFile, Hooks, NO_HOOKS, ResultReading, UNKNOWN, WHOLE_RESULT},
     tool_rules,
 };
-use crate::os::host::system_path;
+use crate::os::{
+    host::system_path,
+    shell::WindowsShell::{Either, PowerShell},
+};
 
 /// In the order in which paths are matched and files are looked for.
 pub const AGENTS: &[&AgentProfile] = &[
@@ -89,7 +92,7 @@ pub const CLAUDE_CODE: AgentProfile = AgentProfile {
         (CLAUDE_SYSTEM, "managed-settings.d/*.json"),
     ],
     hooks: Some(Hooks {
-        file: Some(HookFile { base: CLAUDE_FOLDER, path: "settings.json", timeout: 5 }),
+        file: Some(HookFile { base: CLAUDE_FOLDER, path: "settings.json", timeout: 5, shell: Either }),
         events: &[
             ("SessionStart", None),
             ("UserPromptSubmit", None),
@@ -122,12 +125,14 @@ const CLAUDE_CODE_SETTINGS: Dialect = Dialect {
     ..PLAIN
 };
 
+const CLAUDE_DESKTOP_FILE: &str = "Claude/claude_desktop_config.json";
+
 pub const CLAUDE_DESKTOP: AgentProfile = AgentProfile {
     dialect: Dialect {
         id: "claude-desktop",
         name: "Claude Desktop",
         plain_json: true,
-        user: &[(App, "Claude/claude_desktop_config.json")],
+        user: &[(Packaged("Claude_*", CLAUDE_DESKTOP_FILE), CLAUDE_DESKTOP_FILE)],
         elsewhere: &["claude_desktop_config.json"],
         inherit: Inherit::Basics,
         untyped_url: UntypedUrl::Skipped(
@@ -135,6 +140,14 @@ pub const CLAUDE_DESKTOP: AgentProfile = AgentProfile {
         ),
         ..PLAIN
     },
+    // Where the package has a file of its own, this one is hidden from it.
+    unread: Some(Dialect {
+        id: "claude-desktop",
+        name: "Claude Desktop",
+        user: &[(App, CLAUDE_DESKTOP_FILE)],
+        tables: &[],
+        ..PLAIN
+    }),
     client_info: &["claude-ai"],
     tool_rules: &tool_rules::CLAUDE_DESKTOP,
     ..UNKNOWN
@@ -160,7 +173,7 @@ pub const CODEX: AgentProfile = AgentProfile {
     tool_rules: &tool_rules::CODEX,
     start_timeout: Some(Duration::from_secs(30)),
     hooks: Some(Hooks {
-        file: Some(HookFile { base: CODEX_FOLDER, path: "hooks.json", timeout: 5 }),
+        file: Some(HookFile { base: CODEX_FOLDER, path: "hooks.json", timeout: 5, shell: PowerShell }),
         events: &[("SessionStart", None), ("UserPromptSubmit", None), ("PostToolUse", None), ("Stop", None)],
         ..NO_HOOKS
     }),
@@ -241,7 +254,12 @@ pub const GEMINI: AgentProfile = AgentProfile {
     tool_rules: &tool_rules::GEMINI_CLI,
     start_timeout: Some(Duration::from_secs(600)),
     hooks: Some(Hooks {
-        file: Some(HookFile { base: GEMINI_HOME, path: ".gemini/settings.json", timeout: 5000 }),
+        file: Some(HookFile {
+            base: GEMINI_HOME,
+            path: ".gemini/settings.json",
+            timeout: 5000,
+            shell: PowerShell,
+        }),
         events: &[
             ("SessionStart", None),
             ("BeforeAgent", None),

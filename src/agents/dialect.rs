@@ -19,7 +19,7 @@ pub struct Dialect {
     /// The client refuses comments and trailing commas.
     pub plain_json: bool,
 
-    /// The user's files. Here and below, `*` may start the name of a file or a folder.
+    /// The user's files. Here and below, `*` may start or end the name of a file or a folder.
     pub user: &'static [(Base, &'static str)],
     /// The files of the user's profiles.
     pub profiles: &'static [(Base, &'static str)],

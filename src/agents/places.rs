@@ -13,6 +13,8 @@ pub enum Base {
     Home,
     /// Where desktop programs keep their settings.
     App,
+    /// `App` as a packaged Windows app sees it: the folder of the first name's package if the second, a file, is there.
+    Packaged(&'static str, &'static str),
     /// The folder that a variable names, else this one under the home folder.
     Var(&'static str, &'static str),
     /// An administrator's folder, for all users.
@@ -27,6 +29,11 @@ impl Base {
             Self::Home => host.home.clone(),
             Self::Var(name, default) => host.folder(name, default),
             Self::App => host.app_folder(),
+            Self::Packaged(package, file) => {
+                let pattern = format!("Packages/{package}/LocalCache/Roaming/{file}");
+                let own = matching(&host.folder("LOCALAPPDATA", "AppData/Local")?, &pattern).pop();
+                own.and_then(|own| Some(before(&own, file)?.to_owned())).or_else(|| host.app_folder())
+            }
             Self::SystemFile(name, default) => {
                 Some(host.var(name).filter(|it| !it.is_empty()).unwrap_or(default.into()).into())
             }
@@ -44,12 +51,12 @@ pub(super) fn before<'a>(path: &'a Path, pattern: &str) -> Option<&'a Path> {
 
 fn is_called(path: &Path, part: &str) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    part.strip_prefix('*').map_or(name == part, |end| name.ends_with(end))
+    part.split_once('*').map_or(name == part, |(start, end)| name.starts_with(start) && name.ends_with(end))
 }
 
 /// The regular files at `pattern` under `base`. A pipe that nobody has named is not to be waited for.
 pub(super) fn matching(base: &Path, pattern: &str) -> Vec<PathBuf> {
-    let step = |folder: PathBuf, part: &str| match part.starts_with('*') {
+    let step = |folder: PathBuf, part: &str| match part.contains('*') {
         true => fs::read_dir(folder)
             .into_iter()
             .flatten()

@@ -10,7 +10,7 @@ use super::{
     places::{Base, existing},
     tool_rules::{self, ToolRules},
 };
-use crate::os::host::Host;
+use crate::os::{host::Host, shell::WindowsShell};
 
 /// One agent client. Each profile says only how it differs from [`UNKNOWN`].
 pub struct AgentProfile {
@@ -75,6 +75,7 @@ pub struct HookFile {
     pub path: &'static str,
     /// Five seconds, in the client's unit.
     pub timeout: u32,
+    pub shell: WindowsShell,
 }
 
 /// How much of a tool's result a client shows its model, as seen in the requests that it sends.
@@ -156,7 +157,7 @@ impl std::fmt::Debug for AgentProfile {
 impl HookFile {
     /// Where it is, or would be.
     pub fn locate(&self, host: &Host) -> Option<PathBuf> {
-        Some(self.base.folder(host)?.join(self.path))
+        Some(self.base.folder(host)?.join(self.path).components().collect())
     }
 }
 

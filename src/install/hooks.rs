@@ -9,7 +9,7 @@ use crate::{
         edit::{Document, Keys, Part, Value, join},
         invocation::resembles_rollcall,
     },
-    os::files::program_for_shell,
+    os::{IS_WINDOWS, shell},
 };
 
 /// What is added to a file that holds no value, or is not there.
@@ -32,7 +32,7 @@ pub fn register(
     program: &str,
     memory: &mut Memory,
 ) -> Result<Option<Hooked>, String> {
-    let command = format!("{} hook {}", program_for_shell(program), agent.id());
+    let command = format!("{} hook {}", shell::invoking(program, file.shell), agent.id());
     if document.get(&[]).is_none_or(|root| root.span.is_empty()) {
         memory.were_empty.extend(exists.then(|| NO_ROOT.to_owned()));
         *document = Document::parse(Syntax::Json, format!("{}{NEW_OBJECT}", document.text()))?;
@@ -44,7 +44,7 @@ pub fn register(
     for &(event, matcher) in agent.hooks.iter().flat_map(|hooks| hooks.events) {
         let groups = join(&hooks, event);
         match ours(document, &groups).pop() {
-            Some((_, old)) if !Path::new(&old).is_absolute() || Path::new(&old).exists() => continue,
+            Some((hook, old)) if still_runs(document, &hook, &old) => continue,
             Some((hook, _)) => document.set(&join(&hook, "command"), &command.as_str().into())?,
             None => {
                 let timeout = Value::number(file.timeout);
@@ -59,6 +59,13 @@ pub fn register(
         events.push(event.to_owned());
     }
     Ok((!events.is_empty()).then_some(Hooked { events, command }))
+}
+
+/// Whether a hook that is there already can stay. PowerShell runs no line that begins with a quote.
+fn still_runs(document: &Document, hook: &Keys, program: &str) -> bool {
+    let line = document.get(&join(hook, "command")).and_then(Part::scalar).unwrap_or_default();
+    let program = Path::new(program);
+    (!program.is_absolute() || program.exists()) && !(IS_WINDOWS && line.starts_with(['"', '\'']))
 }
 
 /// Appends `group` to the list at `groups`, which is `hooks.EVENT`.
@@ -130,7 +137,7 @@ fn ours(document: &Document, groups: &Keys) -> Vec<(Vec<String>, String)> {
     for (group_index, group) in document.get(groups).map_or(&[][..], Part::children).iter().enumerate() {
         for (index, hook) in group.get("hooks").map_or(&[][..], Part::children).iter().enumerate() {
             let line = hook.get("command").and_then(Part::scalar).unwrap_or_default();
-            if let Ok([program, verb, _]) = shell_words::split(line).as_deref()
+            if let Ok([program, verb, _]) = shell::split(line).as_deref()
                 && verb == "hook"
                 && resembles_rollcall(program)
             {

@@ -48,13 +48,11 @@ fn change(path: &Path, old: &[u8], new: &[u8]) -> io::Result<Replaced> {
     }
 }
 
-/// A program's path as the first word of a line for a shell. On Windows that may be cmd, PowerShell or bash.
-pub fn program_for_shell(program: &str) -> String {
-    match cfg!(windows) {
-        true if program.contains(' ') => format!("\"{}\"", program.replace('\\', "/")),
-        true => program.replace('\\', "/"),
-        false => shell_words::quote(program).into_owned(),
-    }
+/// [`fs::canonicalize`], without the `\\?\` that Windows puts before a drive and no other program writes.
+pub fn real_path(path: &Path) -> io::Result<PathBuf> {
+    let real = fs::canonicalize(path)?;
+    let plain = real.to_str().and_then(|it| it.strip_prefix(r"\\?\")).filter(|it| it.get(1..2) == Some(":"));
+    Ok(plain.map(PathBuf::from).unwrap_or(real))
 }
 
 /// Runs `create`, and gives the file at `path` and the folders made for it to the owner of the folder above

@@ -39,7 +39,7 @@ impl Host {
     pub fn folder(&self, name: &str, default: &str) -> Option<PathBuf> {
         match self.env.get(&env_name(name)).filter(|value| !value.is_empty()) {
             Some(folder) => Some(folder.into()),
-            None => Some(self.home.as_ref()?.join(default)),
+            None => Some(self.home.as_ref()?.join(default).components().collect()),
         }
     }
 
@@ -65,7 +65,7 @@ impl Host {
         let line = |file: PathBuf| file.is_file().then(|| fs::read_to_string(file).ok()).flatten();
         let main = || {
             let own = root.join(line(root.join(".git"))?.strip_prefix("gitdir:")?.trim());
-            let common = fs::canonicalize(own.join(line(own.join("commondir"))?.trim())).ok()?;
+            let common = super::files::real_path(&own.join(line(own.join("commondir"))?.trim())).ok()?;
             common.parent().filter(|_| common.ends_with(".git")).map(Path::to_owned)
         };
         Some(main().unwrap_or_else(|| root.to_owned()))
@@ -93,7 +93,7 @@ pub fn env_name(name: impl AsRef<OsStr>) -> OsString {
     if cfg!(windows) { name.as_ref().to_ascii_uppercase() } else { name.as_ref().to_owned() }
 }
 
-/// The variables that the MCP SDKs pass on to a server when they pass no others.
+/// The variables that the MCP SDKs pass on to a server when they pass no others, and those that Node adds.
 pub const BASIC_VARIABLES: &[&str] = if cfg!(windows) {
     &[
         "APPDATA",
@@ -101,6 +101,7 @@ pub const BASIC_VARIABLES: &[&str] = if cfg!(windows) {
         "HOMEDRIVE",
         "HOMEPATH",
         "LOCALAPPDATA",
+        "LOGONSERVER",
         "PATH",
         "PATHEXT",
         "PROCESSOR_ARCHITECTURE",
@@ -109,8 +110,10 @@ pub const BASIC_VARIABLES: &[&str] = if cfg!(windows) {
         "SYSTEMROOT",
         "TEMP",
         "TMP",
+        "USERDOMAIN",
         "USERNAME",
         "USERPROFILE",
+        "WINDIR",
     ]
 } else {
     &["HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER"]
@@ -129,3 +132,9 @@ pub const fn system_path(linux: &'static str, macos: &'static str, windows: &'st
 
 /// What runs a command line that is given as one more argument.
 pub const SHELL: [&str; 2] = if cfg!(windows) { ["cmd", "/C"] } else { ["sh", "-c"] };
+
+/// Where rollcall has kept its state before, if that is elsewhere. Windows gives the children of a packaged app,
+/// such as Claude Desktop, a copy of their own of what they create there.
+pub fn former_state_folder() -> Option<PathBuf> {
+    cfg!(windows).then(|| Host::current().folder("LOCALAPPDATA", "AppData/Local"))?
+}

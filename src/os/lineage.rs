@@ -7,6 +7,10 @@ use std::{env, iter, path::PathBuf, process};
 const SHELLS: [&str; 13] =
     ["sh", "ash", "bash", "dash", "zsh", "ksh", "csh", "tcsh", "fish", "nu", "cmd", "powershell", "pwsh"];
 
+/// These stay between an agent and a server that it launches, one for each server: Windows' shell, which
+/// cannot replace itself with a program, and Claude Desktop's helper on macOS.
+const GO_BETWEENS: [&str; 2] = ["cmd", "disclaimer"];
+
 /// Every launched server has this in its environment.
 const LAUNCH_MARK: &[u8] = b"ROLLCALL_LINEAGE=";
 
@@ -23,11 +27,16 @@ impl Process {
     fn key(&self) -> String {
         format!("agent-{}-{:x}", self.pid, self.started)
     }
+
+    fn is_one_of(&self, programs: &[&str]) -> bool {
+        programs.contains(&self.program.to_lowercase().trim_end_matches(".exe"))
+    }
 }
 
-/// The key of the parent process. Where there is none to be seen, a key that nothing shares.
+/// The key of the process that launched this one. Where there is none to be seen, a key that nothing shares.
 pub fn parent_key() -> String {
-    ancestors().next().map_or_else(|| format!("stdio-{:08x}", rand::random::<u32>()), |parent| parent.key())
+    let parent = ancestors().find(|process| !process.is_one_of(&GO_BETWEENS));
+    parent.map_or_else(|| format!("stdio-{:08x}", rand::random::<u32>()), |parent| parent.key())
 }
 
 /// The key of the process with this pid.
@@ -41,7 +50,7 @@ pub fn agents_above() -> Vec<String> {
     let mut keys = Vec::new();
     for process in ancestors().take(8) {
         keys.push(process.key());
-        if !SHELLS.contains(&process.program.to_lowercase().trim_end_matches(".exe")) {
+        if !process.is_one_of(&SHELLS) {
             break;
         }
     }
@@ -73,9 +82,12 @@ fn ancestors() -> impl Iterator<Item = Process> {
     line_from(process::id()).skip(1)
 }
 
-/// A process and its ancestors. The bound ends a circle, which reused pids can make on Windows.
+/// A process and its ancestors. On Windows a process goes on naming a parent that has ended, whose pid a later
+/// process may have. The bound ends a circle of such processes that began within one second.
 fn line_from(pid: u32) -> impl Iterator<Item = Process> {
-    iter::successors(inspect(pid), |process| inspect(process.parent)).take(256)
+    let parent =
+        |child: &Process| inspect(child.parent).filter(|it| cfg!(unix) || it.started <= child.started);
+    iter::successors(inspect(pid), parent).take(256)
 }
 
 /// The file that a process runs, and whether it was started with [`LAUNCH_MARK`].

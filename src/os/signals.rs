@@ -5,14 +5,16 @@ use std::io;
 #[cfg(unix)]
 use tokio::signal::unix::{Signal, SignalKind, signal};
 #[cfg(windows)]
-use tokio::signal::windows::{CtrlC, ctrl_c};
+use tokio::signal::windows::{CtrlBreak, CtrlC, CtrlClose, ctrl_break, ctrl_c, ctrl_close};
 
-/// SIGTERM and SIGINT; on Windows, Ctrl-C.
+/// SIGTERM and SIGINT; on Windows, Ctrl-Break, the closing of the console, and Ctrl-C.
 pub struct Stop {
     #[cfg(unix)]
     terminate: Signal,
     #[cfg(unix)]
     interrupt: Signal,
+    #[cfg(windows)]
+    terminate: (CtrlBreak, CtrlClose),
     #[cfg(windows)]
     interrupt: CtrlC,
 }
@@ -37,11 +39,15 @@ impl Stop {
 #[cfg(windows)]
 impl Stop {
     pub fn new() -> io::Result<Self> {
-        Ok(Self { interrupt: ctrl_c()? })
+        Ok(Self { terminate: (ctrl_break()?, ctrl_close()?), interrupt: ctrl_c()? })
     }
 
     pub async fn next(&mut self) {
-        self.interrupt.recv().await;
+        tokio::select! {
+            _ = self.terminate.0.recv() => {}
+            _ = self.terminate.1.recv() => {}
+            _ = self.interrupt.recv() => {}
+        }
     }
 }
 

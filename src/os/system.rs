@@ -65,9 +65,16 @@ pub fn has_run_bit(file: &Path) -> bool {
     }
 }
 
+/// What tells this process's view of the machine from another's: on Linux, its namespaces. It blocks.
+pub fn sandbox() -> String {
+    let kinds = ["mnt", "net", "pid", "user"].into_iter().filter(|_| cfg!(target_os = "linux"));
+    let namespaces = kinds.flat_map(|kind| std::fs::read_link(format!("/proc/self/ns/{kind}")));
+    namespaces.map(|link| link.display().to_string()).collect()
+}
+
 /// Whether rollcall, and so its servers, have a controlling terminal.
 pub fn has_terminal() -> bool {
-    std::fs::File::open("/dev/tty").is_ok()
+    cfg!(unix) && std::fs::File::open("/dev/tty").is_ok()
 }
 
 #[cfg(not(target_os = "linux"))]

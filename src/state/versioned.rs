@@ -114,6 +114,10 @@ mod tests {
         file.save(&Counter { value: 7 }).unwrap();
         assert_eq!(fs::read_to_string(file.path()).unwrap(), r#"{"version":1,"value":7}"#);
         assert_eq!(file.load().unwrap(), Some(Counter { value: 7 }));
+        let reader = fs::File::open(file.path()).unwrap();
+        file.save(&Counter { value: 8 }).unwrap();
+        drop(reader);
+        assert_eq!(file.load().unwrap(), Some(Counter { value: 8 }));
         for (text, kind) in [
             (r#"{"version":2,"other":"hunter2"}"#, io::ErrorKind::Unsupported),
             (r#"{"version":1,"value":"hunter2"}"#, io::ErrorKind::InvalidData),

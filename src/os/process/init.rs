@@ -1,9 +1,6 @@
 //! The duties of process 1 in a container: reaping orphans, and passing signals on.
 
-use std::{
-    env, io,
-    process::{Command, ExitCode},
-};
+use std::{io, process::ExitCode};
 
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use tokio::signal::unix::{SignalKind, signal};
@@ -23,7 +20,7 @@ async fn supervise() -> io::Result<ExitCode> {
     let mut terminate = signal(SignalKind::terminate())?;
     let mut interrupt = signal(SignalKind::interrupt())?;
     let mut hangup = signal(SignalKind::hangup())?;
-    let gateway = Pid::from_child(&Command::new(env::current_exe()?).args(env::args_os().skip(1)).spawn()?);
+    let gateway = Pid::from_child(&super::this_again()?.spawn()?);
     loop {
         tokio::select! {
             _ = terminate.recv() => process::kill_process(gateway, Signal::TERM)?,

@@ -6,17 +6,16 @@
 #[cfg(unix)]
 mod init;
 mod launch;
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
+mod native;
 #[cfg(target_os = "linux")]
 mod stat;
 #[cfg(unix)]
-mod unix;
-#[cfg(unix)]
 mod watchdog;
-#[cfg(windows)]
-mod windows;
 
 use std::{
-    io,
+    env, io,
     process::{ExitStatus, Stdio},
     time::Duration,
 };
@@ -27,21 +26,19 @@ use tokio::{
     time::timeout,
 };
 
-pub use self::launch::Launch;
+#[cfg(unix)]
+pub use self::init::run_as_init;
+use self::native::Group;
+#[cfg(windows)]
+pub use self::native::run_as_init;
 #[cfg(target_os = "linux")]
 pub use self::stat::Stat;
-#[cfg(windows)]
-pub use self::windows::{is_stopped, raise_descriptor_limit, resolve, run_as_init, widen};
-#[cfg(unix)]
 pub use self::{
-    init::run_as_init,
-    unix::{is_stopped, raise_descriptor_limit, resolve, widen},
+    launch::Launch,
+    native::{
+        command_in, detach, exit_from_raw, exit_to_raw, is_stopped, raise_descriptor_limit, resolve, widen,
+    },
 };
-#[cfg(unix)]
-use unix::Group;
-#[cfg(windows)]
-use windows::Group;
-
 use crate::tasks::blocking;
 
 /// How long a group has between being told to end and being killed, and again to be gone.
@@ -70,23 +67,11 @@ pub struct Pipes {
 impl Process {
     /// Starts the process. An error is the operating system's own, with its number.
     pub async fn launch(launch: &Launch) -> io::Result<(Self, Pipes)> {
-        let (turn, launch) = (LAUNCHING.lock().await, launch.clone());
-        // The launching thread stands still until the program is loaded, which a slow disk can drag out.
-        let launched = blocking(move || {
-            let _turn = turn;
-            Self::spawn(&launch)
-        });
-        launched.await?
+        in_turn(launch, Self::spawn).await
     }
 
     fn spawn(launch: &Launch) -> io::Result<(Self, Pipes)> {
-        let mut command = Command::new(resolve(launch)?);
-        command.args(&launch.args).env_clear().envs(&launch.env);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        if let Some(cwd) = &launch.cwd {
-            command.current_dir(cwd);
-        }
-        let (group, pipes) = Group::spawn(command)?;
+        let (group, pipes) = Group::spawn(piped(launch)?)?;
         Ok((Self { group }, pipes))
     }
 
@@ -113,6 +98,44 @@ impl Process {
             }
         }
     }
+}
+
+/// Starts a program that is to outlive this one, with no watchdog or job. It must call [`detach`] first.
+pub async fn launch_detached(launch: &Launch) -> io::Result<Pipes> {
+    in_turn(launch, native::spawn_detached).await
+}
+
+async fn in_turn<T: Send + 'static>(launch: &Launch, spawn: fn(&Launch) -> io::Result<T>) -> io::Result<T> {
+    let (turn, launch) = (LAUNCHING.lock().await, launch.clone());
+    // The launching thread stands still until the program is loaded, which a slow disk can drag out.
+    let launched = blocking(move || {
+        let _turn = turn;
+        spawn(&launch)
+    });
+    launched.await?
+}
+
+fn piped(launch: &Launch) -> io::Result<Command> {
+    let mut command = command(launch)?;
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    Ok(command)
+}
+
+/// This program with the arguments that it was started with.
+fn this_again() -> io::Result<std::process::Command> {
+    let mut command = std::process::Command::new(env::current_exe()?);
+    command.args(env::args_os().skip(1));
+    Ok(command)
+}
+
+/// The command that `launch` stands for. It looks for the program's file, and so blocks.
+pub fn command(launch: &Launch) -> io::Result<Command> {
+    let mut command = native::invoke(&resolve(launch)?, launch);
+    command.env_clear().envs(&launch.env);
+    if let Some(cwd) = &launch.cwd {
+        command.current_dir(cwd);
+    }
+    Ok(command)
 }
 
 /// Waits for a launch that was given up halfway, so that an exit does not leave its process unwatched.

@@ -4,6 +4,7 @@ use std::{
     env,
     ffi::{OsStr, OsString},
     io,
+    os::unix::process::ExitStatusExt,
     path::{self, Path, PathBuf},
     process::ExitStatus,
     sync::Once,
@@ -87,6 +88,32 @@ impl Drop for Group {
     }
 }
 
+pub(super) fn spawn_detached(launch: &Launch) -> io::Result<Pipes> {
+    // Tokio reaps a child that is dropped.
+    let mut child = super::piped(launch)?.process_group(0).spawn()?;
+    Ok(Pipes::of(child.stdin.take(), child.stdout.take(), child.stderr.take()))
+}
+
+/// Leaves the session and the process tree of whoever started this process. False if a copy of this process goes
+/// on in its place, and this one is to exit.
+pub fn detach() -> io::Result<bool> {
+    // The leader of a group cannot begin a session, and its child can.
+    if process::setsid().is_ok() {
+        return Ok(true);
+    }
+    super::this_again()?.spawn().map(|_| false)
+}
+
+/// How a process ended, as a number for another process on this machine.
+pub fn exit_to_raw(status: ExitStatus) -> i64 {
+    status.into_raw().into()
+}
+
+/// The reverse of [`exit_to_raw`].
+pub fn exit_from_raw(raw: i64) -> ExitStatus {
+    ExitStatus::from_raw(raw as i32)
+}
+
 /// The file that `launch` would run: its command, looked up in its own `PATH` and working directory.
 pub fn resolve(launch: &Launch) -> io::Result<PathBuf> {
     let cwd = launch.cwd.as_deref().unwrap_or(Path::new(""));
@@ -101,6 +128,18 @@ pub fn resolve(launch: &Launch) -> io::Result<PathBuf> {
     // As in a shell, a file that may not be run is the last resort, so that the error says so.
     let found = files.iter().find(|&file| access(file, Access::EXEC_OK).is_ok()).or(files.first());
     path::absolute(found.ok_or(Errno::NOENT)?)
+}
+
+/// The program called `name` in `folder`.
+pub fn command_in(folder: &Path, name: &str) -> Option<PathBuf> {
+    Some(folder.join(name)).filter(|file| file.is_file() && access(file, Access::EXEC_OK).is_ok())
+}
+
+/// What runs `file` with the launch's arguments.
+pub(super) fn invoke(file: &Path, launch: &Launch) -> Command {
+    let mut command = Command::new(file);
+    command.args(&launch.args);
+    command
 }
 
 /// Whether a launched process is stopped: by `SIGSTOP`, or for reading from the terminal. On Linux,

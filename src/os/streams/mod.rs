@@ -4,7 +4,7 @@
 #[cfg_attr(windows, path = "windows.rs")]
 mod native;
 
-pub use native::{Listener, connect, peer_pid, stdin, stdout};
+pub use native::{Accepted, Connected, Listener, connect, peer_pid, stdin, stdout};
 
 /// With no descriptor to spare, nothing says when one is free again.
 pub const ACCEPT_PAUSE: std::time::Duration = std::time::Duration::from_millis(100);

@@ -5,11 +5,12 @@ use std::{
     io,
     os::{
         fd::{AsFd, AsRawFd, OwnedFd},
-        unix::fs::{FileTypeExt, PermissionsExt},
+        unix::fs::{FileTypeExt, PermissionsExt, symlink},
     },
     path::{Path, PathBuf},
 };
 
+use tempfile::TempPath;
 use tokio::net::{UnixListener, UnixStream, unix::pipe};
 
 use super::{Input, Output};
@@ -55,6 +56,11 @@ impl Stream {
     }
 }
 
+/// The listener's end of a connection.
+pub type Accepted = UnixStream;
+/// The other end.
+pub type Connected = UnixStream;
+
 /// Takes connections at a path.
 pub struct Listener(UnixListener);
 
@@ -62,6 +68,8 @@ impl Listener {
     /// Listens at `path`, which appears only when connections to it are taken.
     pub fn bind(path: &Path) -> io::Result<Self> {
         let unready = path.with_extension("new");
+        // A process that was killed just here may have left one.
+        drop(fs::remove_file(&unready));
         let (short, _folder) = shorten(&unready)?;
         let listener = UnixListener::bind(short)?;
         fs::set_permissions(&unready, fs::Permissions::from_mode(0o600))?;
@@ -85,13 +93,43 @@ pub async fn connect(path: &Path) -> io::Result<UnixStream> {
     UnixStream::connect(short).await
 }
 
-/// Linux can name a long path through a descriptor of its folder, which must stay open meanwhile.
-fn shorten(path: &Path) -> io::Result<(PathBuf, Option<File>)> {
-    match path.parent().zip(path.file_name()) {
-        Some((folder, name)) if cfg!(target_os = "linux") && path.as_os_str().len() > MAX_SOCKET_PATH => {
+/// Another path to the same place that fits a socket's address, for as long as the value beside it is kept.
+fn shorten(path: &Path) -> io::Result<(PathBuf, Box<dyn Send>)> {
+    match path.parent().zip(path.file_name()).filter(|_| path.as_os_str().len() > MAX_SOCKET_PATH) {
+        Some((folder, name)) if cfg!(target_os = "linux") => {
             let folder = File::open(folder)?;
-            Ok((Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name), Some(folder)))
+            Ok((Path::new("/proc/self/fd").join(folder.as_raw_fd().to_string()).join(name), Box::new(folder)))
         }
-        _ => Ok((path.into(), None)),
+        Some((folder, name)) => link_to(folder).map(|link| (link.join(name), Box::new(link) as _)),
+        None => Ok((path.into(), Box::new(()))),
+    }
+}
+
+/// A link that is removed when it is dropped. It is in `/tmp`, since macOS's `$TMPDIR` alone takes half of an address.
+fn link_to(folder: &Path) -> io::Result<TempPath> {
+    let folder = std::path::absolute(folder)?;
+    let link = tempfile::Builder::new().prefix("rollcall").make_in("/tmp", |link| symlink(&folder, link))?;
+    Ok(link.into_temp_path())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_socket_is_reached_however_long_its_path() {
+        let root = tempfile::tempdir().unwrap();
+        let folder = root.path().join("long".repeat(40));
+        fs::create_dir(&folder).unwrap();
+        let _listener = Listener::bind(&folder.join("a.sock")).unwrap();
+        connect(&folder.join("a.sock")).await.unwrap();
+
+        // This is the way of macOS, on any Unix.
+        let link = link_to(&folder).unwrap();
+        UnixStream::connect(link.join("a.sock")).await.unwrap();
+        UnixListener::bind(link.join("b.sock")).unwrap();
+        let place = link.to_path_buf();
+        drop(link);
+        assert!(folder.join("b.sock").exists() && !place.is_symlink());
     }
 }

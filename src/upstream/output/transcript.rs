@@ -2,9 +2,12 @@
 
 use std::{collections::VecDeque, sync::Arc};
 
-use crate::report::{
-    lines::{self, Line, Role},
-    redact::{clean_lines, shorten},
+use crate::{
+    os::text::decode_line,
+    report::{
+        lines::{self, Line, Role},
+        redact::{clean_lines, shorten},
+    },
 };
 
 /// The rest of a longer line is dropped.
@@ -74,7 +77,8 @@ impl Transcript {
 
     /// The unfinished line, unless it is blank.
     pub fn open_line(&self) -> Option<Arc<str>> {
-        (!self.open.trim_ascii().is_empty()).then(|| String::from_utf8_lossy(&self.open).into())
+        let line = decode_line(&self.open);
+        (!line.trim_ascii().is_empty()).then(|| line.into())
     }
 
     /// Finishes the open line and returns it, unless it is blank.
