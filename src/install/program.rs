@@ -143,7 +143,7 @@ fn is_in_node_package(program: &Path) -> bool {
 
 fn launcher_of(program: &Path) -> Option<&'static str> {
     program.iter().rev().find_map(|folder| {
-        let folder = folder.to_str()?;
+        let folder = folder.to_str()?.trim_start_matches('.');
         LAUNCHERS.iter().find(|(start, _)| folder.starts_with(start)).map(|&(_, command)| command)
     })
 }
