@@ -92,11 +92,15 @@ pub struct ServerOptions {
 /// Whether clients share one connection to a server.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Sharing {
-    /// One for all clients.
+    /// One for all of a user's clients. A gateway with no users has its owner alone.
     #[default]
+    PerUser,
+    /// One for all clients, whoever their users are.
     Shared,
     /// One for each client session, started on demand.
     PerSession,
+    /// One process for all `wrap --shared` wrappers of equal entries. No config file can say this.
+    AcrossWrappers,
 }
 
 /// When a server is launched.

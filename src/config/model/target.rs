@@ -2,7 +2,7 @@
 
 use std::{fmt, path::PathBuf};
 
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName};
 use url::Url;
 
 pub use crate::os::process::Launch;
@@ -18,6 +18,13 @@ pub enum Target {
     Remote(Remote),
 }
 
+impl Target {
+    /// Whether the server is opened with what each user sends, and so never for all of them.
+    pub fn needs_user(&self) -> bool {
+        matches!(self, Self::Remote(it) if !it.forward_headers.is_empty() || it.oauth.exchange.is_some())
+    }
+}
+
 /// A server behind a URL.
 #[derive(Clone, PartialEq)]
 pub struct Remote {
@@ -25,6 +32,8 @@ pub struct Remote {
     pub url: Url,
     /// Sent with every request to the URL's origin.
     pub headers: HeaderMap,
+    /// The caller's headers that are passed on.
+    pub forward_headers: Vec<HeaderName>,
     /// The entry says that the server speaks HTTP+SSE, so that is tried first.
     pub prefers_sse: bool,
     /// The entry's `oauth` object.
@@ -47,9 +56,9 @@ pub struct Tls {
 /// With its secrets masked.
 impl fmt::Debug for Remote {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { url, headers, prefers_sse, oauth, tls } = self;
+        let Self { url, headers, forward_headers, prefers_sse, oauth, tls } = self;
         f.write_str(&clean(&format!(
-            "Remote {{ {url} {headers:?}, prefers_sse: {prefers_sse}, {oauth:?}, {tls:?} }}"
+            "Remote {{ {url} {headers:?} {forward_headers:?}, prefers_sse: {prefers_sse}, {oauth:?}, {tls:?} }}"
         )))
     }
 }
@@ -69,12 +78,25 @@ pub struct OAuth {
     pub callback_port: Option<u16>,
     /// `"grant": "client_credentials"`: get tokens with no person present.
     pub client_credentials: bool,
+    /// `"grant": "token_exchange"`: get each user a token for their own.
+    pub exchange: Option<TokenExchange>,
     /// What is sent as the `resource` of RFC 8707.
     pub resource: OAuthResource,
     /// `assumePkce`: log in although the authorization server's metadata does not list PKCE.
     pub assume_pkce: bool,
     /// `authServerMetadataUrl`: where that metadata is read, in place of discovering it.
     pub metadata_url: Option<Url>,
+}
+
+/// The keys of `oauth` that belong to a token exchange (RFC 8693).
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TokenExchange {
+    /// `tokenUrl`: the token endpoint, in place of that of the issuer of the user's token.
+    pub token_url: Option<Url>,
+    /// The server's name at the authority.
+    pub audience: Option<String>,
+    /// `subjectTokenType`: what the user's token is declared as, if not as an access token.
+    pub subject_token_type: Option<String>,
 }
 
 /// The `resource` that tokens are asked for.

@@ -10,7 +10,7 @@ use crate::{
     agents::{Dialect, UntypedUrl},
     config::{
         invocation::{self, Invocation},
-        model::{OAuth, OAuthResource, Written},
+        model::{OAuth, OAuthResource, TokenExchange, Written},
     },
 };
 
@@ -22,6 +22,7 @@ const PASSED: &[&str] = &["env_vars", "env_keys"];
 const HEADERS: &[&str] = &["headers", "http_headers"];
 
 pub const HEADERS_HELPER: &[&str] = &["headersHelper", "http_headers_helper"];
+const GRANTS: [&str; 3] = ["authorization_code", "client_credentials", "token_exchange"];
 const TLS: [&str; 3] = ["ca", "certificate", "key"];
 
 /// The values of `type`, without their case and separators.
@@ -46,6 +47,7 @@ pub const KEYS: &[&[&str]] = &[
         "envFile",
         "env_http_headers",
         "bearer_token_env_var",
+        "forwardHeaders",
         "oauth",
         "oauth_resource",
         "tls",
@@ -73,7 +75,9 @@ pub struct Entry {
     /// A shell command that prints more headers, as a JSON object.
     pub headers_helper: Option<String>,
     pub bearer_variable: Option<String>,
+    pub forward_headers: Vec<String>,
     pub oauth: OAuth,
+    pub oauth_token_url: Option<String>,
     pub oauth_metadata_url: Option<String>,
     /// The paths under `tls`, in the order of [`TLS`].
     pub tls: [Option<String>; 3],
@@ -118,9 +122,9 @@ impl Entry {
             headers_helper: reader.text(HEADERS_HELPER),
             bearer_variable: reader.text(&["bearer_token_env_var"]),
             oauth: node.get("oauth").map(|oauth| read_oauth(oauth, reader.remarks)).unwrap_or_default(),
-            oauth_metadata_url: node.get("oauth").and_then(|node| {
-                FieldReader { node, remarks: reader.remarks }.text(&["authServerMetadataUrl"])
-            }),
+            oauth_metadata_url: oauth_text(&mut reader, &["authServerMetadataUrl"]),
+            oauth_token_url: oauth_text(&mut reader, &["tokenUrl", "tokenEndpoint"]),
+            forward_headers: reader.list(&["forwardHeaders"], Node::text),
             tls: node.get("tls").map(|tls| read_tls(tls, reader.remarks)).unwrap_or_default(),
         };
         if let Some(resource) = reader.text(&["oauth_resource"]) {
@@ -134,6 +138,9 @@ impl Entry {
             entry.url = None;
         }
         remarks.check(entry.look_through_wrappers().map_err(|message| node.flaw(message)));
+        if entry.command.is_some() && (!entry.forward_headers.is_empty() || entry.oauth.exchange.is_some()) {
+            remarks.fail(node.flaw("\"forwardHeaders\" and a token exchange need a \"url\""));
+        }
         entry
     }
 
@@ -252,6 +259,10 @@ fn read_command(reader: &mut FieldReader) -> (Option<String>, Vec<String>) {
     (words.next(), words.collect())
 }
 
+fn oauth_text(reader: &mut FieldReader, keys: &[&str]) -> Option<String> {
+    FieldReader { node: reader.node.get("oauth")?, remarks: reader.remarks }.text(keys)
+}
+
 fn read_oauth(node: &Node, remarks: &mut Remarks) -> OAuth {
     let mut reader = FieldReader { node, remarks };
     let scopes = match fields(node, &["scopes", "scope"]).next().and_then(|(_, scopes)| scopes.text()) {
@@ -260,11 +271,13 @@ fn read_oauth(node: &Node, remarks: &mut Remarks) -> OAuth {
     };
     let callback_port =
         reader.first(&["callbackPort"], "a port up to 65535", |port| port.scalar()?.parse().ok());
-    let grants = "\"authorization_code\" or \"client_credentials\"";
-    let client_credentials = reader.first(&["grant"], grants, |grant| match grant.text()? {
-        "client_credentials" => Some(true),
-        "authorization_code" => Some(false),
-        _ => None,
+    let grants = "\"authorization_code\", \"client_credentials\" or \"token_exchange\"";
+    let grant = reader
+        .first(&["grant"], grants, |grant| GRANTS.into_iter().find(|known| grant.text() == Some(known)));
+    let exchange = (grant == Some("token_exchange")).then(|| TokenExchange {
+        token_url: None,
+        audience: reader.text(&["audience"]),
+        subject_token_type: reader.text(&["subjectTokenType"]),
     });
     let resource = reader.first(&["resource"], "a URL, or false", |resource| match resource.bool() {
         Some(true) => Some(OAuthResource::Server),
@@ -280,7 +293,8 @@ fn read_oauth(node: &Node, remarks: &mut Remarks) -> OAuth {
         client_metadata_url: reader.text(&["clientMetadataUrl"]),
         scopes,
         callback_port,
-        client_credentials: client_credentials.unwrap_or(false),
+        client_credentials: grant == Some("client_credentials"),
+        exchange,
     }
 }
 

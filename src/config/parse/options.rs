@@ -36,7 +36,11 @@ pub const KEYS: &[Key<ServerOptions>] = &[
         keys::one_of(node, &revisions).map(|value| it.protocol = Some(value))
     }),
     ("sharing", |it, node| {
-        let choices = [("shared", Sharing::Shared), ("per-session", Sharing::PerSession)];
+        let choices = [
+            ("per-user", Sharing::PerUser),
+            ("shared", Sharing::Shared),
+            ("per-session", Sharing::PerSession),
+        ];
         keys::one_of(node, &choices).map(|value| it.sharing = value)
     }),
     ("start", |it, node| {

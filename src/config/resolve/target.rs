@@ -27,6 +27,21 @@ use crate::{
     report::{Cause, Failure, Stage, redact::register_secret},
 };
 
+/// Headers that describe one connection or message, and mean something else on the next.
+const OF_ONE_HOP: [&str; 11] = [
+    "accept",
+    "accept-encoding",
+    "connection",
+    "expect",
+    "host",
+    "keep-alive",
+    "last-event-id",
+    "te",
+    "trailer",
+    "transfer-encoding",
+    "upgrade",
+];
+
 /// Why an entry gives no target.
 enum Problem {
     Invalid(String),
@@ -232,7 +247,14 @@ impl<'a> Resolver<'a> {
                 add_header(&mut headers, &name, &value)?;
             }
         }
-        Ok(Remote { url, headers, prefers_sse: self.entry.sse, oauth: self.oauth()?, tls: self.tls()? })
+        let forward_headers = self.entry.forward_headers.iter().map(|name| forwarded(name, &headers));
+        let (forward_headers, oauth) = (forward_headers.collect::<Result<_, _>>()?, self.oauth()?);
+        if oauth.exchange.is_some() && headers.contains_key(AUTHORIZATION) {
+            return Err(Problem::Invalid(
+                "the entry has both a token exchange and an Authorization header".into(),
+            ));
+        }
+        Ok(Remote { url, headers, forward_headers, prefers_sse: self.entry.sse, oauth, tls: self.tls()? })
     }
 
     fn tls(&mut self) -> Result<Tls, Problem> {
@@ -273,6 +295,11 @@ impl<'a> Resolver<'a> {
             *resource = self.fill(resource, "oauth", Unset::Missing)?;
         }
         oauth.metadata_url = self.entry.oauth_metadata_url.as_ref().map(|url| self.url(url)).transpose()?;
+        if let Some(exchange) = &mut oauth.exchange {
+            exchange.token_url = self.entry.oauth_token_url.as_ref().map(|url| self.url(url)).transpose()?;
+            let audience = exchange.audience.take();
+            exchange.audience = audience.map(|text| self.fill(&text, "oauth", Unset::Missing)).transpose()?;
+        }
         if let Some(secret) = &oauth.client_secret {
             register_secret(secret);
         }
@@ -338,6 +365,22 @@ impl<'a> Resolver<'a> {
     fn go_without(&mut self, variable: &str, warning: String) {
         self.unset.insert(variable.to_owned());
         self.warnings.insert(warning);
+    }
+}
+
+/// A name in `forwardHeaders`, beside the entry's `own` headers.
+fn forwarded(name: &str, own: &HeaderMap) -> Result<HeaderName, Problem> {
+    let invalid = |why: &str| Problem::Invalid(format!("\"forwardHeaders\" has \"{name}\", {why}"));
+    let parsed = HeaderName::try_from(name).map_err(|_| invalid("which is no header's name"))?;
+    match parsed.as_str() {
+        "authorization" | "proxy-authorization" => {
+            Err(invalid("but a caller's own token is never passed on; use \"grant\": \"token_exchange\""))
+        }
+        name if OF_ONE_HOP.contains(&name) || name.starts_with("mcp-") || name.starts_with("content-") => {
+            Err(invalid("which rollcall sets itself"))
+        }
+        _ if own.contains_key(&parsed) => Err(invalid("which the entry also sets")),
+        _ => Ok(parsed),
     }
 }
 

@@ -1,10 +1,12 @@
 //! OAuth towards remote servers: logging in, keeping tokens, and renewing them.
 //!
 //! [`SignIn`] is the part with a person present, and writes the login's file. [`Login`] is the
-//! gateway's part: it reads that file, or uses client credentials, and never opens a browser.
+//! gateway's part: it reads that file, or uses client credentials or a token exchange, and never opens a browser.
 
 mod authority;
 mod callback;
+mod delegation;
+mod exchange;
 mod network;
 mod quirks;
 mod renew;
@@ -14,21 +16,29 @@ mod token;
 
 use std::{sync::Arc, time::Instant};
 
-use http::{HeaderValue, StatusCode, header};
+use http::{HeaderName, HeaderValue, StatusCode, header};
 use parking_lot::Mutex;
 use rmcp::transport::auth::WWWAuthenticateParams;
 
-pub use self::sign_in::{Granted, SignIn, log_out};
+pub use self::{
+    delegation::{Credentials, Delegation},
+    sign_in::{Granted, SignIn, log_out},
+};
 use self::{store::Store, token::AccessToken};
 use super::{HttpAnswer, LoginError, dial::Dialer};
 use crate::{config::Remote, state::StateDir};
 
-/// The source of one remote server's `Authorization` header.
-pub struct Login(Option<Arc<TokenSource>>);
+/// The source of one remote server's `Authorization` header, and of the headers that a user sends it.
+pub struct Login {
+    /// None if the entry has an `Authorization` header of its own.
+    source: Option<Arc<TokenSource>>,
+    user: Option<Arc<Delegation>>,
+}
 
 struct TokenSource {
     remote: Remote,
     store: Option<Store>,
+    user: Option<Arc<Delegation>>,
     held: Mutex<HeldToken>,
     /// Held during a renewal. It keeps the last one's failure for those who waited for it.
     turn: tokio::sync::Mutex<Option<(Instant, LoginError)>>,
@@ -46,21 +56,40 @@ struct HeldToken {
 impl Login {
     /// The login for `remote`. Nothing is read until a header is asked for.
     pub fn new(remote: &Remote, state: Option<&StateDir>) -> Self {
-        if remote.headers.contains_key(header::AUTHORIZATION) {
-            return Self(None);
-        }
-        Self(Some(Arc::new(TokenSource {
+        Self::on_behalf_of(None, remote, state)
+    }
+
+    /// The login for a connection that is one `user`'s.
+    pub fn on_behalf_of(user: Option<Arc<Delegation>>, remote: &Remote, state: Option<&StateDir>) -> Self {
+        let is_stored = !remote.oauth.client_credentials && remote.oauth.exchange.is_none();
+        let source = || TokenSource {
             remote: remote.clone(),
-            store: state.filter(|_| !remote.oauth.client_credentials).map(|state| Store::of(remote, state)),
+            store: state.filter(|_| is_stored).map(|state| Store::of(remote, state)),
+            user: user.clone(),
             held: Mutex::default(),
             turn: tokio::sync::Mutex::default(),
-        })))
+        };
+        Self {
+            source: (!remote.headers.contains_key(header::AUTHORIZATION)).then(|| Arc::new(source())),
+            user,
+        }
+    }
+
+    /// The headers that the user last sent, for the requests that no call accounts for.
+    pub fn forwarded(&self) -> Vec<(HeaderName, HeaderValue)> {
+        self.user.as_ref().map(|user| user.latest().headers).unwrap_or_default()
     }
 
     /// The header for the next request: none without a login, or if the config has its own.
     pub async fn authorization(&self, dialer: &Dialer) -> Result<Option<HeaderValue>, LoginError> {
-        let Some(source) = &self.0 else { return Ok(None) };
-        let Some(token) = source.token().await? else { return Ok(None) };
+        let Some(source) = &self.source else { return Ok(None) };
+        let Some(token) = source.token().await? else {
+            // Without its own token the server would take the user for nobody, or for the gateway.
+            return match source.remote.oauth.exchange {
+                Some(_) => Box::pin(source.replace(None, dialer)).await,
+                None => Ok(None),
+            };
+        };
         if !token.is_due() {
             return Ok(Some(token.header));
         }
@@ -76,12 +105,12 @@ impl Login {
     /// Tells logins apart: it stays the same when a token is renewed. It blocks, to read the login's file.
     pub fn identity(&self) -> Option<String> {
         // An unreadable file is reported by the first request.
-        Some(self.0.as_ref()?.store.as_ref()?.load_blocking().ok()??.id)
+        Some(self.source.as_ref()?.store.as_ref()?.load_blocking().ok()??.id)
     }
 
     /// Takes a 401 or 403, and says whether there is now another token to try once.
     pub async fn rejected(&self, answer: &HttpAnswer, dialer: &Dialer) -> Result<bool, LoginError> {
-        let Some(source) = &self.0 else { return Ok(false) };
+        let Some(source) = &self.source else { return Ok(false) };
         let challenge = authority::challenge(&answer.headers);
         let asked = WWWAuthenticateParams::parse(challenge.as_deref().unwrap_or_default(), &answer.url);
         let sent = answer.authorization.clone();
@@ -138,6 +167,12 @@ impl TokenSource {
                 Some(store) => renew::stored(&source.remote, &dialer, store, stale.as_ref()).await,
                 None if source.remote.oauth.client_credentials => {
                     renew::as_a_client(&source.remote, &dialer, challenge.as_deref()).await.map(Some)
+                }
+                None if let Some(settings) = &source.remote.oauth.exchange => {
+                    let subject = source.user.as_ref().and_then(|user| user.latest().token);
+                    let token =
+                        renew::in_time(exchange::exchange(&source.remote, settings, &dialer, subject));
+                    token.await.map(Some).map_err(|error| error.after("the token exchange gave no token"))
                 }
                 None => Ok(None),
             };

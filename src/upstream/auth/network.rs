@@ -101,7 +101,7 @@ impl Network {
     }
 
     /// Makes a request, and notes any trouble that it meets.
-    async fn fetch(
+    pub async fn fetch(
         &self,
         url: &Url,
         request: HttpRequest,

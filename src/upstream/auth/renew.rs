@@ -96,7 +96,7 @@ pub(super) async fn as_a_client(
     Ok(AccessToken::of(&credentials)?)
 }
 
-async fn in_time<T>(work: impl Future<Output = Result<T, LoginError>>) -> Result<T, LoginError> {
+pub(super) async fn in_time<T>(work: impl Future<Output = Result<T, LoginError>>) -> Result<T, LoginError> {
     let reason = format!("the authorization server did not answer within {}s", PATIENCE.as_secs());
     tokio::time::timeout(PATIENCE, work)
         .await

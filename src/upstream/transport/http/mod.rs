@@ -11,6 +11,7 @@ use std::{
     time::Duration,
 };
 
+use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use parking_lot::Mutex;
@@ -19,9 +20,10 @@ use tokio::{sync::Semaphore, time::timeout};
 use self::replies::Replies;
 use crate::{
     config::Remote,
+    report::redact::MASK,
     tasks::Tasks,
     upstream::{
-        Ask, Broken, Fault, HttpAnswer,
+        Ask, Broken, Fault, HttpAnswer, Purpose,
         auth::Login,
         dial::{Dialer, Endpoint, HttpRequest, HttpResponse},
         limits::ReadLimits,
@@ -33,6 +35,8 @@ use crate::{
 /// Notifications and responses that may be on their way at once.
 const MAX_DELIVERIES: usize = 1024;
 const DELIVERY_TIMEOUT: Duration = Duration::from_secs(30);
+/// Masking anything shorter would garble ordinary text.
+const SHORTEST_SECRET: usize = 6;
 
 /// A session with a server behind a URL.
 pub struct Http {
@@ -40,6 +44,8 @@ pub struct Http {
     endpoint: Mutex<Arc<Endpoint>>,
     /// The entry's own.
     headers: HeaderMap,
+    /// The names of those that are passed on from callers.
+    forwarded: Vec<HeaderName>,
     login: Arc<Login>,
     /// For the login's requests.
     dialer: Dialer,
@@ -69,6 +75,7 @@ impl Http {
         Ok(Arc::new(Self {
             endpoint: Mutex::new(endpoint),
             headers: remote.headers.clone(),
+            forwarded: remote.forward_headers.clone(),
             login: login.clone(),
             dialer,
             revision: OnceLock::new(),
@@ -108,7 +115,11 @@ impl Http {
 
     /// Posts a notification or a response. A server that dislikes it is tolerated; one that is gone is not.
     pub async fn deliver(&self, text: Rope) -> Result<(), Fault> {
-        match self.send(self.post(text, self.revision())).await.map_err(|broken| broken.fault) {
+        match self
+            .send(self.as_the_user(self.post(text, self.revision())))
+            .await
+            .map_err(|broken| broken.fault)
+        {
             Ok(HttpResponse { head, body, .. }) => {
                 if !matches!(head.status, StatusCode::ACCEPTED | StatusCode::NO_CONTENT) && !self.is_sse() {
                     self.pending.warn(format!("answered a notification with {}, not 202", head.status));
@@ -141,7 +152,7 @@ impl Http {
     pub async fn close(&self, grace: Duration) {
         if self.session.get().is_some() {
             let request = HttpRequest::new(Method::DELETE, &self.headers, Rope::default());
-            let mut request = self.in_session(request, self.revision());
+            let mut request = self.as_the_user(self.in_session(request, self.revision()));
             if let Ok(Err(broken)) = timeout(grace, self.attempt(&mut request)).await {
                 tracing::debug!("a session was not ended: {:?}", broken.fault);
             }
@@ -165,6 +176,11 @@ impl Http {
         request.with(header::ACCEPT, wire::header::JSON_OR_EVENTS)
     }
 
+    fn as_the_user(&self, mut request: HttpRequest) -> HttpRequest {
+        request.headers.append(&mut self.login.forwarded());
+        request
+    }
+
     fn post(&self, message: Rope, revision: Option<Revision>) -> HttpRequest {
         let Some(settled) = self.settled_post.get() else {
             return self.in_session(HttpRequest::json(&self.headers, message), revision);
@@ -176,6 +192,10 @@ impl Http {
 
     fn post_of(&self, mut ask: Ask) -> HttpRequest {
         let mut request = self.post(Request::encode(ask.id, &ask.method, &ask.params), ask.revision);
+        // A call brings the headers of its own request.
+        if !matches!(ask.purpose, Purpose::Call { .. }) {
+            request = self.as_the_user(request);
+        }
         request.is_repeatable = !matches!(ask.method, wire::Method::CallTool | wire::Method::Other(_));
         request.headers.append(&mut ask.headers);
         if ask.is_stateless() {
@@ -194,7 +214,7 @@ impl Http {
     /// Opens an event stream, or resumes the one whose last event was `after`.
     async fn get(&self, after: Option<HeaderValue>) -> Result<Replies, Fault> {
         let request = HttpRequest::new(Method::GET, &self.headers, Rope::default());
-        let mut request = self.in_session(request, self.revision());
+        let mut request = self.as_the_user(self.in_session(request, self.revision()));
         request.headers.push((header::ACCEPT, HeaderValue::from_static(wire::header::EVENT_STREAM)));
         request.headers.extend(after.map(|id| (HeaderName::from_static("last-event-id"), id)));
         let response = self.send(request).await.map_err(|broken| broken.fault)?;
@@ -211,6 +231,16 @@ impl Http {
         }
     }
 
+    /// A refusal may quote a caller's header, and becomes evidence. Such values are masked here and are not
+    /// registered as secrets, or a caller could have any word masked in every log.
+    fn masked(&self, body: Bytes, request: &HttpRequest) -> Bytes {
+        let values = request.headers.iter().filter(|(name, _)| self.forwarded.contains(name));
+        let secrets = values.filter_map(|(_, value)| value.to_str().ok()?.rsplit(' ').next());
+        secrets
+            .filter(|secret| secret.len() >= SHORTEST_SECRET)
+            .fold(body, |body, secret| String::from_utf8_lossy(&body).replace(secret, MASK).into())
+    }
+
     /// Sends a request with the login's token. Any status but a success is a fault.
     async fn attempt(&self, request: &mut HttpRequest) -> Result<HttpResponse, Broken> {
         let token = self.login.authorization(&self.dialer).await;
@@ -225,7 +255,7 @@ impl Http {
             }
             return Ok(response);
         }
-        let body = Box::pin(response.body.start()).await;
+        let body = self.masked(Box::pin(response.body.start()).await, request);
         let answer = HttpAnswer::of(request.method.clone(), &response, body, token);
         Err(match status {
             // The other redirects also follow a POST that was carried out.
