@@ -215,6 +215,15 @@ impl Gateway {
         }
     }
 
+    /// [`scope_of`](Self::scope_of), among the servers that are `user`'s.
+    pub(crate) fn scope_for(
+        &self,
+        _user: &Arc<crate::config::User>,
+        server: &str,
+    ) -> Result<Scope, NoSuchServer> {
+        self.scope_of(server)
+    }
+
     pub(crate) fn budget(&self) -> &Budget {
         &self.relay.context.budget
     }

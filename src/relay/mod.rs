@@ -144,9 +144,9 @@ impl Relay {
     /// The client that has `server` to itself, if one has.
     fn sole_client_of(&self, server: &Server) -> Option<Arc<ClientState>> {
         match server.audience {
-            Audience::Everyone => None,
             Audience::OnlyClient(_) => self.only_client.get(),
             Audience::Instance { client, .. } => self.subscriptions.session(client),
+            _ => None,
         }
     }
 

@@ -10,6 +10,7 @@ use futures_util::future::BoxFuture;
 pub use self::{requests::CallError, transport::Transport};
 use crate::{
     catalog::Scope,
+    config::User,
     relay::{self, Answered, Arrival, ClientState, Link, Outbox, Relay, Reply},
     wire::{Id, Message, Request, Revision},
 };
@@ -17,6 +18,8 @@ use crate::{
 /// Who a [`Client`] is. The default sees all servers, and is a session of its own to the guard.
 #[derive(Clone, Default)]
 pub struct Identity {
+    /// None for the owner.
+    user: Option<Arc<User>>,
     server: Option<Arc<str>>,
     session: Option<String>,
     link: Link,
@@ -28,6 +31,11 @@ impl Identity {
         Self { session: Some(name.into()), ..Self::default() }
     }
 
+    /// Makes the client act for `user`, who gets what the `access` rules allow and shares nothing with others.
+    pub fn user(self, user: Arc<User>) -> Self {
+        Self { user: Some(user).filter(|user| !user.is_owner()), ..self }
+    }
+
     /// Lets the client see one server alone, under that server's own names.
     pub fn only_server(self, name: &str) -> Self {
         Self { server: Some(name.into()), ..self }
@@ -35,7 +43,7 @@ impl Identity {
 
     pub(crate) fn of_front(scope: Scope, link: Link) -> Self {
         let server = if let Scope::One(name) = scope { Some(name) } else { None };
-        Self { server, session: None, link }
+        Self { server, link, ..Self::default() }
     }
 }
 
@@ -48,9 +56,9 @@ pub struct Client {
 }
 
 impl Client {
-    pub(super) fn new(relay: &Arc<Relay>, Identity { server, session, link }: Identity) -> Self {
+    pub(super) fn new(relay: &Arc<Relay>, Identity { user, server, session, link }: Identity) -> Self {
         let is_only_client = matches!(link, Link::Stdio(_));
-        let state = ClientState::new(server.map_or(Scope::All, Scope::One), link, session);
+        let state = ClientState::new(server.map_or(Scope::All, Scope::One), link, session, user);
         if let Some(key) = state.key().filter(|_| is_only_client) {
             relay.guard.serve_only(key);
             relay.only_client.set(&state);
@@ -81,6 +89,11 @@ impl Client {
         finish: fn(Answered, &Id) -> T,
     ) -> BoxFuture<'static, Option<T>> {
         relay::begin(&self.relay, &self.state, request, arrival, finish)
+    }
+
+    /// Whether the client is `user`'s. If so, it takes over that user's present groups and token.
+    pub(crate) fn claim(&self, user: &Arc<User>) -> bool {
+        self.state.claim(user)
     }
 
     pub(crate) fn scope(&self) -> &Scope {

@@ -23,6 +23,7 @@ pub(super) use self::{
 use super::outbox::Outbox;
 use crate::{
     catalog::Scope,
+    config::User,
     discovery::Level,
     guard::ConnectionKey,
     os::peer::LocalProcess,
@@ -57,6 +58,8 @@ pub struct HttpConnection {
 pub struct ClientState {
     pub scope: Scope,
     pub(super) id: u64,
+    /// None for the owner.
+    user: Option<Mutex<Arc<User>>>,
     pub(super) transport: Transport,
     /// Whether it is part of this process.
     pub(super) is_embedded: bool,
@@ -98,7 +101,12 @@ pub(super) struct Handshake {
 }
 
 impl ClientState {
-    pub fn new(scope: Scope, link: Link, named_session: Option<String>) -> Arc<Self> {
+    pub fn new(
+        scope: Scope,
+        link: Link,
+        named_session: Option<String>,
+        user: Option<Arc<User>>,
+    ) -> Arc<Self> {
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         let session = |key, http_id, outbox| Some(ClientSession::new(key, http_id, outbox));
         let is_embedded = matches!(link, Link::Embedded);
@@ -118,6 +126,7 @@ impl ClientState {
         Arc::new(Self {
             scope,
             id,
+            user: user.map(Mutex::new),
             transport,
             is_embedded,
             named_session,
@@ -125,6 +134,16 @@ impl ClientState {
             sender: OnceLock::new(),
             sender_name: OnceLock::new(),
         })
+    }
+
+    pub fn claim(&self, user: &Arc<User>) -> bool {
+        let Some(own) = &self.user else { return user.is_owner() };
+        let mut own = own.lock();
+        let is_same = own.id() == user.id();
+        if is_same {
+            *own = user.clone();
+        }
+        is_same
     }
 
     /// What the guard knows the client's connection by.

@@ -36,7 +36,7 @@ impl Senders {
                 self.secret.hash_one((scope, origin, caller.info()))
             }
         };
-        let new = || ClientState::new(scope.clone(), Link::HttpSession(format!("{key:016x}")), None);
+        let new = || ClientState::new(scope.clone(), Link::HttpSession(format!("{key:016x}")), None, None);
         self.known.lock().get_or_insert(key, new).clone()
     }
 }
