@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     guard::stored,
+    os::contended,
     state::{self, StateDir, naming},
 };
 
@@ -78,14 +79,14 @@ impl Storage for InFolder {
     fn claim(&self, id: u32) -> io::Result<Attempt> {
         let path = self.file_of(id)?;
         stored::refuse_special(&path)?;
-        let file = match File::open(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Attempt::Gone),
-            opened => opened.map_err(naming(&path))?,
-        };
-        match file.try_lock() {
+        let file = match contended::claim(&path) {
+            Ok(file) => file,
             Err(TryLockError::WouldBlock) => return Ok(Attempt::Busy),
-            locked => locked.map_err(|error| naming(&path)(error.into()))?,
-        }
+            Err(TryLockError::Error(error)) if error.kind() == ErrorKind::NotFound => {
+                return Ok(Attempt::Gone);
+            }
+            Err(TryLockError::Error(error)) => return Err(naming(&path)(error)),
+        };
         // Whoever held the lock last may have settled the steer after this opened it.
         if !self.holds(id)? {
             return Ok(Attempt::Gone);
