@@ -6,7 +6,7 @@ use super::Error;
 use crate::{
     catalog::Scope,
     config::{ConfigError, Roster, parse_duration},
-    control::Control,
+    control::{Control, ControlApi},
     discovery::Mode,
     gateway::{
         Gateway, Options,
@@ -126,17 +126,20 @@ impl Running {
         Self { gateway, state, files, history }
     }
 
-    /// Serves the control API for as long as the value is held.
-    pub fn control(&self, front: String) -> Option<Control> {
-        let control = Control::start(&self.gateway, self.state.as_ref()?, front, &self.files);
-        control
+    pub fn control_api(&self, front: String) -> ControlApi {
+        ControlApi::new(&self.gateway, self.state.clone(), front, &self.files)
+    }
+
+    /// Serves `api` on the control socket for as long as the value is held.
+    pub fn control(&self, api: &ControlApi) -> Option<Control> {
+        Control::start(api, self.state.as_ref()?)
             .inspect_err(|error| tracing::warn!("status, wait and steer cannot reach this gateway: {error}"))
             .ok()
     }
 
     pub async fn serve_stdio(&self, scope: Scope) -> Result<(), Error> {
         let stop = Stop::new()?;
-        let _control = self.control("stdio".into());
+        let _control = self.control(&self.control_api("stdio".into()));
         Ok(stdio::serve(&self.gateway, scope, stop.then_interrupt()).await?)
     }
 

@@ -1,8 +1,10 @@
 //! `rollcall serve`.
 
 use std::{
+    env,
+    fmt::Display,
     net::{Ipv4Addr, SocketAddr, ToSocketAddrs},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
 };
 
@@ -14,11 +16,11 @@ use super::{
 };
 use crate::{
     catalog::Scope,
-    config::{ConfigError, Roster},
+    config::{ConfigError, Roster, Settings, TOKEN_VARIABLE},
     gateway::watch::{ConfigWatch, follow_edits},
     os::process,
     os::signals::{Hangups, Stop},
-    serve::http::{Listener, Token},
+    serve::http::{Certificate, Listener, Token},
     state::StateDir,
 };
 
@@ -60,21 +62,29 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
         watch = ConfigWatch::of_configs(&roster.files);
     }
     let in_force = Mutex::new(roster.clone());
-    let listener = args.listen.map(|address| listen(address, args.no_auth, state.as_ref())).transpose()?;
+    let listener = args
+        .listen
+        .map(|address| listen(address, args.no_auth, state.as_ref(), &roster.settings))
+        .transpose()?;
 
     let running =
         if listener.is_some() { Running::for_http(roster, state) } else { Running::for_stdio(roster, state) };
     running.gateway.reread_with(move || {
         let mut in_force = in_force.lock();
-        *in_force = args.prepare(rosters::reload(&args.configs, &in_force)?)?;
+        let roster = args.prepare(rosters::reload(&args.configs, &in_force)?)?;
+        if args.listen.is_some() {
+            check_tls(&in_force.settings, &roster.settings).map_err(|reason| refusal(&roster, reason))?;
+        }
+        *in_force = roster;
         Ok(in_force.clone())
     });
     let serve = async {
         let Some(listener) = listener else { return running.serve_stdio(Scope::All).await };
         let (stop, url) = (Stop::new()?, listener.url()?);
-        let _control = running.control(url.clone());
+        let api = running.control_api(url.clone());
+        let _control = running.control(&api);
         tracing::info!("listening on {url}");
-        listener.serve(running.gateway.clone(), stop.then_interrupt()).await;
+        listener.with_control(api).serve(running.gateway.clone(), stop.then_interrupt()).await;
         Ok(())
     };
     let served = tokio::select! {
@@ -95,7 +105,7 @@ impl Args {
         if self.no_auth && roster.settings.has_users() {
             let reason = "--no-auth would make every caller the owner, whom no rule binds; \
                           leave it out, or take \"auth\" and \"users\" out of the config";
-            return Err(ConfigError::new(&roster.files.pop().unwrap_or_default(), None, reason));
+            return Err(refusal(&roster, reason));
         }
         for warning in &roster.warnings {
             tracing::warn!("{warning}");
@@ -108,19 +118,42 @@ impl Args {
     }
 }
 
-fn listen(address: SocketAddr, no_auth: bool, state: Option<&StateDir>) -> Result<Listener, Error> {
+/// Settings that are sound in themselves, and that this gateway cannot take.
+fn refusal(roster: &Roster, reason: impl Display) -> ConfigError {
+    ConfigError::new(roster.files.last().map_or(Path::new("the config"), PathBuf::as_path), None, reason)
+}
+
+fn check_tls(before: &Settings, after: &Settings) -> Result<(), String> {
+    match (&before.tls, &after.tls) {
+        (Some(old), Some(new)) if old != new => Certificate::load(new).map(drop).map_err(|it| it.to_string()),
+        (Some(_), None) | (None, Some(_)) => Err("\"tls\" can be added or removed only by a restart".into()),
+        _ => Ok(()),
+    }
+}
+
+fn listen(
+    address: SocketAddr,
+    no_auth: bool,
+    state: Option<&StateDir>,
+    settings: &Settings,
+) -> Result<Listener, Error> {
     process::raise_descriptor_limit();
     let token = match Token::obtain(state) {
         Err(error) if no_auth => {
             tracing::warn!("/metrics cannot be read: {error}");
             Token::unknown()
         }
+        Err(error) if settings.has_users() && env::var_os(TOKEN_VARIABLE).is_none() => {
+            tracing::warn!("nobody can come in as the owner: {error}");
+            Token::unknown()
+        }
         token => token.map_err(Error::usage)?,
     };
     if let Some(file) = token.file.as_ref().filter(|_| !no_auth) {
-        tracing::info!("clients must send the bearer token that is in {}", file.display());
+        let whose = if settings.has_users() { "the owner" } else { "clients" };
+        tracing::info!("{whose} must send the bearer token that is in {}", file.display());
     }
-    Listener::bind(address, token, no_auth).map_err(Error::usage)
+    Listener::bind(address, token, no_auth, settings).map_err(Error::usage)
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, String> {

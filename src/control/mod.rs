@@ -1,6 +1,8 @@
-//! The control API, on a socket that only the gateway's owner can open. `proto/` defines its messages.
+//! The control API, on a socket that only the gateway's owner can open, and for a team's operators on the
+//! listener. `proto/` defines its messages.
 
 mod arrivals;
+mod audit;
 mod client;
 pub mod gateways;
 pub mod reply;
@@ -16,13 +18,17 @@ use std::{
 };
 
 pub use arrivals::Arrivals;
+pub use audit::Operator;
+use bytes::Bytes;
 pub use client::{Client, ControlError};
-use futures_util::FutureExt;
-use hyper::{server::conn::http1, service::service_fn};
+use http::{Request, StatusCode, request::Parts};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use tokio::sync::Semaphore;
 
+use self::reply::{Refusal, Reply};
 use crate::{
+    config::User,
     gateway::Gateway,
     os::streams::{self, ACCEPT_PAUSE, Listener},
     state::{self, StateDir},
@@ -51,34 +57,52 @@ struct CallerPid(u32);
 /// What the routes work on.
 struct Controlled {
     gateway: Arc<Gateway>,
-    state: StateDir,
+    state: Option<StateDir>,
     id: String,
     front: String,
     configs: Vec<String>,
 }
 
-impl Control {
-    /// Starts to serve. `front` and `configs` tell people which gateway this is.
-    pub fn start(
-        gateway: &Arc<Gateway>,
-        state: &StateDir,
-        front: String,
-        configs: &[PathBuf],
-    ) -> io::Result<Self> {
+/// The routes, for a listener to serve.
+#[derive(Clone)]
+pub struct ControlApi(Arc<Controlled>);
+
+impl ControlApi {
+    /// `front` and `configs` tell people which gateway this is.
+    pub fn new(gateway: &Arc<Gateway>, state: Option<StateDir>, front: String, configs: &[PathBuf]) -> Self {
         // Containers that share a state folder can have the same pid.
         let id = format!("{}-{:04x}", std::process::id(), rand::random::<u16>());
-        let path = folder(state).join(&id).with_extension(EXTENSION);
-        state::create_private_dir(&folder(state))?;
-        let listener = Listener::bind(&path).map_err(state::naming(&path))?;
         let configs = configs
             .iter()
             .map(|file| std::path::absolute(file).as_deref().unwrap_or(Path::new(file)).display().to_string())
             .collect();
-        let controlled =
-            Arc::new(Controlled { gateway: gateway.clone(), state: state.clone(), id, front, configs });
-        let membership = sessions::Membership::begin(&controlled);
+        Self(Arc::new(Controlled { gateway: gateway.clone(), state, id, front, configs }))
+    }
+
+    /// Answers an operator on the listener. What hooks and gateways say to each other stays on the socket.
+    pub async fn answer_remote(
+        &self,
+        operator: Operator,
+        head: &Parts,
+        body: Result<Bytes, Refusal>,
+    ) -> Reply {
+        if sessions::is_local(head.uri.path()) {
+            return Refusal::new(StatusCode::NOT_FOUND, "only the control socket has this route")
+                .into_reply();
+        }
+        routes::answer(&self.0, &operator, head, body).await
+    }
+}
+
+impl Control {
+    /// Starts to serve `api` on a socket in `state`.
+    pub fn start(api: &ControlApi, state: &StateDir) -> io::Result<Self> {
+        let path = folder(state).join(&api.0.id).with_extension(EXTENSION);
+        state::create_private_dir(&folder(state))?;
+        let listener = Listener::bind(&path).map_err(state::naming(&path))?;
+        let membership = sessions::Membership::begin(&api.0, state);
         let tasks = Tasks::default();
-        tasks.spawn(accept(listener, controlled));
+        tasks.spawn(accept(listener, api.0.clone()));
         Ok(Self { path, _tasks: tasks, _membership: membership })
     }
 }
@@ -104,11 +128,15 @@ async fn accept(mut listener: Listener, controlled: Arc<Controlled>) {
         let controlled = controlled.clone();
         connections.spawn(async move {
             let caller = streams::peer_pid(&stream).map(CallerPid);
-            let service = service_fn(|mut request| {
+            let owner = Operator { user: User::owner(), address: None };
+            let (controlled, owner) = (&controlled, &owner);
+            let service = service_fn(|mut request: Request<Incoming>| async move {
                 if let Some(caller) = caller {
                     request.extensions_mut().insert(caller);
                 }
-                routes::answer(&controlled, request).map(Ok::<_, Infallible>)
+                let (head, body) = request.into_parts();
+                let body = reply::collect(body).await;
+                Ok::<_, Infallible>(routes::answer(controlled, owner, &head, body).await)
             });
             // A command that leaves in the middle of a stream is no fault of ours.
             drop(http1::Builder::new().serve_connection(TokioIo::new(stream), service).await);

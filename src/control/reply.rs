@@ -30,13 +30,18 @@ impl Refusal {
     }
 }
 
+/// A request's whole body.
+pub async fn collect(body: Incoming) -> Result<Bytes, Refusal> {
+    Ok(Limited::new(body, MAX_REQUEST_BYTES).collect().await.map_err(unreadable)?.to_bytes())
+}
+
 /// The message in a request's body. No body is a message with nothing set.
-pub async fn read<T: DeserializeOwned>(body: Incoming) -> Result<T, Refusal> {
-    let bad = |error: &dyn Display| {
-        Refusal::new(StatusCode::BAD_REQUEST, format!("the request cannot be read: {error}"))
-    };
-    let text = Limited::new(body, MAX_REQUEST_BYTES).collect().await.map_err(|error| bad(&error))?.to_bytes();
-    serde_json::from_slice(if text.is_empty() { b"{}" } else { &text }).map_err(|error| bad(&error))
+pub fn read<T: DeserializeOwned>(body: &[u8]) -> Result<T, Refusal> {
+    serde_json::from_slice(if body.is_empty() { b"{}" } else { body }).map_err(unreadable)
+}
+
+fn unreadable(error: impl Display) -> Refusal {
+    Refusal::new(StatusCode::BAD_REQUEST, format!("the request cannot be read: {error}"))
 }
 
 pub fn json(message: &impl Serialize) -> Reply {

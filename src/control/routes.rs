@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
-use http::{Method, Request, StatusCode};
-use hyper::body::Incoming;
+use http::{Method, StatusCode, request::Parts};
 use tokio::sync::broadcast::error::RecvError;
 
 use super::{
-    Controlled,
+    Controlled, Operator,
+    audit::Action,
     reply::{self, Refusal, Reply},
     sessions, tools,
 };
@@ -41,14 +41,27 @@ impl From<NoSuchServer> for Refusal {
     }
 }
 
-pub(super) async fn answer(controlled: &Arc<Controlled>, request: Request<Incoming>) -> Reply {
-    route(controlled, request).await.unwrap_or_else(Refusal::into_reply)
+pub(super) async fn answer(
+    controlled: &Arc<Controlled>,
+    operator: &Operator,
+    head: &Parts,
+    body: Result<Bytes, Refusal>,
+) -> Reply {
+    let body = match body {
+        Ok(body) => body,
+        Err(refusal) => return refusal.into_reply(),
+    };
+    let action = Action::begin(controlled.gateway.telemetry().audit(), operator, head, &body);
+    let reply = route(controlled, head, &body).await.unwrap_or_else(Refusal::into_reply);
+    match action {
+        Some(action) => action.end(reply).await,
+        None => reply,
+    }
 }
 
-async fn route(controlled: &Arc<Controlled>, request: Request<Incoming>) -> Result<Reply, Refusal> {
-    let (head, body) = request.into_parts();
+async fn route(controlled: &Arc<Controlled>, head: &Parts, body: &[u8]) -> Result<Reply, Refusal> {
     if sessions::serves(head.uri.path()) {
-        return sessions::route(controlled, &head, body).await;
+        return sessions::route(controlled, head, body).await;
     }
     let query = Query(
         url::form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).into_owned().collect(),
@@ -59,6 +72,8 @@ async fn route(controlled: &Arc<Controlled>, request: Request<Incoming>) -> Resu
             follow_status(controlled.clone(), query.all("server"))
         }
         (&Method::GET, "/v1/status") => reply::json(&controlled.status()),
+        // With a store, the listener answers this itself.
+        (&Method::GET, "/v1/replicas") => reply::json(&[""; 0]),
         (&Method::GET, "/v1/events") => events(controlled, &query),
         (&Method::GET, "/v1/tools") => {
             reply::whole(wire::header::JSON, tools::list(gateway, query.is_set("definitions")))
@@ -71,17 +86,16 @@ async fn route(controlled: &Arc<Controlled>, request: Request<Incoming>) -> Resu
             of_telemetry(gateway.telemetry(), METRICS_CONTENT_TYPE, Telemetry::metrics_text).await?
         }
         (&Method::POST, "/v1/refresh") => {
-            gateway.refresh(&reply::read::<api::RefreshRequest>(body).await?.servers)?;
+            gateway.refresh(&reply::read::<api::RefreshRequest>(body)?.servers)?;
             reply::json(&gateway.report())
         }
         (&Method::POST, "/v1/restart") => {
-            gateway
-                .reread_and_restart(&reply::read::<api::RestartRequest>(body).await?.server)
-                .await
-                .map_err(|error| match error {
+            gateway.reread_and_restart(&reply::read::<api::RestartRequest>(body)?.server).await.map_err(
+                |error| match error {
                     RestartError::Unknown(unknown) => Refusal::from(unknown),
                     RestartError::Unreadable(reason) => Refusal::new(StatusCode::CONFLICT, reason),
-                })?;
+                },
+            )?;
             reply::json(&gateway.report())
         }
         (&Method::POST, "/v1/reload") => {
@@ -117,6 +131,7 @@ impl Controlled {
             servers: servers.iter().map(|server| server.name.clone()).collect(),
             client: self.client_name(),
             reload_error: self.gateway.reload_error(),
+            troubles: self.gateway.telemetry().all_troubles(),
         };
         api::Status { servers, gateways: vec![gateway] }
     }

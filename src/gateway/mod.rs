@@ -111,6 +111,7 @@ impl Gateway {
         let relay = Relay::new(context.clone(), guard.clone());
         let gateway =
             Self { own_client: Client::new(&relay, Identity::default()), relay, single_client, reloads };
+        gateway.direct_audit_log();
         gateway.relay.set_servers(
             roster.servers.into_iter().map(|config| gateway.launch(Arc::new(config), None)).collect(),
         );
@@ -197,6 +198,7 @@ impl Gateway {
         self.relay.context.tasks.end().await;
         process::launches_finished().await;
         self.relay.context.discovery.finish();
+        self.telemetry().audit().flush().await;
     }
 
     /// Ends what clients hold open without a server working on it, so that a drain does not wait for that.
@@ -239,6 +241,13 @@ impl Gateway {
 
     pub(crate) fn relay(&self) -> &Arc<Relay> {
         &self.relay
+    }
+
+    /// A command that only tries the servers leaves the log to the gateway that serves them.
+    fn direct_audit_log(&self) {
+        if self.relay.context.mode != Mode::Once {
+            self.telemetry().audit().set_file(self.settings().audit.as_deref());
+        }
     }
 
     fn launch(&self, config: Arc<ServerConfig>, predecessor: Option<Arc<Server>>) -> Arc<Server> {

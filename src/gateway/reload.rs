@@ -167,6 +167,7 @@ impl Gateway {
     /// Acts on the settings that are not simply read anew at each use.
     fn apply_settings(&self, before: &Settings) {
         let now = self.settings();
+        self.direct_audit_log();
         for server in self.relay.servers().iter() {
             if now.shared_capabilities != before.shared_capabilities
                 && matches!(server.audience, Audience::Everyone)

@@ -59,7 +59,8 @@ pub fn latest(state: &StateDir, filter: &Filter, limit: usize) -> io::Result<Lis
     };
     let warnings = scan(state, filter, |call| {
         total += 1;
-        calls.extend((call.time >= oldest_kept).then(|| ListedCall::from(call)));
+        // Cleaned again, since a damaged file can hold anything.
+        calls.extend((call.time >= oldest_kept).then(|| ListedCall::with_texts(call, clean)));
         if calls.len() > limit.saturating_mul(2) {
             keep_latest(&mut calls);
             oldest_kept = calls.first().map_or(u64::MAX, |call| call.time.as_millisecond() as u64);
@@ -123,17 +124,17 @@ impl Filter {
     }
 }
 
-impl From<&Call<'_>> for ListedCall {
-    fn from(call: &Call<'_>) -> Self {
-        // Cleaned again, since a damaged file can hold anything.
-        let known = |text: &str| (!text.is_empty()).then(|| clean(text));
+impl ListedCall {
+    /// `call`, with each of its texts put through `shown`.
+    pub(super) fn with_texts(call: &Call<'_>, shown: fn(&str) -> String) -> Self {
+        let known = |text: &str| (!text.is_empty()).then(|| shown(text));
         Self {
             time: i64::try_from(call.time)
                 .ok()
                 .and_then(|it| jiff::Timestamp::from_millisecond(it).ok())
                 .unwrap_or_default(),
             server: known(call.server),
-            tool: clean(call.tool),
+            tool: shown(call.tool),
             session: known(call.session),
             user: known(call.user),
             outcome: call.outcome,

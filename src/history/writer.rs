@@ -11,13 +11,13 @@ use std::{
     time::{Duration, Instant, SystemTime},
 };
 
-use foldhash::HashMap;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{
-    call::{Call, TEXTS, millis},
+    call::{Call, millis},
     folder,
     kept::{Kept, Kind},
+    waiting::WaitingCalls,
 };
 use crate::{
     os::private,
@@ -59,9 +59,7 @@ struct Queue {
 
 #[derive(Default)]
 struct Batch {
-    /// Each without its texts, and the lengths of these in `texts`.
-    calls: Vec<(Call<'static>, [usize; TEXTS])>,
-    texts: String,
+    calls: WaitingCalls,
     dropped: usize,
     /// The new contents of servers' files.
     kept: BTreeMap<PathBuf, Vec<u8>>,
@@ -93,10 +91,9 @@ impl Writer {
     /// Records a call. Its texts are masked later, on the writing thread.
     pub fn call(&self, call: &Call<'_>) {
         let mut queue = self.0.queue.lock();
-        let Batch { calls, texts, dropped, .. } = &mut queue.batch;
-        if texts.len() + size_of_val(&calls[..]) < MAX_WAITING_BYTES {
-            texts.extend(call.texts());
-            calls.push((call.with_texts([""; TEXTS]), call.texts().map(str::len)));
+        let Batch { calls, dropped, .. } = &mut queue.batch;
+        if calls.bytes() < MAX_WAITING_BYTES {
+            calls.push(call);
         } else {
             *dropped += 1;
         }
@@ -165,18 +162,8 @@ impl Batch {
     }
 
     fn lines(&self) -> String {
-        let (mut lines, mut rest) = (String::new(), self.texts.as_str());
-        // Masking costs more than all else, and most calls repeat their names.
-        let mut masked = HashMap::<&str, String>::default();
-        for (call, lengths) in &self.calls {
-            let texts = lengths.map(|length| {
-                let text;
-                (text, rest) = rest.split_at(length);
-                masked.entry(text).or_insert_with(|| clean(text));
-                text
-            });
-            call.with_texts(texts.map(|text| masked[text].as_str())).write_line(&mut lines);
-        }
+        let mut lines = String::new();
+        self.calls.masked(|call| call.write_line(&mut lines));
         lines
     }
 }

@@ -6,11 +6,11 @@ use http::{HeaderMap, header};
 use subtle::ConstantTimeEq;
 
 use crate::{
+    config::TOKEN_VARIABLE as VARIABLE,
     report::redact::register_secret,
     state::{self, StateDir},
 };
 
-const VARIABLE: &str = "ROLLCALL_TOKEN";
 /// The file is the bare token, so that `cat` gives it; the token's start is the format's version.
 const STORED_PREFIX: &str = "rc1_";
 

@@ -263,6 +263,11 @@ impl Drop for Call {
         if let Some(history) = self.telemetry.0.history.get().filter(|_| record.method == names::TOOLS_CALL) {
             history.call(&record.for_history());
         }
+        if self.telemetry.0.audit.is_on()
+            && let Some((call, context)) = record.for_audit()
+        {
+            self.telemetry.0.audit.record(&call, context);
+        }
         self.telemetry.export(record.span, || Record::of_call(&record));
         self.telemetry.0.recorder.keep_call(record);
         self.telemetry.0.bus.calls_changed();

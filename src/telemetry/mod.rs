@@ -19,12 +19,13 @@ mod saved;
 mod spans;
 #[cfg(test)]
 mod tests;
+mod troubles;
 pub mod waterfall;
 
 use std::{
     env, fmt, io,
     sync::{Arc, OnceLock},
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 pub use call::{Call, Peer};
@@ -42,6 +43,7 @@ use self::{
     metrics::Metrics,
     record::{Record, Side},
     recorder::Recorder,
+    troubles::Troubles,
 };
 use crate::{
     history,
@@ -61,6 +63,8 @@ struct Shared {
     export: Option<Export>,
     captures_payloads: bool,
     history: OnceLock<history::Writer>,
+    audit: history::Audit,
+    troubles: Troubles,
 }
 
 impl Telemetry {
@@ -85,6 +89,19 @@ impl Telemetry {
         self
     }
 
+    pub(crate) fn audit(&self) -> &history::Audit {
+        &self.0.audit
+    }
+
+    pub(crate) fn troubles(&self) -> &Troubles {
+        &self.0.troubles
+    }
+
+    /// What is wrong with the gateway itself, the audit log included.
+    pub(crate) fn all_troubles(&self) -> Vec<String> {
+        self.audit().fault().into_iter().chain(self.troubles().all()).collect()
+    }
+
     /// Begins the `mcp.discovery` span, under the caller's current `tracing` span or `TRACEPARENT`.
     pub(crate) fn discovery(&self) -> Discovery {
         Discovery::begin(self.clone())
@@ -101,6 +118,9 @@ impl Telemetry {
         self.0.metrics.event(&event);
         if let Event { server: Some(server), changes: Some(changes), .. } = &event {
             tracing::info!(server, "the tools of {server} changed: {changes}");
+        }
+        if event.kind() == Some(EventKind::Reload) {
+            self.audit_reload(event.message.as_deref().unwrap_or_default());
         }
         self.0.bus.publish(event)
     }
@@ -158,6 +178,17 @@ impl Telemetry {
         if let Some(export) = &self.0.export {
             export.shutdown().await;
         }
+    }
+
+    /// Who edited the config is not known, so the line has no user.
+    fn audit_reload(&self, message: &str) {
+        let mut call = history::Call { time: history::millis(SystemTime::now()), ..history::Call::default() };
+        match message.strip_prefix("refused: ") {
+            Some(reason) => (call.outcome, call.error) = (history::Outcome::Failed, reason),
+            None => call.result = message,
+        }
+        let event = history::AuditEvent::Operator;
+        self.audit().record(&call, history::AuditContext { event, method: "config", ..Default::default() });
     }
 
     fn spans(&self) -> Vec<SpanData> {

@@ -51,4 +51,5 @@ pub const GUARD: &str = "rollcall.guard.";
 /// Stands for every name that a client made up, which would otherwise be unbounded.
 pub const OTHER: &str = "_OTHER";
 pub const TOOLS_CALL: &str = "tools/call";
+pub const RESOURCES_READ: &str = "resources/read";
 pub const PROMPTS_GET: &str = "prompts/get";

@@ -1,6 +1,7 @@
 //! What is remembered of a call or of an attempt at a server: all that its spans are built from.
 
 use std::{
+    mem,
     net::SocketAddr,
     sync::Arc,
     time::{Duration, Instant, SystemTime},
@@ -9,7 +10,7 @@ use std::{
 use smallvec::SmallVec;
 use strum::EnumCount;
 
-use super::SpanRef;
+use super::{SpanRef, names};
 use crate::history;
 use crate::report::{
     Failure, Stage,
@@ -176,7 +177,29 @@ impl CallRecord {
         }
     }
 
-    pub fn is_refused(&self) -> bool {
+    /// What the audit log keeps of a request that has a server act or give something out, or that was refused.
+    pub fn for_audit(&self) -> Option<(history::Call<'_>, history::AuditContext)> {
+        let is_use = [names::TOOLS_CALL, names::RESOURCES_READ, names::PROMPTS_GET].contains(&self.method);
+        let mut call = (is_use || self.is_refused()).then(|| self.for_history())?;
+        if call.user.is_empty() {
+            call.user = "owner";
+        }
+        let target = match self.texts.get(Text::Uri) {
+            _ if self.method == names::TOOLS_CALL => "",
+            "" => mem::take(&mut call.tool),
+            uri => uri,
+        };
+        let context = history::AuditContext {
+            method: self.method,
+            target: target.to_owned(),
+            address: self.client_address.map(|address| address.ip()),
+            trace_id: Some(u128::from_be_bytes(self.span.trace.to_bytes())),
+            ..Default::default()
+        };
+        Some((call, context))
+    }
+
+    fn is_refused(&self) -> bool {
         !self.texts.get(Text::Refusal).is_empty()
     }
 

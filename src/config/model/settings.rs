@@ -64,6 +64,11 @@ impl Settings {
         self.auth.is_some() || self.users.is_some()
     }
 
+    /// Whether any of a team's settings is in force.
+    pub(crate) fn is_for_a_team(&self) -> bool {
+        self.has_users() || self.audit.is_some() || self.tls.is_some() || self.store.is_some()
+    }
+
     /// The entry of `users` that has this name.
     pub fn user(&self, name: &str) -> Option<&Arc<User>> {
         self.users.iter().flatten().map(|named| &named.user).find(|user| user.name() == name)

@@ -8,6 +8,9 @@ use url::Url;
 use super::access::User;
 use crate::report::redact::{MASK, clean};
 
+/// The variable that holds the owner's token, or for `--gateway URL` any operator's.
+pub(crate) const TOKEN_VARIABLE: &str = "ROLLCALL_TOKEN";
+
 /// The `auth` object: whose JWTs are taken, and how they are read.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Auth {

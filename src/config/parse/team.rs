@@ -6,6 +6,7 @@ use super::{
     spelling::nearest,
     tree::{Flaw, Node},
 };
+use crate::report::redact::printable;
 
 /// The keys of the `"rollcall"` object that make it a team's.
 pub const KEYS: &[&str] = &["auth", "users", "access", "audit", "tls", "store"];
@@ -93,7 +94,10 @@ pub fn check_place(root: &Node, settings: Option<&Node>) -> Result<(), Flaw> {
 
 /// Whether `name` can stand for one user in rules, in logs and on a screen.
 pub fn is_fit_name(name: &str) -> bool {
-    (1..=LONGEST_NAME).contains(&name.len()) && name.trim() == name && !name.contains(char::is_control)
+    (1..=LONGEST_NAME).contains(&name.len())
+        && name.trim() == name
+        && !name.contains('\n')
+        && printable(name) == name
 }
 
 fn has_team_keys(settings: &Node) -> bool {

@@ -8,7 +8,7 @@ use super::{scope::Scope, secrets};
 use crate::{
     agents::Form,
     config::{
-        model::{Auth, ListenerTls, NamedUser, Settings, StoreUrl, TokenDigest, User},
+        model::{Auth, ListenerTls, NamedUser, Settings, StoreUrl, TOKEN_VARIABLE, TokenDigest, User},
         parse::{
             fields::Remarks,
             references::{self, UNMISTAKABLE},
@@ -112,7 +112,7 @@ impl<'a> TeamResolver<'a> {
         let fault = match others.iter().find(|other| other.token == Some(digest)) {
             Some(other) => format!("is that of {} too", other.user),
             None if !token.bytes().all(|byte| byte.is_ascii_graphic()) => "must be one word of ASCII".into(),
-            None if self.scope.host.var("ROLLCALL_TOKEN").is_some_and(|owners| owners.trim() == token) => {
+            None if self.scope.host.var(TOKEN_VARIABLE).is_some_and(|owners| owners.trim() == token) => {
                 "is the same as ROLLCALL_TOKEN, which is the owner's".into()
             }
             None => return Ok(digest),

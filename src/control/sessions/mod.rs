@@ -11,4 +11,4 @@ mod siblings;
 pub use hook::answer_hook;
 pub(super) use membership::Membership;
 pub use operator::{cancel_steer, list, send_steer};
-pub(super) use routes::{route, serves};
+pub(super) use routes::{is_local, route, serves};

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use http::{Method, StatusCode, request::Parts};
-use hyper::body::Incoming;
 use serde::Serialize;
 
 use super::siblings;
@@ -23,10 +22,15 @@ pub fn serves(path: &str) -> bool {
     ["/v1/sessions", "/v1/steers", "/v1/hook"].iter().any(|root| path.starts_with(root))
 }
 
+/// Whether `path` is one that only hooks and the gateways of one machine use.
+pub fn is_local(path: &str) -> bool {
+    ["/v1/sessions/handover", "/v1/steers/reload", "/v1/hook"].iter().any(|root| path.starts_with(root))
+}
+
 pub(in crate::control) async fn route(
     controlled: &Arc<Controlled>,
     head: &Parts,
-    body: Incoming,
+    body: &[u8],
 ) -> Result<Reply, Refusal> {
     let guard = controlled.gateway.guard();
     let segments: Vec<_> = head.uri.path().split('/').skip(2).collect();
@@ -36,13 +40,13 @@ pub(in crate::control) async fn route(
             let only = query.find(|(key, _)| key == "session").map(|(_, id)| id.into_owned());
             off_thread(guard, move |guard| reply::json(&guard.sessions(only.as_deref()))).await?
         }
-        (&Method::POST, ["sessions", "handover"]) => reply::json(&guard.hand_over(&reply::read(body).await?)),
+        (&Method::POST, ["sessions", "handover"]) => reply::json(&guard.hand_over(&reply::read(body)?)),
         (&Method::GET, ["steers"]) => reply::json(&off_thread(guard, Guard::steers).await?),
         (&Method::POST, ["steers"]) => {
-            let request = reply::read(body).await?;
+            let request = reply::read(body)?;
             let mut accepted = as_operator(guard, head, move |guard| guard.steer(&request)).await?;
-            if let Ok(receipt) = &mut accepted {
-                siblings::announce_steer(&controlled.state, Some(&controlled.id), receipt).await;
+            if let (Ok(receipt), Some(state)) = (&mut accepted, &controlled.state) {
+                siblings::announce_steer(state, Some(&controlled.id), receipt).await;
             }
             verdict(accepted)
         }
@@ -52,12 +56,12 @@ pub(in crate::control) async fn route(
             verdict(as_operator(guard, head, move |guard| guard.cancel_steer(id)).await?)
         }
         (&Method::POST, ["hook"]) => {
-            let report: api::HookReport = reply::read(body).await?;
+            let report: api::HookReport = reply::read(body)?;
             let moment: Moment = report.moment.parse().map_err(bad("the moment"))?;
             reply::json(&guard.hook(moment, &report, &controlled.gateway.report().servers))
         }
         (&Method::POST, ["hook", "receipt"]) => {
-            reply::json(&guard.hook_receipt(reply::read(body).await?).map_err(bad("a steer's time"))?)
+            reply::json(&guard.hook_receipt(reply::read(body)?).map_err(bad("a steer's time"))?)
         }
         (method, _) => {
             return Err(Refusal::new(

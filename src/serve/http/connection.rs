@@ -3,11 +3,10 @@
 use std::{
     convert::Infallible,
     future::poll_fn,
-    io::{self, IoSlice},
     net::SocketAddr,
-    pin::{Pin, pin},
+    pin::pin,
     sync::Arc,
-    task::{Context, Poll, ready},
+    task::{Poll, ready},
     time::Duration,
 };
 
@@ -17,17 +16,14 @@ use http::StatusCode;
 use hyper::{server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
 use parking_lot::Mutex;
-use tokio::{
-    io::{AsyncRead, AsyncWrite, AsyncWriteExt, ReadBuf},
-    net::TcpStream,
-    time::timeout,
-};
+use tokio::{io::AsyncWriteExt, net::TcpStream, time::timeout};
 
 use super::{
     Front,
-    activity::{Alarm, ConnectionActivity, Timer},
+    activity::{Alarm, Timer},
     peer::Peer,
     routes,
+    socket::{Socket, Stream},
 };
 use crate::{serve::inbound::invalid, wire::Rope};
 
@@ -35,12 +31,17 @@ use crate::{serve::inbound::invalid, wire::Rope};
 const LAST_WRITE: Duration = Duration::from_secs(1);
 /// A client that takes longer to read one answer is given up, even if nobody needs the memory.
 const LONGEST_READ: Duration = Duration::from_secs(600);
+/// The first byte that a TLS client sends.
+const TLS_HANDSHAKE: u8 = 0x16;
 
 pub(super) async fn serve(front: Arc<Front>, stream: TcpStream, address: SocketAddr) {
     // A socket without an address has been reset already.
     let Ok(local) = stream.local_addr() else { return };
     // Without it the connection only is slower.
     drop(stream.set_nodelay(true));
+    let Some(stream) = secure(&front, stream, front.gateway.settings().limits.request_timeout).await else {
+        return;
+    };
     let socket = Socket { stream: Mutex::new(stream), activity: Arc::default() };
     let end = converse(&front, &socket, &Peer::new(local, address)).await;
     let limit = humantime::format_duration(front.gateway.settings().limits.request_timeout);
@@ -56,6 +57,25 @@ pub(super) async fn serve(front: Arc<Front>, stream: TcpStream, address: SocketA
              limits.requestTimeout ({limit}), which takes room in limits.bytesInFlight"
         ),
     }
+}
+
+/// Adds TLS if the listener speaks it. None if the client does not, or takes longer than `patience`.
+async fn secure(front: &Front, stream: TcpStream, patience: Duration) -> Option<Stream> {
+    let Some(certificate) = &front.certificate else { return Some(Stream::Left(stream)) };
+    let handshake = async {
+        let mut first = [0];
+        if stream.peek(&mut first).await? == 1 && first != [TLS_HANDSHAKE] {
+            let reason = "this port speaks TLS; use https://".into();
+            refuse(Stream::Left(stream), StatusCode::BAD_REQUEST, reason).await;
+            return Err(std::io::Error::other("it spoke plain text"));
+        }
+        certificate.acceptor(&front.gateway).await.accept(stream).await
+    };
+    let secured = front.stopping.run_until_cancelled(Box::pin(timeout(patience, handshake))).await?;
+    let secured = secured.unwrap_or_else(|late| Err(late.into()));
+    let stream =
+        secured.inspect_err(|error| tracing::debug!("a client's TLS handshake failed: {error}")).ok()?;
+    Some(Stream::Right(Box::new(stream)))
 }
 
 enum End {
@@ -97,14 +117,15 @@ async fn converse(front: &Arc<Front>, socket: &Socket, peer: &Peer) -> End {
     .await
 }
 
-pub(super) async fn turn_away(stream: TcpStream, limit: usize) {
+pub(super) async fn turn_away(front: Arc<Front>, stream: TcpStream, limit: usize) {
+    let Some(stream) = secure(&front, stream, LAST_WRITE).await else { return };
     let reason =
         format!("limit_reached: the gateway has as many connections as limits.connections allows ({limit})");
     refuse(stream, StatusCode::SERVICE_UNAVAILABLE, reason).await;
 }
 
 /// Answers on a connection that hyper has not been given, or has been taken off.
-async fn refuse(mut stream: TcpStream, status: StatusCode, reason: String) {
+async fn refuse(mut stream: Stream, status: StatusCode, reason: String) {
     let (body, mut answer) = (invalid(reason).response(), Rope::default());
     let length = body.remaining();
     answer.push(format!("HTTP/1.1 {status}\r\nconnection: close\r\ncontent-type: application/json\r\ncontent-length: {length}\r\n\r\n").as_bytes());
@@ -116,63 +137,4 @@ async fn refuse(mut stream: TcpStream, status: StatusCode, reason: String) {
         tokio::io::copy(&mut stream, &mut tokio::io::sink()).await
     };
     drop(timeout(LAST_WRITE, write).await);
-}
-
-/// The stream that hyper is lent. It notes when a request begins to arrive, and when output backs up.
-struct Socket {
-    stream: Mutex<TcpStream>,
-    activity: Arc<ConnectionActivity>,
-}
-
-impl Socket {
-    /// Whether the client has left. If not, the task is woken when it does.
-    fn has_ended(&self, cx: &mut Context<'_>) -> bool {
-        matches!(self.stream.lock().poll_peek(cx, &mut ReadBuf::new(&mut [0])), Poll::Ready(Ok(0) | Err(_)))
-    }
-}
-
-impl AsyncRead for &Socket {
-    fn poll_read(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buffer: &mut ReadBuf<'_>,
-    ) -> Poll<io::Result<()>> {
-        let read = Pin::new(&mut *self.stream.lock()).poll_read(cx, buffer);
-        if read.is_ready() {
-            self.activity.receiving();
-        }
-        read
-    }
-}
-
-impl AsyncWrite for &Socket {
-    fn poll_write(self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
-    }
-
-    fn poll_write_vectored(
-        self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        slices: &[IoSlice<'_>],
-    ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut *self.stream.lock()).poll_write_vectored(cx, slices);
-        if written.is_pending() {
-            self.activity.set_behind(true);
-        }
-        written
-    }
-
-    fn is_write_vectored(&self) -> bool {
-        true
-    }
-
-    /// hyper flushes once it has written all that it holds, and a socket has no buffer of ours.
-    fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
-        self.activity.set_behind(false);
-        Poll::Ready(Ok(()))
-    }
-
-    fn poll_shutdown(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        Pin::new(&mut *self.stream.lock()).poll_shutdown(cx)
-    }
 }

@@ -11,6 +11,7 @@ use super::{
     Front,
     activity::ConnectionActivity,
     body::{Body, Responder, empty},
+    door::{Pass, Tenure},
     peer::Peer,
     rejection::Rejection,
     sessions::InUse,
@@ -18,12 +19,12 @@ use super::{
 use crate::{
     catalog::Scope,
     config::Settings,
-    gateway::Identity,
+    gateway::{Client, Identity},
     relay::{Arrival, Link, OverHttp, Reply, ReplyKind},
-    serve::inbound::{Inbound, over_budget, too_large},
+    serve::inbound::{Inbound, Pending, invalid, over_budget, too_large},
     tasks::Charge,
     wire::{
-        self, Malformed, Message,
+        self, Id, Malformed, Message,
         header::{EVENT_STREAM, JSON, Sent},
     },
 };
@@ -35,6 +36,7 @@ const TICKS_BEFORE_STREAMING: u32 = 2;
 pub(super) async fn answer(
     front: &Arc<Front>,
     scope: Scope,
+    pass: Pass,
     request: Request<Incoming>,
     peer: &Peer,
     activity: &Arc<ConnectionActivity>,
@@ -53,7 +55,7 @@ pub(super) async fn answer(
         answering: activity.received(),
     };
     if method != Method::POST {
-        return get_or_delete(responder, &scope, &method, &Sent::among(&headers));
+        return get_or_delete(responder, &scope, pass, &method, &Sent::among(&headers));
     }
     if !accepts_streams(&headers) {
         responder.stream.close();
@@ -64,7 +66,7 @@ pub(super) async fn answer(
             Inbound::read(&text).await.map_err(|error| Rejection(StatusCode::BAD_REQUEST, error))?;
         let sent = Sent::among(&headers);
         let http = OverHttp::new(&sent, &headers, connection, session_in_url.as_deref());
-        post(&mut responder, scope, inbound, http, settings)?
+        post(&mut responder, scope, pass, inbound, http, settings)?
     };
     // The values hold on to hyper's read buffer.
     drop(headers);
@@ -118,25 +120,27 @@ async fn read(mut body: Incoming, limit: usize, mut charge: Charge) -> Result<By
 fn post(
     responder: &mut Responder,
     scope: Scope,
+    pass: Pass,
     inbound: Inbound,
     http: OverHttp<'_>,
     settings: &Settings,
 ) -> Result<bool, Rejection> {
     let (front, sent) = (&responder.front, http.sent);
-    let (id, params, initializes) = match &inbound {
+    let (id, params, method) = match &inbound {
         Inbound::One(Message::Request(request)) => {
-            (Some(&request.id), Some(&request.params), request.method == wire::Method::Initialize)
+            (Some(&request.id), Some(&request.params), Some(&request.method))
         }
-        Inbound::One(Message::Notification(notification)) => (None, Some(&notification.params), false),
-        _ => (None, None, false),
+        Inbound::One(Message::Notification(notification)) => (None, Some(&notification.params), None),
+        _ => (None, None, None),
     };
+    let initializes = method == Some(&wire::Method::Initialize);
     let is_stateless = params.is_some_and(|params| {
         (sent.session.is_none() && sent.names_no_old_revision()) || Arrival::has_stateless_meta(params)
     });
     let session = match (is_stateless, initializes) {
         (true, _) => Ok(None),
-        (false, true) => open_session(front, &scope, settings.limits.sessions).map(Some),
-        (false, false) => session_of(front, &scope, sent).map(Some),
+        (false, true) => open_session(front, &scope, &pass, settings.limits.sessions).map(Some),
+        (false, false) => session_of(front, &scope, &pass, sent).map(Some),
     };
     responder.session = session.map_err(|Rejection(status, malformed)| {
         Rejection(status, Malformed { id: id.cloned(), ..malformed })
@@ -144,9 +148,42 @@ fn post(
     let arrival = Arrival { stream: &responder.stream, http: Some(http) };
     responder.pending = match &responder.session {
         Some(InUse(session)) => inbound.deliver(&session.client, arrival),
-        None => inbound.deliver(&front.gateway.client(Identity::of_front(scope, Link::HttpRequest)), arrival),
+        None => {
+            let identity = Identity::of_front(scope, Link::HttpRequest);
+            let client =
+                front.gateway.client(if pass.has_user() { identity.user(pass.user()) } else { identity });
+            let tenure = if method == Some(&wire::Method::Listen) { Tenure::Stream } else { Tenure::Call };
+            if pass.has_user() || tenure == Tenure::Stream {
+                let id = id.cloned();
+                let pending = inbound.deliver(&client, arrival);
+                pending.map(|pending| until_lapse(pending, id, front.clone(), client, pass, tenure))
+            } else {
+                inbound.deliver(&client, arrival)
+            }
+        }
     };
     Ok(initializes && !is_stateless)
+}
+
+/// Puts reloads in force for a request outside any session, and ends it with an error once its pass lapses.
+fn until_lapse(
+    pending: Pending,
+    id: Option<Id>,
+    front: Arc<Front>,
+    client: Client,
+    pass: Pass,
+    tenure: Tenure,
+) -> Pending {
+    Box::pin(async move {
+        tokio::select! {
+            biased;
+            reply = pending => reply,
+            reason = front.door.lapse(&front.gateway, &pass, tenure, |user, _| client.claim(user)) => {
+                let message = Malformed { id, ..invalid(reason) }.response().into();
+                Some(Reply { message, kind: ReplyKind::Served })
+            }
+        }
+    })
 }
 
 fn accepts_streams(headers: &HeaderMap) -> bool {
@@ -160,21 +197,21 @@ fn accepts_streams(headers: &HeaderMap) -> bool {
     accepted.peek().is_none() || accepted.any(admits_them)
 }
 
-fn open_session(front: &Front, scope: &Scope, limit: usize) -> Result<InUse, Rejection> {
-    front.sessions.open(&front.gateway, scope.clone(), limit).ok_or_else(|| {
+fn open_session(front: &Front, scope: &Scope, pass: &Pass, limit: usize) -> Result<InUse, Rejection> {
+    front.sessions.open(&front.gateway, scope.clone(), pass, limit).ok_or_else(|| {
         let reason =
             format!("limit_reached: the gateway has as many sessions as limits.sessions allows ({limit})");
         Rejection::new(StatusCode::SERVICE_UNAVAILABLE, reason)
     })
 }
 
-fn session_of(front: &Front, scope: &Scope, sent: &Sent<'_>) -> Result<InUse, Rejection> {
+fn session_of(front: &Front, scope: &Scope, pass: &Pass, sent: &Sent<'_>) -> Result<InUse, Rejection> {
     let bad = |reason| Rejection::new(StatusCode::BAD_REQUEST, reason);
     let id = sent.session.ok_or_else(|| bad("there is no Mcp-Session-Id; send initialize first"))?;
     if sent.names_no_old_revision() {
         return Err(bad("MCP-Protocol-Version names no revision that has sessions"));
     }
-    let session = id.to_str().ok().and_then(|id| front.sessions.get(id, scope));
+    let session = id.to_str().ok().and_then(|id| front.sessions.get(id, scope, pass));
     session.ok_or_else(|| Rejection::new(StatusCode::NOT_FOUND, "Session not found; send initialize again"))
 }
 
@@ -228,17 +265,26 @@ fn respond(responder: Responder, first: FirstMessage, opens_session: bool) -> Re
 fn get_or_delete(
     mut responder: Responder,
     scope: &Scope,
+    pass: Pass,
     method: &Method,
     sent: &Sent<'_>,
 ) -> Result<Response<Body>, Rejection> {
     if sent.session.is_none() || !matches!(*method, Method::GET | Method::DELETE) {
         return Err(Rejection::new(StatusCode::METHOD_NOT_ALLOWED, "send MCP messages with POST"));
     }
-    let session = session_of(&responder.front, scope, sent)?;
+    let session = session_of(&responder.front, scope, &pass, sent)?;
     if method == Method::DELETE {
         responder.front.sessions.end(&session.0);
         return Ok(empty(StatusCode::OK));
     }
-    (responder.stream, responder.session) = (session.0.client.open_standalone(), Some(session));
+    responder.stream = session.0.client.open_standalone();
+    let front = responder.front.clone();
+    responder.pending = Some(Box::pin(async move {
+        front.door.lapse(&front.gateway, &pass, Tenure::Stream, |_, _| true).await;
+        // What comes from now on waits for the client to be back with a new token.
+        session.0.client.open_standalone();
+        drop(session);
+        None
+    }));
     Ok(responder.into_response(HeaderMap::new()))
 }

@@ -5,10 +5,13 @@ mod body;
 mod connection;
 mod door;
 mod mcp;
+mod operators;
 mod peer;
 mod rejection;
 mod routes;
 mod sessions;
+mod socket;
+mod tls;
 
 use std::{convert::Infallible, future, io, net::SocketAddr, sync::Arc};
 
@@ -19,10 +22,18 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
+pub use self::tls::Certificate;
 use self::{door::Door, sessions::HttpSessions};
 use super::drain::{drain, usual_deadline};
 pub use super::token::Token;
-use crate::{gateway::Gateway, os::streams::ACCEPT_PAUSE, tasks::Tasks};
+#[cfg(feature = "cli")]
+use crate::control::ControlApi;
+use crate::{
+    config::Settings,
+    gateway::Gateway,
+    os::streams::ACCEPT_PAUSE,
+    tasks::{self, Tasks},
+};
 
 const BACKLOG: u32 = 4096;
 
@@ -32,8 +43,12 @@ const BACKLOG: u32 = 4096;
 /// finish, and the gateway is shut down. Dropping the future instead closes every connection at once, and
 /// leaves the gateway running.
 ///
+/// The settings `auth`, `users` and `tls` hold as they do for `rollcall serve`. With users, `token` is the
+/// owner's, and with none nobody is the owner.
+///
 /// # Errors
-/// If the token is blank, or if there is none and `listener` is not on loopback.
+/// If the token is blank, if there are neither users nor a token and `listener` is not on loopback, or if the
+/// settings have a [`fault`](Settings::fault) or name a certificate that cannot be used.
 pub async fn serve_http(
     gateway: Arc<Gateway>,
     listener: TcpListener,
@@ -44,9 +59,17 @@ pub async fn serve_http(
     if token == Some("") {
         return Err(io::Error::new(io::ErrorKind::InvalidInput, "the token is blank"));
     }
-    let door =
-        Door::new(listener.local_addr()?, token.map_or_else(Token::unknown, Token::given), token.is_none())?;
-    Listener { socket: listener, door }.serve(gateway, stop.map(|_| future::pending::<()>())).await;
+    let settings = gateway.settings();
+    if let Some(fault) = &settings.fault {
+        return Err(io::Error::new(io::ErrorKind::InvalidInput, fault.clone()));
+    }
+    let is_open = token.is_none() && !settings.has_users();
+    let door = Door::new(listener.local_addr()?, token.map_or_else(Token::unknown, Token::given), is_open)?;
+    let certificate = match settings.tls.clone() {
+        Some(files) => Some(tasks::blocking(move || Certificate::load(&files)).await??),
+        None => None,
+    };
+    Listener::new(listener, door, certificate).serve(gateway, stop.map(|_| future::pending::<()>())).await;
     Ok(())
 }
 
@@ -54,12 +77,18 @@ pub async fn serve_http(
 pub struct Listener {
     socket: TcpListener,
     door: Door,
+    certificate: Option<Certificate>,
+    #[cfg(feature = "cli")]
+    control: Option<ControlApi>,
 }
 
 /// What all connections share.
 struct Front {
     gateway: Arc<Gateway>,
     door: Door,
+    certificate: Option<Certificate>,
+    #[cfg(feature = "cli")]
+    control: Option<ControlApi>,
     sessions: HttpSessions,
     /// Requests that go on although their client has disconnected.
     orphans: Tasks,
@@ -68,36 +97,57 @@ struct Front {
 
 impl Listener {
     /// Binds `address`. With `open`, which only loopback allows, `/mcp` needs no token.
-    pub fn bind(address: SocketAddr, token: Token, open: bool) -> io::Result<Self> {
+    pub fn bind(address: SocketAddr, token: Token, open: bool, settings: &Settings) -> io::Result<Self> {
         let door = Door::new(address, token, open)?;
+        let certificate = settings.tls.as_ref().map(Certificate::load).transpose()?;
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(cfg!(unix))?;
         socket
             .bind(address)
             .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))?;
-        Ok(Self { socket: socket.listen(BACKLOG)?, door })
+        Ok(Self::new(socket.listen(BACKLOG)?, door, certificate))
+    }
+
+    fn new(socket: TcpListener, door: Door, certificate: Option<Certificate>) -> Self {
+        Self {
+            socket,
+            door,
+            certificate,
+            #[cfg(feature = "cli")]
+            control: None,
+        }
+    }
+
+    /// Lets operators use `api` at `/v1`.
+    #[cfg(feature = "cli")]
+    pub fn with_control(self, api: ControlApi) -> Self {
+        Self { control: Some(api), ..self }
     }
 
     /// Where all servers are served.
     pub fn url(&self) -> io::Result<String> {
-        Ok(format!("http://{}/mcp", self.socket.local_addr()?))
+        let scheme = if self.certificate.is_some() { "https" } else { "http" };
+        Ok(format!("{scheme}://{}/mcp", self.socket.local_addr()?))
     }
 
     /// Serves until `stop` ends, lets the requests in flight finish unless the future that `stop` gives
     /// ends first, and shuts the gateway down.
     pub async fn serve(self, gateway: Arc<Gateway>, stop: impl Future<Output: Future>) {
-        let Self { socket, door } = self;
         let front = Arc::new(Front {
             gateway,
-            door,
+            door: self.door,
+            certificate: self.certificate,
+            #[cfg(feature = "cli")]
+            control: self.control,
             sessions: HttpSessions::default(),
             orphans: Tasks::default(),
             stopping: CancellationToken::new(),
         });
         let connections = Tasks::default();
         let hurry = tokio::select! {
-            never = accept(socket, &front, &connections) => match never {},
+            never = accept(self.socket, &front, &connections) => match never {},
             never = front.sessions.expire(&front.gateway) => match never {},
+            never = front.follow_reloads() => match never {},
             hurry = stop => hurry,
         };
         front.stopping.cancel();
@@ -105,6 +155,22 @@ impl Listener {
         let requests = join(connections.join(), front.orphans.join());
         drain(&front.gateway, requests, usual_deadline(&front.gateway, hurry)).await;
         front.sessions.end_all();
+    }
+}
+
+impl Front {
+    fn has_tls(&self) -> bool {
+        self.certificate.is_some()
+    }
+
+    /// Has an issuer's keys fetched before the first token comes, and puts each reload in force for the
+    /// sessions that are open.
+    async fn follow_reloads(&self) -> Infallible {
+        loop {
+            let reloaded = self.gateway.next_reload();
+            self.sessions.review(&self.door.roll(&self.gateway));
+            reloaded.await;
+        }
     }
 }
 
@@ -126,7 +192,7 @@ async fn accept(socket: TcpListener, front: &Arc<Front>, connections: &Tasks) ->
             connections.spawn(connection::serve(front.clone(), stream, peer).map(|()| drop(counted)));
         } else if Arc::strong_count(&turned_away) <= BACKLOG as usize {
             let counted = turned_away.clone();
-            connections.spawn(connection::turn_away(stream, limit).map(|()| drop(counted)));
+            connections.spawn(connection::turn_away(front.clone(), stream, limit).map(|()| drop(counted)));
         }
     }
 }

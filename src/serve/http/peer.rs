@@ -27,6 +27,10 @@ impl Peer {
         }
     }
 
+    pub fn address(&self) -> SocketAddr {
+        self.anonymous.address
+    }
+
     /// The sender of a request with these headers. A proxy's process says nothing of who is behind it.
     pub async fn sender(&self, headers: &HeaderMap) -> &Arc<HttpConnection> {
         if !peer::may_be_local(self.local, self.anonymous.address) || self.is_proxied(headers) {

@@ -1,38 +1,54 @@
-//! Which path leads where, and the answers that are not MCP.
+//! Which path leads where, and who may take it.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
 use hyper::body::{Body as _, Incoming};
-use percent_encoding::percent_decode_str;
-use serde_json::json;
 
 use super::{
     Front,
     activity::ConnectionActivity,
     body::{Body, empty, whole},
-    door, mcp,
+    door::{
+        self, Denial, Pass, Wanted,
+        resource::{self, Resource},
+    },
+    mcp, operators,
     peer::Peer,
     rejection::Rejection,
 };
 use crate::{
     catalog::Scope,
     config::Settings,
-    gateway::Gateway,
-    tasks,
-    telemetry::METRICS_CONTENT_TYPE,
-    wire::{self, json},
+    history::{self, AuditContext, AuditEvent, Outcome},
+    report::redact::excerpt,
 };
 
 /// What a request that may come in asks for.
 enum Route {
-    Mcp(Scope),
+    Mcp(Scope, Pass),
+    Control(Pass),
     Health,
-    Readiness,
+    Readiness { names_servers: bool },
     Metrics,
+    ResourceMetadata,
     Preflight,
 }
+
+/// Why a request has no route.
+enum Stop {
+    Denied(Denial),
+    NotFound(String),
+}
+
+impl From<Denial> for Stop {
+    fn from(denial: Denial) -> Self {
+        Self::Denied(denial)
+    }
+}
+
+const WHERE_MCP_IS: &str = "MCP is served at /mcp and /mcp/NAME";
 
 pub(super) async fn answer(
     front: &Arc<Front>,
@@ -43,19 +59,25 @@ pub(super) async fn answer(
     let settings = front.gateway.settings();
     let listed_origin =
         request.headers().get(header::ORIGIN).filter(|origin| door::is_listed(origin, &settings)).cloned();
-    let route = route(front, &request, &settings, listed_origin.is_some());
-    // Only MCP reads a body, and what is left of one must not be taken for the start of the next request.
-    let must_close = !matches!(route, Ok(Route::Mcp(_))) && {
+    let is_preflight = listed_origin.is_some() && request.method() == Method::OPTIONS;
+    let route = route(front, request.uri().path(), request.headers(), peer, &settings, is_preflight).await;
+    // What is left of a body that is not read must not be taken for the start of the next request.
+    let must_close = !matches!(route, Ok(Route::Mcp(..) | Route::Control(_))) && {
         drop(activity.received());
         !request.body().is_end_stream()
     };
     let answered = match route {
-        Ok(Route::Mcp(scope)) => mcp::answer(front, scope, request, peer, activity, &settings).await,
+        Ok(Route::Mcp(scope, pass)) => {
+            mcp::answer(front, scope, pass, request, peer, activity, &settings).await
+        }
+        Ok(Route::Control(pass)) => Box::pin(operators::control(front, pass, request, peer, activity)).await,
         Ok(Route::Health) => Ok(whole(StatusCode::OK, "text/plain", Bytes::from("ok\n").into())),
-        Ok(Route::Readiness) => Ok(readiness(&front.gateway)),
-        Ok(Route::Metrics) => metrics(&front.gateway).await,
+        Ok(Route::Readiness { names_servers }) => Ok(operators::readiness(front, names_servers)),
+        Ok(Route::Metrics) => operators::metrics(&front.gateway).await,
+        Ok(Route::ResourceMetadata) => resource_metadata(front, &request, &settings),
         Ok(Route::Preflight) => Ok(preflight(request.headers())),
-        Err(rejection) => Err(rejection),
+        Err(Stop::Denied(denial)) => Ok(deny(front, denial, &request, peer, &settings)),
+        Err(Stop::NotFound(reason)) => Err(Rejection::new(StatusCode::NOT_FOUND, reason)),
     };
     let mut response = answered.unwrap_or_else(Rejection::into_response);
     let headers = response.headers_mut();
@@ -63,63 +85,109 @@ pub(super) async fn answer(
         headers.insert(header::CONNECTION, HeaderValue::from_static("close"));
     }
     if let Some(origin) = listed_origin {
+        let exposed =
+            if settings.has_users() { "mcp-session-id, www-authenticate" } else { "mcp-session-id" };
         headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-        headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, wire::header::SESSION.clone().into());
+        headers.insert(header::ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static(exposed));
         headers.insert(header::VARY, header::ORIGIN.into());
     }
     response
 }
 
-fn route(
+async fn route(
+    front: &Front,
+    path: &str,
+    headers: &HeaderMap,
+    peer: &Peer,
+    settings: &Settings,
+    is_preflight: bool,
+) -> Result<Route, Stop> {
+    let (door, gateway, has_users) = (&front.door, &front.gateway, settings.has_users());
+    door.check_source(headers, settings)?;
+    let server = path.strip_prefix("/mcp").and_then(resource::server_in);
+    match path {
+        "/healthz" => return Ok(Route::Health),
+        "/readyz" if !has_users || !headers.contains_key(header::AUTHORIZATION) => {
+            return Ok(Route::Readiness { names_servers: !has_users });
+        }
+        _ if is_preflight => return Ok(Route::Preflight),
+        // A client that is logging in tries several of these, and takes only a 404 for "not here".
+        _ if has_users && path.starts_with("/.well-known/") => return Ok(Route::ResourceMetadata),
+        _ => {}
+    }
+    let wanted = server.as_ref().map_or(Wanted::Other, |name| Wanted::Mcp(name.as_deref()));
+    let pass = match door.identify(gateway, settings, headers, wanted).await {
+        // A probe's own token must not take the gateway out of service.
+        Err(_) if path == "/readyz" => return Ok(Route::Readiness { names_servers: false }),
+        pass => pass?,
+    };
+    let is_operator = || settings.access.is_operator(&pass.user());
+    match (wanted, path) {
+        (Wanted::Mcp(None), _) => Ok(Route::Mcp(Scope::All, pass)),
+        (Wanted::Mcp(Some(name)), _) => Ok(Route::Mcp(scope_of(front, name, &pass, peer)?, pass)),
+        (_, "/readyz") => Ok(Route::Readiness { names_servers: is_operator() }),
+        (_, "/metrics") if is_operator() => Ok(Route::Metrics),
+        _ if path != "/metrics" && !path.starts_with("/v1/") => Err(Stop::NotFound(WHERE_MCP_IS.into())),
+        _ if !settings.is_for_a_team() => Err(Stop::NotFound(format!(
+            "{WHERE_MCP_IS}; the control API is served here only with a team's settings, such as \"users\": {{}}"
+        ))),
+        _ if is_operator() => Ok(Route::Control(pass)),
+        _ => Err(Denial::not_an_operator(&pass.user()).into()),
+    }
+}
+
+/// The user is not told whether a server is another's or does not exist, but the audit log is.
+fn scope_of(front: &Front, server: &str, pass: &Pass, peer: &Peer) -> Result<Scope, Stop> {
+    let user = pass.user();
+    front.gateway.scope_for(&user, server).map_err(|unknown| {
+        if front.gateway.scope_for(&Pass::Owner.user(), server).is_ok() {
+            let error = &format!("no access rule lets {user} use this server");
+            let call = history::Call { server, user: user.name(), error, ..history::Call::default() };
+            audit_refusal(front, call, format!("/mcp/{server}"), peer);
+        }
+        Stop::NotFound(unknown.to_string())
+    })
+}
+
+fn deny(
+    front: &Front,
+    denial: Denial,
+    request: &Request<Incoming>,
+    peer: &Peer,
+    settings: &Settings,
+) -> Response<Body> {
+    let (path, error) = (request.uri().path(), denial.evidence.as_ref().unwrap_or(&denial.reason));
+    tracing::debug!("{} is not let in at {path}: {error}", peer.address());
+    let call = history::Call { user: &denial.user, error, ..history::Call::default() };
+    audit_refusal(front, call, excerpt(path, 200), peer);
+    let server = path.strip_prefix("/mcp").and_then(resource::server_in).flatten();
+    let resource = |auth| Resource::of(auth, server.as_deref(), request.headers(), front.has_tls());
+    denial.into_response(settings.auth.as_ref().and_then(resource))
+}
+
+fn audit_refusal(front: &Front, call: history::Call<'_>, target: String, peer: &Peer) {
+    front.gateway.telemetry().audit().record(
+        &history::Call { time: history::millis(SystemTime::now()), outcome: Outcome::Refused, ..call },
+        AuditContext {
+            event: AuditEvent::Door,
+            target,
+            address: Some(peer.address().ip()),
+            ..Default::default()
+        },
+    );
+}
+
+fn resource_metadata(
     front: &Front,
     request: &Request<Incoming>,
     settings: &Settings,
-    has_listed_origin: bool,
-) -> Result<Route, Rejection> {
-    let (path, headers) = (request.uri().path(), request.headers());
-    front.door.check_source(headers, settings)?;
-    let server = path
-        .strip_prefix("/mcp")
-        .and_then(|rest| if rest.is_empty() { Some(rest) } else { rest.strip_prefix('/') });
-    match path {
-        "/healthz" => return Ok(Route::Health),
-        "/readyz" => return Ok(Route::Readiness),
-        _ if has_listed_origin && request.method() == Method::OPTIONS => return Ok(Route::Preflight),
-        _ => front.door.check_token(headers, server.is_some())?,
-    }
-    let not_found = |reason: String| Rejection::new(StatusCode::NOT_FOUND, reason);
-    match server.map(|name| percent_decode_str(name.trim_end_matches('/')).decode_utf8_lossy()) {
-        Some(name) if name.is_empty() => Ok(Route::Mcp(Scope::All)),
-        Some(name) => {
-            front.gateway.scope_of(&name).map(Route::Mcp).map_err(|error| not_found(error.to_string()))
-        }
-        None if path == "/metrics" => Ok(Route::Metrics),
-        None => Err(not_found("MCP is served at /mcp and /mcp/NAME".into())),
-    }
-}
-
-/// Writing out thousands of series would hold up the calls on this thread.
-async fn metrics(gateway: &Gateway) -> Result<Response<Body>, Rejection> {
-    let telemetry = gateway.telemetry().clone();
-    match tasks::blocking(move || telemetry.metrics_text()).await {
-        Ok(text) => Ok(whole(StatusCode::OK, METRICS_CONTENT_TYPE, Bytes::from(text).into())),
-        Err(error) => Err(Rejection::new(StatusCode::SERVICE_UNAVAILABLE, error.to_string())),
-    }
-}
-
-/// Anyone may ask, so it gives stages and causes, and no messages or evidence.
-fn readiness(gateway: &Gateway) -> Response<Body> {
-    let servers = gateway.report().servers.into_iter().map(|server| {
-        let (stage, cause) = server.failure.map_or((server.stage, None), |failure| (Some(failure.stage), Some(failure.cause)));
-        json!({"name": server.name, "state": server.state, "required": server.required, "stage": stage, "cause": cause})
-    });
-    let ready = gateway.is_ready();
-    let status = if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    whole(
-        status,
-        wire::header::JSON,
-        json::encode(&json!({"ready": ready, "servers": servers.collect::<Vec<_>>()})).into(),
-    )
+) -> Result<Response<Body>, Rejection> {
+    let not_found = |reason| Rejection::new(StatusCode::NOT_FOUND, reason);
+    let auth = settings.auth.as_ref().ok_or_else(|| not_found("this gateway has no issuer to log in at"))?;
+    let rest = request.uri().path().strip_prefix(resource::WELL_KNOWN);
+    let resource =
+        rest.and_then(|rest| Resource::described_at(auth, rest, request.headers(), front.has_tls()));
+    Ok(resource.ok_or_else(|| not_found(WHERE_MCP_IS))?.metadata())
 }
 
 fn preflight(request: &HeaderMap) -> Response<Body> {

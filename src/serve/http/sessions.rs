@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::sleep};
 
+use super::door::{Pass, Roll};
 use crate::{
     catalog::Scope,
     gateway::{Client, Gateway, Identity},
@@ -22,6 +23,8 @@ pub(super) struct HttpSessions {
 pub(super) struct HttpSession {
     pub id: String,
     pub client: Client,
+    /// Of the user who opened it, and who alone may use it.
+    pass: Pass,
     last_used: Mutex<Instant>,
 }
 
@@ -35,16 +38,18 @@ impl Drop for InUse {
 }
 
 impl HttpSessions {
-    /// None if there are `limit` already.
-    pub fn open(&self, gateway: &Gateway, scope: Scope, limit: usize) -> Option<InUse> {
-        let mut table = self.table.lock();
-        if table.len() >= limit {
-            return None;
+    /// None if there are `limit` already, and no other user has more than their share of them.
+    pub fn open(&self, gateway: &Gateway, scope: Scope, pass: &Pass, limit: usize) -> Option<InUse> {
+        if self.table.lock().len() >= limit {
+            self.end(&*gateway.settings().has_users().then(|| self.spare_one_for(pass))??);
         }
+        let mut table = self.table.lock();
         let id = format!("{:032x}", rand::random::<u128>());
         let session = Arc::new(HttpSession {
-            client: gateway.client(Identity::of_front(scope, Link::HttpSession(id.clone()))),
+            client: gateway
+                .client(Identity::of_front(scope, Link::HttpSession(id.clone())).user(pass.user())),
             id,
+            pass: pass.clone(),
             last_used: Mutex::new(Instant::now()),
         });
         table.insert(session.id.clone(), session.clone());
@@ -52,8 +57,37 @@ impl HttpSessions {
         Some(InUse(session))
     }
 
-    pub fn get(&self, id: &str, scope: &Scope) -> Option<InUse> {
-        self.table.lock().get(id).filter(|session| session.client.scope() == scope).cloned().map(InUse)
+    /// The least used session of the user who has the most, if that is two more than `pass`'s user has. So
+    /// nobody can keep the others out by taking every session.
+    fn spare_one_for(&self, pass: &Pass) -> Option<Arc<HttpSession>> {
+        let table = self.table.lock();
+        let mut by_user = HashMap::<_, Vec<_>>::default();
+        for session in table.values() {
+            by_user.entry(session.pass.user().id().cloned()).or_default().push(session);
+        }
+        let own = by_user.get(&pass.user().id().cloned()).map_or(0, Vec::len);
+        let most = by_user.into_values().max_by_key(Vec::len).filter(|most| most.len() > own + 1)?;
+        most.into_iter().min_by_key(|session| unused_since(session)).cloned()
+    }
+
+    /// Another user's session is as unknown as one that never was.
+    pub fn get(&self, id: &str, scope: &Scope, pass: &Pass) -> Option<InUse> {
+        let session = self.table.lock().get(id).filter(|session| session.client.scope() == scope).cloned()?;
+        let is_owners = !pass.has_user() && !session.pass.has_user();
+        (is_owners || session.client.claim(&pass.user())).then(|| InUse(session))
+    }
+
+    /// Ends the sessions of users who are no longer on `roll`, and gives the others their present groups.
+    pub fn review(&self, roll: &Roll) {
+        let all = Vec::from_iter(self.table.lock().values().cloned());
+        for session in all {
+            match roll.user_of(&session.pass) {
+                None => self.end(&session),
+                // A JWT's groups come with each request, and the latest hold.
+                Some(user) if matches!(session.pass, Pass::Named(..)) => drop(session.client.claim(&user)),
+                Some(_) => {}
+            }
+        }
     }
 
     pub fn end(&self, session: &HttpSession) {
@@ -80,9 +114,6 @@ impl HttpSessions {
     /// Ends each session that has not been used for `sessionTimeout`.
     pub async fn expire(&self, gateway: &Gateway) -> Infallible {
         loop {
-            let unused_since = |session: &Arc<HttpSession>| {
-                if Arc::strong_count(session) > 1 { Instant::now() } else { *session.last_used.lock() }
-            };
             let oldest = until(&self.opened, || self.table.lock().values().map(unused_since).min()).await;
             let (reloaded, timeout) = (gateway.next_reload(), gateway.settings().session_timeout);
             tokio::select! {
@@ -100,4 +131,8 @@ impl HttpSessions {
             }
         }
     }
+}
+
+fn unused_since(session: &Arc<HttpSession>) -> Instant {
+    if Arc::strong_count(session) > 1 { Instant::now() } else { *session.last_used.lock() }
 }

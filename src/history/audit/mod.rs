@@ -1,0 +1,245 @@
+//! The audit log: the history's call records as JSON lines, with refusals and operators' actions.
+//!
+//! Lines that cannot be written wait, and are tried again. What has to be left out is counted, and the
+//! count goes into the log in its place.
+
+mod file;
+mod line;
+
+use std::{
+    mem,
+    num::NonZero,
+    path::{Path, PathBuf},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    thread,
+    time::{Duration, Instant, SystemTime},
+};
+
+use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use self::file::Unwritten;
+pub use self::line::{AuditContext, AuditEvent};
+use super::{Call, Outcome, millis, waiting::WaitingCalls};
+use crate::{report::redact::clean, tasks};
+
+/// Records past this many waiting bytes are lost, and counted.
+const MAX_WAITING_BYTES: usize = 16 << 20;
+/// The least time between two writes, so that a busy gateway writes in batches.
+const PAUSE: Duration = Duration::from_millis(20);
+/// The time between tries while the file cannot be written, and between counts of strangers.
+const RETRY: Duration = Duration::from_secs(1);
+/// A write that takes longer counts as a failure.
+const STALL: Duration = Duration::from_secs(10);
+/// How long a gateway that is ending waits for the disk.
+const LAST_WRITE: Duration = Duration::from_secs(5);
+/// Anybody can be refused, so lines about unknown callers are rationed: they must not fill the disk.
+const STRANGERS: Quota =
+    Quota::per_second(NonZero::new(10).unwrap()).allow_burst(NonZero::new(1000).unwrap());
+
+/// One gateway's audit log, which is off until it has a file. Only [`flush`](Self::flush) waits for the disk.
+#[derive(Default)]
+pub struct Audit(Arc<Shared>);
+
+#[derive(Default)]
+struct Shared {
+    is_on: AtomicBool,
+    queue: Mutex<Queue>,
+    /// Tells the thread to hurry, and those who wait that it has ended.
+    changed: Condvar,
+    /// Only the thread takes this.
+    unwritten: Mutex<Unwritten>,
+}
+
+#[derive(Default)]
+struct Queue {
+    /// It stays when the log is switched off, for the lines that still wait.
+    path: PathBuf,
+    batch: Batch,
+    strangers: Option<DefaultDirectRateLimiter>,
+    /// Strangers who have had no line of their own, and when the first of them came.
+    unlisted: Option<(usize, Instant)>,
+    /// The thread lives only while there is something to write.
+    has_thread: bool,
+    is_flushing: bool,
+    /// Set for a new file, which is opened at once to show whether it can be.
+    is_untried: bool,
+    writing_since: Option<Instant>,
+    fault: Option<String>,
+}
+
+#[derive(Default)]
+struct Batch {
+    calls: WaitingCalls,
+    contexts: Vec<AuditContext>,
+    context_bytes: usize,
+    lost: usize,
+}
+
+impl Audit {
+    /// Sends the lines to `path` from now on, or nowhere.
+    pub fn set_file(&self, path: Option<&Path>) {
+        let mut queue = self.0.queue.lock();
+        let was_on = self.0.is_on.swap(path.is_some(), Relaxed);
+        if let Some(path) = path.filter(|path| !was_on || queue.path != *path) {
+            (queue.path, queue.is_untried) = (path.to_owned(), true);
+            self.wake(queue);
+        }
+    }
+
+    pub fn is_on(&self) -> bool {
+        self.0.is_on.load(Relaxed)
+    }
+
+    /// Adds a line. Its texts are masked later, on the writing thread.
+    pub fn record(&self, call: &Call<'_>, context: AuditContext) {
+        if !self.is_on() {
+            return;
+        }
+        let mut queue = self.0.queue.lock();
+        let Queue { batch, strangers, unlisted, .. } = &mut *queue;
+        let is_stranger = context.event == AuditEvent::Door && call.user.is_empty();
+        if is_stranger && strangers.get_or_insert_with(|| RateLimiter::direct(STRANGERS)).check().is_err() {
+            unlisted.get_or_insert_with(|| (0, Instant::now())).0 += 1;
+        } else if batch.calls.bytes() + batch.context_bytes < MAX_WAITING_BYTES {
+            batch.context_bytes += size_of_val(&context) + context.target.len();
+            batch.calls.push(call);
+            batch.contexts.push(context);
+        } else {
+            batch.lost += 1;
+        }
+        self.wake(queue);
+    }
+
+    /// Why lines are not reaching the file.
+    pub fn fault(&self) -> Option<String> {
+        if !self.is_on() {
+            return None;
+        }
+        let queue = self.0.queue.lock();
+        let stalled = queue.writing_since.filter(|since| since.elapsed() > STALL);
+        let stall = stalled.map(|since| format!("a write has taken {}s so far", since.elapsed().as_secs()));
+        let fault = stall.or_else(|| queue.fault.clone()).map(|why| queue.complaint(&why));
+        // No line can make a thread start if none comes, and a gateway that is not ready gets no calls.
+        if fault.is_some() {
+            self.wake(queue);
+        }
+        fault
+    }
+
+    /// Waits until all is written, or has failed once more.
+    pub async fn flush(&self) {
+        if self.0.queue.lock().is_done() {
+            return;
+        }
+        let shared = self.0.clone();
+        let wait = move || {
+            let mut queue = shared.queue.lock();
+            queue.is_flushing = true;
+            shared.changed.notify_all();
+            shared.changed.wait_while_for(&mut queue, |queue| queue.has_thread, LAST_WRITE);
+            queue.is_flushing = false;
+        };
+        let waited = tasks::blocking(wait).await;
+        let queue = self.0.queue.lock();
+        if !queue.is_done() {
+            let why = queue.fault.clone().or(waited.err().map(|error| error.to_string()));
+            let why = why.unwrap_or_else(|| "the disk is too slow".into());
+            tracing::error!("{}; its last lines may be missing", queue.complaint(&why));
+        }
+    }
+
+    fn wake(&self, mut queue: MutexGuard<'_, Queue>) {
+        if !queue.has_thread {
+            let shared = self.0.clone();
+            match thread::Builder::new().name("audit".into()).spawn(move || shared.write_all()) {
+                Ok(_) => queue.has_thread = true,
+                Err(error) => queue.set_fault(Some(format!("no thread can be started: {error}"))),
+            }
+        }
+    }
+}
+
+impl Drop for Audit {
+    /// Lets a thread that keeps failing end.
+    fn drop(&mut self) {
+        self.0.is_on.store(false, Relaxed);
+    }
+}
+
+impl Shared {
+    fn write_all(&self) {
+        let (mut unwritten, mut queue) = (self.unwritten.lock(), self.queue.lock());
+        while queue.has_work() {
+            let (path, is_last_try) = (queue.path.clone(), queue.is_flushing || !self.is_on.load(Relaxed));
+            // While older lines wait, newer ones stay in the queue, where they are bounded.
+            let batch = unwritten.lines.is_empty().then(|| mem::take(&mut queue.batch));
+            let is_due = |(_, since): &mut (_, Instant)| is_last_try || since.elapsed() >= RETRY;
+            let unlisted = queue.unlisted.take_if(|it| batch.is_some() && is_due(it)).map_or(0, |it| it.0);
+            (queue.is_untried, queue.writing_since) = (false, Some(Instant::now()));
+            let written = MutexGuard::unlocked(&mut queue, || {
+                if let Some(batch) = batch {
+                    batch.write(unlisted, &mut unwritten.lines);
+                }
+                unwritten.append_to(&path)
+            });
+            queue.writing_since = None;
+            queue.set_fault(written.err().map(|error| error.to_string()));
+            if queue.fault.is_some() && is_last_try {
+                break;
+            }
+            let pause = if queue.fault.is_some() { RETRY } else { PAUSE };
+            self.changed.wait_while_for(&mut queue, |queue| !queue.is_flushing, pause);
+        }
+        queue.has_thread = false;
+        self.changed.notify_all();
+    }
+}
+
+impl Queue {
+    fn has_work(&self) -> bool {
+        let Batch { calls, lost, .. } = &self.batch;
+        !calls.is_empty() || *lost > 0 || self.unlisted.is_some() || self.is_untried || self.fault.is_some()
+    }
+
+    fn is_done(&self) -> bool {
+        !self.has_thread && !self.has_work()
+    }
+
+    /// Logs each change.
+    fn set_fault(&mut self, fault: Option<String>) {
+        match &fault {
+            _ if fault == self.fault => {}
+            Some(why) => tracing::error!("{}; its lines wait, and /readyz fails", self.complaint(why)),
+            None => tracing::info!("the audit log can be written again"),
+        }
+        self.fault = fault;
+    }
+
+    fn complaint(&self, why: &str) -> String {
+        clean(&format!("the audit log {} cannot be written: {why}", self.path.display()))
+    }
+}
+
+impl Batch {
+    fn write(self, unlisted: usize, out: &mut Vec<u8>) {
+        let mut contexts = self.contexts.into_iter();
+        self.calls.masked(|call| line::write(call, contexts.next().unwrap_or_default(), out));
+        if self.lost > 0 {
+            tracing::error!("{} lines are missing from the audit log, which could not take them", self.lost);
+        }
+        for (count, outcome, error) in [
+            (self.lost, Outcome::Failed, "these lines were lost while the file could not take them"),
+            (unlisted, Outcome::Refused, "these requests of unknown callers were too many to list"),
+        ] {
+            if count > 0 {
+                let call = Call { time: millis(SystemTime::now()), outcome, error, ..Call::default() };
+                let gap = AuditContext { event: AuditEvent::Gap, count: Some(count), ..Default::default() };
+                line::write(&call, gap, out);
+            }
+        }
+    }
+}
