@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use console::{Alignment, Style, measure_text_width, pad_str, style};
 
-use crate::report::{Report, ServerReport, State, api::FailureReport, redact::clean};
+use crate::report::{Report, ServerReport, State, api::FailureReport, command::spell, redact::clean};
 
 /// Where the time that an attempt took ends, if the line leaves room.
 const TIME_COLUMN: usize = 72;
@@ -106,7 +106,8 @@ fn offer(server: &ServerReport) -> String {
 
 /// The lines under a server.
 fn details(server: &ServerReport, detail: Detail) -> Vec<String> {
-    let mut rows: Vec<_> = server.warnings.iter().map(|warning| ("warning", clean(warning))).collect();
+    let mut rows: Vec<_> =
+        server.warnings.iter().map(|warning| ("warning", spell(&clean(warning)))).collect();
     if let Some(FailureReport { cause, message, hint, evidence, finding, why, fixable, .. }) = &server.failure
     {
         if detail == Detail::Verbose {
@@ -118,7 +119,7 @@ fn details(server: &ServerReport, detail: Detail) -> Vec<String> {
         }
         rows.extend(why.clone().map(|why| ("why", why)));
         let offer = if *fixable { "; `rollcall fix` can try that" } else { "" };
-        rows.extend((!hint.is_empty()).then(|| ("fix", format!("{hint}{offer}"))));
+        rows.extend((!hint.is_empty()).then(|| ("fix", spell(&format!("{hint}{offer}")))));
     }
     rows.extend(server.retry_in_ms.map(|wait| ("retry", format!("in {}", milliseconds(wait)))));
     labelled(rows).map(|line| format!("    {line}")).collect()

@@ -4,7 +4,11 @@ use std::{any::Any, fmt::Display, process::ExitCode};
 
 use console::style;
 
-use crate::{config::ConfigError, relay::NoSuchServer, report::redact::clean_lines};
+use crate::{
+    config::ConfigError,
+    relay::NoSuchServer,
+    report::{command::spell, redact::clean_lines},
+};
 
 /// A message for stderr and an exit code: 2 for bad usage or an unreadable config, else 1.
 #[derive(Debug)]
@@ -29,7 +33,7 @@ impl Error {
         errln!(
             "{} {}",
             style("error:").for_stderr().red().bold(),
-            clean_lines(self.message.lines()).join("\n")
+            clean_lines(spell(&self.message).lines()).join("\n")
         );
         self.code.into()
     }

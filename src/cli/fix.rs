@@ -23,7 +23,7 @@ use crate::{
         fix::{Attempt, Fixer, Line, Mended, Operator},
     },
     os::terminal::read_hidden_line,
-    report::{Field, State, redact::clean},
+    report::{Field, State, command, redact::clean},
     telemetry::logs::{self, LevelFilter},
 };
 
@@ -100,7 +100,7 @@ fn announce(server: &ServerConfig, mended: &Mended) -> bool {
             client.unwrap_or("the client"),
         )),
         _ if *is_wrapped => {
-            server.origin.keys.last().map(|key| format!("if it is running: rollcall restart {key}"))
+            server.origin.keys.last().map(|key| format!("if it is running: {} restart {key}", command::get()))
         }
         Some(client) => Some(format!("if it is running, reconnect it in {client}")),
         None => None,

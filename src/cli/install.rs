@@ -12,7 +12,7 @@ use super::{Error, dry_run, terminal::confirm};
 use crate::{
     agents::{AGENTS, AgentProfile, clients::CODEX},
     config::Host,
-    install::{Change, Direction, Job, Plan},
+    install::{Change, Direction, Job, LastingCopy, Plan},
     report::redact::clean,
 };
 
@@ -74,17 +74,24 @@ fn carry_out(args: &UninstallArgs, direction: Direction) -> Result<ExitCode, Err
     if planned.is_empty() {
         return Err(Error::new("no client is set up for this user; name one to install its hooks"));
     }
+    let mut copy = match direction {
+        Direction::Install { .. } => LastingCopy::due(host)?,
+        Direction::Uninstall => None,
+    };
     let mut code = ExitCode::SUCCESS;
     for (job, plans) in planned {
         let name = job.agent.name();
+        copy.iter().for_each(show_copy);
         plans.iter().for_each(show);
-        if !plans.iter().any(Plan::changes_file) {
+        if copy.is_none() && !plans.iter().any(Plan::changes_file) {
             outln!("Nothing to change for {name}.");
         } else if args.dry_run {
             outln!("Nothing was written.");
         } else if !is_confirmed(args, name) {
             code = ExitCode::FAILURE;
         } else {
+            // First, so that no file ever names a program that is not there.
+            copy.take().as_ref().map_or(Ok(()), LastingCopy::make)?;
             plans.into_iter().try_for_each(|plan| job.carry_out(plan))?;
             outln!("Done. Restart {name} for this to take effect.");
             if matches!(direction, Direction::Install { hooks: true, .. }) && *job.agent == CODEX {
@@ -105,6 +112,14 @@ fn is_confirmed(args: &UninstallArgs, client: &str) -> bool {
         outln!("Nothing was written{advice}");
     }
     is_confirmed
+}
+
+fn show_copy(copy: &LastingCopy) {
+    let what = match copy.exists {
+        true => "this copy of rollcall differs from the one that you ran, and is replaced with it",
+        false => "rollcall is copied here, so that clients depend on no package's cache or folder",
+    };
+    outln!("{}\n  {what}", style(clean(&copy.path.to_string_lossy())).bold());
 }
 
 /// Shows entries and no diff of the text, whose context lines would hold the file's secrets.

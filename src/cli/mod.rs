@@ -39,7 +39,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::{error::Error, terminal::print_json};
-use crate::os::process;
+use crate::{config::Host, install::typed_as, os::process, report};
 
 /// An MCP gateway where no server is ever missing without a reason.
 #[derive(Parser)]
@@ -131,6 +131,9 @@ fn parse() -> Command {
 }
 
 fn run(command: Command) -> Result<ExitCode, Error> {
+    if let Some(typed) = typed_as(&Host::current()) {
+        report::command::set(typed);
+    }
     // Until glibc has freed a block of this size, it returns the heap's top to the system whenever 128 KiB
     // are free, and each message of 100 KB then pays for its page faults.
     drop(std::hint::black_box(Vec::<u8>::with_capacity(512 * 1024)));

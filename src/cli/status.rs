@@ -11,6 +11,7 @@ use crate::{
     report::{
         Report, ServerReport,
         api::{GatewayInfo, Status},
+        command::spell,
         redact::clean,
     },
 };
@@ -59,7 +60,7 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
 fn show_gateways(gateways: &[&GatewayInfo], lists_each: bool) {
     if !lists_each {
         let line = format!("{} gateways; `rollcall status SERVER` lists those of one server", gateways.len());
-        outln!("{}", style(line).dim());
+        outln!("{}", style(spell(&line)).dim());
     }
     for gateway in gateways {
         if lists_each || gateway.reload_error.is_some() {
@@ -94,7 +95,7 @@ fn show_unwrapped(statuses: &[Status]) {
     }
     for (client, names) in by_client {
         let line = format!("not wrapped: {}; `rollcall install {client}` does that", names.join(", "));
-        outln!("{}", style(clean(&line)).dim());
+        outln!("{}", style(spell(&clean(&line))).dim());
     }
 }
 

@@ -1,8 +1,6 @@
 //! Registering `rollcall hook` among a client's hooks, and taking it out again.
 
-use std::path::Path;
-
-use super::memory::Memory;
+use super::{memory::Memory, program::is_stale};
 use crate::{
     agents::{AgentProfile, HookFile, Syntax},
     config::{
@@ -64,8 +62,7 @@ pub fn register(
 /// Whether a hook that is there already can stay. PowerShell runs no line that begins with a quote.
 fn still_runs(document: &Document, hook: &Keys, program: &str) -> bool {
     let line = document.get(&join(hook, "command")).and_then(Part::scalar).unwrap_or_default();
-    let program = Path::new(program);
-    (!program.is_absolute() || program.exists()) && !(IS_WINDOWS && line.starts_with(['"', '\'']))
+    !(is_stale(program) || IS_WINDOWS && line.starts_with(['"', '\'']))
 }
 
 /// Appends `group` to the list at `groups`, which is `hooks.EVENT`.

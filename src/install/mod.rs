@@ -7,8 +7,10 @@ mod memory;
 mod own_entry;
 mod plan;
 mod policy;
+mod program;
 mod remote;
 mod wrapping;
 
 pub use own_entry::OwnEntry;
 pub use plan::{Change, Direction, Job, Plan};
+pub use program::{LastingCopy, typed_as};

@@ -11,6 +11,7 @@ use super::{
     layers,
     memory::Memory,
     policy::Policy,
+    program,
     wrapping::{self, Wrapper},
 };
 use crate::{
@@ -145,7 +146,8 @@ impl Job<'_> {
 
     fn plan(&self, path: &Path, role: Role) -> Result<Plan, ConfigError> {
         let error = |message: String| ConfigError::new(path, None, message);
-        let program = own_name(matches!(role, Role::Project(_))).map_err(|cause| error(cause.to_string()))?;
+        let program = program::name(matches!(role, Role::Project(_)), self.host)
+            .map_err(|cause| error(cause.to_string()))?;
         let file = UserFile::read(path, self.host)?;
         let mut plan = Plan { changes: Vec::new(), role, file, text: None, memory: Memory::of(path) };
         if !matches!(plan.role, Role::HooksOnly) {
@@ -207,18 +209,6 @@ impl Job<'_> {
             }
         }
     }
-}
-
-/// This program's whole path, since desktop clients have a short `PATH`; in a shared file, its bare name.
-fn own_name(is_shared: bool) -> io::Result<String> {
-    let own = env::current_exe()?;
-    // A package manager's link outlives the versioned folder behind it.
-    let on_path =
-        which::which("rollcall").ok().filter(|it| fs::canonicalize(it).ok() == fs::canonicalize(&own).ok());
-    Ok(match on_path {
-        Some(_) if is_shared => "rollcall".to_owned(),
-        on_path => on_path.unwrap_or(own).to_string_lossy().into_owned(),
-    })
 }
 
 /// The state folder, if a variable has moved it from where a wrapper would look.

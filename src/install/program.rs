@@ -12,7 +12,10 @@ use tempfile::{Builder, TempPath};
 
 use crate::{
     config::Host,
-    os::files::{owned_like_folder, program_for_shell},
+    os::{
+        files::owned_like_folder,
+        shell::{self, WindowsShell},
+    },
     state::{create_private_dir, naming},
 };
 
@@ -107,7 +110,8 @@ pub fn typed_as(host: &Host) -> Option<String> {
     if !is_fetched(&own) && !is_same_file(&own, &copy_path(host).ok()?) || on_path().is_some() {
         return None;
     }
-    Some(launcher_of(&own).map_or_else(|| program_for_shell(&own.to_string_lossy()), str::to_owned))
+    let by_path = || shell::invoking(&own.to_string_lossy(), WindowsShell::Either);
+    Some(launcher_of(&own).map_or_else(by_path, str::to_owned))
 }
 
 /// Not under AppData on Windows, where a packaged app's children write to a folder that no other app sees.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{entries::Place, memory::Memory, policy::Policy, remote};
+use super::{entries::Place, memory::Memory, policy::Policy, program::is_stale, remote};
 use crate::config::{
     edit::EntryEditor,
     invocation::{Invocation, is_rollcall, values_of},
@@ -111,11 +111,10 @@ impl Wrapper<'_> {
             }
             _ => None,
         };
-        let has_moved = Path::new(&words[0]).is_absolute() && !Path::new(&words[0]).exists();
         let told = flags.map(|flags| flags.iter().position(|flag| flag.starts_with("--config")));
         let first_flag = words.iter().position(|word| word == "wrap").map_or(0, |at| at + 1);
         // An older rollcall does not know the flag that is added.
-        if has_moved || told == Some(None) {
+        if is_stale(&words[0]) || told == Some(None) {
             words[0] = self.program.to_owned();
         }
         match told {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Cause, Evidence, Finding, Remedy, Stage, api::FailureReport, redact::clean};
+use super::{Cause, Evidence, Finding, Remedy, Stage, api::FailureReport, command::spell, redact::clean};
 
 /// Which stage failed, why, what shows it, and what to do next. Its text is free of secrets.
 #[derive(Clone, Debug, PartialEq)]
@@ -82,7 +82,7 @@ impl FailureReport {
         lines.extend(rows.map(|(label, text)| format!("{label}: {text}")));
         lines.extend(why.iter().map(|why| format!("why: {why}")));
         if !hint.is_empty() {
-            lines.push(format!("fix: {hint}"));
+            lines.push(format!("fix: {}", spell(hint)));
         }
         lines.join("\n")
     }
