@@ -68,6 +68,6 @@ pub mod internal {
         guard::{Admission, Call, ConnectionKey, Guard},
         os::process::raise_descriptor_limit,
         telemetry::{Call as Span, Carrier},
-        wire::{Object, Outcome, OutputShape},
+        wire::{Arguments, Object, Outcome, OutputShape},
     };
 }

@@ -6,7 +6,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use crate::{
     os::{lineage, peer::LocalProcess},
-    wire::Object,
+    wire::{Arguments, Object},
 };
 
 const MAX_NAME_BYTES: usize = 128;
@@ -32,8 +32,8 @@ pub struct Call<'a> {
     pub server: &'a str,
     /// The tool, as the client names it.
     pub tool: &'a str,
-    /// The arguments, as raw JSON.
-    pub arguments: Option<&'a [u8]>,
+    /// The arguments.
+    pub arguments: Option<&'a Arguments>,
     /// The tool's `readOnlyHint`.
     pub read_only: bool,
 }

@@ -3,6 +3,7 @@
 //! Payloads are never rebuilt. An [`Object`] knows where its members stand in the text that
 //! arrived, and writes that text back with only the edited members changed.
 
+mod arguments;
 mod content;
 pub mod error;
 pub mod header;
@@ -22,6 +23,7 @@ pub mod sse;
 mod values;
 mod writer;
 
+pub use arguments::Arguments;
 pub use content::text_block;
 pub use lines::{BYTE_ORDER_MARK, Line, Lines};
 pub use message::{Id, Malformed, Message, Notification, Outcome, Request, Response};

@@ -1,13 +1,13 @@
 //! A JSON object that is read and edited in the text that it arrived as.
 
-use std::{borrow::Cow, fmt, ops::Range};
+use std::{borrow::Cow, fmt, ops::Range, sync::Arc};
 
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
 use smallvec::SmallVec;
 
 use super::{
-    Rope,
+    Arguments, Rope,
     json::{self, JsonError, Scanner},
 };
 
@@ -23,6 +23,8 @@ pub struct Object {
     lengths: u64,
     /// A value of none removes the member.
     edits: Vec<(Cow<'static, str>, Option<Bytes>)>,
+    /// The member `arguments`, as it arrived.
+    arguments: Option<Arc<Arguments>>,
 }
 
 /// Offsets into the object's text, which the scanner holds to 4 GiB.
@@ -35,7 +37,13 @@ struct MemberSpan {
 
 impl Default for Object {
     fn default() -> Self {
-        Self { text: Bytes::from_static(b"{}"), members: SmallVec::new(), lengths: 0, edits: Vec::new() }
+        Self {
+            text: Bytes::from_static(b"{}"),
+            members: SmallVec::new(),
+            lengths: 0,
+            edits: Vec::new(),
+            arguments: None,
+        }
     }
 }
 
@@ -57,21 +65,29 @@ impl Object {
         scanner.peek();
         let start = scanner.position();
         let relative = |span: Range<usize>| ((span.start - start) as u32, (span.end - start) as u32);
-        let (mut members, mut lengths) = (SmallVec::new(), 0);
+        let (mut members, mut lengths, mut arguments) = (SmallVec::new(), 0, None);
         scanner.object(|scanner, key| {
             if members.len() == MAX_MEMBERS {
                 return Err(scanner.error("more than 262144 members in an object"));
             }
             let key_is_escaped = scanner.key_is_escaped();
             lengths |= if key_is_escaped { u64::MAX } else { length_bit(key.len() - 2) };
-            members.push(MemberSpan {
-                key: relative(key),
-                value: relative(scanner.value()?),
-                key_is_escaped,
-            });
+            let value = if &whole[key.clone()] == br#""arguments""# {
+                let length = arguments.insert(Arc::new(Arguments::scan(scanner, whole)?)).text().len();
+                scanner.position() - length..scanner.position()
+            } else {
+                scanner.value()?
+            };
+            members.push(MemberSpan { key: relative(key), value: relative(value), key_is_escaped });
             Ok(())
         })?;
-        Ok(Self { text: whole.slice(start..scanner.position()), members, lengths, edits: Vec::new() })
+        Ok(Self {
+            text: whole.slice(start..scanner.position()),
+            members,
+            lengths,
+            edits: Vec::new(),
+            arguments,
+        })
     }
 
     /// The text as it arrived, without edits.
@@ -117,6 +133,13 @@ impl Object {
     pub fn object(&self, key: &str) -> Option<Self> {
         let text = self.bytes(key).filter(|text| text.starts_with(b"{"))?;
         Self::scan(&mut Scanner::of_checked(&text), &text).ok()
+    }
+
+    /// The member `arguments`. Unless it was edited, this takes no pass over it.
+    pub fn arguments(&self) -> Option<Arc<Arguments>> {
+        let text = self.get("arguments")?;
+        let noted = self.arguments.clone().filter(|noted| std::ptr::eq(noted.text(), text));
+        noted.or_else(|| Arguments::parse(self.bytes("arguments")?).ok().map(Arc::new))
     }
 
     /// The elements of a member that is an array.

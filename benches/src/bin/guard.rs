@@ -8,7 +8,9 @@ use futures_util::FutureExt;
 use rollcall::{
     Telemetry,
     config::GuardSettings,
-    internal::{Admission, Call, Carrier, ConnectionKey, Guard, Object, Outcome, OutputShape, Span},
+    internal::{
+        Admission, Arguments, Call, Carrier, ConnectionKey, Guard, Object, Outcome, OutputShape, Span,
+    },
 };
 use serde_json::{Value, json};
 
@@ -45,7 +47,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     let named =
         |sessions| (0..sessions).map(|n| json!({"rollcall/session": format!("session-{n}")})).collect();
     let small = json!({"path": "src/main.rs", "limit": 200});
-    let fields: Value = (0..4000).map(|n| (format!("field_{n}"), json!([n, "value"]))).collect();
     let mut slowest = 0f64;
     for (name, metas) in [
         ("small call, keyed by its connection", vec![json!({"progressToken": 1})]),
@@ -55,8 +56,6 @@ fn main() -> Result<(), Box<dyn Error>> {
         slowest = slowest.max(time(name, &metas, &small, 100, 50_000));
     }
     time("100 KB result", &named(1), &small, 100_000, 2000);
-    time("100 KB argument, one string", &named(1), &json!({"text": "x".repeat(100_000)}), 100, 2000);
-    time("100 KB of arguments, 4,000 members", &named(1), &fields, 100, 100);
 
     if slowest > SMALL_CALL_NANOS {
         return Err(format!("a small call took {slowest:.0} ns, and the budget is {SMALL_CALL_NANOS}").into());
@@ -75,7 +74,7 @@ fn time(name: &str, metas: &[Value], arguments: &Value, result_bytes: usize, cal
     let distinct = |n| {
         let mut arguments = arguments.clone();
         arguments["offset"] = json!(n);
-        arguments.to_string()
+        parse(&arguments)
     };
     let arguments: Vec<_> = (0..41).map(distinct).collect();
     let mut outcome = Ok(result(result_bytes));
@@ -83,7 +82,7 @@ fn time(name: &str, metas: &[Value], arguments: &Value, result_bytes: usize, cal
     let mut rounds = [(); 21].map(|()| {
         let start = Instant::now();
         for (meta, arguments) in inputs.by_ref().take(calls) {
-            let (meta, connection, arguments) = (Some(meta), Some(&connection), Some(arguments.as_bytes()));
+            let (meta, connection, arguments) = (Some(meta), Some(&connection), Some(arguments));
             bench.call(black_box(Call { meta, connection, arguments, ..Call::default() }), &mut outcome);
         }
         start.elapsed().as_nanos() as f64 / calls as f64
@@ -111,8 +110,8 @@ fn memory() -> Result<(f64, f64), Box<dyn Error>> {
 
     for session in 0..GuardSettings::default().sessions {
         for call in 0..64 {
-            let (name, arguments) = (session.to_string(), json!({"text": format!("{call:180}")}).to_string());
-            let (session_header, arguments) = (Some(&*name), Some(arguments.as_bytes()));
+            let (name, arguments) = (session.to_string(), parse(&json!({"text": format!("{call:180}")})));
+            let (session_header, arguments) = (Some(&*name), Some(&arguments));
             bench.call(Call { session_header, arguments, ..Call::default() }, &mut outcome);
         }
     }
@@ -131,4 +130,8 @@ fn resident(when: &str) -> Result<f64, Box<dyn Error>> {
 
 fn result(bytes: usize) -> Object {
     Object::of(&json!({"content": [{"type": "text", "text": "x".repeat(bytes)}], "isError": false}))
+}
+
+fn parse(arguments: &Value) -> Arguments {
+    Arguments::parse(arguments.to_string()).expect("serde_json writes JSON")
 }

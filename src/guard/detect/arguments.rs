@@ -6,10 +6,7 @@ use bytes::Bytes;
 
 use crate::{
     report::redact,
-    wire::{
-        Object,
-        json::{self, Scanner},
-    },
+    wire::{Arguments, Object, json},
 };
 
 const ARGUMENT_BYTES: usize = 200;
@@ -17,26 +14,22 @@ const VALUE_BYTES: usize = 120;
 const LEFT_OUT: &[u8] = "\"…\"".as_bytes();
 
 /// The members that fit. A value is kept whole or left out, as half a secret would escape redaction.
-pub fn excerpt(arguments: &[u8]) -> Cow<'_, [u8]> {
-    if arguments.len() <= ARGUMENT_BYTES {
-        return arguments.into();
+pub fn excerpt(arguments: &Arguments) -> Cow<'_, [u8]> {
+    if arguments.text().len() <= ARGUMENT_BYTES {
+        return arguments.text().into();
     }
     let mut kept = Vec::with_capacity(ARGUMENT_BYTES + 16);
     let mut complete = true;
-    let scanned = Scanner::new(arguments).and_then(|mut scanner| {
-        scanner.object(|scanner, key| {
-            let value = Some(&arguments[scanner.value()?]).filter(|value| value.len() <= VALUE_BYTES);
-            let member =
-                [if kept.is_empty() { b"{" } else { b"," }, &arguments[key], b":", value.unwrap_or(LEFT_OUT)];
-            if kept.len() + member.iter().map(|part| part.len()).sum::<usize>() <= ARGUMENT_BYTES {
-                kept.extend(member.into_iter().flatten());
-            } else {
-                complete = false;
-            }
-            Ok(())
-        })
-    });
-    if scanned.is_err() || kept.is_empty() {
+    for (key, value) in arguments.members() {
+        let value = if value.len() <= VALUE_BYTES { value } else { LEFT_OUT };
+        let member = [if kept.is_empty() { b"{" } else { b"," }, key, b":", value];
+        if kept.len() + member.iter().map(|part| part.len()).sum::<usize>() <= ARGUMENT_BYTES {
+            kept.extend(member.into_iter().flatten());
+        } else {
+            complete = false;
+        }
+    }
+    if kept.is_empty() {
         return LEFT_OUT.into();
     }
     kept.extend_from_slice(if complete { "}" } else { r#","…":"…"}"# }.as_bytes());
@@ -65,7 +58,7 @@ mod tests {
     use super::*;
 
     fn shown(arguments: &str) -> String {
-        redacted(&excerpt(arguments.as_bytes()).into_owned().into())
+        redacted(&excerpt(&Arguments::parse(arguments.to_owned()).unwrap()).into_owned().into())
     }
 
     #[test]

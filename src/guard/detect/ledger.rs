@@ -12,7 +12,7 @@ use super::{arguments, fingerprint};
 use crate::{
     guard::request::{Call, bounded},
     report::{api, redact::clean},
-    wire::Outcome,
+    wire::{Arguments, Outcome},
 };
 
 const ENTRIES: usize = 32;
@@ -34,7 +34,7 @@ pub struct Called {
 impl Called {
     pub fn of(call: &Call<'_>) -> Self {
         let (server, tool) = (bounded(call.server), bounded(call.tool));
-        let arguments = arguments::excerpt(call.arguments.unwrap_or(b"{}"));
+        let arguments = call.arguments.map_or(b"{}".into(), arguments::excerpt);
         let mut text = SmallVec::with_capacity(server.len() + tool.len() + arguments.len());
         for part in [server.as_bytes(), tool.as_bytes(), &arguments] {
             text.extend_from_slice(part);
@@ -94,7 +94,8 @@ impl Serialize for Called {
 impl<'de> Deserialize<'de> for Called {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Masked { server, tool, arguments, read_only, hash } = Masked::deserialize(deserializer)?;
-        let arguments = Some(arguments.as_bytes());
+        let arguments = Arguments::parse(arguments).ok();
+        let arguments = arguments.as_ref();
         Ok(Self {
             hash,
             ..Self::of(&Call { server: &server, tool: &tool, arguments, read_only, ..Call::default() })

@@ -1,10 +1,13 @@
 use super::*;
+use crate::wire::Arguments;
 
 #[test]
 fn it_lists_writes_first_with_their_outcomes_and_comes_once() {
     let rig = Rig::new();
-    let read = Call { read_only: true, arguments: Some(br#"{"path":"a.txt"}"#), ..tool("read") };
-    let write = Call { arguments: Some(br#"{"path":"b.txt","password":"hunter2"}"#), ..tool("write") };
+    let [a, b] = [r#"{"path":"a.txt"}"#, r#"{"path":"b.txt","password":"hunter2"}"#]
+        .map(|text| Arguments::parse(text).unwrap());
+    let read = Call { read_only: true, arguments: Some(&a), ..tool("read") };
+    let write = Call { arguments: Some(&b), ..tool("write") };
     rig.call(&holding(10), write);
     let failure =
         Object::of(&json!({"content": [{"type": "text", "text": "the server's words"}], "isError": true}));
@@ -35,11 +38,8 @@ fn it_is_bounded_and_reads_do_not_push_writes_out() {
     let rig = Rig::new();
     rig.call(&holding(40), tool("the_one_write"));
     for n in 0..500 {
-        let arguments = json!({"n": n, "text": "é".repeat(85)}).to_string();
-        rig.call(
-            &holding(40),
-            Call { read_only: true, arguments: Some(arguments.as_bytes()), ..tool("read") },
-        );
+        let arguments = Arguments::parse(json!({"n": n, "text": "é".repeat(85)}).to_string()).unwrap();
+        rig.call(&holding(40), Call { read_only: true, arguments: Some(&arguments), ..tool("read") });
     }
     let handover = rig.call(&holding(0), tool("next"));
     assert!((3700..=4000).contains(&handover.len()), "{handover}");

@@ -1,4 +1,5 @@
 use super::*;
+use crate::wire::Arguments;
 
 /// Which of these calls, counting from 1, got a note.
 fn noted(rig: &Rig, tools: &str) -> Vec<usize> {
@@ -55,7 +56,7 @@ fn polling_paging_and_other_sessions_never_fire() {
     for n in 0..20 {
         let (n, page) = (n.to_string(), format!(r#"{{"page":{n}}}"#));
         rig.answer(rig.begin(&named("poll"), tool("a")), &n).written();
-        rig.call(&named("page"), Call { arguments: Some(page.as_bytes()), ..tool("a") });
+        rig.call(&named("page"), Call { arguments: Some(&Arguments::parse(page).unwrap()), ..tool("a") });
         rig.call(&named(&n), tool("a"));
         rig.call(&named("shared"), Call { principal: Some(&n), ..tool("a") });
         rig.call(&named(&("long".repeat(100) + &n)), tool("a"));
@@ -117,7 +118,10 @@ fn exempt_tools_never_fire_and_only_chosen_ones_are_refused() {
     assert_eq!(refusal.json["isError"], true);
     assert!(refusal.written().contains("try the other file"));
 
-    later.begin(&named("s"), Call { arguments: Some(br#"{"other":1}"#), ..tool("r") });
+    later.begin(
+        &named("s"),
+        Call { arguments: Some(&Arguments::parse(r#"{"other":1}"#).unwrap()), ..tool("r") },
+    );
     rig.after(Duration::from_mins(16)).begin(&named("s"), tool("r"));
 }
 
@@ -177,8 +181,10 @@ fn one_error_five_times_is_a_loop_whatever_the_arguments_and_one_success_is_not(
         let rig = Rig::with(GuardSettings { refuse_tools: vec!["*".into()], ..GuardSettings::default() });
         [1, 2, 3, 4, 5, 5].map(|n| {
             let (arguments, name) = (format!(r#"{{"n":{n}}}"#), name_of(n));
-            let ticket =
-                rig.begin(&named("s"), Call { arguments: Some(arguments.as_bytes()), ..tool(&name) });
+            let ticket = rig.begin(
+                &named("s"),
+                Call { arguments: Some(&Arguments::parse(arguments).unwrap()), ..tool(&name) },
+            );
             let result = json!({"content": [{"type": "text", "text": text_of(n)}], "isError": is_error});
             rig.finish(ticket, Ok(Object::of(&result)), OutputShape::Open).written()
         })

@@ -26,7 +26,7 @@ pub(super) async fn admit(
         client: &caller.name(),
         server: call.server_name(),
         tool: tool.and_then(|tool| tool.listed_as.as_deref()).unwrap_or(&call.name),
-        arguments: call.params.get("arguments"),
+        arguments: call.params.arguments().as_deref(),
         read_only: tool.and_then(|tool| tool.entry.as_ref()).is_some_and(|entry| entry.is_read_only),
         ..sender(caller)
     });

@@ -14,6 +14,8 @@ use smallvec::SmallVec;
 pub const MAX_DEPTH: usize = 1000;
 /// The most elements that are taken out of one array. Each costs 32 bytes, however short its text is.
 const MAX_ELEMENTS: usize = 1 << 20;
+/// The step from the path of one element of an array to that of the next. Any large odd number would do.
+const NEXT_ELEMENT: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// Where and how a text stops being JSON.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
@@ -73,10 +75,11 @@ pub fn array(elements: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Bytes {
 }
 
 /// A cursor over JSON text. Each method consumes one value and checks all of it.
+#[derive(Clone)]
 pub struct Scanner<'a> {
     text: &'a [u8],
     at: usize,
-    /// Whether the last key had an escape in it.
+    /// Whether the last key or string had an escape in it.
     escaped: bool,
 }
 
@@ -109,7 +112,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// Skips white space and shows the byte after it.
-    #[inline]
+    #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
         loop {
             match *self.text.get(self.at)? {
@@ -158,60 +161,83 @@ impl<'a> Scanner<'a> {
     /// Consumes any value, and says where it stood.
     #[inline]
     pub fn value(&mut self) -> Result<Range<usize>, JsonError> {
-        let (first, start) = (self.peek(), self.at);
-        match first {
-            Some(b'{' | b'[') => self.nested()?,
-            _ => self.scalar(first)?,
+        match self.peek() {
+            Some(b'{' | b'[') => self.walk(0, |_, _, _| 0).map(|(span, _)| span),
+            first => self.scalar(first),
         }
-        Ok(start..self.at)
     }
 
-    /// Consumes an object or an array, without recursion.
-    fn nested(&mut self) -> Result<(), JsonError> {
-        let mut closers = SmallVec::<[u8; 32]>::new();
+    /// Consumes any value, without recursion. Says where it stood, and sums the hashes of its leaves.
+    ///
+    /// A leaf is a scalar, or the opening bracket of something empty. `hash` gets the path to a leaf, its text and
+    /// whether that has an escape. A path is a hash too: that of `path` and of each key or index on the way.
+    #[inline(never)]
+    pub(super) fn walk(
+        &mut self,
+        mut path: u64,
+        hash: impl Fn(u64, &[u8], bool) -> u64,
+    ) -> Result<(Range<usize>, u64), JsonError> {
+        // A copy stays in registers.
+        let mut scanner = self.clone();
+        scanner.peek();
+        let (start, mut sum) = (scanner.at, 0u64);
+        // The closing bracket and the path of the innermost open container, and of those around it.
+        let (mut inner, mut outer) = ((None, 0), SmallVec::<[(Option<u8>, u64); 16]>::new());
         loop {
-            match self.peek() {
+            match &mut inner {
+                (Some(b'}'), object) => path = hash(*object, &self.text[scanner.key()?], scanner.escaped),
+                (Some(_), element) => {
+                    *element = element.wrapping_add(NEXT_ELEMENT);
+                    path = *element;
+                }
+                (None, _) => {}
+            }
+            scanner.escaped = false;
+            let leaf = match scanner.peek() {
                 Some(opener @ (b'{' | b'[')) => {
-                    if closers.len() == MAX_DEPTH {
-                        return Err(self.error("more than 1000 levels of nesting"));
+                    if outer.len() == MAX_DEPTH {
+                        return Err(scanner.error("more than 1000 levels of nesting"));
                     }
-                    self.at += 1;
-                    let closer = if opener == b'{' { b'}' } else { b']' };
-                    if !self.eat(closer) {
-                        closers.push(closer);
-                        if closer == b'}' {
-                            self.key()?;
-                        }
+                    let (leaf, closer) =
+                        (scanner.at..scanner.at + 1, if opener == b'{' { b'}' } else { b']' });
+                    scanner.at += 1;
+                    if !scanner.eat(closer) {
+                        outer.push(inner);
+                        inner = (Some(closer), hash(path, &[opener], false));
                         continue;
                     }
+                    leaf
                 }
-                first => self.scalar(first)?,
-            }
+                first => scanner.scalar(first)?,
+            };
+            sum = sum.wrapping_add(hash(path, &self.text[leaf], scanner.escaped));
             loop {
-                let Some(&closer) = closers.last() else { return Ok(()) };
-                if self.separator(closer)? {
-                    if closer == b'}' {
-                        self.key()?;
-                    }
+                let (Some(closer), _) = inner else {
+                    self.at = scanner.at;
+                    return Ok((start..self.at, sum));
+                };
+                if scanner.separator(closer)? {
                     break;
                 }
-                closers.pop();
+                inner = outer.pop().unwrap_or_default();
             }
         }
     }
 
     #[inline(always)]
-    fn scalar(&mut self, first: Option<u8>) -> Result<(), JsonError> {
+    fn scalar(&mut self, first: Option<u8>) -> Result<Range<usize>, JsonError> {
+        let start = self.at;
         match first {
             Some(b'"') => self.string(),
             Some(b'-' | b'0'..=b'9') => self.number(),
             Some(b't') => self.literal(b"true"),
             Some(b'f') => self.literal(b"false"),
             _ => self.literal(b"null"),
-        }
+        }?;
+        Ok(start..self.at)
     }
 
-    #[inline]
+    #[inline(always)]
     fn key(&mut self) -> Result<Range<usize>, JsonError> {
         if self.peek() != Some(b'"') {
             return Err(self.error("expected a key"));
@@ -224,7 +250,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// True after a comma, false after `closer`.
-    #[inline]
+    #[inline(always)]
     fn separator(&mut self, closer: u8) -> Result<bool, JsonError> {
         if self.eat(b',') {
             Ok(true)
@@ -244,6 +270,7 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
+    #[inline(always)]
     fn number(&mut self) -> Result<(), JsonError> {
         self.skip_one_of(b"-");
         if !self.skip_one_of(b"0") {
@@ -259,14 +286,14 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn digits(&mut self) -> Result<(), JsonError> {
         let count = self.text[self.at..].iter().take_while(|byte| byte.is_ascii_digit()).count();
         self.at += count;
         if count == 0 { Err(self.error("expected a digit")) } else { Ok(()) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn literal(&mut self, word: &[u8]) -> Result<(), JsonError> {
         if !self.text[self.at..].starts_with(word) {
             return Err(self.error("expected a value"));
@@ -275,20 +302,20 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn skip_one_of(&mut self, bytes: &[u8]) -> bool {
         let found = self.text.get(self.at).is_some_and(|next| bytes.iter().any(|byte| byte == next));
         self.advance_if(found)
     }
 
-    #[inline]
+    #[inline(always)]
     fn eat(&mut self, byte: u8) -> bool {
         let found = self.text.get(self.at) == Some(&byte) || self.peek() == Some(byte);
         self.advance_if(found)
     }
 
     /// A branch lets the processor run ahead. Adding `found` to the position would make it wait for the byte.
-    #[inline]
+    #[inline(always)]
     fn advance_if(&mut self, found: bool) -> bool {
         if found {
             self.at += 1;
@@ -296,12 +323,12 @@ impl<'a> Scanner<'a> {
         found
     }
 
-    #[inline]
+    #[inline(always)]
     fn expect(&mut self, byte: u8, problem: &'static str) -> Result<(), JsonError> {
         if self.eat(byte) { Ok(()) } else { Err(self.error(problem)) }
     }
 
-    #[cold]
+    #[inline(always)]
     pub(super) fn error(&self, problem: &'static str) -> JsonError {
         JsonError { problem, at: self.at }
     }

@@ -11,6 +11,11 @@ const EVEN_BITS: u64 = 0x5555_5555_5555_5555;
 /// How many bytes `text` has before its first quote, backslash or control character.
 #[inline(always)]
 pub(super) fn plain_run(text: &[u8]) -> usize {
+    // Keys repeat, so the processor learns where they end and runs ahead of this loop. It must wait for a vector's result.
+    let start = text.first_chunk::<16>();
+    if let Some(short) = start.and_then(|start| start.iter().position(|&byte| !is_plain(byte))) {
+        return short;
+    }
     let (chunks, rest) = text.as_chunks();
     for (index, chunk) in chunks.iter().enumerate() {
         let bytes = u8x16::from_array(*chunk);
@@ -20,7 +25,12 @@ pub(super) fn plain_run(text: &[u8]) -> usize {
             return index * chunk.len() + special.trailing_zeros() as usize;
         }
     }
-    text.len() - rest.len() + rest.iter().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..0x20)).count()
+    text.len() - rest.len() + rest.iter().take_while(|&&byte| is_plain(byte)).count()
+}
+
+#[inline(always)]
+fn is_plain(byte: u8) -> bool {
+    !matches!(byte, b'"' | b'\\' | ..0x20)
 }
 
 /// Where the string ends that goes on at `start`, which must not be inside an escape.
