@@ -1,7 +1,7 @@
 //! The load: an MCP client that checks every answer.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, VecDeque},
     sync::{
         Arc,
         atomic::{AtomicU64, Ordering},
@@ -29,11 +29,15 @@ use tokio::{
 use crate::{
     Result,
     process::{Process, TOKEN},
-    rows::{Era, Work},
+    rows::Era,
+    work::Work,
 };
 
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 const IDENTITY: &str = r#"{"name":"bench","version":"1"}"#;
+const CAPABILITIES: &str = r#"{"elicitation":{}}"#;
+/// What a client says to any question from a server.
+const ANSWER: &str = r#"{"action":"accept","content":{}}"#;
 
 /// Unique in the run, so that an answer that reaches the wrong client is noticed.
 static NEXT_ID: AtomicU64 = AtomicU64::new(1);
@@ -41,14 +45,18 @@ static NEXT_ID: AtomicU64 = AtomicU64::new(1);
 /// Where clients connect.
 #[derive(Clone)]
 pub enum Endpoint {
-    Http(Uri),
+    /// A client deals its requests to the URLs in turn, as a balancer would.
+    Http {
+        urls: Vec<Uri>,
+        token: String,
+    },
     Stdio(Arc<Pipe>),
 }
 
 /// A process's stdio, shared by the requests in flight.
 pub struct Pipe {
     stdin: Mutex<ChildStdin>,
-    waiting: Arc<std::sync::Mutex<HashMap<u64, oneshot::Sender<Reply>>>>,
+    waiting: std::sync::Mutex<HashMap<u64, oneshot::Sender<Reply>>>,
 }
 
 pub struct Client {
@@ -57,28 +65,46 @@ pub struct Client {
 }
 
 enum Link {
-    Http { url: Uri, sender: SendRequest<Full<Bytes>>, headers: HeaderMap },
+    Http { connections: VecDeque<(Uri, SendRequest<Full<Bytes>>)>, headers: HeaderMap },
     Stdio(Arc<Pipe>),
 }
 
 #[derive(Deserialize)]
 struct Reply {
-    id: Option<u64>,
+    #[serde(default)]
+    id: Value,
+    method: Option<IgnoredAny>,
     result: Option<Outcome>,
     error: Option<Value>,
 }
 
 /// The parts of a result that are checked.
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Outcome {
-    content: Vec<Content>,
+    pub content: Vec<Content>,
+    pub contents: Vec<Content>,
+    #[serde(rename = "structuredContent")]
+    pub structured: Structured,
     pub tools: Vec<Tool>,
+    input_requests: HashMap<String, IgnoredAny>,
+    request_state: String,
+    /// How many came before it on its event stream.
+    #[serde(skip)]
+    pub notifications: usize,
 }
 
-#[derive(Deserialize)]
-struct Content {
-    text: String,
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Content {
+    pub text: String,
+    pub data: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Structured {
+    pub items: Vec<IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -95,32 +121,49 @@ impl Outcome {
     }
 }
 
+impl Pipe {
+    async fn receive(&self, reply: Reply) {
+        if reply.method.is_none() {
+            let waiter = reply.id.as_u64().and_then(|id| self.waiting.lock().unwrap().remove(&id));
+            let _ = waiter.map(|waiter| waiter.send(reply));
+        } else if !reply.id.is_null() {
+            let answer = format!("{{\"jsonrpc\":\"2.0\",\"id\":{},\"result\":{ANSWER}}}\n", reply.id);
+            let _ = self.stdin.lock().await.write_all(answer.as_bytes()).await;
+        }
+    }
+}
+
 impl Endpoint {
+    /// A gateway that listens on `address`, for its owner.
+    pub fn http(address: &str) -> Result<Self> {
+        Ok(Self::Http { urls: vec![format!("http://{address}/mcp").parse()?], token: TOKEN.into() })
+    }
+
     pub fn stdio(process: &mut Process) -> Result<Self> {
         let (stdin, stdout) =
             process.child.stdin.take().zip(process.child.stdout.take()).ok_or("no pipes")?;
-        let pipe = Pipe { stdin: Mutex::new(stdin), waiting: Arc::default() };
-        let waiting = Arc::clone(&pipe.waiting);
+        let pipe = Arc::new(Pipe { stdin: Mutex::new(stdin), waiting: Default::default() });
+        // The process's input ends with the last client, so the reader must not keep it open.
+        let weak = Arc::downgrade(&pipe);
         tokio::spawn(async move {
             let mut lines = BufReader::with_capacity(1 << 16, stdout).split(b'\n');
             while let Ok(Some(line)) = lines.next_segment().await {
-                if let Ok(reply @ Reply { id: Some(id), .. }) = serde_json::from_slice(&line)
-                    && let Some(waiter) = waiting.lock().unwrap().remove(&id)
-                {
-                    let _ = waiter.send(reply);
+                if let (Some(pipe), Ok(reply)) = (weak.upgrade(), serde_json::from_slice(&line)) {
+                    pipe.receive(reply).await;
                 }
             }
-            waiting.lock().unwrap().clear();
+            weak.upgrade().inspect(|pipe| pipe.waiting.lock().unwrap().clear());
         });
-        Ok(Self::Stdio(Arc::new(pipe)))
+        Ok(Self::Stdio(pipe))
     }
 
     /// One client, ready for requests.
     pub async fn client(&self, era: Era) -> Result<Client> {
         let mut client = self.connect(era).await?;
         if era == Era::Old {
-            let params =
-                format!(r#""protocolVersion":"2025-11-25","capabilities":{{}},"clientInfo":{IDENTITY}"#);
+            let params = format!(
+                r#""protocolVersion":"2025-11-25","capabilities":{CAPABILITIES},"clientInfo":{IDENTITY}"#
+            );
             client.request("initialize", None, &params).await?;
             client
                 .exchange(None, "", None, r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#.into())
@@ -134,7 +177,7 @@ impl Endpoint {
         let mut clients = vec![self.client(era).await?];
         while clients.len() < count {
             clients.push(match self {
-                Self::Http(_) => self.client(era).await?,
+                Self::Http { .. } => self.client(era).await?,
                 Self::Stdio(_) => self.connect(era).await?,
             });
         }
@@ -145,10 +188,10 @@ impl Endpoint {
     pub async fn connect(&self, era: Era) -> Result<Client> {
         let link = match self {
             Self::Stdio(pipe) => Link::Stdio(Arc::clone(pipe)),
-            Self::Http(url) => {
+            Self::Http { urls, token } => {
                 let headers = [
-                    ("host", url.authority().ok_or("no host")?.as_str()),
-                    ("authorization", &format!("Bearer {TOKEN}")),
+                    ("host", urls[0].authority().ok_or("no host")?.as_str()),
+                    ("authorization", &format!("Bearer {token}")),
                     ("content-type", "application/json"),
                     ("accept", "application/json, text/event-stream"),
                     ("mcp-protocol-version", if era == Era::Old { "2025-11-25" } else { "2026-07-28" }),
@@ -156,7 +199,11 @@ impl Endpoint {
                 .into_iter()
                 .map(|(name, value)| Ok((name.parse()?, value.parse()?)))
                 .collect::<Result<_>>()?;
-                Link::Http { url: url.clone(), sender: dial(url).await?, headers }
+                let mut connections = VecDeque::new();
+                for url in urls {
+                    connections.push_back((url.clone(), dial(url).await?));
+                }
+                Link::Http { connections, headers }
             }
         };
         Ok(Client { link, era })
@@ -174,29 +221,23 @@ impl Client {
             .ok_or("the tool is not listed")?)
     }
 
+    /// A number that differs from one request to the next.
+    pub fn serial() -> u64 {
+        NEXT_ID.load(Ordering::Relaxed)
+    }
+
     /// Does one piece of work, and checks the answer.
     pub async fn perform(&mut self, work: Work, tool: &str) -> Result<()> {
-        let complete = match work {
-            Work::Call(bytes) => {
-                // Identical calls would be a loop to the guard, which is not the usual traffic.
-                let serial = NEXT_ID.load(Ordering::Relaxed);
-                let params =
-                    format!(r#""name":"{tool}","arguments":{{"bytes":{bytes},"query":"record {serial}"}}"#);
-                match &self.request("tools/call", Some(tool), &params).await?.content[..] {
-                    [Content { text }] if text.len() == bytes => text.starts_with("    let greeting"),
-                    other => {
-                        return Err(format!(
-                            "wrong result: {:.120}",
-                            other.last().map_or("", |block| &block.text)
-                        )
-                        .into());
-                    }
-                }
-            }
-            // A gateway may add tools of its own.
-            Work::List(tools) => self.request("tools/list", None, "").await?.tools.len() >= tools,
-        };
-        if complete { Ok(()) } else { Err("an incomplete answer".into()) }
+        work.with_tool(tool).perform(self).await
+    }
+
+    /// Calls a tool, and calls it again with the answers if the result is a question.
+    pub async fn call(&mut self, tool: &str, params: &str) -> Result<Outcome> {
+        let outcome = self.request("tools/call", Some(tool), params).await?;
+        let Some(key) = outcome.input_requests.keys().next() else { return Ok(outcome) };
+        let state = &outcome.request_state;
+        let again = format!(r#"{params},"inputResponses":{{"{key}":{ANSWER}}},"requestState":"{state}""#);
+        self.request("tools/call", Some(tool), &again).await
     }
 
     /// Sends a request whose `params` has these members, and returns its result.
@@ -205,7 +246,7 @@ impl Client {
         let meta = match self.era {
             Era::Old => String::new(),
             Era::New => format!(
-                r#"{}"_meta":{{"{key}protocolVersion":"2026-07-28","{key}clientCapabilities":{{}},"{key}clientInfo":{IDENTITY}}}"#,
+                r#"{}"_meta":{{"{key}protocolVersion":"2026-07-28","{key}clientCapabilities":{CAPABILITIES},"{key}clientInfo":{IDENTITY}}}"#,
                 if members.is_empty() { "" } else { "," },
                 key = "io.modelcontextprotocol/",
             ),
@@ -214,26 +255,33 @@ impl Client {
             format!(r#"{{"jsonrpc":"2.0","id":{id},"method":"{method}","params":{{{members}{meta}}}}}"#);
         match tokio::time::timeout(PATIENCE, self.exchange(Some(id), method, name, message)).await?? {
             Some(Reply { error: Some(error), .. }) => Err(format!("{method}: {}", error["message"]).into()),
-            Some(Reply { id: answered, result: Some(result), .. }) if answered == Some(id) => Ok(result),
+            Some(Reply { id: answered, result: Some(result), .. }) if answered == id => Ok(result),
             _ => Err(format!("{method} got no answer of its own").into()),
         }
     }
 
     /// Posts `body` as it is, on a new connection, and leaves the answer unread.
     pub async fn post(&self, body: String) -> Result<Response<Incoming>> {
-        let Link::Http { url, headers, .. } = &self.link else { return Err("not on HTTP".into()) };
+        let (url, headers) = self.http()?;
         Ok(dial(url).await?.send_request(http_request(Method::POST, url, headers, body)?).await?)
     }
 
     /// Opens the session's stream of notifications, on a second connection.
     pub async fn listen(&self) -> Result<Response<Incoming>> {
-        let Link::Http { url, headers, .. } = &self.link else { return Err("not on HTTP".into()) };
+        let (url, headers) = self.http()?;
         let response =
             dial(url).await?.send_request(http_request(Method::GET, url, headers, String::new())?).await?;
         if response.status().is_success() {
             Ok(response)
         } else {
             Err(format!("GET: {}", response.status()).into())
+        }
+    }
+
+    fn http(&self) -> Result<(&Uri, &HeaderMap)> {
+        match &self.link {
+            Link::Http { connections, headers } => Ok((&connections[0].0, headers)),
+            Link::Stdio(_) => Err("not on HTTP".into()),
         }
     }
 
@@ -251,7 +299,9 @@ impl Client {
                 pipe.stdin.lock().await.write_all((message + "\n").as_bytes()).await?;
                 Ok(reply.await.ok())
             }
-            Link::Http { url, sender, headers } => {
+            Link::Http { connections, headers } => {
+                connections.rotate_left(1);
+                let (url, sender) = &mut connections[0];
                 let mut request = http_request(Method::POST, url, headers, message)?;
                 if self.era == Era::New {
                     request.headers_mut().insert("mcp-method", method.parse()?);
@@ -272,11 +322,29 @@ impl Client {
                 if !head.status.is_success() {
                     return Err(format!("{method}: {} {body:.120}", head.status).into());
                 }
-                let last_event = || body.lines().rev().find_map(|line| line.strip_prefix("data:"));
-                let message = if body.starts_with('{') { Some(body) } else { last_event() };
-                Ok(message.map(serde_json::from_str).transpose()?)
+                if body.starts_with('{') {
+                    return Ok(Some(serde_json::from_str(body)?));
+                }
+                let mut events = body.lines().filter_map(|line| line.strip_prefix("data:"));
+                let mut reply: Option<Reply> = events.next_back().map(serde_json::from_str).transpose()?;
+                if let Some(Reply { result: Some(result), .. }) = &mut reply {
+                    result.notifications = events.filter(|event| event.contains("notifications/")).count();
+                }
+                Ok(reply)
             }
         }
+    }
+}
+
+/// Fetches `url` with a bearer token, on a new connection.
+pub async fn get(url: &Uri, token: &str) -> Result<Bytes> {
+    let request = Request::get(url.path())
+        .header("host", url.authority().ok_or("no host")?.as_str())
+        .header("authorization", format!("Bearer {token}"));
+    let (head, body) = dial(url).await?.send_request(request.body(Full::default())?).await?.into_parts();
+    match head.status.is_success() {
+        true => Ok(body.collect().await?.to_bytes()),
+        false => Err(format!("{url}: {}", head.status).into()),
     }
 }
 

@@ -7,15 +7,13 @@ use std::sync::{
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
-use hyper::{Request, Response, body::Incoming, server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
+use hyper::{Request, Response, body::Incoming};
 use prost::Message;
-use tokio::net::TcpListener;
 
-use crate::Result;
+use crate::{Result, http_server::HttpServer};
 
 pub struct Collector {
-    pub url: String,
+    pub server: HttpServer,
     spans: Arc<AtomicUsize>,
 }
 
@@ -39,17 +37,10 @@ struct ScopeSpans {
 
 impl Collector {
     pub async fn start() -> Result<Self> {
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let collector = Self { url: format!("http://{}", listener.local_addr()?), spans: Arc::default() };
-        let spans = Arc::clone(&collector.spans);
-        tokio::spawn(async move {
-            while let Ok((stream, _)) = listener.accept().await {
-                let spans = Arc::clone(&spans);
-                let service = service_fn(move |request| count(request, Arc::clone(&spans)));
-                tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
-            }
-        });
-        Ok(collector)
+        let spans = Arc::<AtomicUsize>::default();
+        let counted = Arc::clone(&spans);
+        let server = HttpServer::start(move |request| count(request, Arc::clone(&counted))).await?;
+        Ok(Self { server, spans })
     }
 
     pub fn spans(&self) -> usize {

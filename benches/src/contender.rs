@@ -8,9 +8,12 @@ use tokio::process::Command;
 use crate::{
     Result,
     client::Endpoint,
-    process::{Process, Scratch, free_address},
+    collector::Collector,
+    process::{Process, Scratch, TOKEN, free_address},
     programs,
-    rows::{Row, Transport, Work},
+    rows::{Row, Setup, Transport},
+    team::{self, Issuer},
+    work::Work,
 };
 
 /// What stands between the client and the server.
@@ -18,8 +21,7 @@ use crate::{
 pub enum Contender<'a> {
     Direct,
     Nginx,
-    /// The binary, and the collector that it exports to.
-    Rollcall(&'a Path, Option<&'a str>),
+    Rollcall(&'a Path, Setup),
     McpProxy(&'a Path),
     FastMcp(&'a Path),
 }
@@ -29,16 +31,18 @@ pub struct Upstream {
     /// The entry in `mcpServers`.
     entry: Value,
     address: String,
-    /// Holds the certificates.
+    /// Holds the certificates and the canned result.
     scratch: Scratch,
     _process: Option<Process>,
 }
 
 pub struct Started {
     pub endpoint: Endpoint,
-    /// None when the client speaks to a listening server directly.
-    pub process: Option<Process>,
-    _scratch: Scratch,
+    /// All whose CPU time counts. There are none when the client speaks to a listening server directly.
+    pub processes: Vec<Process>,
+    pub collector: Option<Collector>,
+    _issuer: Option<Issuer>,
+    _folders: Vec<Scratch>,
 }
 
 impl Upstream {
@@ -47,6 +51,12 @@ impl Upstream {
         let era = if both_eras { "both".into() } else { format!("{:?}", row.server_era).to_lowercase() };
         let mut args = vec![format!("era={era}"), format!("tools={tools}")];
         let (scratch, address) = (Scratch::new()?, free_address()?);
+        if let Some(result) = row.work.canned_result() {
+            args.push(format!("result={}", scratch.write("result.json", result)?.display()));
+        }
+        if let Work::Read(_) = row.work {
+            args.push("resources=1".into());
+        }
         match row.back {
             Transport::Stdio => {
                 return Ok(Self {
@@ -73,13 +83,7 @@ impl Upstream {
 fn certify(scratch: &Scratch) -> Result<PathBuf> {
     let request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=mock -keyout key.pem -out cert.pem \
         -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
-    let mut openssl = std::process::Command::new("openssl");
-    programs::run(
-        openssl
-            .args(request.split_whitespace())
-            .current_dir(scratch.path())
-            .stderr(std::process::Stdio::null()),
-    )?;
+    programs::openssl(request, scratch.path())?;
     let read = |name| std::fs::read_to_string(scratch.path().join(name));
     scratch.write("identity.pem", read("cert.pem")? + &read("key.pem")?)
 }
@@ -89,8 +93,10 @@ impl Contender<'_> {
         match self {
             Self::Direct => "direct",
             Self::Nginx => "nginx",
-            Self::Rollcall(_, None) => "rollcall",
-            Self::Rollcall(_, Some(_)) => "rollcall + OTLP",
+            Self::Rollcall(_, Setup::Plain) => "rollcall",
+            Self::Rollcall(_, Setup::Otlp) => "rollcall + OTLP",
+            Self::Rollcall(_, Setup::Team) => "team's gateway",
+            Self::Rollcall(_, Setup::Replicas) => "three replicas",
             Self::McpProxy(_) => "mcp-proxy",
             Self::FastMcp(_) => "FastMCP",
         }
@@ -112,36 +118,61 @@ impl Contender<'_> {
     }
 
     pub async fn start(self, row: &Row, upstream: &Upstream) -> Result<Started> {
-        let scratch = Scratch::new()?;
-        let address = (row.front != Transport::Stdio).then(free_address).transpose()?;
-        if let (Self::Direct, Some(url)) = (self, upstream.entry["url"].as_str()) {
-            return Ok(Started { endpoint: Endpoint::Http(url.parse()?), process: None, _scratch: scratch });
+        let setup = if let Self::Rollcall(_, setup) = self { setup } else { Setup::Plain };
+        let (shared, mut processes, mut urls) = (Scratch::new()?, Vec::new(), Vec::new());
+        let collector = if setup == Setup::Otlp { Some(Collector::start().await?) } else { None };
+        let is_team = matches!(setup, Setup::Team | Setup::Replicas);
+        let issuer = if is_team { Some(Issuer::start(&shared).await?) } else { None };
+        let mut config = json!({"mcpServers": {"mock": upstream.entry}});
+        if let Some(issuer) = &issuer {
+            config["rollcall"] = issuer.settings();
         }
-        let mut command = self.command(&scratch, upstream, address.as_deref())?;
-        if row.back == Transport::Tls {
-            command.env("SSL_CERT_FILE", upstream.scratch.path().join("cert.pem"));
+        let mut store = None;
+        if setup == Setup::Replicas {
+            let (valkey, url) = team::start_store(&shared).await?;
+            (store, config["rollcall"]["store"]) = (Some(valkey), url.into());
         }
-        let (endpoint, process) = match address {
-            Some(address) => {
-                let path = if matches!(self, Self::McpProxy(_)) { "/" } else { "/mcp" };
-                (
-                    Endpoint::Http(format!("http://{address}{path}").parse()?),
-                    Process::listen(&mut command, &address).await?,
-                )
+        let count = match (self, upstream.entry["url"].as_str()) {
+            (Self::Direct, Some(url)) => {
+                urls.push(url.parse()?);
+                0
             }
-            None => {
-                let mut process = Process::spawn(&mut command)?;
-                (Endpoint::stdio(&mut process)?, process)
-            }
+            _ if setup == Setup::Replicas => 3,
+            _ => 1,
         };
-        Ok(Started { endpoint, process: Some(process), _scratch: scratch })
+        let mut folders = vec![shared];
+        for _ in 0..count {
+            let scratch = Scratch::new()?;
+            scratch.write("mcp.json", &config)?;
+            let address = (row.front != Transport::Stdio).then(free_address).transpose()?;
+            let mut command = self.command(&scratch, upstream, address.as_deref())?;
+            command.envs(collector.as_ref().map(|it| ("OTEL_EXPORTER_OTLP_ENDPOINT", &it.server.url)));
+            if row.back == Transport::Tls {
+                command.env("SSL_CERT_FILE", upstream.scratch.path().join("cert.pem"));
+            }
+            processes.push(match address {
+                Some(address) => {
+                    let path = if matches!(self, Self::McpProxy(_)) { "/" } else { "/mcp" };
+                    urls.push(format!("http://{address}{path}").parse()?);
+                    Process::listen(&mut command, &address).await?
+                }
+                None => Process::spawn(&mut command)?,
+            });
+            folders.push(scratch);
+        }
+        // The store comes last, so that it is ended last.
+        processes.extend(store);
+        let endpoint = match row.front {
+            Transport::Stdio => Endpoint::stdio(&mut processes[0])?,
+            _ => Endpoint::Http { urls, token: issuer.as_ref().map_or(TOKEN, |it| &it.token).into() },
+        };
+        Ok(Started { endpoint, processes, collector, _issuer: issuer, _folders: folders })
     }
 
-    /// Writes the contender's config, and returns the command that serves `address`, or stdio.
+    /// The command that serves `address`, or stdio. A contender that does not read `mcp.json` gets its own config.
     fn command(self, scratch: &Scratch, upstream: &Upstream, address: Option<&str>) -> Result<Command> {
         let entry = &upstream.entry;
         let port = address.and_then(|address| address.rsplit(':').next()).unwrap_or_default();
-        scratch.write("mcp.json", json!({"mcpServers": {"mock": entry}}))?;
         let mut command;
         match self {
             Self::Direct => {
@@ -159,12 +190,11 @@ impl Contender<'_> {
                 command = scratch.command(programs::nginx()?);
                 command.args(["-e", "stderr", "-p", ".", "-c"]).arg(scratch.write("nginx.conf", config)?);
             }
-            Self::Rollcall(binary, collector) => {
+            Self::Rollcall(binary, _) => {
                 command = scratch.command(binary);
                 command
                     .args(["serve", "mcp.json"])
                     .args(address.into_iter().flat_map(|address| ["--listen", address]));
-                command.envs(collector.map(|url| ("OTEL_EXPORTER_OTLP_ENDPOINT", url)));
             }
             Self::McpProxy(binary) => {
                 let backend = match entry.get("url") {

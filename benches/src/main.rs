@@ -6,14 +6,16 @@ mod client;
 mod collector;
 mod contender;
 mod footprint;
-mod history;
+mod http_server;
+mod manual;
 mod process;
 mod programs;
 mod relay;
 mod rows;
-mod search;
+mod team;
+mod work;
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::HashMap, path::PathBuf, time::Duration};
 
 use clap::Parser;
 
@@ -21,11 +23,17 @@ use programs::Programs;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
+/// What was measured, and how it stands to others and to its goal.
+type Figure = (String, String);
+
 /// Measures rollcall beside nginx and other MCP gateways, and prints a Markdown table.
 #[derive(Parser)]
 struct Options {
     /// Run only the rows whose names contain one of these, such as `100KB`, `/16c` or `memory`
     rows: Vec<String>,
+    /// Run only the rows of the manual's table, and print that table last
+    #[arg(long)]
+    manual: bool,
     /// Short rounds, and no direct or peer runs: for tuning
     #[arg(long)]
     quick: bool,
@@ -45,7 +53,8 @@ struct Options {
 
 impl Options {
     fn selects(&self, row: &str) -> bool {
-        self.rows.is_empty() || self.rows.iter().any(|part| row.contains(part))
+        (self.rows.is_empty() || self.rows.iter().any(|part| row.contains(part)))
+            && (!self.manual || manual::ROWS.iter().any(|(name, _)| *name == row))
     }
 
     fn rounds(&self) -> (usize, Duration) {
@@ -58,31 +67,27 @@ impl Options {
 async fn main() -> Result<()> {
     let options = Options::parse();
     let rows: Vec<_> = rows::all().into_iter().filter(|row| options.selects(&row.to_string())).collect();
-    let measures: Vec<_> = footprint::MEASURES.into_iter().filter(|name| options.selects(name)).collect();
-    let (searches, summarizes) = (options.selects(search::ROW), options.selects(history::ROW));
+    let measures: Vec<_> = footprint::MEASURES.iter().copied().filter(|name| options.selects(name)).collect();
     if options.list {
         rows.iter().for_each(|row| println!("{row}"));
-        let others = searches.then_some(search::ROW).into_iter().chain(summarizes.then_some(history::ROW));
-        measures.iter().copied().chain(others).for_each(|name| println!("{name}"));
+        measures.iter().for_each(|name| println!("{name}"));
         return Ok(());
     }
-    if rows.is_empty() && measures.is_empty() && !searches && !summarizes {
+    if rows.is_empty() && measures.is_empty() {
         return Err("no row has such a name; --list shows them".into());
     }
     rollcall::internal::raise_descriptor_limit();
-    let with_peers = !(options.quick || options.no_peers) && (searches || !rows.is_empty());
-    let programs = Programs::prepare(&options.rollcall, with_peers)?;
+    let has_peers = !rows.is_empty() || measures.contains(&"search/10000-tools");
+    let programs = Programs::prepare(&options.rollcall, has_peers && !(options.quick || options.no_peers))?;
+    let mut figures = HashMap::new();
     if !rows.is_empty() {
-        relay::print_table(&rows, &programs, &options).await?;
-    }
-    if searches {
-        search::print_table(&programs, &options).await?;
-    }
-    if summarizes {
-        history::print_table(&programs).await?;
+        figures.extend(relay::print_table(&rows, &programs, &options).await?);
     }
     if !measures.is_empty() {
-        footprint::print_table(&measures, &programs, options.quick).await?;
+        figures.extend(footprint::print_table(&measures, &programs, options.quick).await?);
+    }
+    if options.manual {
+        manual::print_table(&figures);
     }
     Ok(())
 }

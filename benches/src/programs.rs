@@ -3,7 +3,7 @@
 use std::{
     env,
     path::{self, Path, PathBuf},
-    process::Command,
+    process::{Command, Stdio},
 };
 
 use crate::Result;
@@ -61,14 +61,25 @@ impl Peers {
 }
 
 pub fn nginx() -> Result<PathBuf> {
-    let path = env::var_os("PATH").unwrap_or_default();
-    let mut files = env::split_paths(&path).chain(["/usr/sbin".into()]).map(|folder| folder.join("nginx"));
-    Ok(files
-        .find(|file| file.is_file())
-        .ok_or("nginx is the yardstick; on Debian: apt-get install nginx-light")?)
+    Ok(find("nginx").ok_or("nginx is the yardstick; scripts/setup installs it")?)
 }
 
-pub fn run(command: &mut Command) -> Result<()> {
+pub fn valkey() -> Result<PathBuf> {
+    Ok(find("valkey-server").ok_or("replicas need valkey-server; scripts/setup installs it")?)
+}
+
+fn find(program: &str) -> Option<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let ours = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fixtures/.tools/bin");
+    let folders = env::split_paths(&path).chain(["/usr/sbin".into(), ours]);
+    folders.map(|folder| folder.join(program)).find(|file| file.is_file())
+}
+
+pub fn openssl(words: &str, folder: &Path) -> Result<()> {
+    run(Command::new("openssl").args(words.split_whitespace()).current_dir(folder).stderr(Stdio::null()))
+}
+
+fn run(command: &mut Command) -> Result<()> {
     let status = command.status().map_err(|error| format!("{command:?}: {error}"))?;
     if status.success() { Ok(()) } else { Err(format!("{command:?}: {status}").into()) }
 }

@@ -15,13 +15,14 @@ use hyper::{Response, body::Incoming};
 use serde_json::{Value, json};
 use tokio::{runtime, task::spawn_blocking, time::sleep};
 
-use super::{Bench, Figure, noisy_server::NoisyServer};
+use super::{Bench, noisy_server};
 use crate::{
-    Result,
+    Figure, Result,
     client::{Client, Endpoint},
     megabytes,
-    rows::{Era, SMALL},
+    rows::Era,
     verdict,
+    work::SMALL,
 };
 
 /// The bystander pauses between calls, so that it leaves the cores to the others.
@@ -29,12 +30,12 @@ const PAUSE: Duration = Duration::from_millis(2);
 
 impl Bench<'_> {
     pub async fn bystander(&self, name: &str) -> Result<Figure> {
-        let noisy = NoisyServer::start(name.ends_with("gzip-comments")).await?;
+        let noisy = noisy_server::start(name.ends_with("gzip-comments")).await?;
         let ledger = self.scratch.path().join("ledger");
         let servers = json!({
             "calm": {"command": self.mock},
             "rowdy": {"command": self.mock, "args": [format!("ledger={}", ledger.display())]},
-            "noisy": {"url": noisy.url, "protocol": "2025-11-25"},
+            "noisy": {"url": format!("{}/mcp", noisy.url), "protocol": "2025-11-25"},
         });
         self.scratch.write("mcp.json", json!({"mcpServers": servers}))?;
         let (gateway, endpoint) = self.listen().await?;

@@ -1,9 +1,12 @@
-//! What rollcall costs apart from requests: memory, start-up, idling, scale, and what one party can
-//! do to another.
+//! What rollcall costs apart from requests: memory, start-up, commands, idling, scale, and what one
+//! party can do to another.
 
 mod bystander;
+mod commands;
+mod history;
 mod noisy_server;
 mod scale;
+mod search;
 
 use std::{
     path::Path,
@@ -15,18 +18,21 @@ use serde_json::{Value, json};
 use tokio::{io::AsyncWriteExt, process::Command, time::sleep};
 
 use crate::{
-    Result,
+    Figure, Result,
     client::Endpoint,
     contender::{Contender, Started, Upstream},
     megabytes,
     process::{Process, Scratch, free_address},
-    programs::Programs,
+    programs::{Peers, Programs},
     relay::load,
-    rows::{Era, HUGE, Row, SMALL, Transport, Work},
+    rows::{Era, Row, Setup, Transport},
     verdict,
+    work::{HUGE, SMALL, Work},
 };
 
-pub const MEASURES: [&str; 21] = [
+pub const MEASURES: &[&str] = &[
+    "search/10000-tools",
+    "memory/wrapper",
     "memory/idle",
     "memory/256-connections",
     "memory/10MB-from-http",
@@ -35,6 +41,16 @@ pub const MEASURES: [&str; 21] = [
     "start/ten-known-servers",
     "start/status",
     "start/hook",
+    "wrappers/status",
+    "wrappers/hook",
+    "wrappers/tools",
+    "wrappers/search",
+    "wrappers/calls",
+    "wrappers/page",
+    "file/tools",
+    "file/lock",
+    "file/reload",
+    "history/1000000-calls",
     "open/200-instant-servers",
     "open/200-slow-servers",
     "idle/wake-ups",
@@ -50,35 +66,47 @@ pub const MEASURES: [&str; 21] = [
     "bystander/huge-log",
 ];
 
-/// A figure, and its target with the verdict.
-type Figure = (String, String);
+const HOOK_EVENT: &str = r#"{"session_id":"bench","hook_event_name":"UserPromptSubmit","prompt":"go on"}"#;
 
 struct Bench<'a> {
     rollcall: &'a Path,
     mock: &'a Path,
+    peers: Option<&'a Peers>,
     scratch: Scratch,
     quick: bool,
 }
 
-pub async fn print_table(measures: &[&str], programs: &Programs, quick: bool) -> Result<()> {
+/// Returns each measure's figure.
+pub async fn print_table(
+    measures: &[&str],
+    programs: &Programs,
+    quick: bool,
+) -> Result<Vec<(String, Figure)>> {
+    let (mock, peers, mut figures) = (&programs.mock, programs.peers.as_ref(), Vec::new());
     let line =
         |name: &str, (figure, target): (&str, &str)| println!("| {name:24} | {figure:60} | {target} |");
     line("measure", ("rollcall", "target"));
     line("---", ("---", "---"));
     for name in measures {
         for rollcall in &programs.rollcall {
-            let bench = Bench { rollcall, mock: &programs.mock, scratch: Scratch::new()?, quick };
+            let bench = Bench { rollcall, mock, peers, scratch: Scratch::new()?, quick };
             let (figure, target) =
                 bench.measure(name).await.unwrap_or_else(|error| (format!("failed: {error}"), String::new()));
             line(name, (&figure, &target));
+            figures.push((name.to_string(), (figure, target)));
         }
     }
-    Ok(())
+    println!();
+    Ok(figures)
 }
 
 impl Bench<'_> {
     async fn measure(&self, name: &str) -> Result<Figure> {
         match name {
+            "search/10000-tools" => self.search().await,
+            "memory/wrapper" => {
+                Ok(memory_figure(self.wrapper("mock").await?.0.private_memory(), "private", 1.5))
+            }
             "memory/idle" => Ok(memory_figure(self.serve(10, 20).await?.0.private_memory(), "private", 4.0)),
             "memory/256-connections" => self.many_connections().await,
             "memory/10MB-from-http" => self.huge_result(Transport::Http).await,
@@ -86,10 +114,12 @@ impl Bench<'_> {
             "start/one-server" => self.first_answer(1, false).await,
             "start/ten-known-servers" => self.first_answer(10, true).await,
             "start/status" => self.short_command(&["status"], "").await,
-            "start/hook" => {
-                let event = r#"{"session_id":"bench","hook_event_name":"UserPromptSubmit","prompt":"go on"}"#;
-                self.short_command(&["hook", "claude-code"], event).await
-            }
+            "start/hook" => self.short_command(&["hook", "claude-code"], HOOK_EVENT).await,
+            _ if let Some(what) = name.strip_prefix("wrappers/") => self.among_wrappers(what).await,
+            "file/tools" => self.with_file("tools").await,
+            "file/lock" => self.with_file("lock").await,
+            "file/reload" => self.reload().await,
+            "history/1000000-calls" => self.summary().await,
             "open/200-instant-servers" => self.open(0).await,
             "open/200-slow-servers" => self.open(1000).await,
             "idle/wake-ups" => self.wake_ups().await,
@@ -104,17 +134,16 @@ impl Bench<'_> {
         let (_upstream, started) = self.relay(Transport::Http).await?;
         load(
             &mut started.endpoint.clients(Era::Old, 256).await?,
-            SMALL,
-            "mock__blob",
+            &SMALL.with_tool("mock__blob"),
             Duration::from_secs(2),
         )
         .await?;
-        Ok(memory_figure(started.process.ok_or("no process")?.peak_memory(), "resident", 25.0))
+        Ok(memory_figure(started.processes[0].peak_memory(), "resident", 25.0))
     }
 
     async fn huge_result(&self, back: Transport) -> Result<Figure> {
         let (_upstream, started) = self.relay(back).await?;
-        let gateway = started.process.as_ref().ok_or("no process")?;
+        let gateway = &started.processes[0];
         let mut client = started.endpoint.client(Era::Old).await?;
         client.perform(SMALL, "mock__blob").await?;
         let before = gateway.memory();
@@ -228,14 +257,14 @@ impl Bench<'_> {
         let gateway =
             Process::listen(&mut self.command(&["serve", "mcp.json", "--listen", &address]), &address)
                 .await?;
-        Ok((gateway, Endpoint::Http(format!("http://{address}/mcp").parse()?)))
+        Ok((gateway, Endpoint::http(&address)?))
     }
 
     /// rollcall on HTTP, in front of one server.
     async fn relay(&self, back: Transport) -> Result<(Upstream, Started)> {
         let row = Row { back, ..crate::rows::all()[0] };
         let upstream = Upstream::start(&row, self.mock, false).await?;
-        let started = Contender::Rollcall(self.rollcall, None).start(&row, &upstream).await?;
+        let started = Contender::Rollcall(self.rollcall, Setup::Plain).start(&row, &upstream).await?;
         Ok((upstream, started))
     }
 

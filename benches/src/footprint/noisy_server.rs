@@ -4,32 +4,14 @@ use std::process::Command;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
-use hyper::{Request, Response, body::Incoming, server::conn::http1, service::service_fn};
-use hyper_util::rt::TokioIo;
+use hyper::{Request, Response, body::Incoming};
 use serde_json::{Value, json};
-use tokio::{net::TcpListener, task::JoinSet};
 
-use crate::Result;
+use crate::{Result, http_server::HttpServer};
 
-pub struct NoisyServer {
-    pub url: String,
-    _task: JoinSet<()>,
-}
-
-impl NoisyServer {
-    /// The noise is 500 MB of comments under gzip, or else one log message of 50 MB.
-    pub async fn start(is_gzip: bool) -> Result<Self> {
-        let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let (url, mut task) = (format!("http://{}/mcp", listener.local_addr()?), JoinSet::new());
-        task.spawn(async move {
-            let mut connections = JoinSet::new();
-            while let Ok((stream, _)) = listener.accept().await {
-                let service = service_fn(move |request| answer(request, is_gzip));
-                connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
-            }
-        });
-        Ok(Self { url, _task: task })
-    }
+/// The noise is 500 MB of comments under gzip, or else one log message of 50 MB.
+pub async fn start(is_gzip: bool) -> Result<HttpServer> {
+    HttpServer::start(move |request| answer(request, is_gzip)).await
 }
 
 async fn answer(request: Request<Incoming>, is_gzip: bool) -> Result<Response<Full<Bytes>>> {

@@ -5,14 +5,15 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use hyper::{Response, body::Incoming};
 
-use super::{Bench, Figure};
+use super::Bench;
 use crate::{
-    Result,
+    Figure, Result,
     client::Client,
     megabytes,
     process::Process,
-    rows::{Era, SMALL, Work},
+    rows::Era,
     verdict,
+    work::{SMALL, Work},
 };
 
 const TOOLS_EACH: usize = 50;
