@@ -29,6 +29,10 @@ pub mod config;
 #[cfg(feature = "cli")]
 mod control;
 mod discovery;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+#[path = "../fuzz/checks/mod.rs"]
+pub mod fuzz;
 mod gateway;
 mod guard;
 mod history;

@@ -49,7 +49,7 @@ pub struct Adapted<'a> {
 impl Entry {
     /// Fails with the reason if no client could be given the entry. Where requests carry `Mcp-Param-*` headers
     /// (`mirrors_arguments`), a tool that declares them wrongly could not be called.
-    pub(super) fn check(
+    pub(crate) fn check(
         list: List,
         key: &str,
         sent: Object,

@@ -1,15 +1,14 @@
 //! The JSON scanner, the envelope and in-place edits, each against serde_json.
 
-#![no_main]
-
 use bytes::Bytes;
-use rollcall_fuzz::wire::{
-    Message, Object, PartialEnvelope, Response, Values, error,
-    json::{MAX_DEPTH, Scanner},
-};
 use serde_json::{Map, Value, value::RawValue};
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+use crate::wire::{
+    Arguments, Message, Object, PartialEnvelope, Response, Values, error,
+    json::{MAX_DEPTH, Scanner},
+};
+
+pub fn check(input: &[u8]) {
     let text = Bytes::copy_from_slice(input);
     PartialEnvelope::of(input, Some(input));
     PartialEnvelope::from_server(input, Some(input));
@@ -21,6 +20,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let is_json = serde_json::from_slice::<&RawValue>(input).is_ok();
     let scanned = Scanner::new(input).and_then(|mut scanner| scanner.value().and_then(|_| scanner.finish()));
     assert_eq!(scanned.is_ok(), is_json);
+    assert_eq!(Arguments::parse(text.clone()).is_ok(), is_json);
 
     let message = Message::parse(&text);
     assert_eq!(message.as_ref().is_err_and(|malformed| malformed.code == error::PARSE_ERROR), !is_json);
@@ -29,10 +29,11 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         if let Ok(message) = message {
             envelope_agrees(&message, &members);
         }
+        digest_ignores_spelling(&members);
         edits_agree(&text, members);
         is_cut_where_it_ends(input.trim_ascii());
     }
-});
+}
 
 fn value(raw: &[u8]) -> Value {
     serde_json::from_slice(raw).expect("we wrote JSON")
@@ -55,6 +56,13 @@ fn envelope_agrees(message: &Message, members: &Map<String, Value>) {
             assert!(members[key].is_null() || value(&line)[key] == members[key]);
         }
     }
+}
+
+fn digest_ignores_spelling(members: &Map<String, Value>) {
+    let digest = |text: String| Arguments::parse(text).expect("serde_json wrote JSON").digest();
+    let members = Value::Object(members.clone());
+    let respelled = format!("{members:#}").replace('/', r"\/").replace('z', r"\u007a");
+    assert_eq!(digest(members.to_string()), digest(respelled));
 }
 
 fn edits_agree(text: &Bytes, mut members: Map<String, Value>) {

@@ -1,12 +1,10 @@
 //! The event-stream parser, fed in chunks, against a plain reading of the whole stream.
 
-#![no_main]
-
-use rollcall_fuzz::wire::sse::Parser;
+use crate::wire::sse::Parser;
 
 type Event = (Vec<u8>, Vec<u8>);
 
-libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+pub fn check(input: &[u8]) {
     let [chunk, limit, stream @ ..] = input else { return };
     let (chunk, limit) = (usize::from(*chunk) + 1, usize::from(*limit));
 
@@ -17,7 +15,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut remaining = expected.iter();
     assert!(within_limit.iter().all(|(_, data)| remaining.any(|(_, whole)| whole == data)));
     assert!(within_limit.iter().all(|(_, data)| data.len() <= limit));
-});
+}
 
 /// Passes over the events that are too long.
 fn read_in_chunks(stream: &[u8], chunk: usize, limit: usize) -> Vec<Event> {
