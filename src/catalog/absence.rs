@@ -65,7 +65,7 @@ impl Catalog {
                 self.members.iter().filter(|member| member.is_missing() || member.status.failure.is_some());
             // The countdown would be wrong by the time that this is read again.
             let reports: Vec<_> =
-                lacking.map(|member| ServerReport { retry_in_ms: None, ..member.server.report() }).collect();
+                lacking.map(|member| ServerReport { retry_in_ms: None, ..member.report() }).collect();
             (!reports.is_empty()).then(|| json::encode(&reports))
         };
         self.missing.get_or_init(describe).clone()

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::{Member, names, route::Route, search::Searcher, uris::Uris};
 use crate::{
-    config::ServerConfig,
+    config::{Rights, ServerConfig},
     discovery::{List, Offer},
 };
 
@@ -21,6 +21,7 @@ pub struct Index {
     by_own_name: OnceLock<HashMap<String, Option<usize>>>,
     /// What each member was when this was made.
     sources: Vec<(Arc<ServerConfig>, Offer)>,
+    rights: Option<Rights>,
     pub(super) max_name_length: usize,
 }
 
@@ -28,6 +29,7 @@ impl Index {
     pub(super) fn new(
         members: &[Member],
         is_merged: bool,
+        rights: Option<Rights>,
         max_name_length: usize,
         earlier: Option<&Self>,
     ) -> Self {
@@ -47,20 +49,28 @@ impl Index {
         let by_name = routes.each_ref().map(|routes| {
             routes.iter().enumerate().map(|(index, route)| (route.name.clone(), index)).collect()
         });
-        let sources = members
-            .iter()
-            .map(|member| (member.status.config.clone(), member.status.offer.clone()))
-            .collect();
+        let sources =
+            members.iter().map(|member| (member.status.config.clone(), member.whole.clone())).collect();
         let searcher = earlier.map(|index| index.searcher.successor()).unwrap_or_default();
-        Self { routes, uris, searcher, by_name, by_own_name: OnceLock::new(), sources, max_name_length }
+        Self {
+            routes,
+            uris,
+            searcher,
+            by_name,
+            by_own_name: OnceLock::new(),
+            sources,
+            rights,
+            max_name_length,
+        }
     }
 
     /// Whether making it again for `members` would give the same.
-    pub(super) fn fits(&self, members: &[Member], max_name_length: usize) -> bool {
+    pub(super) fn fits(&self, members: &[Member], rights: Option<&Rights>, max_name_length: usize) -> bool {
         let is_same = |((config, offer), member): (&(Arc<ServerConfig>, Offer), &Member)| {
-            Arc::ptr_eq(config, &member.status.config) && offer.shares_lists_with(&member.status.offer)
+            Arc::ptr_eq(config, &member.status.config) && offer.shares_lists_with(&member.whole)
         };
-        self.max_name_length == max_name_length
+        self.rights.as_ref() == rights
+            && self.max_name_length == max_name_length
             && self.sources.len() == members.len()
             && self.sources.iter().zip(members).all(is_same)
     }

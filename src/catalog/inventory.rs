@@ -1,19 +1,23 @@
 //! All tools as people are shown them, and the ways to pick some.
 
-use std::{collections::HashSet, io};
+use std::{
+    collections::{HashMap, HashSet},
+    io,
+};
 
 use bytes::Bytes;
 use globset::{Glob, GlobSet};
 
 use super::{
-    Catalog,
+    Catalog, Member,
+    permit::Permit,
     search::{Document, Searcher},
     states::ToolStatus,
 };
 use crate::{
-    config::spelling,
-    discovery::Context,
-    report::{ServerReport, api::ToolReports},
+    config::{Access, User, spelling},
+    discovery::{Context, ToolState},
+    report::{ServerReport, api::ToolReports, redact::clean},
     wire::{Object, json},
 };
 
@@ -27,7 +31,35 @@ pub struct Inventory {
 impl Catalog {
     pub fn inventory(&self) -> Inventory {
         let missing = self.members.iter().filter(|member| member.is_missing());
-        Inventory { tools: self.tools(), missing: missing.map(|member| member.server.report()).collect() }
+        Inventory { tools: self.tools(), missing: missing.map(|member| member.report()).collect() }
+    }
+
+    /// The owner's [`inventory`](Self::inventory), with what `access` lets `user` have of each tool and why.
+    pub fn inventory_for(&self, user: &User, access: &Access) -> Inventory {
+        let mut inventory = self.inventory();
+        let Some(rights) = access.rights_of(user) else { return inventory };
+        let permit = |member: &Member| Permit::of(&rights, &member.status.config, self.index.max_name_length);
+        let permits: HashMap<_, _> =
+            self.members.iter().map(|it| (clean(it.server.name()), permit(it))).collect();
+        let permit_of = |server: &str| permits.get(server)?.as_ref();
+        inventory.missing.retain(|server| permit_of(&server.name).is_some());
+        for tool in &mut inventory.tools {
+            let permit = permit_of(&tool.report.server);
+            match permit.and_then(|permit| Some((permit.allowing(&tool.key)?, permit.rates(Some(&tool.key)))))
+            {
+                Some((rule, rates)) if tool.is_offered() => {
+                    let rates = rates.iter().map(|(rule, rate)| format!("; at most {rate} by {rule}"));
+                    tool.report.reason = Some(format!("allowed by {rule}{}", String::from_iter(rates)));
+                }
+                Some(_) => {}
+                None => {
+                    let why =
+                        permit.map_or(format!("no access rule gives {user} this server"), Permit::limits);
+                    (tool.report.state, tool.report.reason) = (ToolState::Filtered.to_string(), Some(why));
+                }
+            }
+        }
+        inventory
     }
 }
 

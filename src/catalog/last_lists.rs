@@ -15,8 +15,10 @@ const REMEMBERED: NonZero<usize> = NonZero::new(256).unwrap();
 /// A hash of each listed tool's definition, by its name.
 pub(super) type Digests = Arc<HashMap<Arc<str>, u64>>;
 
-/// By scope and session. Clients with no session count as one.
-pub struct LastLists(Mutex<LruCache<(Scope, Option<u64>), Digests>>);
+/// A scope, a user and a session. A user's clients with no session count as one.
+type Lister = (Scope, Option<Arc<str>>, Option<u64>);
+
+pub struct LastLists(Mutex<LruCache<Lister, Digests>>);
 
 impl Default for LastLists {
     fn default() -> Self {
@@ -26,14 +28,13 @@ impl Default for LastLists {
 
 impl LastLists {
     /// Notes that a client is served the tools of `catalog`, and says how they differ from its last ones.
-    pub fn serve(&self, scope: &Scope, session: Option<u64>, catalog: &Catalog) -> Option<ToolChanges> {
+    pub fn serve(&self, lister: Lister, catalog: &Catalog) -> Option<ToolChanges> {
         let now = catalog.digests.get_or_init(|| {
             Arc::new(
                 catalog.listed(List::Tools).map(|it| (it.name.clone(), xxh3_64(&it.entry.sent))).collect(),
             )
         });
-        let before =
-            self.0.lock().put((scope.clone(), session), now.clone()).filter(|it| !Arc::ptr_eq(it, now))?;
+        let before = self.0.lock().put(lister, now.clone()).filter(|it| !Arc::ptr_eq(it, now))?;
         let names = |of: &Digests, is_named: &dyn Fn(&Arc<str>, &u64) -> bool| {
             let mut names: Vec<_> =
                 of.iter().filter(|(name, it)| is_named(name, it)).map(|it| it.0.to_string()).collect();

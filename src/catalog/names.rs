@@ -56,6 +56,11 @@ pub(super) fn unrivalled(member: &Member, own_name: &str, max_length: usize) -> 
     }
 }
 
+/// The name of a server's tool where that is too long, or another wants it.
+pub(super) fn with_hash(config: &ServerConfig, own_name: &str, max_length: usize) -> String {
+    hashed(&(stem(config) + own_name), &format!("{}\0{own_name}", config.name), max_length)
+}
+
 /// Names the routes. Each of several servers that want one name gets a hash, so that no name depends on
 /// their order, and none passes from one server to another when a second one comes up.
 pub(super) fn assign(routes: &mut [Route], members: &[Member], max_length: usize) {

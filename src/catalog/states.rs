@@ -25,6 +25,8 @@ pub struct ToolStatus {
     pub report: ToolReport,
     /// As clients get it or, if they do not, as its server sent it.
     pub definition: Bytes,
+    /// Its server's own name for it. It is not part of the JSON.
+    pub(super) key: String,
 }
 
 impl ToolStatus {
@@ -43,7 +45,7 @@ impl ToolStatus {
     pub fn from_json(text: &Bytes) -> serde_json::Result<Self> {
         let mut tool = Object::parse(text).unwrap_or_default();
         let definition = tool.remove("definition").unwrap_or("{}".into());
-        Ok(Self { report: serde_json::from_slice(&tool.to_bytes())?, definition })
+        Ok(Self { report: serde_json::from_slice(&tool.to_bytes())?, definition, key: String::new() })
     }
 
     /// Whether clients can call it.
@@ -51,7 +53,12 @@ impl ToolStatus {
         self.report.state.parse() == Ok(ToolState::Offered)
     }
 
-    fn new(member: &Member, name: &str, definition: Bytes, absence: Option<(ToolState, &str)>) -> Self {
+    fn new(
+        member: &Member,
+        [name, key]: [&str; 2],
+        definition: Bytes,
+        absence: Option<(ToolState, &str)>,
+    ) -> Self {
         let description = Object::parse(&definition).unwrap_or_default().str("description").map(String::from);
         let report = ToolReport {
             name: clean(name),
@@ -62,7 +69,7 @@ impl ToolStatus {
             description: excerpt(&description.unwrap_or_default(), 200),
             notes: Vec::new(),
         };
-        Self { report, definition }
+        Self { report, definition, key: key.into() }
     }
 }
 
@@ -83,7 +90,7 @@ impl Catalog {
                 let reason = member.reason(REASON_LENGTH);
                 ToolStatus::new(
                     member,
-                    &self.name_of(member, name),
+                    [&self.name_of(member, name), name],
                     "{}".into(),
                     Some((ToolState::Unavailable, &reason)),
                 )
@@ -101,8 +108,12 @@ impl Catalog {
             false => entry.refusal(rules).map(|reason| (ToolState::Withheld, reason)),
         };
         let absence = absence.as_ref().map(|(state, reason)| (*state, reason.as_str()));
-        let mut tool =
-            ToolStatus::new(member, &route.name, self.expose(List::Tools, route, definition).into(), absence);
+        let mut tool = ToolStatus::new(
+            member,
+            [&route.name, &entry.key],
+            self.expose(List::Tools, route, definition).into(),
+            absence,
+        );
         tool.report.notes = entry.notes();
         if self.needs_other_era(route, ToolFormat::new("", true)) {
             tool.report
@@ -116,13 +127,13 @@ impl Catalog {
         let name = self.name_of(member, &absent.key);
         let definition =
             Object::parse(&absent.definition).unwrap_or_default().with("name", json::string(&name));
-        ToolStatus::new(member, &name, definition.into(), Some((absent.state, &absent.reason)))
+        ToolStatus::new(member, [&name, &absent.key], definition.into(), Some((absent.state, &absent.reason)))
     }
 
     /// A server that is missing, and of whose tools none is known.
     pub(super) fn status_of_server(&self, member: &Member) -> ToolStatus {
         let absence = (ToolState::Unavailable, &*member.reason(REASON_LENGTH));
-        ToolStatus::new(member, &format!("{}*", member.stem), "{}".into(), Some(absence))
+        ToolStatus::new(member, [&format!("{}*", member.stem), ""], "{}".into(), Some(absence))
     }
 
     /// The tool of that name, if it is known and not offered. The server's own name for it will do.

@@ -85,6 +85,18 @@ impl Catalog {
         self.index.uris.unmark(uri).or_else(|| Some((self.index.uris.owner(uri)?, uri.into())))
     }
 
+    /// Whether one of the listed tools of `server` has its MCP App at `own_uri`.
+    pub fn has_app_at(&self, server: &str, own_uri: &str) -> bool {
+        let mut is_found = false;
+        for tool in self.member(server).iter().flat_map(|member| &member.status.offer[List::Tools].entries) {
+            map_app_uri(&mut tool.definition.clone(), |uri| {
+                is_found |= uri == own_uri;
+                None
+            });
+        }
+        is_found
+    }
+
     /// The form that a member's URI must take for clients, if as it stands it would lead to another server.
     pub fn expose_uri(&self, member: usize, uri: &str) -> Option<String> {
         self.locate_uri(uri)

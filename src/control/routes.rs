@@ -76,7 +76,8 @@ async fn route(controlled: &Arc<Controlled>, head: &Parts, body: &[u8]) -> Resul
         (&Method::GET, "/v1/replicas") => reply::json(&[""; 0]),
         (&Method::GET, "/v1/events") => events(controlled, &query),
         (&Method::GET, "/v1/tools") => {
-            reply::whole(wire::header::JSON, tools::list(gateway, query.is_set("definitions")))
+            let (user, groups) = (query.all("user").pop(), query.all("group"));
+            reply::whole(wire::header::JSON, tools::list(gateway, user, groups, query.is_set("definitions")))
         }
         (&Method::GET, "/v1/logs") => logs(controlled, &query)?,
         (&Method::GET, "/v1/trace") => {

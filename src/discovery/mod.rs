@@ -19,6 +19,6 @@ mod state;
 pub use agreement::{Agreement, Declared};
 pub use interests::{Level, Topic};
 pub use offer::*;
-pub use policy::{Audience, Mode};
+pub use policy::{Audience, Mode, Principal};
 pub use server::{Context, Interest, Lease, Observer, Server};
 pub use state::{Status, Unavailable};

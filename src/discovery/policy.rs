@@ -1,9 +1,12 @@
 //! How one server is opened and kept: its entry's options, with the defaults filled in.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use super::Declared;
-use crate::config::{ServerConfig, Sharing, Start, Target};
+use crate::{
+    config::{ServerConfig, Settings, Sharing, Start, Target},
+    upstream::auth::Delegation,
+};
 
 const LAUNCH_TIMEOUT: Duration = Duration::from_secs(30);
 const URL_TIMEOUT: Duration = Duration::from_secs(10);
@@ -12,7 +15,7 @@ const LIST_TIMEOUT: Duration = Duration::from_secs(15);
 const PROCESS_PATIENCE: Duration = Duration::from_secs(300);
 /// Longer than a client waits for a server to start or to list, so that the client gives up first.
 const WRAPPER_PATIENCE: Duration = Duration::from_secs(3600);
-/// For the process that only lists what a `per-session` server offers.
+/// For the process that only lists what a server offers, while each client or user has their own.
 const LISTER_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// How long the servers are wanted for.
@@ -36,13 +39,42 @@ pub enum Audience {
     /// The gateway's only client. Until it has said what it can do, handshakes are held.
     OnlyClient(Option<Declared>),
     /// One client of many, which has this instance of the server to itself.
-    Instance { client: u64, declared: Declared },
+    Instance { client: u64, declared: Declared, user: Principal },
+    /// All the clients of one user, who has this instance of the server to themselves.
+    User(Principal),
+}
+
+/// The user on whose behalf an instance is opened.
+#[derive(Clone, Debug, Default)]
+pub struct Principal {
+    /// None for the owner.
+    pub name: Option<Arc<str>>,
+    /// What they have sent for this server.
+    pub delegation: Arc<Delegation>,
 }
 
 impl Audience {
-    /// Whether the server is one client's own instance of a configured server.
+    /// Whether the server is one client's or one user's own instance of a configured server.
     pub fn is_instance(&self) -> bool {
-        matches!(self, Self::Instance { .. })
+        self.principal().is_some()
+    }
+
+    /// Whether several clients may use the connection.
+    pub fn is_shared(&self) -> bool {
+        matches!(self, Self::Everyone | Self::User(_))
+    }
+
+    /// Whose instance it is.
+    pub fn principal(&self) -> Option<&Principal> {
+        match self {
+            Self::Instance { user, .. } | Self::User(user) => Some(user),
+            Self::Everyone | Self::OnlyClient(_) => None,
+        }
+    }
+
+    /// The name of the user whose instance it is, unless that is the owner.
+    pub fn user(&self) -> Option<&Arc<str>> {
+        self.principal()?.name.as_ref()
     }
 }
 
@@ -77,14 +109,17 @@ pub struct Allowance {
 }
 
 impl Policy {
-    pub(super) fn of(config: &ServerConfig, audience: &Audience, mode: Mode) -> Self {
+    pub(super) fn of(config: &ServerConfig, audience: &Audience, mode: Mode, settings: &Settings) -> Self {
         let options = &config.options;
         let launched = matches!(config.target, Ok(Target::Process(_)));
         let persistent = mode != Mode::Once;
         let (lazy, idle_timeout) = match audience {
-            Audience::Instance { .. } => (false, options.idle_timeout),
+            Audience::Instance { .. } | Audience::User(_) => (false, options.idle_timeout),
             // Calls go to each client's instance; this one is opened for its lists alone.
             Audience::Everyone if options.sharing == Sharing::PerSession => (true, Some(LISTER_IDLE_TIMEOUT)),
+            Audience::Everyone if launched && options.sharing == Sharing::PerUser && settings.has_users() => {
+                (options.start == Start::Lazy, options.idle_timeout.or(Some(LISTER_IDLE_TIMEOUT)))
+            }
             _ => (options.start == Start::Lazy, options.idle_timeout),
         };
         let allowance = |own: Option<Duration>, timeout, patience| match own {

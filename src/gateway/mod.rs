@@ -22,7 +22,7 @@ use tokio::time::timeout;
 
 use crate::{
     catalog::{NoneUsable, Scope},
-    config::{Roster, ServerConfig, Settings},
+    config::{Roster, ServerConfig, Settings, User},
     discovery::{Audience, Context, Declared, Mode, Server, Status},
     guard::Guard,
     os::process,
@@ -106,7 +106,7 @@ impl Gateway {
     pub fn start(roster: Roster, options: Options) -> Self {
         let Options { mode, telemetry, state, dialer, single_client } = options;
         let guard = Guard::new(&roster.settings.guard, state.clone(), telemetry.clone());
-        let reloads = Reloads::new(roster.settings.guard.clone());
+        let reloads = Reloads::new(&roster.settings);
         let context = Arc::new(Context::new(mode, roster.settings, telemetry, state, dialer));
         let relay = Relay::new(context.clone(), guard.clone());
         let gateway =
@@ -206,24 +206,14 @@ impl Gateway {
         self.relay.close();
     }
 
-    /// The scope of a client that asks for the one server of that name.
-    pub(crate) fn scope_of(&self, server: &str) -> Result<Scope, NoSuchServer> {
-        let servers = self.relay.servers();
-        let names = servers.iter().map(|server| server.name());
-        if names.clone().any(|name| name == server) {
-            Ok(Scope::One(server.into()))
-        } else {
-            Err(NoSuchServer::among(server, names))
-        }
+    /// The scope of a client of `user` that asks for the one server of that name.
+    pub(crate) fn scope_for(&self, user: &User, server: &str) -> Result<Scope, NoSuchServer> {
+        self.relay.check_names(user, &[server]).map(|()| Scope::One(server.into()))
     }
 
-    /// [`scope_of`](Self::scope_of), among the servers that are `user`'s.
-    pub(crate) fn scope_for(
-        &self,
-        _user: &Arc<crate::config::User>,
-        server: &str,
-    ) -> Result<Scope, NoSuchServer> {
-        self.scope_of(server)
+    /// Makes task ids with `key`, so that all gateways that have it take the same ids. It must come before any call.
+    pub fn sign_tasks_with(&self, key: String) {
+        self.relay.sign_tasks_with(key);
     }
 
     pub(crate) fn budget(&self) -> &Budget {

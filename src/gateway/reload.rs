@@ -9,8 +9,8 @@ use parking_lot::Mutex;
 
 use super::Gateway;
 use crate::{
-    config::{ConfigError, GuardSettings, Roster, ServerConfig, Settings},
-    discovery::{Audience, Declared, List, Mode, Server},
+    config::{ConfigError, GuardSettings, Roster, ServerConfig, Settings, StoreUrl},
+    discovery::{Declared, List, Mode, Server},
     relay::{self, NoSuchServer},
     report::{api::Event, redact::clean},
     tasks::blocking,
@@ -25,6 +25,8 @@ pub(super) struct Reloads {
     turn: tokio::sync::Mutex<()>,
     /// The guard keeps the settings that it started with.
     guard: GuardSettings,
+    /// So does the connection to the store.
+    store: Option<StoreUrl>,
     /// Why the config on disk is not wholly in force.
     error: Mutex<Option<String>>,
     /// Servers that have been replaced, while their calls finish.
@@ -43,11 +45,12 @@ pub(crate) enum RestartError {
 }
 
 impl Reloads {
-    pub fn new(guard: GuardSettings) -> Self {
+    pub fn new(settings: &Settings) -> Self {
         Self {
             read: OnceLock::new(),
             turn: Default::default(),
-            guard,
+            guard: settings.guard.clone(),
+            store: settings.store.clone(),
             error: Mutex::default(),
             retiring: Mutex::default(),
         }
@@ -68,7 +71,9 @@ impl Gateway {
         let deferral = relay.subscriptions.defer_changes();
         let before = self.settings();
         let waiting = (roster.settings.guard != self.reloads.guard)
-            .then_some("\"guard\" waits for a restart of rollcall");
+            .then_some("\"guard\" waits for a restart of rollcall")
+            .or((roster.settings.store != self.reloads.store)
+                .then_some("\"store\" waits for a restart of rollcall"));
         *self.reloads.error.lock() = waiting.map(String::from);
         relay.context.replace_settings(roster.settings);
         let mut changes = self.replace_servers(roster.servers);
@@ -168,10 +173,9 @@ impl Gateway {
     fn apply_settings(&self, before: &Settings) {
         let now = self.settings();
         self.direct_audit_log();
-        for server in self.relay.servers().iter() {
-            if now.shared_capabilities != before.shared_capabilities
-                && matches!(server.audience, Audience::Everyone)
-            {
+        self.relay.announce_rights(before);
+        for server in &self.relay.select(&[]).unwrap_or_default() {
+            if now.shared_capabilities != before.shared_capabilities && server.audience.is_shared() {
                 server.declare(Declared::shared(&now));
             }
             if (now.max_name_length, &now.search) != (before.max_name_length, &before.search) {

@@ -45,6 +45,7 @@ pub use merging::merge;
 pub use note::{Delivery, declare_note, drops_text};
 use parking_lot::{Mutex, MutexGuard};
 pub use request::{Call, ConnectionKey};
+pub use session::named_session;
 pub use steer::{LAST_STEER, SteerError};
 use tokio::sync::{Notify, OnceCell};
 
@@ -141,9 +142,24 @@ impl Guard {
     /// Puts `notice` on the next result from `server` in each session that has called it. With
     /// `connection`, only in the sessions that last called over that.
     pub fn tell(&self, server: &str, connection: Option<&ConnectionKey>, notice: &str) {
+        self.tell_those(|_| true, server, connection, notice);
+    }
+
+    /// [`tell`](Self::tell), in the sessions of one user alone. None is the owner.
+    pub fn tell_user(&self, principal: Option<&str>, server: &str, notice: &str) {
+        self.tell_those(|id| id.principal.as_deref() == principal, server, None, notice);
+    }
+
+    fn tell_those(
+        &self,
+        is_concerned: impl Fn(&SessionId) -> bool,
+        server: &str,
+        connection: Option<&ConnectionKey>,
+        notice: &str,
+    ) {
         let (server, notice) = (fingerprint::of_text(server), wording::labelled(notice).into());
         self.locked(|memory| {
-            for session in memory.sessions.iter_mut() {
+            for (_, session) in memory.sessions.iter_mut().filter(|(id, _)| is_concerned(id)) {
                 session.tell(server, connection, &notice);
             }
         });

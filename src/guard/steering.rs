@@ -60,7 +60,7 @@ impl Guard {
         {
             warnings.push(format!("the original steer still waits too: {error}"));
         }
-        if matches!(keyed_by, KeyedBy::Connection | KeyedBy::Trace | KeyedBy::Process) {
+        if matches!(keyed_by, KeyedBy::Connection | KeyedBy::Trace | KeyedBy::Process | KeyedBy::Client) {
             warnings.push(format!(
                 "this session is known only by its {}: subagents may share it, and it does not return after \
                  a restart; a steer left behind stays listed, and `rollcall steer SESSION --forward ID` sends it on",
@@ -76,8 +76,7 @@ impl Guard {
         memory: &mut Locked<'_>,
         request: &api::SteerRequest,
     ) -> Result<(SessionId, String, KeyedBy), SteerError> {
-        let id =
-            memory.sessions.current_name(&SessionId::new(&request.session, request.principal.as_deref()));
+        let id = memory.sessions.addressed(&request.session, request.principal.as_deref());
         let (run, keyed_by) = memory
             .sessions
             .if_known(&id, Instant::now(), |session| (session.run(), session.keyed_by))

@@ -1,19 +1,27 @@
 //! What a request comes to, and how a server's absence reads to the client.
 
-use std::{fmt, sync::Arc};
+use std::{fmt, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::HeaderName;
 use parking_lot::Mutex;
 
-use super::outbox::Outgoing;
+use super::{Relay, caller::Caller, outbox::Outgoing};
 use crate::{
+    catalog::without_evidence,
     discovery::{Server, Unavailable},
     guard::Delivery,
-    report::{Failure, ServerReport, State, api::FailureReport, redact::excerpt},
+    report::{
+        Cause, Failure, ServerReport, State,
+        api::FailureReport,
+        redact::{clean, excerpt},
+    },
     upstream::{Broken, Fault},
     wire::{Id, Method, Object, Outcome, Response, error, json, meta, text_block},
 };
+
+/// The key, in a result's `_meta` or an error's `data`, for the milliseconds until a rate allows the request.
+const RETRY_IN: &str = "rollcall/retryInMs";
 
 /// A result, or why there is none.
 pub type Answer = Result<Object, NoResult>;
@@ -24,6 +32,17 @@ pub enum NoResult {
     Error(Box<Object>),
     /// The server could not be asked, or did not answer.
     Outage(Box<Outage>),
+    /// The access rules keep the request back.
+    Denied(Box<Denial>),
+}
+
+/// Who may not do what, and by which rule.
+#[derive(Clone)]
+pub struct Denial {
+    pub code: i64,
+    pub reason: String,
+    /// How long until a rate lets the request through.
+    pub retry_in: Option<Duration>,
 }
 
 /// A server that could not be asked, or did not answer.
@@ -32,6 +51,8 @@ pub struct Outage {
     pub server: Arc<Server>,
     pub why: Unavailable,
     pub may_have_run: bool,
+    /// Whether the failure is about the request, so that any caller may read all of it.
+    is_for_all: bool,
 }
 
 impl From<Object> for NoResult {
@@ -45,6 +66,7 @@ impl fmt::Display for NoResult {
         match self {
             Self::Error(error) => f.write_str(&excerpt(&error.str("message").unwrap_or_default(), 300)),
             Self::Outage(outage) => write!(f, "{} failed at {}", outage.server.name(), outage.why.failure),
+            Self::Denied(denial) => f.write_str(&denial.reason),
         }
     }
 }
@@ -55,7 +77,17 @@ impl NoResult {
     }
 
     pub fn unavailable(server: &Arc<Server>, why: Unavailable) -> Self {
-        Self::Outage(Box::new(Outage { server: server.clone(), why, may_have_run: false }))
+        Self::Outage(Box::new(Outage { server: server.clone(), why, may_have_run: false, is_for_all: false }))
+    }
+
+    /// A request that was not sent, for a reason that tells nothing of the server or its machine.
+    pub fn for_all_to_read(server: &Arc<Server>, failure: Failure) -> Self {
+        let (server, why) = (server.clone(), failure.into());
+        Self::Outage(Box::new(Outage { server, why, may_have_run: false, is_for_all: true }))
+    }
+
+    pub fn denied(code: i64, reason: &str) -> Self {
+        Self::Denied(Box::new(Denial { code, reason: clean(reason), retry_in: None }))
     }
 
     /// A request that was not sent, because of `fault`.
@@ -68,6 +100,7 @@ impl NoResult {
             server: server.clone(),
             why: server.explain(fault).into(),
             may_have_run: *may_have_run,
+            is_for_all: false,
         }))
     }
 }
@@ -100,11 +133,15 @@ pub enum ReplyKind {
 }
 
 impl Answered {
-    pub(super) fn new(wording: &LastWording, method: &Method, answer: Answer) -> Self {
+    pub(super) fn new(relay: &Relay, caller: &mut Caller, method: &Method, answer: Answer) -> Self {
         let (outcome, outage) = match answer {
             Ok(result) => (Ok(result), None),
             Err(NoResult::Error(error)) => (Err(*error), None),
-            Err(NoResult::Outage(outage)) => (outage.outcome(method, &wording.of(&outage)), Some(outage)),
+            Err(NoResult::Outage(outage)) => (outage.outcome(relay, caller, method), Some(outage)),
+            Err(NoResult::Denied(denial)) => {
+                caller.span.refused(&denial.reason);
+                (denial.outcome(method), None)
+            }
         };
         Self { outcome, outage, delivery: None, kind: ReplyKind::Served }
     }
@@ -133,7 +170,7 @@ struct Wording {
 }
 
 impl LastWording {
-    fn of(&self, Outage { server, why: Unavailable { failure, .. }, .. }: &Outage) -> Arc<Wording> {
+    fn of(&self, server: &Server, failure: &Arc<Failure>) -> Arc<Wording> {
         let mut last = self.0.lock();
         last.take_if(|last| !Arc::ptr_eq(&last.failure, failure) || last.server != server.name());
         let word = || Wording {
@@ -146,10 +183,42 @@ impl LastWording {
     }
 }
 
+impl Denial {
+    /// A tool that only has to wait gets a result, because that is what reaches the model.
+    fn outcome(&self, method: &Method) -> Outcome {
+        let Some(wait) = self.retry_in else { return Err(error::new(self.code, &self.reason)) };
+        let retry = Object::default().with(RETRY_IN, json::encode(&wait.as_micros().div_ceil(1000)));
+        match method {
+            Method::CallTool => Ok(text_result(&self.reason).with("isError", "true").with(meta::META, retry)),
+            _ => Err(error::new(self.code, &self.reason).with("data", retry)),
+        }
+    }
+}
+
 impl Outage {
+    /// The server's report and its failure, as far as the caller may know them.
+    fn as_known_to(&self, relay: &Relay, caller: &Caller) -> (ServerReport, Arc<Failure>) {
+        let (report, failure) = (self.server.report(), &self.why.failure);
+        let Some(rights) = relay.rights_of(&caller.client) else { return (report, failure.clone()) };
+        let (status, view) = (self.server.status(), relay.view(&caller.client));
+        let report = match view.member(self.server.name()).and_then(|member| member.permit.as_ref()) {
+            Some(permit) => permit.report(report, &status),
+            None => ServerReport { name: report.name, state: report.state, ..ServerReport::default() },
+        };
+        if self.is_for_all || rights.is_operator() {
+            return (report, failure.clone());
+        }
+        // Only the message of a backoff says what began it.
+        let failure =
+            status.failure.as_ref().filter(|_| failure.cause == Cause::BackingOff).unwrap_or(failure);
+        (report, without_evidence(failure, &status.config).into())
+    }
+
     /// A tool's failure is a result, because that is what reaches the model.
-    fn outcome(&self, method: &Method, wording: &Wording) -> Outcome {
-        let mut server = ServerReport { failure: None, ..self.server.report() };
+    fn outcome(&self, relay: &Relay, caller: &Caller, method: &Method) -> Outcome {
+        let (server, failure) = self.as_known_to(relay, caller);
+        let (mut server, wording) =
+            (ServerReport { failure: None, ..server }, relay.wording.of(&self.server, &failure));
         // The call learns of a death a moment before the server's machine does.
         if self.server.connection().is_some_and(|connection| connection.fault().is_some()) {
             server.state = State::Failed.to_string();

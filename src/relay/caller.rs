@@ -13,6 +13,7 @@ use super::{
     outbox::{Outbox, Outgoing},
 };
 use crate::{
+    config::ServerConfig,
     discovery::{Declared, Level},
     telemetry,
     wire::{Id, Notification, Object, Revision, meta},
@@ -29,6 +30,8 @@ pub struct Caller {
     pub named_session: Option<String>,
     /// The `Mcp-Param-*` headers of a stateless request over HTTP.
     pub param_headers: Option<Vec<(HeaderName, HeaderValue)>>,
+    /// The request's headers that some server's `forwardHeaders` names.
+    pub forwarded: Vec<(HeaderName, HeaderValue)>,
     pub meta: Option<Object>,
     pub revision: Revision,
     /// A server's `callTimeout` counts from here.
@@ -87,6 +90,14 @@ impl Caller {
             client_info: self.info().map_or(meta::IDENTITY, |info| Bytes::copy_from_slice(&info)),
             prefers_handshake: !self.is_stateless() && can_be_asked(&capabilities),
         }
+    }
+
+    /// The request's headers that go on to `server`.
+    pub fn headers_for<'a>(
+        &'a self,
+        server: &'a ServerConfig,
+    ) -> impl Iterator<Item = (HeaderName, HeaderValue)> + 'a {
+        self.forwarded.iter().filter(|(name, _)| server.forward_headers().contains(name)).cloned()
     }
 
     /// The least severe log message that the client has asked for.

@@ -55,7 +55,8 @@ pub(super) async fn bring_up_to_date(relay: &Relay, caller: &Caller, list: List,
 }
 
 fn tools(relay: &Relay, caller: &mut Caller, catalog: &Catalog) -> Result<Rendered, NoResult> {
-    if let Some(session) = &caller.named_session {
+    // The guard has put a user's name before that of their session.
+    if let Some(session) = caller.named_session.as_ref().filter(|_| caller.client.principal().is_none()) {
         caller.span.session(session);
     }
     for member in catalog.members.iter().filter(|member| member.is_missing()) {
@@ -66,7 +67,7 @@ fn tools(relay: &Relay, caller: &mut Caller, catalog: &Catalog) -> Result<Render
     // A wrapper's list succeeds and says why it is empty, since Codex ends a server whose list fails.
     let is_wrapper = relay.context.mode == Mode::Wrap;
     if !is_wrapper && catalog.members.iter().all(|member| member.status.is_down()) {
-        NoneUsable::in_report(relay.report(&caller.client.scope)).map_err(|none| {
+        NoneUsable::in_report(relay.report_for(&caller.client)).map_err(|none| {
             error::new(error::INTERNAL_ERROR, none.to_string()).with("data", json::encode(&none.report))
         })?;
     }
@@ -94,7 +95,8 @@ fn tools(relay: &Relay, caller: &mut Caller, catalog: &Catalog) -> Result<Render
 
     caller.span.listed(rendered.count);
     let session = caller.client.session.as_ref().map(|_| caller.client.id);
-    if let Some(changes) = relay.catalogs.last_lists.serve(&caller.client.scope, session, catalog) {
+    let lister = (caller.client.scope.clone(), caller.client.principal().cloned(), session);
+    if let Some(changes) = relay.catalogs.last_lists.serve(lister, catalog) {
         caller.span.tools_changed(changes);
     }
     Ok(rendered)

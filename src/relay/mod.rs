@@ -18,6 +18,7 @@ mod notifications;
 mod observer;
 mod outbox;
 mod own_tools;
+mod rates;
 mod selection;
 mod server_requests;
 mod settling;
@@ -46,12 +47,14 @@ use self::{
     bridge::{Elicitations, Parking},
     catalogs::Catalogs,
     instances::Instances,
+    rates::Rates,
     subscriptions::Subscriptions,
     task_ids::TaskIds,
     uris::HandedOutUris,
 };
 use crate::{
-    catalog::{self, Catalog, Scope},
+    catalog::{self, Catalog, Inventory, Member, Scope},
+    config::{Rights, Settings, User},
     discovery::{Audience, Context, List, Observer, Server},
     guard::Guard,
     report::Report,
@@ -69,6 +72,7 @@ pub struct Relay {
     pub subscriptions: Arc<Subscriptions>,
     catalogs: Catalogs,
     instances: Instances,
+    rates: Rates,
     parking: Arc<Parking>,
     elicitations: Elicitations,
     tasks: TaskIds,
@@ -82,9 +86,10 @@ impl Relay {
         let relay = Arc::new(Self {
             only_client: OnlyClient::default(),
             started: Instant::now(),
-            subscriptions: Arc::default(),
+            subscriptions: Arc::new(Subscriptions::new(context.clone())),
             catalogs: Catalogs::new(context.clone()),
             instances: Instances::new(context.clone(), guard.clone()),
+            rates: Rates::new(Instant::now()),
             parking: Arc::default(),
             elicitations: Elicitations::default(),
             tasks: TaskIds::new(context.clone()),
@@ -105,8 +110,50 @@ impl Relay {
     /// Serves these servers from now on. Subscriptions pass to those that replace others.
     pub fn set_servers(&self, servers: Vec<Arc<Server>>) {
         self.subscriptions.move_to(|client, server| self.instances.successor(client, server, &servers));
+        self.instances.prune(&servers);
         self.catalogs.set_servers(servers);
         self.context.changed.notify_waiters();
+    }
+
+    /// Tells the clients whose users get something else than under the settings `before`.
+    pub fn announce_rights(&self, before: &Settings) {
+        let now = self.context.settings();
+        self.subscriptions.announce_to(|client| {
+            let Some(was) = client.user() else { return false };
+            // A named user's groups are in the config, and a client that only listens brings no new ones.
+            let is = now.user(was.name()).filter(|_| before.user(was.name()) == Some(&was)).unwrap_or(&was);
+            client.claim(is);
+            let rights = before.access.rights_of(&was).zip(now.access.rights_of(is));
+            rights.is_some_and(|(before, now)| !before.shows_the_same_as(&now))
+        });
+    }
+
+    /// Makes task ids with `key`, in the place of the one in the state folder.
+    pub fn sign_tasks_with(&self, key: String) {
+        self.tasks.sign_with(key);
+    }
+
+    /// Fails for the first of `names` that is no server of `user`'s, as if there were no others.
+    pub fn check_names(&self, user: &User, names: &[impl AsRef<str>]) -> Result<(), NoSuchServer> {
+        let (servers, rights) = (self.servers(), self.context.settings().access.rights_of(user));
+        let is_theirs =
+            |server: &&Arc<Server>| rights.as_ref().is_none_or(|it| it.grant(&server.config()).is_some());
+        let is_named = |name: &str| servers.iter().filter(|it| it.name() == name).any(|it| is_theirs(&it));
+        let Some(unknown) = names.iter().map(AsRef::as_ref).find(|name| !is_named(name)) else {
+            return Ok(());
+        };
+        let error =
+            NoSuchServer::among(unknown, servers.iter().filter(is_theirs).map(|server| server.name()));
+        Err(if user.is_owner() { error } else { error.for_user(user) })
+    }
+
+    /// [`select`](Self::select), among the servers that `client` uses.
+    fn select_for(&self, client: &ClientState, names: &[String]) -> Result<Vec<Arc<Server>>, NoSuchServer> {
+        let Some(user) = client.user() else { return self.select(names) };
+        self.check_names(&user, names)?;
+        let view = self.view(client);
+        let own = view.members.iter().map(|member| member.server.clone());
+        Ok(own.filter(|server| names.is_empty() || names.iter().any(|name| name == server.name())).collect())
     }
 
     /// The servers of these names, or all if there is no name, with their clients' instances of them.
@@ -131,14 +178,39 @@ impl Relay {
         report
     }
 
-    /// What the servers in `scope` offer now.
-    pub fn catalog(&self, scope: &Scope) -> Arc<Catalog> {
-        self.catalogs.get(scope)
+    /// Where the client's servers stand, as far as its user may know.
+    fn report_for(&self, client: &ClientState) -> Report {
+        if client.principal().is_none() && !self.catalogs.any_needs_user() {
+            return self.report(&client.scope);
+        }
+        Report { servers: self.view(client).members.iter().map(Member::report).collect() }
     }
 
-    /// The catalog as `client` sees it, with its own instances in the place of shared servers.
+    /// What the servers in `scope` offer now.
+    pub fn catalog(&self, scope: &Scope) -> Arc<Catalog> {
+        self.catalogs.get(scope, None)
+    }
+
+    /// Every tool, with what the user of that name gets of it and by which rule. They are in `groups`, and in
+    /// those that the config gives them. With no name it is the owner's.
+    pub fn inventory_for(&self, name: Option<&str>, groups: &[String]) -> Inventory {
+        let settings = self.context.settings();
+        let user = name.map_or_else(User::owner, |name| {
+            let configured = settings.user(name).map_or(&[][..], |user| user.groups());
+            User::new(name, [configured, groups].concat()).into()
+        });
+        let servers = self.instances.seen_by(user.id(), &self.servers());
+        self.catalogs.make(&servers, &Scope::All, None, None).inventory_for(&user, &settings.access)
+    }
+
+    /// The rules for the client's user. None for the owner, whom none binds.
+    fn rights_of(&self, client: &ClientState) -> Option<Rights> {
+        client.user().and_then(|user| self.context.settings().access.rights_of(&user))
+    }
+
+    /// The catalog as `client` sees it: what its rules allow, with its own instances in the place of shared servers.
     fn view(&self, client: &ClientState) -> Arc<Catalog> {
-        self.instances.view(client, &self.catalogs).unwrap_or_else(|| self.catalog(&client.scope))
+        self.instances.view(client, self.rights_of(client), &self.catalogs)
     }
 
     /// The client that has `server` to itself, if one has.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Relay, client::ClientState};
 use crate::{
-    discovery::Audience,
+    catalog::{Member, Permit},
     telemetry::{self, Carrier},
     wire::{Id, Method, Notification},
 };
@@ -32,7 +32,10 @@ pub fn take_notification(relay: &Relay, client: &Arc<ClientState>, notification:
 /// Sends a notification to the handshake-era servers that have no other client.
 fn tell_own_servers(relay: &Relay, client: &ClientState, notification: &Notification) {
     let catalog = relay.view(client);
-    let own = catalog.members.iter().filter(|member| !matches!(member.server.audience, Audience::Everyone));
+    let is_allowed = |member: &&Member| {
+        notification.method == Method::RootsChanged || member.permit.as_ref().is_none_or(Permit::is_whole)
+    };
+    let own = catalog.members.iter().filter(|member| !member.server.audience.is_shared()).filter(is_allowed);
     for connection in own.filter_map(|member| member.server.connection()) {
         if connection.revision().is_some_and(|revision| !revision.is_stateless()) {
             connection.send(notification.encode());

@@ -23,13 +23,13 @@ impl Observer for Relay {
     }
 
     fn lost_state(&self, server: &Server) {
-        let owner = self.sole_client_of(server);
-        let key = owner.as_ref().and_then(|owner| owner.key());
-        let notice = format!(
-            "The server {} has restarted since your last call to it. What it held in memory, such as open sessions or handles, is gone.",
-            server.name()
-        );
-        self.guard.tell(server.name(), key, &notice);
+        let (owner, notice) = (self.sole_client_of(server), restart_notice(server));
+        match owner.as_ref().and_then(|owner| owner.key()) {
+            None if server.audience.is_instance() => {
+                self.guard.tell_user(server.audience.user().map(|it| &**it), server.name(), &notice)
+            }
+            key => self.guard.tell(server.name(), key, &notice),
+        }
     }
 
     fn spoke(&self, server: &Arc<Server>, connection: &Arc<Connection>, message: Message) {
@@ -39,6 +39,13 @@ impl Observer for Relay {
             Message::Response(_) => {}
         }
     }
+}
+
+pub(super) fn restart_notice(server: &Server) -> String {
+    format!(
+        "The server {} has restarted since your last call to it. What it held in memory, such as open sessions or handles, is gone.",
+        server.name()
+    )
 }
 
 /// Passes a notification that belongs to no call on to those whom it concerns.

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::config::spelling::nearest;
+use crate::config::{User, spelling::nearest};
 
 /// A name that is not in the config.
 #[derive(Debug, thiserror::Error)]
@@ -19,9 +19,15 @@ impl NoSuchServer {
         known.retain(|name| seen.insert(*name));
         let advice = match nearest(name, known.iter().copied()) {
             Some(near) => format!("did you mean {near}?"),
+            None if known.is_empty() => "there are none".into(),
             None => format!("there are: {}", known.join(", ")),
         };
         Self { name: name.into(), advice }
+    }
+
+    /// The same for a user, among whose servers the name was looked for.
+    pub(crate) fn for_user(self, user: &User) -> Self {
+        Self { advice: format!("no access rule gives {user} one of that name; {}", self.advice), ..self }
     }
 
     /// Fails for the first of `names` that is not `known`.

@@ -10,7 +10,7 @@ use super::{
     upstream_request::UpstreamRequest,
 };
 use crate::{
-    discovery::{Audience, Lease, Server},
+    discovery::{Lease, Server},
     upstream::Connection,
     wire::{Id, Method, Notification, Request, error, meta},
 };
@@ -76,8 +76,7 @@ pub(super) fn withdraw(relay: &Relay, from: &Arc<Connection>, Notification { par
 
 /// A server keeps roots for all its later calls, so one client's would hold for the next client too.
 fn withholds_roots(relay: &Relay, server: &Server) -> bool {
-    matches!(server.audience, Audience::Everyone)
-        && !relay.context.settings().shared_capabilities.contains_key("roots")
+    server.audience.is_shared() && !relay.context.settings().shared_capabilities.contains_key("roots")
 }
 
 fn pass_on(

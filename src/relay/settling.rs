@@ -7,6 +7,7 @@ use tokio::time::timeout_at;
 use super::{Relay, caller::Caller};
 use crate::{
     agents::AgentProfile,
+    catalog::Member,
     discovery::{Mode, Server},
     report::{Stage, State},
     tasks::until,
@@ -27,7 +28,15 @@ pub(super) async fn wait_for(
     is_excused: impl Fn(&Server) -> bool,
 ) {
     let is_starting = |server: &Server| !server.is_settled() || server.awaits_first(stage);
-    let is_in_sight = |server: &Server| caller.client.scope.includes(server.name()) && !is_excused(server);
+    if relay.catalogs.any_needs_user() {
+        Box::pin(wait_for_own(relay, caller, &is_excused)).await;
+    }
+    let rights = relay.rights_of(&caller.client);
+    let is_in_sight = |server: &Server| {
+        caller.client.scope.includes(server.name())
+            && !is_excused(server)
+            && rights.as_ref().is_none_or(|rights| rights.grant(&server.config()).is_some())
+    };
     if !relay.servers().iter().any(|server| is_starting(server) && is_in_sight(server)) {
         return;
     }
@@ -36,6 +45,20 @@ pub(super) async fn wait_for(
         (is_starting(server) && is_in_sight(server)).then(|| deadline(relay, agent, server)).flatten()
     };
     until_deadlines(relay, deadline_of).await;
+}
+
+/// Waits for the servers that are being opened with the caller's own credentials, of which nothing is stored.
+async fn wait_for_own(relay: &Relay, caller: &Caller, is_excused: &impl Fn(&Server) -> bool) {
+    let is_awaited = |Member { server, status, .. }: &Member| {
+        server.audience.is_instance()
+            && status.config.needs_user()
+            && server.state() == State::Starting
+            && !is_excused(server)
+    };
+    let settled = until(&relay.context.changed, || {
+        (!relay.view(&caller.client).members.iter().any(is_awaited)).then_some(())
+    });
+    drop(timeout_at((caller.arrived + relay.context.settings().startup_wait).into(), settled).await);
 }
 
 /// Until when `agent` is kept waiting for a server that is starting. None if it need not wait.

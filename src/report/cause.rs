@@ -59,6 +59,11 @@ impl Cause {
         Explanation { cause: self.into(), ..Explanation::default() }.read_from(MANUAL)
     }
 
+    /// Whether a credential was missing, or was turned down.
+    pub(crate) fn is_about_credentials(self) -> bool {
+        matches!(self, Self::AuthRequired | Self::AuthRejected | Self::Forbidden)
+    }
+
     /// The next thing to do when nothing more is known: the manual's first fix.
     pub fn hint(self) -> String {
         let mut hint = self.explanation().fixes.into_iter().next().unwrap_or_default();

@@ -13,7 +13,7 @@ mod transport;
 use std::sync::{Arc, OnceLock};
 
 use self::{
-    auth::Login,
+    auth::{Delegation, Login},
     dial::Dialer,
     limits::ReadLimits,
     output::Output,
@@ -31,6 +31,7 @@ use crate::{config::Target, state::StateDir, tasks::Budget};
 pub struct Upstream {
     target: Target,
     login: OnceLock<Arc<Login>>,
+    user: Option<Arc<Delegation>>,
     state: Option<StateDir>,
     limits: ReadLimits,
     /// What its processes wrote beside the protocol.
@@ -43,13 +44,18 @@ impl Upstream {
     /// Starts nothing.
     pub fn new(target: Target, dialer: Dialer, state: Option<StateDir>, message_limit: usize) -> Self {
         let limits = ReadLimits::new(message_limit);
-        Self { target, login: OnceLock::new(), state, limits, output: Arc::default(), dialer }
+        Self { target, login: OnceLock::new(), user: None, state, limits, output: Arc::default(), dialer }
     }
 
     /// Charges the server's large messages to `budget`.
     pub fn with_budget(mut self, budget: Budget) -> Self {
         self.limits.budget = budget;
         self
+    }
+
+    /// Opens a remote server with what one `user` sends.
+    pub fn on_behalf_of(self, user: Option<Arc<Delegation>>) -> Self {
+        Self { user, ..self }
     }
 
     /// Changes the longest message that is read, on the open connection too.
@@ -65,7 +71,8 @@ impl Upstream {
                 Transport::Stdio(Stdio::launch(launch, &pending, &self.output, limits).await?)
             }
             Target::Remote(remote) => {
-                let login = self.login.get_or_init(|| Arc::new(Login::new(remote, self.state.as_ref())));
+                let login = || Arc::new(Login::on_behalf_of(self.user.clone(), remote, self.state.as_ref()));
+                let login = self.login.get_or_init(login);
                 Transport::Http(Http::connect(remote, &self.dialer, login, &pending, limits).await?)
             }
         };

@@ -43,16 +43,14 @@ fn row(tool: &ToolStatus, width: usize) -> String {
     let report = &tool.report;
     let name = pad_str(&report.name, width, Alignment::Left, None);
     let line = match &report.reason {
-        Some(reason) => {
+        Some(reason) if !tool.is_offered() => {
             format!("{} {name}  {:>11}  {reason}", style("✗").red(), style(&report.state).yellow())
         }
-        None => {
-            let (cost, about) = (format!("{} tokens", report.tokens), report.description.clone());
-            format!(
-                "{} {name}  {cost:>11}  {}",
-                style("✓").green(),
-                style(shorten(about, DESCRIPTION_WIDTH)).dim()
-            )
+        reason => {
+            let about =
+                reason.clone().unwrap_or_else(|| shorten(report.description.clone(), DESCRIPTION_WIDTH));
+            let cost = format!("{} tokens", report.tokens);
+            format!("{} {name}  {cost:>11}  {}", style("✓").green(), style(about).dim())
         }
     };
     line.trim_end().into()

@@ -16,7 +16,7 @@ use super::{
     terminal::{can_ask, warn},
 };
 use crate::{
-    catalog::{Inventory, Scope},
+    catalog::Inventory,
     config::{Roster, lock},
     control::Client,
     discovery::Context,
@@ -36,7 +36,8 @@ config or lock file.
 Examples:
   rollcall tools                                 The running gateways' tools, or else those of your clients
   rollcall tools .mcp.json --tool 'crm__get*'    Some tools of one file; a single one comes with its parameters
-  rollcall tools --search 'open an issue'        The tools that best match these words")]
+  rollcall tools --search 'open an issue'        The tools that best match these words
+  rollcall tools --user ci                       What that user gets, and by which access rule")]
 pub struct Args {
     /// Config files [default: the running gateways, or else the files of your clients]
     #[arg(value_name = "CONFIG", conflicts_with = "gateway")]
@@ -50,6 +51,12 @@ pub struct Args {
     /// Only the tools that best match these words, the best first
     #[arg(long, value_name = "WORDS")]
     search: Option<String>,
+    /// Show what this user gets, and by which access rule
+    #[arg(long, value_name = "NAME")]
+    user: Option<String>,
+    /// A group that the user's token gives them; may be repeated
+    #[arg(long = "group", value_name = "NAME", requires = "user")]
+    groups: Vec<String>,
     /// Print the tools and their definitions as JSON
     #[arg(long)]
     json: bool,
@@ -91,7 +98,7 @@ async fn of_files(args: &Args, mut roster: Roster) -> Result<Inventory, Error> {
             .flat_map(|server| server.warnings.iter().map(|warning| format!("{}: {warning}", server.name)));
         warn(warnings);
         let relay = running.gateway.relay();
-        narrowed(args, relay.catalog(&Scope::All).inventory(), Some(&relay.context)).await
+        narrowed(args, relay.inventory_for(args.user.as_deref(), &args.groups), Some(&relay.context)).await
     };
     let inventory = tokio::select! {
         inventory = list => inventory,
@@ -105,7 +112,13 @@ async fn of_gateways(args: &Args, gateways: Vec<Client>) -> Result<Inventory, Er
     if !args.servers.is_empty() {
         args.pick.serving(&args.servers).await?;
     }
-    let get = async |gateway: &Client| gateway.get::<Box<RawValue>>("/v1/tools?definitions=true").await;
+    let query = url::form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(args.user.iter().map(|name| ("user", name)))
+        .extend_pairs(args.groups.iter().map(|name| ("group", name)))
+        .append_pair("definitions", "true")
+        .finish();
+    let path = format!("/v1/tools?{query}");
+    let get = async |gateway: &Client| gateway.get::<Box<RawValue>>(&path).await;
     let mut all = Inventory::default();
     for (_, answer) in ask(gateways, get).await.at_least_one()? {
         all.merge(Inventory::from_json(answer.get().to_owned().into())?);

@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use http::HeaderName;
+
 use super::{Launch, Origin, Target, ToolFilter};
 use crate::{
     config::lock::Pins,
@@ -39,6 +41,23 @@ pub struct ServerConfig {
     pub withheld: Vec<String>,
     /// The entry as the file has it, to be shown.
     pub written: Written,
+}
+
+impl ServerConfig {
+    /// Whether the server is opened with what each user sends, and so never for all of them.
+    pub(crate) fn needs_user(&self) -> bool {
+        let has_exchange =
+            matches!(&self.target, Ok(Target::Remote(remote)) if remote.oauth.exchange.is_some());
+        has_exchange || !self.forward_headers().is_empty()
+    }
+
+    /// The names of a caller's headers that go on to the server.
+    pub(crate) fn forward_headers(&self) -> &[HeaderName] {
+        match &self.target {
+            Ok(Target::Remote(remote)) => &remote.forward_headers,
+            _ => &[],
+        }
+    }
 }
 
 /// An entry with its variables not filled in and its secrets masked.

@@ -18,13 +18,6 @@ pub enum Target {
     Remote(Remote),
 }
 
-impl Target {
-    /// Whether the server is opened with what each user sends, and so never for all of them.
-    pub fn needs_user(&self) -> bool {
-        matches!(self, Self::Remote(it) if !it.forward_headers.is_empty() || it.oauth.exchange.is_some())
-    }
-}
-
 /// A server behind a URL.
 #[derive(Clone, PartialEq)]
 pub struct Remote {

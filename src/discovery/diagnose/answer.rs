@@ -133,9 +133,15 @@ pub(super) fn redirect(answer: &HttpAnswer, scene: &Scene) -> Failure {
 pub(super) fn login(error: &LoginError, scene: &Scene) -> Failure {
     let failure = |cause| scene.failure(cause, excerpt(&error.to_string(), BODY_CHARS));
     let LoginError::Unavailable { status, .. } = error else {
-        let (finding, hint) = match scene.remote().is_some_and(|remote| remote.oauth.client_credentials) {
-            true => (Finding::CredentialRejected, "check the client's id and secret in \"oauth\""),
-            false => (Finding::LoginRequired, "run `rollcall login SERVER` again"),
+        let (finding, hint) = match scene.remote().map(|remote| &remote.oauth) {
+            Some(oauth) if oauth.client_credentials => {
+                (Finding::CredentialRejected, "check the client's id and secret in \"oauth\"")
+            }
+            Some(oauth) if oauth.exchange.is_some() => (
+                Finding::CredentialRejected,
+                "call with a token from the issuer, which must let the client in \"oauth\" exchange it",
+            ),
+            _ => (Finding::LoginRequired, "run `rollcall login SERVER` again"),
         };
         return failure(Cause::AuthRejected).with_finding(finding).with_hint(hint);
     };

@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 use super::Server;
 use crate::{
     config::{Settings, Target},
-    discovery::{List, Mode, cache::Cache, pacer::Pacer},
+    discovery::{Audience, List, Mode, cache::Cache, pacer::Pacer},
     state::StateDir,
     tasks::{Budget, Tasks},
     telemetry::{Discovery, Telemetry},
@@ -120,9 +120,10 @@ impl Context {
         self.found.lock().iter().filter_map(Weak::upgrade).collect()
     }
 
-    pub(super) fn upstream(&self, target: &Target) -> Upstream {
+    pub(super) fn upstream(&self, target: &Target, audience: &Audience) -> Upstream {
         let limit = self.settings().limits.message_bytes;
         Upstream::new(target.clone(), self.dialer.clone(), self.state.clone(), limit)
             .with_budget(self.budget.clone())
+            .on_behalf_of(audience.principal().map(|user| user.delegation.clone()))
     }
 }

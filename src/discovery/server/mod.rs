@@ -69,11 +69,11 @@ impl Server {
         context: &Arc<Context>,
         predecessor: Option<Arc<Self>>,
     ) -> Arc<Self> {
-        let policy = Policy::of(&config, &audience, context.mode);
+        let policy = Policy::of(&config, &audience, context.mode, &context.settings());
         let (machine, upstream) = match &config.target {
             _ if !config.enabled => (Readiness::disabled(policy), None),
             Err(failure) => (Readiness::misconfigured(policy, Arc::new(failure.clone())), None),
-            Ok(target) => (Readiness::new(policy), Some(context.upstream(target))),
+            Ok(target) => (Readiness::new(policy), Some(context.upstream(target, &audience))),
         };
         let mut state = ServerState::new(config.clone(), machine);
         if let Some(failure) = state.machine().failure() {
@@ -82,11 +82,14 @@ impl Server {
         if let Some(predecessor) = &predecessor {
             state.succeed(&predecessor.state.lock());
         }
-        if !policy.lazy {
+        if config.needs_user() && matches!(audience, Audience::Everyone) && policy.persistent {
+            // There are no credentials to open it with. It only stands for its users' instances.
+            state.handle(Input::Stop);
+        } else if !policy.lazy {
             state.handle(Input::Start);
         }
         match &audience {
-            Audience::Everyone => state.declare(Declared::shared(&context.settings())),
+            Audience::Everyone | Audience::User(_) => state.declare(Declared::shared(&context.settings())),
             Audience::OnlyClient(Some(declared)) | Audience::Instance { declared, .. } => {
                 state.declare(declared.clone())
             }
@@ -137,7 +140,7 @@ impl Server {
         if let Some(upstream) = &self.upstream {
             upstream.set_message_limit(self.context.settings().limits.message_bytes);
         }
-        let policy = Policy::of(config, &self.audience, self.context.mode);
+        let policy = Policy::of(config, &self.audience, self.context.mode, &self.context.settings());
         self.update(|state| {
             state.reconfigure(config.clone(), policy);
             self.judge_offer(state);
@@ -180,6 +183,11 @@ impl Server {
     /// Whether the server has no process, and will get none until it is wanted.
     pub fn is_dormant(&self) -> bool {
         self.state.lock().machine().is_dormant()
+    }
+
+    /// Whether it has no call in flight and no subscriber.
+    pub fn is_unused(&self) -> bool {
+        self.state.lock().calls().count() == 0 && self.interests.is_empty()
     }
 
     /// What its processes wrote beside the protocol.

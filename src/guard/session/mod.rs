@@ -7,6 +7,6 @@ mod store;
 mod traces;
 
 pub use carryover::{CarriedCall, Carryover};
-pub use identity::{KeyedBy, Sender, SessionId};
+pub use identity::{KeyedBy, Sender, SessionId, named_session};
 pub use state::{Account, Handover, Notice, RunId, Session};
 pub use store::{RUN_CLOSED, Sessions};

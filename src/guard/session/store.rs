@@ -87,13 +87,13 @@ impl Sessions {
         if let Some(announced) = sender.tool_use.and_then(|id| self.ties.peek(&id)) {
             return Some((announced.clone(), KeyedBy::Hook));
         }
-        let Some(connection) = &sender.connection else { return sender.origin() };
+        let Some((key, connection)) = &sender.connection else { return sender.origin() };
         if let Some(agent) = self.agent.as_ref().filter(|agent| agent.connection == *connection) {
             let hooked = agent.current.clone().map(|id| (id, KeyedBy::Hook));
             return hooked.or_else(|| Some((connection.clone(), KeyedBy::Connection)));
         }
         // A connection is a session of its own, unless its sender has been seen to open one for each call.
-        let settled = self.connections.peek(&connection.name).map(|known| &known.session);
+        let settled = self.connections.peek(&key.0).map(|known| &known.session);
         let session = settled.or_else(|| self.reconnecting.peek(&sender.origin()?.0));
         Some((session.unwrap_or(connection).clone(), KeyedBy::Connection))
     }
@@ -102,9 +102,9 @@ impl Sessions {
     pub fn count_call(&mut self, sender: &Sender<'_>, id: &SessionId, keyed_by: KeyedBy) {
         if let Some(agent) = &mut self.agent {
             agent.calls = agent.calls.saturating_add(1);
-        } else if let (Some(connection), KeyedBy::Connection) = (&sender.connection, keyed_by) {
+        } else if let (Some((key, _)), KeyedBy::Connection) = (&sender.connection, keyed_by) {
             let first = || Connection { session: id.clone(), origin: sender.origin(), calls: 0 };
-            let known = self.connections.get_or_insert_mut_ref(&connection.name, first);
+            let known = self.connections.get_or_insert_mut_ref(&key.0, first);
             known.calls = known.calls.saturating_add(1);
             if let (2, Some((origin, _))) = (known.calls, &known.origin) {
                 self.reconnecting.pop(origin);
@@ -184,6 +184,16 @@ impl Sessions {
         self.closed.pop()
     }
 
+    /// The session that an operator means. A user's id says whose it is, so it needs no `principal`.
+    pub fn addressed(&self, name: &str, principal: Option<&str>) -> SessionId {
+        let id = self.current_name(&SessionId::new(name, principal));
+        let is_meant = |known: &&SessionId| known.name == id.name && principal.is_none();
+        match self.sessions.contains(&id) {
+            true => id,
+            false => self.sessions.iter().map(|(known, _)| known).find(is_meant).unwrap_or(&id).clone(),
+        }
+    }
+
     pub fn knows(&self, id: &SessionId) -> bool {
         self.sessions.contains(&self.current_name(id))
     }
@@ -200,8 +210,8 @@ impl Sessions {
         self.sessions.iter().map(|(id, _)| id.clone()).collect()
     }
 
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Session> {
-        self.sessions.iter_mut().map(|(_, session)| session)
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (&SessionId, &mut Session)> {
+        self.sessions.iter_mut()
     }
 
     /// The call with this tool-use id will belong to `id`.

@@ -29,7 +29,8 @@ pub struct Parking(Mutex<HashMap<String, Parked>>);
 struct Parked {
     in_flight: Box<InFlight>,
     asked: Request,
-    /// The retry must be the same request.
+    /// The retry must be the same request, of the same user.
+    user: Option<Arc<str>>,
     method: Method,
     params: Object,
     /// Dropping it ends the wait for expiry.
@@ -44,14 +45,15 @@ impl Parked {
             .respond(&self.asked.id, &Err(error::new(error::INTERNAL_ERROR, reason)));
     }
 
-    fn is_retried_by(&self, request: &UpstreamRequest) -> bool {
+    fn is_retried_by(&self, caller: &Caller, request: &UpstreamRequest) -> bool {
         // A client may spell the same value differently the second time.
         let is_same = |key| {
             let value = |params: &Object| params.read::<serde_json::Value>(key);
             self.params.get(key) == request.params.get(key)
                 || value(&self.params).is_some_and(|was| Some(was) == value(&request.params))
         };
-        self.in_flight.lease.server.name() == request.server.name()
+        self.user.as_ref() == caller.client.principal()
+            && self.in_flight.lease.server.name() == request.server.name()
             && self.method == request.method
             && ["name", "uri", "arguments"].into_iter().all(is_same)
     }
@@ -69,6 +71,7 @@ impl Parking {
     pub(in crate::relay) fn park(
         self: &Arc<Self>,
         context: &Context,
+        caller: &Caller,
         request: &UpstreamRequest,
         in_flight: Box<InFlight>,
         asked: Request,
@@ -82,6 +85,7 @@ impl Parking {
         let parked = Parked {
             in_flight,
             asked,
+            user: caller.client.principal().cloned(),
             method: request.method.clone(),
             params: request.params.clone(),
             _timer: timer,
@@ -127,7 +131,7 @@ impl Parking {
         let mut table = self.0.lock();
         let parked = table
             .get(&*handle)
-            .is_some_and(|parked| parked.is_retried_by(request))
+            .is_some_and(|parked| parked.is_retried_by(caller, request))
             .then(|| table.remove(&*handle))
             .flatten();
         drop(table);

@@ -87,7 +87,7 @@ pub fn result_for(
     if relay.catalogs.has_several_servers() && content::may_hold_uris(&result) {
         let catalog = relay.view(&caller.client);
         if catalog.members.len() > 1 {
-            content::map_uris(&mut result, |uri| relay.uris.hand_out(&catalog, &request.server, uri));
+            content::map_uris(&mut result, |uri| relay.uris.hand_out(caller, &catalog, &request.server, uri));
         }
     }
     if caller.revision < from {

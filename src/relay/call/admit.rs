@@ -49,6 +49,7 @@ pub(super) fn name_session(relay: &Relay, caller: &mut Caller) {
 /// All that says which session a request belongs to.
 fn sender(caller: &Caller) -> guard::Call<'_> {
     guard::Call {
+        principal: caller.client.principal().map(|user| &**user),
         meta: caller.meta.as_ref(),
         session_header: caller.named_session.as_deref(),
         connection: caller.client.key(),

@@ -2,9 +2,11 @@
 
 use std::{sync::Arc, time::Instant};
 
-use http::HeaderValue;
+use http::{HeaderMap, HeaderValue};
+use memchr::memmem;
 
 use crate::{
+    discovery::Audience,
     relay::{
         Relay,
         answer::header_mismatch,
@@ -36,6 +38,7 @@ pub struct Arrival<'a> {
 #[derive(Clone, Copy)]
 pub struct OverHttp<'a> {
     pub sent: &'a Sent<'a>,
+    headers: &'a HeaderMap,
     pub connection: &'a Arc<HttpConnection>,
     /// The `NAME` of `/mcp?session=NAME`.
     pub session_in_url: Option<&'a str>,
@@ -51,11 +54,11 @@ pub(super) struct Registration {
 impl<'a> OverHttp<'a> {
     pub fn new(
         sent: &'a Sent<'a>,
-        _headers: &'a http::HeaderMap,
+        headers: &'a HeaderMap,
         connection: &'a Arc<HttpConnection>,
         session_in_url: Option<&'a str>,
     ) -> Self {
-        Self { sent, connection, session_in_url }
+        Self { sent, headers, connection, session_in_url }
     }
 }
 
@@ -78,7 +81,33 @@ pub(super) fn identify(
         .and_then(|()| greeting::meet(relay, &mut caller, request))
         .and_then(|()| register(&mut caller));
     relay.instances.recognize(&caller);
+    if registration.is_ok() && relay.catalogs.any_needs_user() {
+        delegate(relay, &mut caller, arrival.http.map(|http| http.headers));
+    }
     (caller, registration)
+}
+
+/// Gives the caller's credentials to those of their servers that are opened with them.
+fn delegate(relay: &Relay, caller: &mut Caller, headers: Option<&HeaderMap>) {
+    let view = relay.view(&caller.client);
+    let needing =
+        || view.members.iter().filter(|it| it.status.config.enabled && it.status.config.needs_user());
+    let own_token =
+        headers.and_then(|it| text(it.get(http::header::AUTHORIZATION))?.split_whitespace().nth(1));
+    for (name, value) in headers.into_iter().flatten() {
+        let is_named = needing().any(|member| member.status.config.forward_headers().contains(name));
+        if is_named
+            && own_token.is_none_or(|token| memmem::find(value.as_bytes(), token.as_bytes()).is_none())
+        {
+            // A copy, which does not keep alive the buffer that the request was read into.
+            let mut value = HeaderValue::from_bytes(value.as_bytes()).unwrap_or_else(|_| value.clone());
+            value.set_sensitive(true);
+            caller.forwarded.push((name.clone(), value));
+        }
+    }
+    for member in needing().filter(|member| !matches!(member.server.audience, Audience::OnlyClient(_))) {
+        relay.instances.delegate(caller, &member.server);
+    }
 }
 
 fn caller(
@@ -110,6 +139,9 @@ fn caller(
     );
     span.client(client.transport, revision.as_str(), connection.map(|connection| connection.address));
     span.request_id(&String::from_utf8_lossy(request.id.raw()));
+    if let Some(user) = client.principal() {
+        span.user(user);
+    }
     if let Some(id) = client.session.as_ref().and_then(|session| session.http_id.as_ref()) {
         span.mcp_session(id);
     }
@@ -124,6 +156,7 @@ fn caller(
         param_headers: sent
             .filter(|_| is_stateless)
             .map(|sent| sent.params.iter().map(|&(name, value)| (name.clone(), value.clone())).collect()),
+        forwarded: Vec::new(),
         meta,
         revision,
         arrived: Instant::now(),

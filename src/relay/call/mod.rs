@@ -65,18 +65,17 @@ async fn serve(relay: &Relay, caller: &mut Caller, Request { method, params, .. 
     match method {
         Method::CallTool => call_tool(relay, caller, params).await,
         // Boxed, so that the rarer methods do not swell the future of every tool call.
-        _ => Answered::new(
-            &relay.wording,
-            method,
-            Box::pin(methods::answer(relay, caller, method, params.clone())).await,
-        ),
+        _ => {
+            let answer = Box::pin(methods::answer(relay, caller, method, params.clone())).await;
+            Answered::new(relay, caller, method, answer)
+        }
     }
 }
 
 async fn call_tool(relay: &Relay, caller: &mut Caller, params: &Object) -> Answered {
     let mut call = match resolve(relay, caller, params).await {
         Ok(call) => call,
-        Err(malformed) => return Answered::new(&relay.wording, &Method::CallTool, Err(malformed)),
+        Err(malformed) => return Answered::new(relay, caller, &Method::CallTool, Err(malformed)),
     };
     authorize(&mut call);
     let (admitted, refusal) = admit(relay, caller, &call).await;
@@ -84,7 +83,7 @@ async fn call_tool(relay: &Relay, caller: &mut Caller, params: &Object) -> Answe
         Some(refusal) => Ok(refusal),
         None => forward_tool_call(relay, caller, &call).await,
     };
-    let mut answered = Answered::new(&relay.wording, &Method::CallTool, answer);
+    let mut answered = Answered::new(relay, caller, &Method::CallTool, answer);
     annotate(caller, admitted, &mut answered).await;
     answered
 }

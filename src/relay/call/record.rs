@@ -22,7 +22,13 @@ pub(super) fn record(relay: &Relay, caller: Caller, method: &Method, answered: &
     end_span(caller.span, answered);
     match &mut answered.outcome {
         _ if !is_stateless => {}
-        Ok(result) => bridge::stamp(method, result, server_info()),
+        Ok(result) => {
+            // What its server gives to all may be for some users only here.
+            if caller.client.principal().is_some() && result.has("cacheScope") {
+                result.set("cacheScope", r#""private""#);
+            }
+            bridge::stamp(method, result, server_info());
+        }
         Err(refusal) => match error::code(refusal) {
             error::HEADER_MISMATCH | error::MISSING_CAPABILITY | error::UNSUPPORTED_VERSION => {
                 answered.kind = ReplyKind::Refused;

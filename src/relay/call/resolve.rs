@@ -5,6 +5,7 @@ use std::{borrow::Cow, fmt::Display, sync::Arc, time::Instant};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::time::timeout_at;
 
+use super::authorize::{action, denied};
 use crate::{
     agents::AgentProfile,
     catalog::{Catalog, Member, OwnTool, Route, has_prefix_of},
@@ -13,8 +14,12 @@ use crate::{
     relay::{
         Relay, answer::NoResult, caller::Caller, lists::RELIST_WAIT, own_tools, upstream_request::Deadline,
     },
-    report::{State, api::ToolReport, redact::clean},
-    wire::{Object, OutputShape, error, json},
+    report::{
+        State,
+        api::ToolReport,
+        redact::{clean, excerpt},
+    },
+    wire::{Method, Object, OutputShape, error, json},
 };
 
 /// The server that the guard and the trace see behind the gateway's own tools.
@@ -146,9 +151,11 @@ async fn find_unlisted(relay: &Relay, caller: &Caller, list: List, name: &str) -
     let absent = |catalog: &Catalog| Some(catalog.find_absent(name).filter(|_| list == List::Tools)?.report);
     let refusal = |tool: ToolReport| not_offered(&tool.name, tool.state, &tool.reason.unwrap_or_default());
     let sole = catalog.members.first().filter(|_| !catalog.is_merged);
+    let is_allowed = || catalog.keeping_back(list, name).is_none();
     // What a filter keeps out stays out whatever the server says, so no server is started or waited for.
-    if let Some(reason) =
-        sole.filter(|_| list == List::Tools).and_then(|it| it.status.config.options.tools.refusal(name))
+    if let Some(reason) = sole
+        .filter(|_| list == List::Tools && is_allowed())
+        .and_then(|it| it.status.config.options.tools.refusal(name))
     {
         return Err(not_offered(name, ToolState::Filtered, &reason));
     }
@@ -168,6 +175,12 @@ async fn find_unlisted(relay: &Relay, caller: &Caller, list: List, name: &str) -
     }
     let catalog = relay.view(&caller.client);
     let by_own_name = (list == List::Tools).then(|| catalog.find_by_own_name(name)).flatten();
+    if let Some(user) = caller.client.user().filter(|_| by_own_name.is_none())
+        && let Some(permit) = catalog.keeping_back(list, name)
+    {
+        let method = if list == List::Tools { Method::CallTool } else { Method::GetPrompt };
+        return Err(denied(&user, &action(&method, name), &permit.limits()));
+    }
     match (outage, by_own_name, absent(&catalog), sole) {
         (Some(outage), ..) => Err(outage),
         (_, Some(route), ..) => Ok(Named::at(&catalog, route)),
@@ -175,17 +188,19 @@ async fn find_unlisted(relay: &Relay, caller: &Caller, list: List, name: &str) -
         (.., Some(Member { server, .. })) => {
             Ok(Named { server: server.clone(), entry: None, shape: OutputShape::Open, listed_as: None })
         }
-        _ => Err(unknown(relay, &catalog, list, name)),
+        _ => Err(unknown(relay, caller, &catalog, list, name)),
     }
 }
 
-/// The error for a name that no server has, with what may have been meant.
-fn unknown(relay: &Relay, catalog: &Catalog, list: List, name: &str) -> NoResult {
+/// The error for a name that no server has, with what may have been meant. A user gets the same whether or not
+/// somebody else's server has it.
+fn unknown(relay: &Relay, caller: &Caller, catalog: &Catalog, list: List, name: &str) -> NoResult {
     let max_length = relay.context.settings().max_name_length;
     let is_owner = |config: &Arc<ServerConfig>| {
         !config.enabled
             && config.options.prefix.as_deref() != Some("")
             && has_prefix_of(name, config, max_length)
+            && catalog.rights.as_ref().is_none_or(|rights| rights.grant(config).is_some())
     };
     let advice = match relay.servers().iter().map(|server| server.config()).find(is_owner) {
         Some(config) => format!("; server {} is disabled in the config ({})", config.name, config.origin),
@@ -194,21 +209,31 @@ fn unknown(relay: &Relay, catalog: &Catalog, list: List, name: &str) -> NoResult
             names => format!("; did you mean {}?", names.join(" or ")),
         },
     };
-    NoResult::invalid(format!("Unknown {}: {name}{advice}", list.noun()))
+    let noun = list.noun();
+    match caller.client.user() {
+        Some(user) => NoResult::denied(
+            error::INVALID_PARAMS,
+            &format!(
+                "Unknown {noun}: {}; no access rule gives {user} a {noun} of that name{advice}",
+                excerpt(name, 200)
+            ),
+        ),
+        None => NoResult::invalid(format!("Unknown {noun}: {name}{advice}")),
+    }
 }
 
 /// The servers to ask for a URI, each with its own form of it: the owner, or else all that have resources.
 pub(super) async fn locate(relay: &Relay, caller: &Caller, uri: &str) -> Vec<(Arc<Server>, String)> {
-    if let Some(known) = relay.uris.locate(&relay.view(&caller.client), uri) {
+    let catalog = relay.view(&caller.client);
+    if let Some(known) = relay.uris.locate(caller, &catalog, uri) {
         return vec![known];
     }
-    let catalog = relay.view(&caller.client);
     let unfailed = catalog.members.iter().filter(|member| member.status.state != State::Failed);
     let mut catching_up: FuturesUnordered<_> = unfailed
         .map(|member| catch_up(caller, &member.server, &[List::Resources, List::Templates]))
         .collect();
     while catching_up.next().await.is_some() {
-        if let Some(known) = relay.uris.locate(&relay.view(&caller.client), uri) {
+        if let Some(known) = relay.uris.locate(caller, &relay.view(&caller.client), uri) {
             return vec![known];
         }
     }
@@ -255,6 +280,11 @@ pub(super) fn catch_up(
 
 pub(super) fn resource_not_found(caller: &Caller, uri: &str) -> NoResult {
     let code = if caller.is_stateless() { error::INVALID_PARAMS } else { error::RESOURCE_NOT_FOUND };
+    if let Some(user) = caller.client.user() {
+        let uri = excerpt(uri, 200);
+        let reason = format!("Resource not found: {uri}; no access rule gives {user} a resource at that URI");
+        return NoResult::denied(code, &reason);
+    }
     error::new(code, "Resource not found")
         .with("data", Object::default().with("uri", json::string(uri)))
         .into()

@@ -59,6 +59,8 @@ pub struct ClientState {
     pub scope: Scope,
     pub(super) id: u64,
     /// None for the owner.
+    principal: Option<Arc<str>>,
+    /// With the groups and the token of their latest request. None for the owner.
     user: Option<Mutex<Arc<User>>>,
     pub(super) transport: Transport,
     /// Whether it is part of this process.
@@ -126,6 +128,7 @@ impl ClientState {
         Arc::new(Self {
             scope,
             id,
+            principal: user.as_ref().and_then(|user| user.id().cloned()),
             user: user.map(Mutex::new),
             transport,
             is_embedded,
@@ -136,6 +139,17 @@ impl ClientState {
         })
     }
 
+    /// The name of the client's user. None for the owner.
+    pub fn principal(&self) -> Option<&Arc<str>> {
+        self.principal.as_ref()
+    }
+
+    /// The user whom rules bind. None for the owner.
+    pub fn user(&self) -> Option<Arc<User>> {
+        self.user.as_ref().map(|user| user.lock().clone())
+    }
+
+    /// Whether the client is `user`'s. If so, it takes over that user's present groups and token.
     pub fn claim(&self, user: &Arc<User>) -> bool {
         let Some(own) = &self.user else { return user.is_owner() };
         let mut own = own.lock();

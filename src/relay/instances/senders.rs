@@ -6,9 +6,12 @@ use foldhash::quality::RandomState;
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use crate::relay::{
-    caller::Caller,
-    client::{ClientState, Link},
+use crate::{
+    guard,
+    relay::{
+        caller::Caller,
+        client::{ClientState, Link},
+    },
 };
 
 const MAX_SENDERS: NonZero<usize> = NonZero::new(4096).unwrap();
@@ -27,22 +30,26 @@ impl Default for Senders {
 
 impl Senders {
     /// The sender of a request: the session that it names, or else its program, as far as that can be told.
-    pub fn of(&self, caller: &Caller) -> Arc<ClientState> {
-        let scope = &caller.client.scope;
+    /// A client of replicas arrives through any of them, so `is_replica` leaves out where it comes from.
+    pub fn of(&self, caller: &Caller, is_replica: bool) -> Arc<ClientState> {
+        let (scope, user) = (&caller.client.scope, caller.client.principal());
         let key = match named_session(caller) {
-            Some(name) => self.secret.hash_one((scope, name, caller.info())),
+            Some(name) => self.secret.hash_one((scope, user, name, caller.info())),
             None => {
-                let origin = caller.connection.as_ref().map(|it| (it.address.ip(), &it.process));
-                self.secret.hash_one((scope, origin, caller.info()))
+                let origin = caller
+                    .connection
+                    .as_ref()
+                    .filter(|_| !is_replica)
+                    .map(|it| (it.address.ip(), &it.process));
+                self.secret.hash_one((scope, user, origin, caller.info()))
             }
         };
-        let new = || ClientState::new(scope.clone(), Link::HttpSession(format!("{key:016x}")), None, None);
+        let link = || Link::HttpSession(format!("{key:016x}"));
+        let new = || ClientState::new(scope.clone(), link(), None, caller.client.user());
         self.known.lock().get_or_insert(key, new).clone()
     }
 }
 
 pub(super) fn named_session(caller: &Caller) -> Option<std::borrow::Cow<'_, str>> {
-    let in_meta = caller.meta.as_ref().and_then(|meta| meta.str("rollcall/session"));
-    // An empty name, as from a variable that is not set, would pool all who send it.
-    in_meta.into_iter().chain(caller.named_session.as_deref().map(Into::into)).find(|name| !name.is_empty())
+    guard::named_session(caller.meta.as_ref(), caller.named_session.as_deref())
 }

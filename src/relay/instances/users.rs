@@ -5,21 +5,36 @@
 //! a client's only while no other client has used that connection.
 
 use std::{
+    hash::BuildHasher,
     sync::{Arc, Weak},
     time::Duration,
 };
 
-use foldhash::HashMap;
+use foldhash::{HashMap, quality::RandomState};
+use lru::LruCache;
 use parking_lot::Mutex;
 
-use crate::{discovery::Server, relay::client::ClientState, upstream::Connection, wire::Method};
+use crate::{
+    discovery::Server,
+    relay::{REMEMBERED, client::ClientState},
+    upstream::Connection,
+    wire::Method,
+};
 
 /// A client that has had no connection and no request for this long has left without saying so.
 const GONE_AFTER: Duration = Duration::from_secs(600);
 
-/// By the server's name.
-#[derive(Default)]
-pub struct Users(Mutex<HashMap<String, OfServer>>);
+pub struct Users {
+    /// By a randomly keyed hash of the server's name and of whose it is.
+    of_servers: Mutex<LruCache<u64, OfServer>>,
+    secret: RandomState,
+}
+
+impl Default for Users {
+    fn default() -> Self {
+        Self { of_servers: Mutex::new(LruCache::sparse(REMEMBERED)), secret: RandomState::default() }
+    }
+}
 
 #[derive(Default)]
 struct OfServer {
@@ -31,11 +46,8 @@ struct OfServer {
 
 impl Users {
     pub fn note_call(&self, server: &Server, connection: &Arc<Connection>, client: &Arc<ClientState>) {
-        let mut all = self.0.lock();
-        let users = match all.get_mut(server.name()) {
-            Some(users) => users,
-            None => all.entry(server.name().into()).or_default(),
-        };
+        let mut all = self.of_servers.lock();
+        let users = all.get_or_insert_mut(self.key(server), OfServer::default);
         if users.connection.as_ptr() != Arc::as_ptr(connection) {
             users.connection = Arc::downgrade(connection);
             users.clients.clear();
@@ -50,7 +62,7 @@ impl Users {
 
     pub fn note_request(&self, server: &Server, method: &Method) {
         if matches!(method, Method::CreateMessage | Method::Elicit)
-            && let Some(users) = self.0.lock().get_mut(server.name())
+            && let Some(users) = self.of_servers.lock().get_mut(&self.key(server))
         {
             users.asks = true;
         }
@@ -58,16 +70,20 @@ impl Users {
 
     /// Whether the server has been seen to send a request that named no call.
     pub fn asks(&self, server: &Server) -> bool {
-        self.0.lock().get(server.name()).is_some_and(|users| users.asks)
+        self.of_servers.lock().peek(&self.key(server)).is_some_and(|users| users.asks)
     }
 
     /// Whether a client other than `client` has used the server's connection, and is still there.
     pub fn has_others(&self, server: &Server, client: &ClientState) -> bool {
-        let all = self.0.lock();
-        let users = all.get(server.name()).filter(|users| users.connection.strong_count() > 0);
+        let all = self.of_servers.lock();
+        let users = all.peek(&self.key(server)).filter(|users| users.connection.strong_count() > 0);
         users.is_some_and(|users| {
             users.clients.iter().any(|(id, other)| *id != client.id && is_present(other))
         })
+    }
+
+    fn key(&self, server: &Server) -> u64 {
+        self.secret.hash_one((server.name(), server.audience.user()))
     }
 }
 

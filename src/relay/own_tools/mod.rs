@@ -34,7 +34,7 @@ pub(super) fn named(relay: &Relay, caller: &Caller, name: &str) -> Option<OwnToo
 pub(super) async fn call(relay: &Relay, caller: &Caller, tool: OwnTool, arguments: &Object) -> Object {
     let result = match tool {
         OwnTool::Status => Ok(status(relay, caller, arguments)),
-        OwnTool::Refresh => refresh(relay, arguments),
+        OwnTool::Refresh => refresh(relay, caller, arguments),
         OwnTool::Search => {
             search::search(
                 relay,
@@ -63,7 +63,7 @@ fn structured(content: Bytes) -> Object {
 }
 
 fn status(relay: &Relay, caller: &Caller, arguments: &Object) -> Object {
-    let mut status = Object::of(&relay.report(&caller.client.scope));
+    let mut status = Object::of(&relay.report_for(&caller.client));
     let instructions = relay.view(&caller.client).instructions();
     let cut = ToolFormat::new(&caller.name(), caller.is_stateless()).rules.max_instructions;
     if arguments.read("instructions").unwrap_or_else(|| cut.is_some_and(|cut| instructions.len() > cut)) {
@@ -72,10 +72,12 @@ fn status(relay: &Relay, caller: &Caller, arguments: &Object) -> Object {
     structured(status.into())
 }
 
-fn refresh(relay: &Relay, arguments: &Object) -> Result<Object, String> {
+fn refresh(relay: &Relay, caller: &Caller, arguments: &Object) -> Result<Object, String> {
     let names = arguments.get("servers").map_or(Ok(None), serde_json::from_slice::<Option<Vec<String>>>);
     let names = names.map_err(|error| format!("\"servers\" must be an array of names: {error}"))?;
-    for server in relay.select(&names.unwrap_or_default()).map_err(|error| error.to_string())? {
+    for server in
+        relay.select_for(&caller.client, &names.unwrap_or_default()).map_err(|error| error.to_string())?
+    {
         server.lists().refresh();
     }
     let status = OwnTool::Status;

@@ -40,7 +40,14 @@ pub(super) async fn search(
     }
     let no_match =
         || hits.offered.is_empty().then(|| "No tool that is offered has any of these words.".to_owned());
-    if let Some(note) = hits.fallback.clone().or_else(no_match) {
+    // The reason names the service and quotes it, which is evidence.
+    let fallback = hits.fallback.clone().map(|reason| match &catalog.rights {
+        Some(rights) if !rights.is_operator() => {
+            "The embeddings took no part, so only words were matched.".into()
+        }
+        _ => reason,
+    });
+    if let Some(note) = fallback.or_else(no_match) {
         found.set("note", json::string(&note));
     }
     Ok(structured(found.into()))

@@ -1,7 +1,7 @@
 //! Who listens for list changes and updates, and what each has been told.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     sync::{Arc, Weak},
 };
 
@@ -14,12 +14,13 @@ use super::{
     outbox::{Outbox, Outgoing},
 };
 use crate::{
-    discovery::{Audience, Interest, List, Server, Topic},
+    config::{Access, ServerConfig},
+    discovery::{Audience, Context, Interest, List, Server, Topic},
     wire::{Id, Notification, json, meta},
 };
 
-#[derive(Default)]
 pub struct Subscriptions {
+    context: Arc<Context>,
     state: Mutex<State>,
     /// Ends every listen.
     pub closing: CancellationToken,
@@ -31,7 +32,7 @@ struct State {
     /// How often each kind of list has been asked for.
     listings: [u64; KINDS],
     /// While a reload runs, the changes that are kept for its end.
-    deferred: Option<Vec<(String, List)>>,
+    deferred: Option<Vec<(Arc<ServerConfig>, List)>>,
 }
 
 /// A client, and for a stateless one the id of its listen.
@@ -76,6 +77,10 @@ pub(super) enum Reason {
 }
 
 impl Subscriptions {
+    pub(super) fn new(context: Arc<Context>) -> Self {
+        Self { context, state: Mutex::default(), closing: CancellationToken::new() }
+    }
+
     pub(super) fn join_session(&self, client: &Arc<ClientState>) {
         self.join((client.id, None), client, None, &List::ALL, HashMap::new());
     }
@@ -119,6 +124,16 @@ impl Subscriptions {
             .collect()
     }
 
+    /// Tells each listener for whose client `has_changed` holds that all its lists have.
+    pub(super) fn announce_to(&self, has_changed: impl Fn(&ClientState) -> bool) {
+        let mut state = self.state.lock();
+        let changed: HashSet<_> =
+            state.listeners.values().filter(|it| has_changed(&it.client)).map(|it| it.client.id).collect();
+        state.announce(Reason::Changed, |client, kind| {
+            List::ALL.into_iter().find(|&list| kind_of(list) == kind && changed.contains(&client.id))
+        });
+    }
+
     /// Changes the subscriptions of a session, if it has one.
     pub(super) fn with_topics<T>(
         &self,
@@ -157,17 +172,20 @@ impl Subscriptions {
     }
 
     pub(super) fn announce(&self, server: &Server, lists: &[List], reason: Reason) {
+        let (config, settings) = (server.config(), self.context.settings());
         let mut state = self.state.lock();
-        let owner = if let Audience::Instance { client, .. } = server.audience { Some(client) } else { None };
-        if let Some(kept) = state.deferred.as_mut().filter(|_| owner.is_none()) {
-            let news = lists.iter().map(|&list| (server.name().to_owned(), list));
-            let news: Vec<_> = news.filter(|change| !kept.contains(change)).collect();
-            return kept.extend(news);
+        if let Some(kept) = state.deferred.as_mut().filter(|_| !server.audience.is_instance()) {
+            kept.retain(|(known, list)| known.name != config.name || !lists.contains(list));
+            return kept.extend(lists.iter().map(|&list| (config.clone(), list)));
         }
         state.announce(reason, |client, kind| {
-            let is_concerned =
-                client.scope.includes(server.name()) && owner.is_none_or(|owner| owner == client.owner().id);
-            lists.iter().copied().find(|&list| is_concerned && kind_of(list) == kind)
+            let is_its_own = match &server.audience {
+                Audience::Instance { client: owner, .. } => *owner == client.owner().id,
+                Audience::User(user) => user.name.as_ref() == client.principal(),
+                Audience::Everyone | Audience::OnlyClient(_) => true,
+            };
+            let is_concerned = |list| is_its_own && sees(&settings.access, client, &config, list);
+            lists.iter().copied().find(|&list| kind_of(list) == kind && is_concerned(list))
         });
     }
 
@@ -184,11 +202,13 @@ impl Subscriptions {
     }
 
     fn announce_deferred(&self) {
-        let mut state = self.state.lock();
+        let (settings, mut state) = (self.context.settings(), self.state.lock());
         let kept = state.deferred.take().unwrap_or_default();
         state.announce(Reason::Changed, |client, kind| {
             kept.iter()
-                .find(|(server, list)| kind_of(*list) == kind && client.scope.includes(server))
+                .find(|(server, list)| {
+                    kind_of(*list) == kind && sees(&settings.access, client, server, *list)
+                })
                 .map(|(_, list)| *list)
         });
     }
@@ -201,12 +221,16 @@ impl Subscriptions {
         key: &'static str,
         notification: &Notification,
     ) {
+        let (config, settings) = (server.config(), self.context.settings());
+        let list = if matches!(updated, Topic::Resource(_)) { List::Resources } else { List::Tools };
         for ((_, tag), listener) in &mut self.state.lock().listeners {
             let of_server =
                 listener.topics.iter().filter(|(_, interest)| Arc::ptr_eq(&interest.server, server));
             let name = of_server
                 .filter_map(|(name, interest)| Some((part_below(&interest.topic, updated)?, name)))
                 .min_by_key(|(part, _)| part.len());
+            // The rules may have changed since the client subscribed.
+            let name = name.filter(|_| sees(&settings.access, &listener.client, &config, list));
             let Some(((part, name), stream)) = name.zip(listener.stream()) else { continue };
             let of = |name: &str| {
                 let mut notification = notification.clone();
@@ -245,6 +269,15 @@ impl Listener {
     fn stream(&self) -> Option<Arc<Outbox>> {
         self.stream.clone().or_else(|| self.client.standalone())
     }
+}
+
+/// Whether `client` may be shown anything in that `list` of `server`.
+fn sees(access: &Access, client: &ClientState, server: &ServerConfig, list: List) -> bool {
+    client.scope.includes(&server.name)
+        && client.user().is_none_or(|user| match list {
+            List::Tools => access.shows(&user, server),
+            _ => access.gives_whole(&user, server),
+        })
 }
 
 /// What follows the subscribed name in the updated one: nothing, or the path to a resource within it.

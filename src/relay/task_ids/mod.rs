@@ -20,13 +20,14 @@ use crate::{
     catalog::Catalog,
     discovery::{Context, Server},
     upstream::Connection,
-    wire::{Id, Notification, Object, json, meta},
+    wire::{Id, Method, Notification, Object, json, meta},
 };
 
 pub(super) const TASK_ID: &str = "taskId";
 
 pub(super) struct TaskIds {
     naming: Naming,
+    /// By their ids, with no seal.
     tasks: Mutex<LruCache<String, Task>>,
 }
 
@@ -34,6 +35,10 @@ pub(super) struct TaskIds {
 pub(super) struct Task {
     pub server: Arc<Server>,
     pub own_id: String,
+    /// The server's name for the tool that runs as this task, if that is known.
+    pub tool: Option<String>,
+    /// None for the owner.
+    user: Option<Arc<str>>,
     /// The session that made it. A stateless client has none, and the id is its only claim.
     owner: Option<Weak<ClientState>>,
     /// The request that made it, whose progress goes on: its connection, its id there, and the client's token.
@@ -51,14 +56,23 @@ impl TaskIds {
         !self.naming.has_key() && if caller.is_stateless() { declares_tasks() } else { params.has("task") }
     }
 
+    pub fn sign_with(&self, key: String) {
+        self.naming.use_key(key);
+    }
+
     pub async fn load_key(&self) {
         self.naming.load_key().await;
     }
 
     /// The caller's task of that id. One whose session has ended, in this process or an earlier one,
-    /// passes to whoever has its id.
+    /// passes to any client of the same user that has its id.
     pub fn get(&self, view: &Catalog, caller: &Caller, id: &str) -> Option<Task> {
-        let mut tasks = self.tasks.lock();
+        let user = caller.client.principal();
+        let (id, mut tasks) = (self.naming.unseal(id, user)?, self.tasks.lock());
+        let tool = match tasks.peek(id) {
+            Some(task) if task.user.as_ref() != user => return None,
+            known => known.and_then(|task| task.tool.clone()),
+        };
         if let Some(task) =
             tasks.get(id).filter(|task| task.owner.as_ref().is_none_or(|owner| owner.strong_count() > 0))
         {
@@ -67,7 +81,14 @@ impl TaskIds {
         let mut servers = view.members.iter().map(|member| &member.server);
         let (server, own_id) =
             servers.find_map(|server| Some((server.clone(), self.naming.own_id(server, id)?)))?;
-        let task = Task { server, own_id: own_id.into(), owner: owner_for(caller), progress: None };
+        let task = Task {
+            server,
+            own_id: own_id.into(),
+            tool,
+            user: user.cloned(),
+            owner: owner_for(caller),
+            progress: None,
+        };
         tasks.put(id.into(), task.clone());
         Some(task)
     }
@@ -75,11 +96,14 @@ impl TaskIds {
     /// The ids of the caller's tasks, the oldest first.
     pub fn all_of(&self, caller: &Caller) -> Vec<String> {
         let tasks = self.tasks.lock();
-        tasks.iter().rev().filter(|(_, task)| task.belongs_to(caller)).map(|(id, _)| id.clone()).collect()
+        let own = tasks.iter().rev().filter(|(_, task)| task.belongs_to(caller));
+        own.map(|(id, task)| self.naming.seal(id, task.user.as_ref())).collect()
     }
 
-    pub fn forget(&self, id: &str) {
-        self.tasks.lock().pop(id);
+    pub fn forget(&self, caller: &Caller, id: &str) {
+        if let Some(id) = self.naming.unseal(id, caller.client.principal()) {
+            self.tasks.lock().pop(id);
+        }
     }
 
     /// Gives the task that a result creates, or is about, our id.
@@ -93,7 +117,10 @@ impl TaskIds {
         let create = |task: &mut Object| {
             let Some(own_id) = task.str(TASK_ID).map(String::from) else { return };
             let id = self.naming.id_for(&request.server, &own_id);
-            task.set(TASK_ID, json::string(&id));
+            let user = caller.client.principal().cloned();
+            task.set(TASK_ID, json::string(&self.naming.seal(&id, user.as_ref())));
+            let tool =
+                request.params.str("name").filter(|_| request.method == Method::CallTool).map(String::from);
             let owner = owner_for(caller);
             let progress = caller.progress_token().map(|token| {
                 (
@@ -102,7 +129,9 @@ impl TaskIds {
                     Bytes::copy_from_slice(&token),
                 )
             });
-            self.tasks.lock().put(id, Task { server: request.server.clone(), own_id, owner, progress });
+            self.tasks
+                .lock()
+                .put(id, Task { server: request.server.clone(), own_id, tool, user, owner, progress });
         };
         if request.method.subject() == Some(TASK_ID) {
             self.expose_id(&request.server, result);
@@ -117,15 +146,20 @@ impl TaskIds {
     /// Replaces the `taskId` in `holder` with ours, and gives the session that owns the task.
     pub fn expose_id(&self, server: &Server, holder: &mut Object) -> Option<Arc<ClientState>> {
         let id = self.naming.id_for(server, &holder.str(TASK_ID)?);
-        holder.set(TASK_ID, json::string(&id));
-        self.tasks.lock().peek(&id)?.owner.as_ref()?.upgrade()
+        let tasks = self.tasks.lock();
+        // A server may repeat an id that a caller made up, so the seal is never simply the caller's.
+        let user = tasks.peek(&id).map_or(server.audience.user(), |task| task.user.as_ref());
+        holder.set(TASK_ID, json::string(&self.naming.seal(&id, user)));
+        tasks.peek(&id)?.owner.as_ref()?.upgrade()
     }
 
-    /// Whether a message's `_meta` relates it to a session's task, and if so whether that is `client`'s.
+    /// Whether a message's `_meta` relates it to a session's or another user's task, and if so whether that is `client`'s.
     pub fn relates_to(&self, server: &Server, holder: &Object, client: &ClientState) -> Option<bool> {
         let related = holder.object(meta::META)?.object(meta::RELATED_TASK)?;
         let id = self.naming.id_for(server, &related.str(TASK_ID)?);
-        Some(std::ptr::eq(self.tasks.lock().peek(&id)?.owner.as_ref()?.as_ptr(), client))
+        let tasks = self.tasks.lock();
+        let task = tasks.peek(&id)?;
+        Some(task.user.as_ref() == client.principal() && std::ptr::eq(task.owner.as_ref()?.as_ptr(), client))
     }
 
     pub fn is_anothers(&self, server: &Server, holder: &Object, client: &ClientState) -> bool {
@@ -162,9 +196,11 @@ impl TaskIds {
 
 impl Task {
     fn belongs_to(&self, caller: &Caller) -> bool {
-        self.owner
-            .as_ref()
-            .map_or(caller.is_stateless(), |owner| owner.as_ptr() == Arc::as_ptr(&caller.client))
+        self.user.as_ref() == caller.client.principal()
+            && self
+                .owner
+                .as_ref()
+                .map_or(caller.is_stateless(), |owner| owner.as_ptr() == Arc::as_ptr(&caller.client))
     }
 }
 

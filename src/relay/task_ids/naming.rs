@@ -1,13 +1,14 @@
 //! The id that clients get for a server's task: a tag that only this gateway can make, then the server's id.
 //!
 //! The id can be worked out again from the server's, and the server from the id. So it outlives the gateway's
-//! process wherever the task does.
+//! process wherever the task does. A user gets it behind a seal that is theirs alone.
 
 use std::{io, sync::Arc};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
 use tokio::sync::OnceCell;
 
 use crate::{
@@ -16,6 +17,9 @@ use crate::{
     state::{self, StateDir, VersionedFile},
     tasks::blocking,
 };
+
+/// The length of a tag, in characters.
+const TAG_LENGTH: usize = 20;
 
 pub(super) struct Naming {
     context: Arc<Context>,
@@ -39,6 +43,11 @@ impl Naming {
         self.stored_key.initialized()
     }
 
+    /// Takes `key` in the place of the stored one, unless that has been read.
+    pub fn use_key(&self, key: String) {
+        drop(self.stored_key.set(key));
+    }
+
     /// Reads the stored key, or makes it. Without one, ids last as long as this process.
     pub async fn load_key(&self) {
         let load = async || {
@@ -56,13 +65,27 @@ impl Naming {
             _ if self.context.mode == Mode::Wrap => return own_id.into(),
             // There is no other client to keep the task from.
             (Audience::OnlyClient(_), _) => String::new(),
-            (Audience::Everyone, Some(key)) if matches!(server.config().target, Ok(Target::Remote(_))) => {
-                key.clone()
+            (audience, Some(key))
+                if audience.is_shared() && matches!(server.config().target, Ok(Target::Remote(_))) =>
+            {
+                format!("{key}{}", audience.user().map_or("", |user| user))
             }
             _ => format!("{}{server:p}", self.passing_key),
         };
-        let digest = Sha256::digest(format!("{own_id}\0{}\0{key}", server.name()));
-        format!("{}.{own_id}", BASE64_URL_SAFE_NO_PAD.encode(&digest[..15]))
+        format!("{}.{own_id}", tag(&format!("{own_id}\0{}\0{key}", server.name())))
+    }
+
+    /// `id` as `user` knows it.
+    pub fn seal(&self, id: &str, user: Option<&Arc<str>>) -> String {
+        let Some(user) = user else { return id.into() };
+        let key = self.stored_key.get().unwrap_or(&self.passing_key);
+        tag(&format!("{}\0{user}{id}\0{key}", user.len())) + id
+    }
+
+    /// The id behind the seal, if that is `user`'s.
+    pub fn unseal<'a>(&self, sealed: &'a str, user: Option<&Arc<str>>) -> Option<&'a str> {
+        let id = sealed.get(user.map_or(0, |_| TAG_LENGTH)..)?;
+        bool::from(self.seal(id, user).as_bytes().ct_eq(sealed.as_bytes())).then_some(id)
     }
 
     /// The server's own id within `id`, if `id` is that of one of its tasks.
@@ -70,6 +93,10 @@ impl Naming {
         let after_tag = id.split_once('.').map(|(_, own_id)| own_id);
         after_tag.into_iter().chain([id]).find(|own_id| self.id_for(server, own_id) == id)
     }
+}
+
+fn tag(text: &str) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(&Sha256::digest(text)[..TAG_LENGTH * 3 / 4])
 }
 
 fn stored_key(state: &StateDir) -> io::Result<String> {

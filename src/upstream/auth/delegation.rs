@@ -29,3 +29,9 @@ impl Delegation {
         self.0.lock().clone()
     }
 }
+
+impl std::fmt::Debug for Delegation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Delegation").finish_non_exhaustive()
+    }
+}

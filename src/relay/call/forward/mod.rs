@@ -7,9 +7,10 @@ use std::{future::poll_fn, pin::pin, sync::Arc};
 use tokio::time::timeout_at;
 
 pub(super) use self::tool_call::forward_tool_call;
+use super::authorize;
 use crate::{
     config::Target,
-    discovery::{Audience, Lease, Observer, Server},
+    discovery::{Lease, Observer, Server},
     relay::{
         Relay,
         answer::{Answer, NoResult, tool_error},
@@ -35,6 +36,7 @@ enum InFlightOutcome {
 pub(super) async fn forward(relay: &Relay, caller: &mut Caller, request: &mut UpstreamRequest) -> Answer {
     caller.span.server(request.server.name());
     let resumed = relay.parking.unpark(caller, request)?;
+    authorize::before_sending(relay, caller, request, resumed.is_some())?;
     let (server, deadline) = match &resumed {
         // A reload may have replaced the server while the call was parked.
         Some(in_flight) => (in_flight.lease.server.clone(), in_flight.deadline),
@@ -90,7 +92,7 @@ async fn run_rounds(
         let outcome = match outcome {
             InFlightOutcome::Answered(outcome) => outcome,
             InFlightOutcome::Asked(asked) => {
-                return relay.parking.park(&relay.context, request, Box::new(in_flight), asked);
+                return relay.parking.park(&relay.context, caller, request, Box::new(in_flight), asked);
             }
             InFlightOutcome::Broken(broken) => {
                 if broken.fault.spares_open_requests() {
@@ -122,7 +124,7 @@ async fn lease(relay: &Relay, caller: &Caller, server: &Arc<Server>) -> Result<L
     let lease = server.lease(most_calls).await.map_err(|why| NoResult::unavailable(server, why))?;
     // A stateless server on HTTP sends nothing but on each call's own stream.
     let names_its_calls = lease.agreement.revision.is_stateless() && lease.connection.has_request_streams();
-    if matches!(server.audience, Audience::Everyone) && !names_its_calls {
+    if server.audience.is_shared() && !names_its_calls {
         relay.instances.users.note_call(server, &lease.connection, caller.client.owner());
     }
     if let Some(level) = caller.level().filter(|_| !lease.agreement.revision.is_stateless()) {
@@ -147,13 +149,15 @@ fn send(
     let transport = if address.is_some() { Transport::Http } else { Transport::Stdio };
     let traceparent = caller.span.upstream_start(Peer { transport, protocol: revision.as_str(), address });
     let id = connection.mint();
+    let mut headers = if revision.is_stateless() { request.headers.clone() } else { Vec::new() };
+    headers.extend(caller.headers_for(&config));
     let ask = Ask {
         id,
         method: request.method.clone(),
         params: bridge::params_for(caller, request.params.clone(), revision, id, traceparent),
         purpose: Purpose::Call { client: caller.client.id },
         revision: Some(revision),
-        headers: if revision.is_stateless() { request.headers.clone() } else { Vec::new() },
+        headers,
     };
     let exchange = Exchange::start(connection, ask)?;
     request.rounds.begin();
@@ -221,7 +225,7 @@ fn report_to_server(lease: &Lease, outcome: &InFlightOutcome) {
 /// Whether a message came without naming this call, from a server that other clients have used as well.
 fn may_be_anothers(relay: &Relay, caller: &Caller, in_flight: &InFlight, message: &Message) -> bool {
     let (server, users) = (&in_flight.lease.server, &relay.instances.users);
-    if !in_flight.exchange.was_guessed() || !matches!(server.audience, Audience::Everyone) {
+    if !in_flight.exchange.was_guessed() || !server.audience.is_shared() {
         return false;
     }
     let params = match message {

@@ -34,6 +34,10 @@ pub async fn forward_tool_call(relay: &Relay, caller: &mut Caller, call: &ToolCa
         Err(NoResult::Error(refusal)) if through.is_some() => {
             return Ok(own_tools::failure(&refusal.str("message").unwrap_or_default()));
         }
+        Err(NoResult::Denied(denial)) if through.is_some() => {
+            caller.span.refused(&denial.reason);
+            return Ok(own_tools::failure(&denial.reason));
+        }
         Err(refusal) => return Err(refusal.clone()),
     };
     let mut relisted = None;

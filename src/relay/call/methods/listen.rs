@@ -4,12 +4,16 @@ use std::{collections::HashMap, sync::Arc};
 
 use futures_util::future::join_all;
 
+use super::tasks::find as find_task;
 use crate::{
     discovery::{Interest, Level, List, Server, Topic},
     relay::{
         Relay,
         answer::{Answer, NoResult, required},
-        call::resolve::{locate, resource_not_found},
+        call::{
+            authorize::{Need, require},
+            resolve::{locate, resource_not_found},
+        },
         caller::Caller,
         client::capabilities::require_tasks_extension,
         subscriptions::{ListenerId, Subscriptions, tagged},
@@ -57,13 +61,10 @@ pub(super) async fn listen(relay: &Relay, caller: &mut Caller, params: Object) -
             Err(refusal) => tracing::info!("a listen goes without {}: {refusal}", excerpt(uri, 200)),
         }
     }
-    let view = relay.view(&caller.client);
-    for (id, task) in tasks.iter().filter_map(|id| Some((id, relay.tasks.get(&view, caller, id)?))) {
-        match task.server.subscriptions().subscribe(Topic::Task(task.own_id)).await {
+    for id in &tasks {
+        match interest_in_task(relay, caller, id).await {
             Ok(interest) => drop(topics.insert(id.clone(), interest)),
-            Err(refusal) => {
-                tracing::info!("a listen goes without task {id}: {}", NoResult::from(refusal))
-            }
+            Err(refusal) => tracing::info!("a listen goes without task {}: {refusal}", excerpt(id, 200)),
         }
     }
     for (key, mut names) in [("resourceSubscriptions", uris), ("taskIds", tasks)] {
@@ -130,6 +131,7 @@ async fn interest_in(relay: &Relay, caller: &Caller, uri: &str) -> Result<Intere
     let mut located = locate(relay, caller, uri).await;
     located.sort_by_key(|(server, _)| !can_subscribe(server));
     let (server, own_uri) = located.into_iter().next().ok_or_else(|| resource_not_found(caller, uri))?;
+    require(relay, caller, &server, Need::Whole, (&Method::Subscribe, uri))?;
     let server = relay.instances.server_for(caller, &server)?;
     let lease = server.lease(usize::MAX).await.map_err(|why| NoResult::unavailable(&server, why))?;
     if lease.agreement.revision.is_stateless() && !lease.agreement.can("resources", "subscribe") {
@@ -140,6 +142,11 @@ async fn interest_in(relay: &Relay, caller: &Caller, uri: &str) -> Result<Intere
         .into());
     }
     Ok(server.subscriptions().subscribe(Topic::Resource(own_uri)).await?)
+}
+
+async fn interest_in_task(relay: &Relay, caller: &Caller, id: &str) -> Result<Interest, NoResult> {
+    let task = find_task(relay, caller, &Method::Listen, id)?;
+    Ok(task.server.subscriptions().subscribe(Topic::Task(task.own_id)).await?)
 }
 
 fn too_many() -> NoResult {

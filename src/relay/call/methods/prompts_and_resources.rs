@@ -58,7 +58,7 @@ pub(super) async fn ask_in_turn(
             Ok(result) => {
                 if is_guess {
                     // A retry carries the client's answers, which are for this server alone.
-                    relay.uris.hand_out(&relay.view(&caller.client), &request.server, &uri);
+                    relay.uris.hand_out(caller, &relay.view(&caller.client), &request.server, &uri);
                 }
                 return Ok((request.server, result));
             }

@@ -28,22 +28,22 @@ pub(super) async fn answer(relay: &Relay, caller: &mut Caller, method: &Method, 
     if servers.is_empty() {
         return Err(unknown_method(method));
     }
-    let expose = |server: &Server, holder: &mut Object| {
-        expose_uris(holder, &|uri| relay.uris.hand_out(&catalog, server, uri));
+    let expose = |caller: &Caller, server: &Server, holder: &mut Object| {
+        expose_uris(holder, &|uri| relay.uris.hand_out(caller, &catalog, server, uri));
     };
     if method.as_str() == LIST {
         return list(relay, caller, params, &servers, expose).await;
     }
     let uri = required(&params, "uri")?;
-    let located = match relay.uris.locate(&catalog, &uri) {
+    let located = match relay.uris.locate(caller, &catalog, &uri) {
         Some(owner) => vec![owner],
         None => servers.into_iter().map(|server| (server, uri.clone())).collect(),
     };
     let (server, mut result) = ask_in_turn(relay, caller, method.clone(), params, located).await?;
     if result.has("skill") {
-        result.update("skill", |skill| expose(&server, skill));
+        result.update("skill", |skill| expose(caller, &server, skill));
     }
-    expose(&server, &mut result);
+    expose(caller, &server, &mut result);
     Ok(result)
 }
 
@@ -53,7 +53,7 @@ async fn list(
     caller: &mut Caller,
     params: Object,
     servers: &[Arc<Server>],
-    expose: impl Fn(&Server, &mut Object),
+    expose: impl Fn(&Caller, &Server, &mut Object),
 ) -> Answer {
     if params.has("cursor") {
         return Err(NoResult::invalid("Invalid cursor: rollcall serves each list as one page"));
@@ -62,7 +62,7 @@ async fn list(
     for server in servers {
         match pages_of(relay, caller, server, params.clone()).await {
             Ok(pages) => skills.extend(pages.into_iter().flat_map(|mut page| {
-                edit_each(&mut page, "skills", |skill| expose(server, skill));
+                edit_each(&mut page, "skills", |skill| expose(caller, server, skill));
                 page.array("skills").unwrap_or_default()
             })),
             Err(failure) => {

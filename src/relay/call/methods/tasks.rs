@@ -5,12 +5,16 @@ use crate::{
     relay::{
         Relay,
         answer::{Answer, NoResult, required},
-        call::forward::forward,
+        call::{
+            authorize::{Need, require},
+            forward::forward,
+        },
         caller::Caller,
         client::capabilities::require_tasks_extension,
-        task_ids::TASK_ID,
+        task_ids::{TASK_ID, Task},
         upstream_request::UpstreamRequest,
     },
+    report::redact::excerpt,
     wire::{Method, Object, error, json},
 };
 
@@ -21,12 +25,24 @@ pub(super) async fn about_one(relay: &Relay, caller: &mut Caller, method: &Metho
     }
     let id = required(&params, TASK_ID)?;
     relay.tasks.load_key().await;
-    let task = relay
-        .tasks
-        .get(&relay.view(&caller.client), caller, &id)
-        .ok_or_else(|| NoResult::invalid(format!("Unknown task: {id}")))?;
+    let task = find(relay, caller, method, &id)?;
     let params = params.with(TASK_ID, json::string(&task.own_id));
     forward(relay, caller, &mut UpstreamRequest::new(task.server, method.clone(), params)).await
+}
+
+/// The caller's task of that id, as long as they may use the tool behind it.
+pub(super) fn find(relay: &Relay, caller: &Caller, method: &Method, id: &str) -> Result<Task, NoResult> {
+    let task = relay.tasks.get(&relay.view(&caller.client), caller, id).ok_or_else(|| {
+        match caller.client.user() {
+            Some(user) => {
+                let reason = format!("Unknown task: {}; {user} has none of that id", excerpt(id, 200));
+                NoResult::denied(error::INVALID_PARAMS, &reason)
+            }
+            None => NoResult::invalid(format!("Unknown task: {id}")),
+        }
+    })?;
+    require(relay, caller, &task.server, task.tool.as_deref().map_or(Need::Any, Need::Tool), (method, id))?;
+    Ok(task)
 }
 
 /// Asks about each of the caller's tasks, since a shared server's own list would show every client's.
@@ -44,8 +60,10 @@ pub(super) async fn list(relay: &Relay, caller: &mut Caller, params: Object) -> 
             Ok(task) => tasks.push(task.to_bytes()),
             // The server has let the task expire.
             Err(NoResult::Error(refusal)) if error::code(&refusal) == error::INVALID_PARAMS => {
-                relay.tasks.forget(&id)
+                relay.tasks.forget(caller, &id)
             }
+            // A reload has taken its tool from the user.
+            Err(NoResult::Denied(_)) => {}
             Err(other) => return Err(other),
         }
     }
