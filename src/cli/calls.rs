@@ -8,9 +8,10 @@ use std::{
 use console::{Alignment, measure_text_width, pad_str, style};
 use jiff::tz::TimeZone;
 
-use super::{Error, draw::counted, print_json, terminal::warn};
+use super::{Error, draw::counted, gateways::remote, print_json, terminal::warn};
 use crate::{
     config::parse_duration,
+    control::{calls, gateways::Gateways},
     history::{self, Filter, ListedCall, Listing, Summary, Usage},
     report::redact::shorten,
     state::StateDir,
@@ -48,14 +49,20 @@ pub struct Args {
     /// Print JSON
     #[arg(long)]
     json: bool,
+    /// Those of the gateway at this URL, with an operator's token in ROLLCALL_TOKEN
+    #[arg(long, value_name = "URL")]
+    gateway: Option<String>,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
-    let state = StateDir::of_user()?;
+    let gateways = match &args.gateway {
+        Some(url) => remote(url)?,
+        None => Gateways::Local { state: StateDir::of_user()?, only: None },
+    };
     let since = args.since.map_or(0, |age| history::millis(SystemTime::now() - age));
     let filter = Filter { server: args.server, session: args.session, only_errors: args.failed, since };
     if args.summary {
-        let summary = history::summary(&state, &filter)?;
+        let summary = calls::summary(&gateways, filter).await?;
         if args.json {
             print_json(&summary)
         } else {
@@ -64,7 +71,7 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
         warn(&summary.warnings);
     } else {
         let limit = args.limit.unwrap_or(if args.json { usize::MAX } else { USUAL_LIMIT });
-        let listing = history::latest(&state, &filter, limit)?;
+        let listing = calls::latest(&gateways, filter, limit).await?;
         if args.json {
             print_json(&listing)
         } else {
@@ -90,7 +97,7 @@ fn draw_listing(Listing { calls, earlier, .. }: &Listing) -> String {
             call.server.clone().unwrap_or("-".into()),
             call.tool.clone(),
             if call.outcome.is_error() { outcome.red() } else { outcome }.to_string(),
-            call.session.as_deref().unwrap_or("-").chars().take(13).collect(),
+            whose(call),
             milliseconds(Some(call.duration_ms)),
             format!("{}B", rounded(call.result_bytes)),
         ]
@@ -109,6 +116,13 @@ fn draw_listing(Listing { calls, earlier, .. }: &Listing) -> String {
         }
     }
     lines.join("\n")
+}
+
+/// The start of the call's session, whose name begins with its user's; or the user alone.
+fn whose(call: &ListedCall) -> String {
+    let user = call.user.as_deref();
+    let width = 13 + user.map_or(0, |user| user.chars().count() + 1);
+    call.session.as_deref().or(user).unwrap_or("-").chars().take(width).collect()
 }
 
 fn draw_summary(Summary { servers, .. }: &Summary) -> String {

@@ -1,11 +1,13 @@
 //! The `--gateway` flag, and what is said when gateways are missing or silent.
 
+use std::sync::OnceLock;
+
 use super::{Error, error::all_known, terminal::warn};
 pub use crate::control::gateways::target;
 use crate::{
     control::{
-        Client, ControlError,
-        gateways::{self, Following},
+        Client, ControlError, Remote,
+        gateways::{self, Following, Gateways},
     },
     report::api::Status,
     state::StateDir,
@@ -17,15 +19,38 @@ pub const NONE_RUNNING: &str =
 /// The flag that picks a gateway.
 #[derive(clap::Args, Clone, Default)]
 pub struct Pick {
-    /// Only the gateway with this id or pid, as `rollcall status` shows them [default: all]
-    #[arg(long, value_name = "ID")]
+    /// Only the gateway with this id or pid, as `rollcall status` shows them; or the one at this URL, with
+    /// an operator's token in ROLLCALL_TOKEN [default: all on this machine]
+    #[arg(long, value_name = "ID|URL")]
     gateway: Option<String>,
+    #[arg(skip)]
+    picked: OnceLock<Gateways>,
+}
+
+/// The gateway at `url`.
+pub fn remote(url: &str) -> Result<Gateways, Error> {
+    let remote = Remote::new(url).map_err(Error::usage)?;
+    warn(remote.is_exposed().then_some("the URL is plain HTTP, so the token can be read on its way"));
+    Ok(Gateways::Remote(remote))
 }
 
 impl Pick {
+    /// Where the picked gateways are.
+    pub fn gateways(&self) -> Result<&Gateways, Error> {
+        if let Some(picked) = self.picked.get() {
+            return Ok(picked);
+        }
+        let picked = match &self.gateway {
+            // No id has a colon.
+            Some(url) if url.contains(':') => remote(url)?,
+            only => Gateways::Local { state: StateDir::of_user()?, only: only.clone() },
+        };
+        Ok(self.picked.get_or_init(|| picked))
+    }
+
     /// The picked gateways. There may be none, unless one was named.
     pub async fn any(&self) -> Result<Vec<Client>, Error> {
-        match (gateways::find(&StateDir::of_user()?, self.gateway.as_deref()).await?, &self.gateway) {
+        match (self.gateways()?.find().await?, &self.gateway) {
             (found, Some(id)) if found.is_empty() => {
                 Err(Error::new(format!("no running gateway has the id {id}")))
             }
@@ -41,7 +66,7 @@ impl Pick {
 
     /// Follows one route of the picked gateways, those that start later too.
     pub async fn follow(&self, target: String) -> Result<Following, Error> {
-        Ok(Following::start(StateDir::of_user()?, self.gateway.clone(), target, warn).await?)
+        Ok(Following::start(self.gateways()?.clone(), target, warn).await?)
     }
 
     /// The status of each picked gateway that answers.

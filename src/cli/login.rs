@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{
     config::{Remote, Roster, Target},
-    control::{Client, gateways},
+    control::Client,
     relay::NoSuchServer,
     report::{
         Report,
@@ -116,7 +116,7 @@ async fn wake_gateways(state: &StateDir, server: &str) -> io::Result<()> {
         }
         Ok(())
     };
-    ask(gateways::find(state, None).await?, wake).await.any();
+    ask(Client::all(state).await?, wake).await.any();
     Ok(())
 }
 

@@ -32,7 +32,7 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let serving = match args.pick.serving(std::slice::from_ref(&args.server)).await {
         Ok(serving) => serving,
-        Err(not_served) if args.follow => return Err(not_served),
+        Err(not_served) if args.follow || args.pick.gateways()?.state().is_none() => return Err(not_served),
         Err(not_served) => {
             return show_kept(&args, Kept::of(&StateDir::of_user()?, &args.server)?.ok_or(not_served)?);
         }

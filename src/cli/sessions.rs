@@ -17,7 +17,6 @@ use crate::{
         api::{SessionCall, SessionList, SessionReport, SessionStreak, Steer},
         redact::{clean, excerpt},
     },
-    state::StateDir,
 };
 
 /// Show the agents' sessions: their runs, recent calls, loops, compactions and waiting steers
@@ -52,13 +51,15 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
 /// The sessions of all gateways, and those that only the state folder holds.
 pub(super) async fn gather(pick: &Pick, only: Option<&str>) -> Result<SessionList, Error> {
     let lists = by_gateway(pick, only).await?.into_iter().map(|(_, list)| list).collect();
-    Ok(control::sessions::list(&StateDir::of_user()?, lists, only)?)
+    Ok(control::sessions::list(pick.gateways()?, lists, only)?)
 }
 
 /// Each gateway that answers, with its sessions. Those that do not are named on stderr.
 pub(super) async fn by_gateway(pick: &Pick, only: Option<&str>) -> Result<Vec<(Client, SessionList)>, Error> {
     let target = target("/v1/sessions", only.map(|id| ("session", id)));
-    Ok(ask(pick.any().await?, async |gateway| gateway.get(&target).await).await.any())
+    let answers = ask(pick.any().await?, async |gateway| gateway.get(&target).await).await;
+    // Only on this machine is there a state folder to fall back on.
+    if pick.gateways()?.state().is_some() { Ok(answers.any()) } else { answers.at_least_one() }
 }
 
 fn draw(session: &SessionReport) -> String {

@@ -1,6 +1,6 @@
 //! `rollcall steer`.
 
-use std::process::ExitCode;
+use std::{io, process::ExitCode};
 
 use super::{
     Error,
@@ -15,7 +15,6 @@ use crate::{
         api::{SessionList, SteerList, SteerRefused, SteerRequest},
         redact::clean,
     },
-    state::StateDir,
 };
 
 /// Send a running agent a correction, which comes with its next tool result or hook
@@ -56,7 +55,7 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
     match args.cancel {
-        Some(id) => cancel(id, &args)?,
+        Some(id) => cancel(id, &args).await?,
         None if args.list => list(&args).await?,
         None => send(&args).await?,
     }
@@ -71,18 +70,23 @@ fn refused(refusal: SteerRefused, args: &Args) -> Error {
     Error::new(refusal.message)
 }
 
+fn unsure(error: io::Error) -> Error {
+    Error::new(format!("{error}; `rollcall steer --list` shows whether the steer waits"))
+}
+
 async fn send(args: &Args) -> Result<(), Error> {
+    let session = args.session.clone().unwrap_or_default();
+    let running = sessions::by_gateway(&args.pick, Some(&session)).await?;
+    let named = running.iter().flat_map(|(_, list)| &list.sessions).filter(|it| it.id == session);
     let request = SteerRequest {
-        session: args.session.clone().unwrap_or_default(),
-        principal: None,
+        // A user's sessions carry the user's name. If the owner has given one such a name too, it is the owner's.
+        principal: named.map(|it| it.principal.clone()).min().flatten(),
+        session,
         text: args.text.clone().unwrap_or_default(),
         run: args.run.clone(),
         forward: args.forward,
     };
-    let gateways = sessions::by_gateway(&args.pick, Some(&request.session)).await?;
-    let unsure =
-        |error| Error::new(format!("{error}; `rollcall steer --list` shows whether the steer waits"));
-    let answer = send_steer(&StateDir::of_user()?, &gateways, &request).await.map_err(unsure)?;
+    let answer = send_steer(args.pick.gateways()?, &running, &request).await.map_err(unsure)?;
     let receipt = answer.map_err(|refusal| refused(refusal, args))?;
     match &receipt.steer {
         Some(steer) if !args.json => {
@@ -94,9 +98,9 @@ async fn send(args: &Args) -> Result<(), Error> {
     Ok(())
 }
 
-fn cancel(id: u32, args: &Args) -> Result<(), Error> {
-    let cancelled = cancel_steer(&StateDir::of_user()?, id);
-    let steer = cancelled.map_err(|refusal| refused(refusal.report(), args))?;
+async fn cancel(id: u32, args: &Args) -> Result<(), Error> {
+    let cancelled = cancel_steer(args.pick.gateways()?, id).await.map_err(unsure)?;
+    let steer = cancelled.map_err(|refusal| refused(refusal, args))?;
     if args.json {
         print_json(&steer);
     } else if steer.session.is_empty() {

@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use super::Error;
-use crate::{os::signals::Stop, serve::page::Page, state::StateDir};
+use super::{Error, gateways::Pick};
+use crate::{os::signals::Stop, serve::page::Page};
 
 /// Show the running gateways on a live page: servers, tools, sessions and traces
 #[derive(clap::Args)]
@@ -14,15 +14,19 @@ pub struct Args {
     /// Listen at this port of 127.0.0.1 [default: any that is free]
     #[arg(long)]
     port: Option<u16>,
+    #[command(flatten)]
+    pick: Pick,
 }
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
-    let (state, mut stop, port) = (StateDir::of_user()?, Stop::new()?, args.port.unwrap_or(0));
+    // A wrong id, URL or token is told here, and not on the page.
+    args.pick.any().await?;
+    let (gateways, mut stop, port) = (args.pick.gateways()?.clone(), Stop::new()?, args.port.unwrap_or(0));
     let page = Page::bind(port).await;
     let page = page.map_err(|error| Error::usage(format!("cannot listen at 127.0.0.1:{port}: {error}")))?;
     outln!("{}", page.url());
     tokio::select! {
-        served = page.serve(state) => served?,
+        served = page.serve(gateways) => served?,
         () = stop.next() => {}
     }
     Ok(ExitCode::SUCCESS)

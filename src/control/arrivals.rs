@@ -8,10 +8,11 @@ use tokio::sync::Notify;
 use super::folder;
 use crate::state::{self, StateDir};
 
-/// Watches the folder of the control sockets.
+/// Watches the folder of the control sockets. The default watches nothing.
+#[derive(Default)]
 pub struct Arrivals {
     changed: Arc<Notify>,
-    _watcher: RecommendedWatcher,
+    _watcher: Option<RecommendedWatcher>,
 }
 
 impl Arrivals {
@@ -27,7 +28,7 @@ impl Arrivals {
         });
         let mut watcher = watcher.map_err(io::Error::other)?;
         watcher.watch(&folder(state), RecursiveMode::NonRecursive).map_err(io::Error::other)?;
-        Ok(Self { changed, _watcher: watcher })
+        Ok(Self { changed, _watcher: Some(watcher) })
     }
 
     /// Waits until the folder has changed since the last return. Cancel-safe.

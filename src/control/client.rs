@@ -1,23 +1,24 @@
 //! One running gateway, and how to speak to its control API.
 
 use std::{
-    fs, io,
+    fs, future, io,
     path::{Path, PathBuf},
     time::Duration,
 };
 
 use bytes::Bytes;
-use futures_util::{Stream, stream};
+use futures_util::{Stream, StreamExt, TryStreamExt, stream};
 use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
 use tokio::time::timeout;
 
-use super::{EXTENSION, folder};
+use super::{AnswerBody, EXTENSION, Remote, folder};
 use crate::{
+    config::TOKEN_VARIABLE,
     os::{lineage, streams},
-    report::api,
+    report::redact::excerpt,
     state::{self, StateDir},
     tasks,
     upstream::dial::send_once,
@@ -31,12 +32,18 @@ const PATIENCE: Duration = Duration::from_secs(10);
 const BRIEF_PATIENCE: Duration = Duration::from_secs(1);
 
 /// One running gateway.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Client {
-    /// Its pid, a dash and a few letters.
+    /// Its pid, a dash and a few letters. On another machine, its URL or its address as a replica.
     pub id: String,
-    path: PathBuf,
+    way: Way,
     is_suspended: bool,
+}
+
+#[derive(Clone)]
+enum Way {
+    Socket(PathBuf),
+    Remote(Remote),
 }
 
 /// Why a gateway did not do what it was asked.
@@ -55,11 +62,11 @@ impl Client {
     pub async fn all(state: &StateDir) -> io::Result<Vec<Self>> {
         let folder = folder(state);
         let (mut running, mut dead) = (Vec::new(), Vec::new());
-        for client in tasks::blocking(move || Self::in_folder(&folder)).await?? {
-            match streams::connect(&client.path).await.map_err(|error| error.kind()) {
+        for (client, path) in tasks::blocking(move || Self::in_folder(&folder)).await?? {
+            match streams::connect(&path).await.map_err(|error| error.kind()) {
                 // macOS also refuses for a suspended process whose backlog is full.
                 Err(io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound) if !client.is_suspended => {
-                    dead.push(client.path)
+                    dead.push(path)
                 }
                 _ => running.push(client),
             }
@@ -72,7 +79,18 @@ impl Client {
         Ok(running)
     }
 
-    fn in_folder(folder: &Path) -> io::Result<Vec<Self>> {
+    /// The gateway at a URL, or each of the replicas there.
+    pub async fn all_at(remote: &Remote) -> io::Result<Vec<Self>> {
+        let client = |id, remote| Self { id, way: Way::Remote(remote), is_suspended: false };
+        let any = client(remote.root().to_owned(), remote.clone());
+        let replicas: Vec<String> = any.get("/v1/replicas").await.map_err(io::Error::other)?;
+        if replicas.is_empty() {
+            return Ok(vec![any]);
+        }
+        replicas.iter().map(|address| Ok(client(address.clone(), remote.replica(address)?))).collect()
+    }
+
+    fn in_folder(folder: &Path) -> io::Result<Vec<(Self, PathBuf)>> {
         let entries = match fs::read_dir(folder) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             entries => entries.map_err(state::naming(folder))?,
@@ -81,7 +99,8 @@ impl Client {
         let clients = paths.filter(|path| path.extension() == Some(EXTENSION.as_ref())).map(|path| {
             let id = path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
             let pid = id.split('-').next().and_then(|pid| pid.parse().ok());
-            Self { is_suspended: pid.is_some_and(lineage::is_suspended), id, path }
+            let is_suspended = pid.is_some_and(lineage::is_suspended);
+            (Self { id, way: Way::Socket(path.clone()), is_suspended }, path)
         });
         Ok(clients.collect())
     }
@@ -133,7 +152,8 @@ impl Client {
         target: &str,
         body: Bytes,
     ) -> Result<T, ControlError> {
-        let text = self.collect(self.accepted(method, target, body).await?).await?;
+        let body = self.accepted(method, target, body).await?;
+        let text = collect(body).await.map_err(|error| self.unreachable(error))?;
         serde_json::from_slice(&text).map_err(|error| self.unreachable(error.into()))
     }
 
@@ -143,46 +163,78 @@ impl Client {
         target: &str,
     ) -> Result<impl Stream<Item = Bytes> + Send + use<>, ControlError> {
         let body = self.accepted(Method::GET, target, Bytes::new()).await?;
-        Ok(stream::unfold((body, Lines::new(usize::MAX)), async |(mut body, mut lines)| {
+        let lines = stream::unfold((body, Lines::new(usize::MAX)), async |(mut body, mut lines)| {
             loop {
                 if let Some(Line::Whole(line)) = lines.next_line() {
                     return Some((line, (body, lines)));
                 }
-                lines.push(body.frame().await?.ok()?.data_ref()?);
+                lines.push(&body.next().await?.ok()?);
             }
-        }))
+        });
+        // A listener sends empty lines to keep the connection open.
+        let is_remote = matches!(self.way, Way::Remote(_));
+        Ok(lines.filter(move |line| future::ready(!(is_remote && line.is_empty()))))
     }
 
     /// Sends any request, and gives the answer whatever its status.
-    pub async fn send(&self, method: Method, target: &str, body: Bytes) -> io::Result<Response<Incoming>> {
+    pub async fn send(&self, method: Method, target: &str, body: Bytes) -> io::Result<(StatusCode, Bytes)> {
+        let answer = self.begin(method, target, body).await?;
+        Ok((answer.status(), collect(answer.into_body()).await?))
+    }
+
+    /// The refusal in an answer: the control API's, or else that of the listener or of a balancer before it.
+    pub fn refusal(&self, status: StatusCode, body: &[u8]) -> ControlError {
+        let json: Value = serde_json::from_slice(body).unwrap_or_default();
+        if let Some(message) = json["message"].as_str() {
+            return ControlError::Refused { status, message: message.into() };
+        }
+        let text = String::from_utf8_lossy(body);
+        let reason = excerpt(json["error"]["message"].as_str().unwrap_or(&text), 300);
+        let mut message = format!("gateway {} answered {status}: {reason}", self.id);
+        if status == StatusCode::UNAUTHORIZED {
+            message += &format!("; {TOKEN_VARIABLE} must hold an operator's token");
+        }
+        ControlError::Refused { status, message }
+    }
+
+    async fn begin(&self, method: Method, target: &str, body: Bytes) -> io::Result<Response<AnswerBody>> {
+        let path = match &self.way {
+            Way::Socket(path) => path,
+            Way::Remote(remote) => {
+                return timeout(PATIENCE, Box::pin(remote.send(method, target, body))).await?;
+            }
+        };
         let request = Request::builder()
             .method(method)
             .uri(target)
             .header(header::HOST, "rollcall")
             .body(Full::new(body.into()));
         let exchange = async {
-            let stream = streams::connect(&self.path).await?;
+            let stream = streams::connect(path).await?;
             send_once(stream, request.map_err(io::Error::other)?).await.map_err(io::Error::other)
         };
-        timeout(PATIENCE, exchange).await?
+        let answer = timeout(PATIENCE, exchange).await??;
+        Ok(answer.map(|body| body.into_data_stream().map_err(io::Error::other).boxed()))
     }
 
-    async fn accepted(&self, method: Method, target: &str, body: Bytes) -> Result<Incoming, ControlError> {
-        let (head, body) =
-            self.send(method, target, body).await.map_err(|error| self.unreachable(error))?.into_parts();
+    async fn accepted(&self, method: Method, target: &str, body: Bytes) -> Result<AnswerBody, ControlError> {
+        let unreachable = |error| self.unreachable(error);
+        let (head, body) = self.begin(method, target, body).await.map_err(unreachable)?.into_parts();
         if head.status.is_success() {
             return Ok(body);
         }
-        let refusal: api::ControlError = serde_json::from_slice(&self.collect(body).await?)
-            .map_err(|error| self.unreachable(error.into()))?;
-        Err(ControlError::Refused { status: head.status, message: refusal.message })
-    }
-
-    async fn collect(&self, body: Incoming) -> Result<Bytes, ControlError> {
-        Ok(body.collect().await.map_err(|error| self.unreachable(io::Error::other(error)))?.to_bytes())
+        Err(self.refusal(head.status, &collect(body).await.map_err(unreachable)?))
     }
 
     fn unreachable(&self, source: io::Error) -> ControlError {
         ControlError::Unreachable { id: self.id.clone(), source }
     }
+}
+
+async fn collect(mut body: AnswerBody) -> io::Result<Bytes> {
+    let mut whole = Vec::new();
+    while let Some(chunk) = timeout(PATIENCE, body.try_next()).await?? {
+        whole.extend_from_slice(&chunk);
+    }
+    Ok(whole.into())
 }

@@ -9,16 +9,41 @@ use futures_util::{
     stream::{self, SelectAll},
 };
 
-use super::{Arrivals, Client, ControlError};
+use super::{Arrivals, Client, ControlError, Remote};
 use crate::{report::api::Status, state::StateDir};
 
-/// The running gateways; or `only` the one with that id or pid.
-pub async fn find(state: &StateDir, only: Option<&str>) -> io::Result<Vec<Client>> {
-    let mut gateways = Client::all(state).await?;
-    if let Some(only) = only {
-        gateways.retain(|gateway| gateway.id == only || gateway.id.split('-').next() == Some(only));
+/// The gateways that a command is about.
+#[derive(Clone)]
+pub enum Gateways {
+    /// The user's own on this machine; or `only` the one with that id or pid.
+    Local { state: StateDir, only: Option<String> },
+    /// The one at a URL, or its replicas.
+    Remote(Remote),
+}
+
+impl Gateways {
+    /// Those that run now.
+    pub async fn find(&self) -> io::Result<Vec<Client>> {
+        let (state, only) = match self {
+            Self::Local { state, only } => (state, only.as_deref()),
+            Self::Remote(remote) => return Client::all_at(remote).await,
+        };
+        let mut gateways = Client::all(state).await?;
+        if let Some(only) = only {
+            gateways.retain(|gateway| gateway.id == only || gateway.id.split('-').next() == Some(only));
+        }
+        Ok(gateways)
     }
-    Ok(gateways)
+
+    /// Their state folder, if it is on this machine.
+    pub fn state(&self) -> Option<&StateDir> {
+        if let Self::Local { state, .. } = self { Some(state) } else { None }
+    }
+
+    /// Starts to watch for gateways that start or end, which only those on this machine make known.
+    pub fn watch(&self) -> io::Result<Arrivals> {
+        self.state().map_or_else(|| Ok(Arrivals::default()), Arrivals::watch)
+    }
 }
 
 /// What several gateways said to one request.
@@ -59,10 +84,9 @@ pub fn merge(statuses: impl IntoIterator<Item = Status>) -> Status {
 /// A line from the gateway of that id, or none when that gateway has ended.
 type Heard = (Arc<str>, Option<Bytes>);
 
-/// Follows one route of every gateway, or of `only` one, those that start later too.
+/// Follows one route of every gateway, those that start later too.
 pub struct Following {
-    state: StateDir,
-    only: Option<String>,
+    gateways: Gateways,
     warn: fn(Vec<String>),
     target: String,
     joined: HashSet<Arc<str>>,
@@ -72,14 +96,9 @@ pub struct Following {
 
 impl Following {
     /// `warn` is told why gateways do not answer.
-    pub async fn start(
-        state: StateDir,
-        only: Option<String>,
-        target: String,
-        warn: fn(Vec<String>),
-    ) -> io::Result<Self> {
-        let (arrivals, joined, streams) = (Arrivals::watch(&state)?, HashSet::new(), SelectAll::new());
-        let mut following = Self { state, only, warn, target, joined, streams, arrivals };
+    pub async fn start(gateways: Gateways, target: String, warn: fn(Vec<String>)) -> io::Result<Self> {
+        let (arrivals, joined, streams) = (gateways.watch()?, HashSet::new(), SelectAll::new());
+        let mut following = Self { gateways, warn, target, joined, streams, arrivals };
         following.join_newcomers().await?;
         Ok(following)
     }
@@ -105,7 +124,7 @@ impl Following {
     }
 
     async fn join_newcomers(&mut self) -> io::Result<()> {
-        let mut newcomers = find(&self.state, self.only.as_deref()).await?;
+        let mut newcomers = self.gateways.find().await?;
         newcomers.retain(|gateway| !self.joined.contains(gateway.id.as_str()));
         let target = &self.target;
         let answers = ask(newcomers, |gateway| async move { gateway.lines(target).await }).await;

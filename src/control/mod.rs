@@ -3,8 +3,10 @@
 
 mod arrivals;
 mod audit;
+pub mod calls;
 mod client;
 pub mod gateways;
+mod remote;
 pub mod reply;
 mod routes;
 pub mod sessions;
@@ -21,9 +23,11 @@ pub use arrivals::Arrivals;
 pub use audit::Operator;
 use bytes::Bytes;
 pub use client::{Client, ControlError};
+use futures_util::stream::BoxStream;
 use http::{Request, StatusCode, request::Parts};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
+pub use remote::Remote;
 use tokio::sync::Semaphore;
 
 use self::reply::{Refusal, Reply};
@@ -37,6 +41,9 @@ use crate::{
 
 const EXTENSION: &str = "sock";
 const MAX_CONNECTIONS: usize = 1024;
+
+/// The body of a gateway's answer, as it comes.
+type AnswerBody = BoxStream<'static, io::Result<Bytes>>;
 
 /// Where every running gateway has its socket.
 pub fn folder(state: &StateDir) -> PathBuf {
@@ -89,6 +96,10 @@ impl ControlApi {
         if sessions::is_local(head.uri.path()) {
             return Refusal::new(StatusCode::NOT_FOUND, "only the control socket has this route")
                 .into_reply();
+        }
+        if calls::serves(head) {
+            let reply = async { calls::route(self.0.state.as_ref(), head, &body?).await };
+            return reply.await.unwrap_or_else(Refusal::into_reply);
         }
         routes::answer(&self.0, &operator, head, body).await
     }

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr};
 
 /// A tool call that has ended. A text that is not known is empty.
@@ -26,9 +26,9 @@ pub struct Call<'a> {
     pub result: &'a str,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, EnumString, IntoStaticStr, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, EnumString, IntoStaticStr, Serialize, Deserialize)]
 #[strum(serialize_all = "snake_case")]
-#[serde(into = "&'static str")]
+#[serde(rename_all = "snake_case")]
 pub enum Outcome {
     #[default]
     Ok,
@@ -36,6 +36,7 @@ pub enum Outcome {
     ToolError,
     /// A JSON-RPC error.
     #[strum(serialize = "rpc_error")]
+    #[serde(rename = "rpc_error")]
     Rpc,
     /// The server could not be asked, or did not answer.
     Failed,

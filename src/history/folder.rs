@@ -55,6 +55,12 @@ pub fn newest_first(folder: &Path) -> io::Result<Vec<StoredFile>> {
     Ok(files)
 }
 
+/// Tells this history from that of any other state folder, by the first of its files' random names.
+pub fn id(state: &StateDir) -> io::Result<Option<String>> {
+    let first = newest_first(&calls(state))?.into_iter().map(|file| file.path).min();
+    Ok(first.and_then(|path| Some(path.file_name()?.to_string_lossy().into_owned())))
+}
+
 /// Removes the files that are too old, and the oldest of too many or too much.
 pub fn prune(folder: &Path) -> io::Result<()> {
     let (horizon, mut bytes) = (horizon(), 0);

@@ -14,7 +14,8 @@ mod writer;
 
 pub use audit::{Audit, AuditContext, AuditEvent};
 pub use call::{Call, Outcome, millis};
+pub use folder::id as folder_id;
 pub use kept::{Kept, Stderr, Tools};
 pub use reader::{Filter, ListedCall, Listing, latest};
-pub use summary::{Summary, Usage, summary};
+pub use summary::{Summary, Tallies, Usage};
 pub use writer::Writer;

@@ -2,7 +2,7 @@
 
 use std::{fs, io};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
     call::{Call, Outcome},
@@ -11,7 +11,8 @@ use super::{
 use crate::{report::redact::clean, state::StateDir};
 
 /// Which calls to read. The default is all.
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Filter {
     pub server: Option<String>,
     /// A session's id, or its start.
@@ -21,7 +22,7 @@ pub struct Filter {
     pub since: u64,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Listing {
     /// The oldest first.
     pub calls: Vec<ListedCall>,
@@ -32,9 +33,9 @@ pub struct Listing {
 }
 
 /// A [`Call`] as it is shown.
-#[derive(Serialize)]
+#[derive(Serialize, Deserialize)]
 pub struct ListedCall {
-    #[serde(serialize_with = "rfc_3339")]
+    #[serde(serialize_with = "rfc_3339", deserialize_with = "from_rfc_3339")]
     pub time: jiff::Timestamp,
     pub server: Option<String>,
     pub tool: String,
@@ -53,21 +54,43 @@ pub struct ListedCall {
 /// The last `limit` calls that pass `filter`.
 pub fn latest(state: &StateDir, filter: &Filter, limit: usize) -> io::Result<Listing> {
     let (mut calls, mut total, mut oldest_kept) = (Vec::new(), 0, 0);
-    let keep_latest = |calls: &mut Vec<ListedCall>| {
-        calls.sort_by_key(|call| call.time);
-        calls.drain(..calls.len().saturating_sub(limit));
-    };
     let warnings = scan(state, filter, |call| {
         total += 1;
         // Cleaned again, since a damaged file can hold anything.
         calls.extend((call.time >= oldest_kept).then(|| ListedCall::with_texts(call, clean)));
         if calls.len() > limit.saturating_mul(2) {
-            keep_latest(&mut calls);
+            keep_latest(&mut calls, limit);
             oldest_kept = calls.first().map_or(u64::MAX, |call| call.time.as_millisecond() as u64);
         }
     })?;
-    keep_latest(&mut calls);
+    keep_latest(&mut calls, limit);
     Ok(Listing { earlier: total - calls.len(), calls, warnings })
+}
+
+impl Listing {
+    /// The last `limit` calls of several machines' listings. Their texts are cleaned as a file's are.
+    pub fn merge(parts: Vec<Self>, limit: usize) -> Self {
+        let mut all = Self::default();
+        for part in parts {
+            all.earlier = all.earlier.saturating_add(part.earlier).saturating_add(part.calls.len());
+            all.calls.extend(part.calls);
+            all.warnings.extend(part.warnings);
+        }
+        keep_latest(&mut all.calls, limit);
+        all.earlier -= all.calls.len();
+        for ListedCall { server, tool, session, user, error, arguments, result, .. } in &mut all.calls {
+            for text in [server, session, user, error, arguments, result].into_iter().flatten().chain([tool])
+            {
+                *text = clean(text);
+            }
+        }
+        all
+    }
+}
+
+fn keep_latest(calls: &mut Vec<ListedCall>, limit: usize) {
+    calls.sort_by_key(|call| call.time);
+    calls.drain(..calls.len().saturating_sub(limit));
 }
 
 /// Gives `take` each call that passes `filter`, in no order, and returns what could not be read.
@@ -145,6 +168,10 @@ impl ListedCall {
             result: known(call.result),
         }
     }
+}
+
+fn from_rfc_3339<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<jiff::Timestamp, D::Error> {
+    String::deserialize(deserializer)?.parse().map_err(serde::de::Error::custom)
 }
 
 fn rfc_3339<S: serde::Serializer>(time: &jiff::Timestamp, serializer: S) -> Result<S::Ok, S::Error> {

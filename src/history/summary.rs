@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, io};
 
 use foldhash::HashMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{
     kept::{Kept, Tools},
@@ -44,7 +44,14 @@ pub struct Usage {
     pub definition_tokens: u64,
 }
 
-#[derive(Default)]
+/// What a [`Summary`] is made of, by server and tool. Unlike medians, those of several machines add up.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Tallies {
+    servers: HashMap<String, HashMap<String, Tally>>,
+    warnings: Vec<String>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
 struct Tally {
     micros: Vec<u64>,
     errors: usize,
@@ -52,31 +59,55 @@ struct Tally {
     definition_bytes: u64,
 }
 
-/// The calls that pass `filter`, by server and tool.
-pub fn summary(state: &StateDir, filter: &Filter) -> io::Result<Summary> {
-    let mut servers = HashMap::<String, HashMap<String, Tally>>::default();
-    let mut warnings = scan(state, filter, |call| {
-        let tally = entry(entry(&mut servers, call.server), call.tool);
-        tally.micros.push(call.duration.as_micros() as u64);
-        tally.errors += usize::from(call.outcome.is_error());
-        tally.result_bytes = tally.result_bytes.saturating_add(call.result_bytes);
-    })?;
-    // Among the errors alone, a tool without any would pass for unused.
-    for offer in if filter.only_errors { Vec::new() } else { Kept::<Tools>::all(state)? } {
-        match offer {
-            Ok(Kept { server, .. }) if filter.server.as_ref().is_some_and(|wanted| *wanted != server) => {}
-            Ok(Kept { server, value: Tools(tools), .. }) => {
-                let tallies = entry(&mut servers, &server);
-                for (tool, bytes) in tools {
-                    entry(tallies, &tool).definition_bytes = bytes;
+impl Tallies {
+    /// Those of the calls that pass `filter`.
+    pub fn read(state: &StateDir, filter: &Filter) -> io::Result<Self> {
+        let mut servers = HashMap::<String, HashMap<String, Tally>>::default();
+        let mut warnings = scan(state, filter, |call| {
+            let tally = entry(entry(&mut servers, call.server), call.tool);
+            tally.micros.push(call.duration.as_micros() as u64);
+            tally.errors += usize::from(call.outcome.is_error());
+            tally.result_bytes = tally.result_bytes.saturating_add(call.result_bytes);
+        })?;
+        // Among the errors alone, a tool without any would pass for unused.
+        for offer in if filter.only_errors { Vec::new() } else { Kept::<Tools>::all(state)? } {
+            match offer {
+                Ok(Kept { server, .. }) if filter.server.as_ref().is_some_and(|wanted| *wanted != server) => {
+                }
+                Ok(Kept { server, value: Tools(tools), .. }) => {
+                    let tallies = entry(&mut servers, &server);
+                    for (tool, bytes) in tools {
+                        entry(tallies, &tool).definition_bytes = bytes;
+                    }
+                }
+                Err(error) => warnings.push(clean(&error.to_string())),
+            }
+        }
+        Ok(Self { servers, warnings })
+    }
+
+    pub fn merge(parts: Vec<Self>) -> Self {
+        let mut all = Self::default();
+        for part in parts {
+            all.warnings.extend(part.warnings);
+            for (server, tools) in part.servers {
+                let tallies = all.servers.entry(server).or_default();
+                for (tool, tally) in tools {
+                    let sum = tallies.entry(tool).or_default();
+                    sum.add_calls(&tally);
+                    sum.definition_bytes = sum.definition_bytes.max(tally.definition_bytes);
                 }
             }
-            Err(error) => warnings.push(clean(&error.to_string())),
         }
+        all
     }
-    let mut servers: Vec<_> = servers.into_iter().map(|(name, tools)| server_usage(&name, tools)).collect();
-    servers.sort_by_cached_key(|server| server.total.rank());
-    Ok(Summary { servers, warnings })
+
+    pub fn summary(self) -> Summary {
+        let mut servers: Vec<_> =
+            self.servers.into_iter().map(|(name, tools)| server_usage(&name, tools)).collect();
+        servers.sort_by_cached_key(|server| server.total.rank());
+        Summary { servers, warnings: self.warnings }
+    }
 }
 
 /// `HashMap::entry` that copies the name only when it is new.
@@ -90,9 +121,7 @@ fn entry<'a, T: Default>(map: &'a mut HashMap<String, T>, name: &str) -> &'a mut
 fn server_usage(name: &str, tallies: HashMap<String, Tally>) -> ServerUsage {
     let (mut total, mut tools) = (Tally::default(), Vec::new());
     for (tool, tally) in tallies {
-        total.micros.extend(&tally.micros);
-        total.errors += tally.errors;
-        total.result_bytes = total.result_bytes.saturating_add(tally.result_bytes);
+        total.add_calls(&tally);
         total.definition_bytes = total.definition_bytes.saturating_add(tally.definition_bytes);
         tools.push(tally.usage(&tool));
     }
@@ -107,6 +136,12 @@ fn server_usage(name: &str, tallies: HashMap<String, Tally>) -> ServerUsage {
 }
 
 impl Tally {
+    fn add_calls(&mut self, other: &Self) {
+        self.micros.extend(&other.micros);
+        self.errors = self.errors.saturating_add(other.errors);
+        self.result_bytes = self.result_bytes.saturating_add(other.result_bytes);
+    }
+
     fn usage(mut self, name: &str) -> Usage {
         let calls = self.micros.len();
         let mut percentile = |percent: usize| {

@@ -20,7 +20,7 @@ use crate::{
     control::Client,
     history::Kept,
     report::{ServerReport, api::FailureReport},
-    state::{self, StateDir},
+    state,
     telemetry::{
         last_run,
         otlp_json::{self, TracesData},
@@ -77,7 +77,7 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     if drawn.is_empty() {
         errln!("no spans match");
         if let (Some(server), None) = (&args.server, &args.file) {
-            show_last_failure(server)?;
+            show_last_failure(&args.pick, server)?;
         }
     } else {
         outln!("{drawn}");
@@ -86,10 +86,9 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
 }
 
 /// The history remembers a failure for longer than the recorder keeps its spans.
-fn show_last_failure(server: &str) -> Result<(), Error> {
-    if let Some(Kept { time, server: name, value }) =
-        Kept::<FailureReport>::of(&StateDir::of_user()?, server)?
-    {
+fn show_last_failure(pick: &Pick, server: &str) -> Result<(), Error> {
+    let Some(state) = pick.gateways()?.state() else { return Ok(()) };
+    if let Some(Kept { time, server: name, value }) = Kept::<FailureReport>::of(state, server)? {
         let failed =
             ServerReport { name, state: "failed".into(), failure: Some(value), ..ServerReport::default() };
         outln!("Its last failure was at {}:\n{}", local_time(time), super::draw::server(&failed));
@@ -108,9 +107,9 @@ async fn latest(pick: &Pick) -> Result<TracesData, Error> {
         Ok(gateways) => return gather(gateways).await,
         Err(error) => error,
     };
-    let state = StateDir::of_user()?;
+    let Some(state) = pick.gateways()?.state() else { return Err(none_running) };
     // With gateways running, it was the picked one that is missing.
-    let last = if Client::all(&state).await?.is_empty() { last_run(&state)? } else { None };
+    let last = if Client::all(state).await?.is_empty() { last_run(state)? } else { None };
     let last = last.ok_or(none_running)?;
     errln!("{}", console::style("no gateway is running, so this is the last run").for_stderr().dim());
     Ok(last)

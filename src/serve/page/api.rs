@@ -1,12 +1,13 @@
 //! What the page asks for. It is answered from every running gateway.
 
-use std::{error::Error, future, io, time::Duration};
+use std::{error::Error, future, time::Duration};
 
 use bytes::Bytes;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 use http::{Request, StatusCode};
 use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
+use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json, value::RawValue};
 use tokio::time::sleep;
@@ -14,14 +15,13 @@ use tokio::time::sleep;
 use super::{parameter, refusal};
 use crate::{
     control::{
-        Arrivals, Client, gateways,
+        Client, calls,
+        gateways::{self, Gateways},
         reply::{self, Reply, whole},
         sessions,
     },
     history,
     report::api::{Status, SteerRequest},
-    state::StateDir,
-    tasks,
     telemetry::{
         otlp_json::{self, TracesData},
         waterfall::{self, Filter},
@@ -36,38 +36,40 @@ const JSON: &str = "application/json";
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
-pub async fn answer(request: Request<Incoming>, state: &StateDir) -> Result<Reply> {
+pub async fn answer(request: Request<Incoming>, source: &Gateways) -> Result<Reply> {
     let (method, path) = (request.method().clone(), request.uri().path().to_owned());
     let segments: Vec<_> = path.split('/').skip(1).collect();
     let (server, failed) =
         (parameter(&request, "server"), parameter(&request, "failed").is_some_and(|it| it == "true"));
     match (method.as_str(), &segments[..]) {
-        ("GET", ["v1", "status"]) => gathered(state, &path, with_facts).await,
-        ("GET", ["v1", "tools"]) => gathered(state, &path, |body: Value| body).await,
+        ("GET", ["v1", "status"]) => gathered(source, &path, with_facts).await,
+        ("GET", ["v1", "tools"]) => gathered(source, &path, |body: Value| body).await,
         ("GET", ["v1", "sessions"]) => {
-            let lists = get_all(state, &path).await?.answered.into_iter().map(|(_, list)| list);
-            Ok(reply::json(&sessions::list(state, lists.collect(), None)?))
+            let lists = get_all(source, &path).await?.answered.into_iter().map(|(_, list)| list);
+            Ok(reply::json(&sessions::list(source, lists.collect(), None)?))
         }
-        ("POST", ["v1", "steers"]) => steer(state, &serde_json::from_slice(&body_of(request).await?)?).await,
-        ("DELETE", ["v1", "steers", id]) => Ok(match sessions::cancel_steer(state, id.parse()?) {
+        ("POST", ["v1", "steers"]) => steer(source, &serde_json::from_slice(&body_of(request).await?)?).await,
+        ("DELETE", ["v1", "steers", id]) => Ok(match sessions::cancel_steer(source, id.parse()?).await? {
             Ok(steer) => reply::json(&steer),
-            Err(error) => refusal(StatusCode::CONFLICT, error),
+            Err(refused) => refusal(StatusCode::CONFLICT, refused.message),
         }),
-        ("GET", ["v1", "events"]) => events(state).await,
-        ("GET", ["v1", "waterfall"]) => laid_out(state, Filter { server, session: None, failed }).await,
+        ("GET", ["v1", "events"]) => events(source).await,
+        ("GET", ["v1", "waterfall"]) => laid_out(source, Filter { server, session: None, failed }).await,
         ("GET", ["v1", "history"]) => {
-            let (state, filter) =
-                (state.clone(), history::Filter { server, only_errors: failed, ..Default::default() });
-            Ok(reply::json(&tasks::blocking(move || history_of(&state, &filter)).await??))
+            let filter = history::Filter { server, only_errors: failed, ..Default::default() };
+            let summary = calls::summary(source, filter.clone()).await?;
+            let latest = calls::latest(source, filter, CALLS_SHOWN).await?;
+            Ok(reply::json(&json!({"summary": summary, "latest": latest})))
         }
         ("POST", ["gateways", gateway, "v1", "refresh" | "restart"]) => {
             let body = body_of(request).await?;
             let target = format!("/{}", segments[2..].join("/"));
-            let gateway = Client::all(state).await?.into_iter().find(|running| running.id == *gateway);
+            let id = percent_decode_str(gateway).decode_utf8_lossy();
+            let gateway = source.find().await?.into_iter().find(|running| running.id == id);
             let gateway = gateway.ok_or("that gateway has ended")?;
-            let (head, body) = gateway.send(method, &target, body).await?.into_parts();
-            let mut answer = whole(JSON, body.collect().await?.to_bytes());
-            *answer.status_mut() = head.status;
+            let (status, body) = gateway.send(method, &target, body).await?;
+            let mut answer = whole(JSON, body);
+            *answer.status_mut() = status;
             Ok(answer)
         }
         _ => Ok(refusal(StatusCode::NOT_FOUND, "the page has nothing at this address")),
@@ -78,27 +80,29 @@ async fn body_of(request: Request<Incoming>) -> Result<Bytes> {
     Ok(Limited::new(request.into_body(), LONGEST_COMMAND).collect().await?.to_bytes())
 }
 
-async fn steer(state: &StateDir, request: &SteerRequest) -> Result<Reply> {
-    let knowing = get_all(state, &gateways::target("/v1/sessions", [("session", &*request.session)])).await?;
-    Ok(match sessions::send_steer(state, &knowing.answered, request).await? {
+async fn steer(source: &Gateways, request: &SteerRequest) -> Result<Reply> {
+    let knowing =
+        get_all(source, &gateways::target("/v1/sessions", [("session", &*request.session)])).await?;
+    Ok(match sessions::send_steer(source, &knowing.answered, request).await? {
         Ok(receipt) => reply::json(&receipt),
         Err(refused) => refusal(StatusCode::CONFLICT, refused.message),
     })
 }
 
-async fn get_all<T: DeserializeOwned>(state: &StateDir, target: &str) -> Result<gateways::Answers<T>> {
-    Ok(gateways::ask(Client::all(state).await?, |gateway| async move {
-        gateway.get_within(PATIENCE, target).await
-    })
+async fn get_all<T: DeserializeOwned>(source: &Gateways, target: &str) -> Result<gateways::Answers<T>> {
+    Ok(gateways::ask(
+        source.find().await?,
+        |gateway| async move { gateway.get_within(PATIENCE, target).await },
+    )
     .await)
 }
 
 async fn gathered<T: DeserializeOwned>(
-    state: &StateDir,
+    source: &Gateways,
     target: &str,
     show: fn(T) -> Value,
 ) -> Result<Reply> {
-    let gateways::Answers { answered, silent } = get_all(state, target).await?;
+    let gateways::Answers { answered, silent } = get_all(source, target).await?;
     let answered =
         answered.into_iter().map(|(gateway, body)| json!({"gateway": gateway.id, "body": show(body)}));
     Ok(reply::json(&Vec::from_iter(answered.chain(silent.iter().map(|why| json!({"error": why}))))))
@@ -116,16 +120,10 @@ fn with_facts(status: Status) -> Value {
     shown
 }
 
-fn history_of(state: &StateDir, filter: &history::Filter) -> io::Result<Value> {
-    Ok(
-        json!({"summary": history::summary(state, filter)?, "latest": history::latest(state, filter, CALLS_SHOWN)?}),
-    )
-}
-
-async fn laid_out(state: &StateDir, filter: Filter) -> Result<Reply> {
+async fn laid_out(source: &Gateways, filter: Filter) -> Result<Reply> {
     let mut traces = TracesData::default();
     // The page hears of a gateway that does not answer from /v1/status.
-    for (_, json) in get_all::<Box<RawValue>>(state, "/v1/trace").await?.answered {
+    for (_, json) in get_all::<Box<RawValue>>(source, "/v1/trace").await?.answered {
         otlp_json::read_into(&mut traces, json.get().as_bytes())?;
     }
     filter.apply(&mut traces);
@@ -134,10 +132,9 @@ async fn laid_out(state: &StateDir, filter: Filter) -> Result<Reply> {
 
 /// The events of all gateways in one stream, since a browser opens only six connections. It ends when
 /// a gateway starts or ends, and the page then begins anew.
-async fn events(state: &StateDir) -> Result<Reply> {
-    let arrivals = Arrivals::watch(state)?;
-    let streams =
-        Client::all(state).await?.into_iter().map(|gateway| events_of(gateway).flatten_stream().boxed());
+async fn events(source: &Gateways) -> Result<Reply> {
+    let arrivals = source.watch()?;
+    let streams = source.find().await?.into_iter().map(|gateway| events_of(gateway).flatten_stream().boxed());
     let lines = stream::select_all(streams)
         .chain(stream::pending())
         .take_until(async move { arrivals.next().await })

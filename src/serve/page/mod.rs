@@ -11,9 +11,9 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{net::TcpListener, task::JoinSet};
 
 use super::token::Token;
-use crate::{
-    control::reply::{Reply, whole},
-    state::StateDir,
+use crate::control::{
+    gateways::Gateways,
+    reply::{Reply, whole},
 };
 
 const MAX_CONNECTIONS: usize = 64;
@@ -47,9 +47,9 @@ impl Page {
         format!("http://{}/?token={}", self.door.address, self.door.token.as_str())
     }
 
-    /// Shows the gateways whose sockets are in `state`, until it is dropped or the listener fails.
-    pub async fn serve(self, state: StateDir) -> io::Result<()> {
-        let shared = Arc::new((self.door, state));
+    /// Shows `gateways`, until it is dropped or the listener fails.
+    pub async fn serve(self, gateways: Gateways) -> io::Result<()> {
+        let shared = Arc::new((self.door, gateways));
         let mut connections = JoinSet::new();
         loop {
             let stream = tokio::select! {
@@ -61,9 +61,9 @@ impl Page {
             };
             let shared = shared.clone();
             connections.spawn(async move {
-                let (door, state) = &*shared;
+                let (door, gateways) = &*shared;
                 let service = service_fn(|request| async {
-                    Ok::<_, Infallible>(hardened(answer(request, door, state).await))
+                    Ok::<_, Infallible>(hardened(answer(request, door, gateways).await))
                 });
                 http1::Builder::new()
                     .timer(TokioTimer::new())
@@ -74,7 +74,7 @@ impl Page {
     }
 }
 
-async fn answer(request: Request<Incoming>, door: &Door, state: &StateDir) -> Reply {
+async fn answer(request: Request<Incoming>, door: &Door, gateways: &Gateways) -> Reply {
     if !door.is_addressed(&request) {
         return refusal(StatusCode::FORBIDDEN, "the page answers only to its own address");
     }
@@ -91,7 +91,7 @@ async fn answer(request: Request<Incoming>, door: &Door, state: &StateDir) -> Re
     if request.uri().path() == "/" {
         return assets::index();
     }
-    api::answer(request, state).await.unwrap_or_else(|error| refusal(StatusCode::BAD_GATEWAY, error))
+    api::answer(request, gateways).await.unwrap_or_else(|error| refusal(StatusCode::BAD_GATEWAY, error))
 }
 
 impl Door {

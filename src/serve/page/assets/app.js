@@ -75,9 +75,10 @@ const loadServers = coalesced(async () => {
   const refusals = gateways
     .flatMap(({ reload_error }) => reload_error ?? [])
     .map((why) => `The config on disk is not in force: ${why}`);
+  const troubles = gateways.flatMap((gateway) => gateway.troubles);
   patch(
     byId("refusals"),
-    [...new Set([...silent, ...refusals])].map((why) => h("p.warning", {}, why)),
+    [...new Set([...silent, ...refusals, ...troubles])].map((why) => h("p.warning", {}, why)),
   );
   patch(
     byId("roll"),

@@ -36,6 +36,7 @@ export interface Gateway {
   configs: string[];
   client?: string;
   reload_error?: string;
+  troubles: string[];
 }
 
 export interface ToolChanges {
