@@ -74,7 +74,7 @@ pub async fn latest(gateways: &Gateways, filter: Filter, limit: usize) -> io::Re
 /// The calls that pass `filter`, by server and tool.
 pub async fn summary(gateways: &Gateways, filter: Filter) -> io::Result<Summary> {
     if let Some(state) = gateways.state().cloned() {
-        return blocking(move || Ok(Tallies::read(&state, &filter)?.summary())).await?;
+        return blocking(move || history::summary(&state, &filter)).await?;
     }
     let (parts, silent) = parts(gateways, TALLIES, &Question { filter, limit: None }).await?;
     let mut summary = Tallies::merge(parts).summary();

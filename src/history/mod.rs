@@ -17,5 +17,5 @@ pub use call::{Call, Outcome, millis};
 pub use folder::id as folder_id;
 pub use kept::{Kept, Stderr, Tools};
 pub use reader::{Filter, ListedCall, Listing, latest};
-pub use summary::{Summary, Tallies, Usage};
+pub use summary::{Summary, Tallies, Usage, summary};
 pub use writer::Writer;

@@ -59,6 +59,11 @@ struct Tally {
     definition_bytes: u64,
 }
 
+/// The calls that pass `filter`, by server and tool.
+pub fn summary(state: &StateDir, filter: &Filter) -> io::Result<Summary> {
+    Ok(Tallies::read(state, filter)?.summary())
+}
+
 impl Tallies {
     /// Those of the calls that pass `filter`.
     pub fn read(state: &StateDir, filter: &Filter) -> io::Result<Self> {
