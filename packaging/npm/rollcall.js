@@ -48,8 +48,18 @@ function leaveNpx(env) {
     }
   }
   const folders = (env.PATH ?? "").split(delimiter);
-  const own = folders.findIndex((it) => !/(node_modules[\\/]\.bin|node-gyp-bin)$/.test(it));
-  env.PATH = folders.slice(Math.max(own, 0)).join(delimiter);
+  // The last folder that npx adds is node-gyp's. The user's own PATH may begin with a node_modules/.bin too.
+  const other = folders.findIndex((it) => !/node_modules[\\/]\.bin$/.test(it));
+  const own = folders[other]?.endsWith("node-gyp-bin") ? other + 1 : Math.max(other, 0);
+  env.PATH = folders.slice(own).join(delimiter);
+}
+
+/** yarn dlx adds a folder of short-lived commands, and has every Node process load its own package's resolver. */
+function leaveYarnDlx(env) {
+  const folders = (env.PATH ?? "").split(delimiter);
+  env.PATH = folders.filter((it) => it !== env.BERRY_BIN_FOLDER).join(delimiter);
+  const resolver = /--(require|experimental-loader) ("[^"]*\.pnp\.[^"]*"|\S*\.pnp\.\S*) ?/g;
+  env.NODE_OPTIONS &&= env.NODE_OPTIONS.replace(resolver, "");
 }
 
 function runAsChild(binary, args) {
@@ -73,6 +83,8 @@ function runAsChild(binary, args) {
 const [binary, args] = [findBinary(), process.argv.slice(2)];
 if (["npx", "bunx"].includes(process.env.npm_lifecycle_event)) {
   leaveNpx(process.env);
+} else if (process.env.BERRY_BIN_FOLDER && /[\\/]dlx-\d+[\\/]/.test(__dirname)) {
+  leaveYarnDlx(process.env);
 }
 // From 22.15 on, Node can leave its process to the binary.
 if (process.execve && !IS_WINDOWS) {

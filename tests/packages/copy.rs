@@ -8,9 +8,9 @@ const IN_NPX: &str = "cache/_npx/1/node_modules/mcp-rollcall/rollcall";
 
 /// A link takes no time, and leaves no file open for writing in a process that another test is starting.
 fn fetch(world: &World, path: &str) -> PathBuf {
-    let (own, path) = (env!("CARGO_BIN_EXE_rollcall"), world.path(path).with_extension(EXE_EXTENSION));
+    let (own, path) = (rollcall_binary(), world.path(path).with_extension(EXE_EXTENSION));
     fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::hard_link(own, &path).or_else(|_| fs::copy(own, &path).map(drop)).unwrap();
+    fs::hard_link(&own, &path).or_else(|_| fs::copy(&own, &path).map(drop)).unwrap();
     path
 }
 

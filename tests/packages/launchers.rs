@@ -10,6 +10,8 @@ use std::{
 use crate::*;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+/// The first folder of the user's `PATH`, which looks like one that npx adds.
+const USERS_OWN: &str = "./node_modules/.bin";
 
 /// The folder with the packages of the binary under test.
 static PACKAGES: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -39,7 +41,7 @@ fn world() -> World {
         symlink(program.expect("scripts/setup has run"), tools.join(name)).unwrap();
     }
     world
-        .env("PATH", format!("{}:{}/bin", tools.display(), global.display()))
+        .env("PATH", format!("{USERS_OWN}:{}:{}/bin", tools.display(), global.display()))
         .env("npm_config_prefix", global)
         .env("npm_config_offline", "true")
         .env("npm_config_update_notifier", "false")
@@ -64,7 +66,7 @@ fn assert_diagnoses_and_wraps(world: &World, launcher: &[&str], typed: &str, cac
     assert_eq!(opened.code, 1, "{opened:#?}");
     assert_mentions(&opened.stdout, &["did you mean npx?", &format!("`{typed} fix` can try that")]);
     let variables = fs::read_to_string(world.path("variables")).unwrap();
-    assert_mentions(&variables, &[&format!("PATH={}:", world.path("tools").display())]);
+    assert_mentions(&variables, &[&format!("PATH={USERS_OWN}:{}:", world.path("tools").display())]);
     assert!(
         !variables.contains("npm_config_package") && !variables.contains("npm_config_yes"),
         "{variables}"
@@ -113,31 +115,45 @@ fn a_uv_tool_is_named_by_its_link() {
     assert!(!lasting_copy(&world).exists());
 }
 
-/// Node with the package's script, after it has run `setup`.
-fn node(world: &World, program: &str, setup: &str) -> Command {
-    let script = world.path("package/rollcall.js");
-    if !script.exists() {
-        assert!(
-            Command::new("tar")
-                .args(["xf", &package(".tgz"), "-C"])
-                .arg(world.path(""))
-                .status()
-                .unwrap()
-                .success()
-        );
-    }
+/// Unpacks the npm package into `folder`, and gives its script.
+fn unpack(world: &World, folder: &str) -> PathBuf {
+    let folder = world.path(folder);
+    fs::create_dir(&folder).unwrap();
+    assert!(
+        Command::new("tar").args(["xf", &package(".tgz"), "-C"]).arg(&folder).status().unwrap().success()
+    );
+    folder.join("package/rollcall.js")
+}
+
+/// Node with `script`, after it has run `setup`.
+fn node(world: &World, program: &str, script: &Path, setup: &str) -> Command {
     let mut node = world.program(program);
     node.arg("--require").arg(world.write("setup.cjs", setup)).arg(script);
     node
 }
 
 #[test]
+fn servers_get_neither_the_commands_nor_the_resolver_of_yarn_dlx() {
+    let world = world();
+    world.servers(json!({"env": {"command": "sh", "args": ["-c", "env > variables"]}}));
+    let setup = r#"
+        process.env.BERRY_BIN_FOLDER = "/xfs-1";
+        process.env.PATH = `/xfs-1:${process.env.PATH}`;
+        process.env.NODE_OPTIONS = '--require "/a b/dlx-7/.pnp.cjs" --no-warnings';
+    "#;
+    Running::spawn(node(&world, "node", &unpack(&world, "dlx-7"), setup).args(["open", CONFIG])).finish();
+    let variables = fs::read_to_string(world.path("variables")).unwrap();
+    assert_mentions(&variables, &[&format!("PATH={USERS_OWN}:"), "NODE_OPTIONS=--no-warnings\n"]);
+}
+
+#[test]
 fn streams_signals_and_exit_codes_pass_through_node() {
     let (world, notes) = (world(), Mock::stdio(json!({})));
     world.servers(json!({"notes": notes.entry()}));
+    let script = unpack(&world, "unpacked");
     let newer = format!("{ROOT}/fixtures/.node/bin/node");
     for (program, setup) in [("node", "delete process.execve"), (&*newer, "")] {
-        let node = || node(&world, program, setup);
+        let node = || node(&world, program, &script, setup);
         assert_eq!(Running::spawn(node().arg("--no-such-flag")).finish().code, 2);
         for signal in ["TERM", "INT"] {
             let gateway = Running::spawn(node().args(["serve", CONFIG]));
@@ -158,7 +174,8 @@ fn streams_signals_and_exit_codes_pass_through_node() {
 fn a_platform_without_a_binary_is_told_so() {
     let world = world();
     let setup = r#"Object.defineProperty(process, "arch", {value: "s390x"})"#;
-    let refused = Running::spawn(node(&world, "node", setup).arg("open")).finish();
+    let refused =
+        Running::spawn(node(&world, "node", &unpack(&world, "unpacked"), setup).arg("open")).finish();
     assert_eq!(refused.code, 1);
     assert_mentions(
         &refused.stderr,
