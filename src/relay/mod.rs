@@ -22,6 +22,7 @@ mod rates;
 mod selection;
 mod server_requests;
 mod settling;
+mod setup;
 mod subscriptions;
 mod task_ids;
 mod upstream_request;
@@ -41,6 +42,7 @@ pub use notifications::take_notification;
 pub use outbox::{Outbox, Outgoing};
 pub use selection::NoSuchServer;
 pub use settling::{until_deadlines, until_none};
+pub use setup::{changes_setup, setup_of};
 
 use self::{
     answer::LastWording,

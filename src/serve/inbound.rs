@@ -6,7 +6,7 @@ use memchr::memmem;
 
 use crate::{
     gateway::Client,
-    relay::{Arrival, Outgoing, Reply, ReplyKind},
+    relay::{Arrival, Outgoing, Reply, ReplyKind, changes_setup},
     tasks::OverBudget,
     wire::{self, Malformed, Message, Method, PartialEnvelope, Response, Revision, Rope, error, json},
 };
@@ -56,6 +56,16 @@ impl Inbound {
         let refusal =
             error::new(error::INTERNAL_ERROR, format!("the client's answer is unusable: {malformed}"));
         Ok(Self::One(Message::Response(Response { id: envelope.id, outcome: Err(refusal) })))
+    }
+
+    /// Whether it has a request that changes a session's [setup](Client::setup).
+    pub fn changes_setup(&self) -> bool {
+        let changes =
+            |message: &Message| matches!(message, Message::Request(it) if changes_setup(&it.method));
+        match self {
+            Self::One(message) => changes(message),
+            Self::Batch(batch) => batch.iter().flatten().any(changes),
+        }
     }
 
     /// Hands each message to `client`. None if nothing in it gets a reply.

@@ -2,10 +2,15 @@
 //!
 //! Nothing is asked of it for an ordinary call, so a few blocking connections are enough.
 
-use std::{io, sync::Arc, time::Duration};
+use std::{
+    io,
+    net::{IpAddr, ToSocketAddrs, UdpSocket},
+    sync::Arc,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
-use redis::{Connection, ConnectionLike, RedisResult};
+use redis::{Connection, ConnectionAddr, ConnectionLike, RedisResult};
 use tokio::sync::Semaphore;
 
 use crate::{report::redact::clean, tasks::blocking};
@@ -41,6 +46,20 @@ impl Store {
             turns: Semaphore::new(CONNECTIONS),
             outage: Mutex::default(),
         })
+    }
+
+    /// The address from which this machine reaches the store. It blocks, and sends the store nothing.
+    pub fn own_address(&self, must_be_ipv4: bool) -> io::Result<IpAddr> {
+        let (ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. }) =
+            self.client.get_connection_info().addr()
+        else {
+            return Err(io::Error::other("it has no network address"));
+        };
+        let store = (host.as_str(), *port).to_socket_addrs()?.find(|store| store.is_ipv4() || !must_be_ipv4);
+        let store = store.ok_or_else(|| io::Error::other("it has no IPv4 address"))?;
+        let socket = UdpSocket::bind(if store.is_ipv4() { "0.0.0.0:0" } else { "[::]:0" })?;
+        socket.connect(store)?;
+        Ok(socket.local_addr()?.ip())
     }
 
     /// Why the store is down, if it is.
@@ -82,11 +101,7 @@ impl Store {
     ) -> io::Result<(T, bool)> {
         let store = self.clone();
         let value = blocking(move || store.with(work)).await??;
-        let was_down = self.outage.lock().take().is_some();
-        if was_down {
-            tracing::info!("{self} is back");
-        }
-        Ok((value, was_down))
+        Ok((value, self.outage.lock().take().is_some()))
     }
 
     fn connection(&self) -> RedisResult<Connection> {
@@ -107,9 +122,7 @@ impl Store {
             false => clean(&error.to_string()),
         };
         let reason = format!("{self} is down: {why}");
-        if self.outage.lock().replace(reason.clone()).is_none() {
-            tracing::warn!("{reason}; calls go on, and steers are refused");
-        }
+        *self.outage.lock() = Some(reason.clone());
         io::Error::other(reason)
     }
 }

@@ -12,7 +12,7 @@ use crate::{
     catalog::Scope,
     config::User,
     relay::{self, Answered, Arrival, ClientState, Link, Outbox, Relay, Reply},
-    wire::{Id, Message, Request, Revision},
+    wire::{Id, Message, Request, Revision, Rope},
 };
 
 /// Who a [`Client`] is. The default sees all servers, and is a session of its own to the guard.
@@ -103,6 +103,11 @@ impl Client {
     /// The revision that `initialize` settled on.
     pub(crate) fn revision(&self) -> Option<Revision> {
         self.state.revision()
+    }
+
+    /// The messages that would bring a new session to where this one stands.
+    pub(crate) fn setup(&self) -> Vec<Rope> {
+        relay::setup_of(&self.relay, &self.state)
     }
 
     /// A new stream for messages that belong to no request. It takes over those that wait, and ends the last.

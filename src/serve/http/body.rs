@@ -23,8 +23,8 @@ use crate::{
 pub(super) enum Body {
     Whole(Option<Outgoing>),
     Events(Box<Responder>),
-    /// An answer that is not this gateway's MCP, such as the control API's.
-    Other(UnsyncBoxBody<Bytes, Infallible>),
+    /// Any other stream, such as the control API's or another replica's.
+    Other(UnsyncBoxBody<Chunk, Infallible>),
 }
 
 /// What a response is made of: the reply to come, and the messages before it. For a GET, which opens a
@@ -90,6 +90,12 @@ impl Drop for Responder {
 }
 
 impl Body {
+    #[cfg(feature = "cli")]
+    pub fn of_bytes(body: UnsyncBoxBody<Bytes, Infallible>) -> Self {
+        use http_body_util::BodyExt;
+        Self::Other(body.map_frame(|frame| frame.map_data(Chunk::from)).boxed_unsync())
+    }
+
     pub fn into_response(
         self,
         status: StatusCode,
@@ -124,12 +130,9 @@ impl hyper::body::Body for Body {
         let next = match self.get_mut() {
             Self::Whole(message) => Poll::Ready(message.take()),
             Self::Events(responder) => responder.poll_event(cx),
-            Self::Other(body) => {
-                let chunk = |bytes| Chunk(Rope::from(bytes).into());
-                return Pin::new(body).poll_frame(cx).map_ok(|frame| frame.map_data(chunk));
-            }
+            Self::Other(body) => return Pin::new(body).poll_frame(cx),
         };
-        next.map(|message| message.map(|message| Ok(Frame::data(Chunk(message)))))
+        next.map(|message| message.map(|message| Ok(Frame::data(Chunk { message, once_written: None }))))
     }
 
     fn is_end_stream(&self) -> bool {
@@ -148,25 +151,35 @@ impl hyper::body::Body for Body {
 }
 
 /// A message in hyper's write queue, which advances it only by what the socket has taken.
-pub(super) struct Chunk(Outgoing);
+pub(super) struct Chunk {
+    pub message: Outgoing,
+    pub once_written: Option<Box<dyn FnOnce() + Send>>,
+}
+
+impl From<Bytes> for Chunk {
+    fn from(text: Bytes) -> Self {
+        Self { message: Rope::from(text).into(), once_written: None }
+    }
+}
 
 impl Buf for Chunk {
     fn remaining(&self) -> usize {
-        self.0.text.remaining()
+        self.message.text.remaining()
     }
 
     fn chunk(&self) -> &[u8] {
-        self.0.text.chunk()
+        self.message.text.chunk()
     }
 
     fn chunks_vectored<'a>(&'a self, slices: &mut [IoSlice<'a>]) -> usize {
-        self.0.text.chunks_vectored(slices)
+        self.message.text.chunks_vectored(slices)
     }
 
     fn advance(&mut self, count: usize) {
-        self.0.text.advance(count);
-        if !self.0.text.has_remaining() {
-            self.0.confirm();
+        self.message.text.advance(count);
+        if !self.message.text.has_remaining() {
+            self.message.confirm();
+            self.once_written.take().into_iter().for_each(|act| act());
         }
     }
 }

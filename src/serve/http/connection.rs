@@ -43,7 +43,9 @@ pub(super) async fn serve(front: Arc<Front>, stream: TcpStream, address: SocketA
         return;
     };
     let socket = Socket { stream: Mutex::new(stream), activity: Arc::default() };
-    let end = converse(&front, &socket, &Peer::new(local, address)).await;
+    let peer = Peer::new(local, address);
+    let peer = if front.replicas.is_some() { peer.unidentified() } else { peer };
+    let end = converse(&front, &socket, &peer).await;
     let limit = humantime::format_duration(front.gateway.settings().limits.request_timeout);
     match end {
         End::Closed => {}

@@ -2,27 +2,22 @@
 
 use std::{future::poll_fn, sync::Arc, task::Poll};
 
-use bytes::{Buf, Bytes, BytesMut};
-use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
-use http_body_util::BodyExt;
-use hyper::body::{Body as _, Incoming};
+use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, header, request::Parts};
 
 use super::{
     Front,
-    activity::ConnectionActivity,
     body::{Body, Responder, empty},
     door::{Pass, Tenure},
     peer::Peer,
+    received::Received,
     rejection::Rejection,
-    sessions::InUse,
+    sessions::{HttpSessions, InUse},
 };
 use crate::{
     catalog::Scope,
-    config::Settings,
     gateway::{Client, Identity},
     relay::{Arrival, Link, OverHttp, Reply, ReplyKind},
-    serve::inbound::{Inbound, Pending, invalid, over_budget, too_large},
-    tasks::Charge,
+    serve::inbound::{Inbound, Pending, invalid},
     wire::{
         self, Id, Malformed, Message,
         header::{EVENT_STREAM, JSON, Sent},
@@ -37,39 +32,29 @@ pub(super) async fn answer(
     front: &Arc<Front>,
     scope: Scope,
     pass: Pass,
-    request: Request<Incoming>,
+    Received { head, text, answering }: Received,
     peer: &Peer,
-    activity: &Arc<ConnectionActivity>,
-    settings: &Settings,
 ) -> Result<Response<Body>, Rejection> {
-    let (method, headers, session_in_url, body) = {
-        let (head, body) = request.into_parts();
-        (head.method, head.headers, head.uri.query().and_then(session_in), body)
-    };
-    let text = read(body, settings.limits.message_bytes, front.gateway.budget().for_client()).await;
-    let mut responder = Responder {
-        front: front.clone(),
-        pending: None,
-        stream: Arc::default(),
-        session: None,
-        answering: activity.received(),
-    };
+    let Parts { method, headers, uri, .. } = head;
+    let session_in_url = uri.query().and_then(session_in);
+    let mut responder =
+        Responder { front: front.clone(), pending: None, stream: Arc::default(), session: None, answering };
     if method != Method::POST {
-        return get_or_delete(responder, &scope, pass, &method, &Sent::among(&headers));
+        return Box::pin(get_or_delete(responder, &scope, pass, &method, &headers)).await;
     }
     if !accepts_streams(&headers) {
         responder.stream.close();
     }
     let opens_session = {
-        let (connection, text) = (peer.sender(&headers).await, text?);
+        let (connection, text) = (peer.sender(&headers).await, text);
         let inbound =
             Inbound::read(&text).await.map_err(|error| Rejection(StatusCode::BAD_REQUEST, error))?;
         let sent = Sent::among(&headers);
         let http = OverHttp::new(&sent, &headers, connection, session_in_url.as_deref());
-        post(&mut responder, scope, pass, inbound, http, settings)?
+        post(&mut responder, scope, pass, inbound, http)?
     };
     // The values hold on to hyper's read buffer.
-    drop(headers);
+    drop((headers, uri));
     if responder.pending.is_none() {
         return Ok(empty(StatusCode::ACCEPTED));
     }
@@ -83,39 +68,6 @@ fn session_in(query: &str) -> Option<String> {
     pairs.find(|(key, name)| key == "session" && !name.is_empty()).map(|(_, name)| name.into_owned())
 }
 
-/// Copies the body, so that a call in flight does not hold on to hyper's read buffer.
-async fn read(mut body: Incoming, limit: usize, mut charge: Charge) -> Result<Bytes, Rejection> {
-    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-    let (mut text, mut length, mut chunk) = (Ok(BytesMut::new()), 0, Bytes::new());
-    loop {
-        length += chunk.len();
-        let needed = announced.max(length);
-        if needed > limit {
-            return Err(Rejection(StatusCode::PAYLOAD_TOO_LARGE, too_large(limit)));
-        }
-        // A body that there is no room for is still read to its end: many clients see no answer before that.
-        if let Ok(kept) = &mut text {
-            match charge.cover(needed).await {
-                Ok(()) => {
-                    kept.reserve(needed - kept.len());
-                    kept.extend_from_slice(&chunk);
-                }
-                Err(no_room) => text = Err(no_room),
-            }
-        }
-        let Some(frame) = (if body.is_end_stream() { None } else { body.frame().await }) else { break };
-        let unreadable =
-            |error| Rejection::new(StatusCode::BAD_REQUEST, format!("the body cannot be read: {error}"));
-        chunk = frame.map_err(unreadable)?.into_data().unwrap_or_default();
-    }
-    let text = text.map_err(|no_room| Rejection(StatusCode::SERVICE_UNAVAILABLE, over_budget(no_room)))?;
-    let mut text = charge.attach(text.freeze());
-    if text.starts_with(wire::BYTE_ORDER_MARK) {
-        text.advance(wire::BYTE_ORDER_MARK.len());
-    }
-    Ok(text)
-}
-
 /// Hands a body to its client, and says whether it opens a session.
 fn post(
     responder: &mut Responder,
@@ -123,7 +75,6 @@ fn post(
     pass: Pass,
     inbound: Inbound,
     http: OverHttp<'_>,
-    settings: &Settings,
 ) -> Result<bool, Rejection> {
     let (front, sent) = (&responder.front, http.sent);
     let (id, params, method) = match &inbound {
@@ -139,7 +90,7 @@ fn post(
     });
     let session = match (is_stateless, initializes) {
         (true, _) => Ok(None),
-        (false, true) => open_session(front, &scope, &pass, settings.limits.sessions).map(Some),
+        (false, true) => open_session(front, &scope, &pass).map(Some),
         (false, false) => session_of(front, &scope, &pass, sent).map(Some),
     };
     responder.session = session.map_err(|Rejection(status, malformed)| {
@@ -147,6 +98,9 @@ fn post(
     })?;
     let arrival = Arrival { stream: &responder.stream, http: Some(http) };
     responder.pending = match &responder.session {
+        Some(InUse(session)) if front.replicas.is_some() && inbound.changes_setup() => inbound
+            .deliver(&session.client, arrival)
+            .map(|reply| HttpSessions::save_before(front, session, reply)),
         Some(InUse(session)) => inbound.deliver(&session.client, arrival),
         None => {
             let identity = Identity::of_front(scope, Link::HttpRequest);
@@ -197,8 +151,9 @@ fn accepts_streams(headers: &HeaderMap) -> bool {
     accepted.peek().is_none() || accepted.any(admits_them)
 }
 
-fn open_session(front: &Front, scope: &Scope, pass: &Pass, limit: usize) -> Result<InUse, Rejection> {
-    front.sessions.open(&front.gateway, scope.clone(), pass, limit).ok_or_else(|| {
+fn open_session(front: &Front, scope: &Scope, pass: &Pass) -> Result<InUse, Rejection> {
+    front.sessions.open(&front.gateway, scope.clone(), pass).ok_or_else(|| {
+        let limit = front.gateway.settings().limits.sessions;
         let reason =
             format!("limit_reached: the gateway has as many sessions as limits.sessions allows ({limit})");
         Rejection::new(StatusCode::SERVICE_UNAVAILABLE, reason)
@@ -262,19 +217,20 @@ fn respond(responder: Responder, first: FirstMessage, opens_session: bool) -> Re
 }
 
 /// GET opens a session's own stream, and DELETE ends the session.
-fn get_or_delete(
+async fn get_or_delete(
     mut responder: Responder,
     scope: &Scope,
     pass: Pass,
     method: &Method,
-    sent: &Sent<'_>,
+    headers: &HeaderMap,
 ) -> Result<Response<Body>, Rejection> {
+    let sent = &Sent::among(headers);
     if sent.session.is_none() || !matches!(*method, Method::GET | Method::DELETE) {
         return Err(Rejection::new(StatusCode::METHOD_NOT_ALLOWED, "send MCP messages with POST"));
     }
     let session = session_of(&responder.front, scope, &pass, sent)?;
     if method == Method::DELETE {
-        responder.front.sessions.end(&session.0);
+        responder.front.sessions.delete(&session.0).await;
         return Ok(empty(StatusCode::OK));
     }
     responder.stream = session.0.client.open_standalone();

@@ -7,7 +7,9 @@ mod door;
 mod mcp;
 mod operators;
 mod peer;
+mod received;
 mod rejection;
+mod replicas;
 mod routes;
 mod sessions;
 mod socket;
@@ -15,7 +17,10 @@ mod tls;
 
 use std::{convert::Infallible, future, io, net::SocketAddr, sync::Arc};
 
-use futures_util::{FutureExt, future::join};
+use futures_util::{
+    FutureExt,
+    future::{OptionFuture, join3},
+};
 use tokio::{
     net::{TcpListener, TcpSocket},
     time::sleep,
@@ -23,7 +28,11 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 pub use self::tls::Certificate;
-use self::{door::Door, sessions::HttpSessions};
+use self::{
+    door::Door,
+    replicas::{Heartbeat, Replicas},
+    sessions::HttpSessions,
+};
 use super::drain::{drain, usual_deadline};
 pub use super::token::Token;
 #[cfg(feature = "cli")]
@@ -32,7 +41,7 @@ use crate::{
     config::Settings,
     gateway::Gateway,
     os::streams::ACCEPT_PAUSE,
-    tasks::{self, Tasks},
+    tasks::{self, Tasks, if_any},
 };
 
 const BACKLOG: u32 = 4096;
@@ -43,7 +52,7 @@ const BACKLOG: u32 = 4096;
 /// finish, and the gateway is shut down. Dropping the future instead closes every connection at once, and
 /// leaves the gateway running.
 ///
-/// The settings `auth`, `users` and `tls` hold as they do for `rollcall serve`. With users, `token` is the
+/// The settings `auth`, `users`, `tls` and `store` hold as they do for `rollcall serve`. With users, `token` is the
 /// owner's, and with none nobody is the owner.
 ///
 /// # Errors
@@ -65,11 +74,8 @@ pub async fn serve_http(
     }
     let is_open = token.is_none() && !settings.has_users();
     let door = Door::new(listener.local_addr()?, token.map_or_else(Token::unknown, Token::given), is_open)?;
-    let certificate = match settings.tls.clone() {
-        Some(files) => Some(tasks::blocking(move || Certificate::load(&files)).await??),
-        None => None,
-    };
-    Listener::new(listener, door, certificate).serve(gateway, stop.map(|_| future::pending::<()>())).await;
+    let listener = tasks::blocking(move || Listener::new(listener, door, &settings)).await??;
+    listener.serve(gateway, stop.map(|_| future::pending::<()>())).await;
     Ok(())
 }
 
@@ -78,6 +84,7 @@ pub struct Listener {
     socket: TcpListener,
     door: Door,
     certificate: Option<Certificate>,
+    replicas: Option<Replicas>,
     #[cfg(feature = "cli")]
     control: Option<ControlApi>,
 }
@@ -90,6 +97,7 @@ struct Front {
     #[cfg(feature = "cli")]
     control: Option<ControlApi>,
     sessions: HttpSessions,
+    replicas: Option<Replicas>,
     /// Requests that go on although their client has disconnected.
     orphans: Tasks,
     stopping: CancellationToken,
@@ -99,23 +107,26 @@ impl Listener {
     /// Binds `address`. With `open`, which only loopback allows, `/mcp` needs no token.
     pub fn bind(address: SocketAddr, token: Token, open: bool, settings: &Settings) -> io::Result<Self> {
         let door = Door::new(address, token, open)?;
-        let certificate = settings.tls.as_ref().map(Certificate::load).transpose()?;
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(cfg!(unix))?;
         socket
             .bind(address)
             .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))?;
-        Ok(Self::new(socket.listen(BACKLOG)?, door, certificate))
+        Self::new(socket.listen(BACKLOG)?, door, settings)
     }
 
-    fn new(socket: TcpListener, door: Door, certificate: Option<Certificate>) -> Self {
-        Self {
+    /// It blocks.
+    fn new(socket: TcpListener, door: Door, settings: &Settings) -> io::Result<Self> {
+        let certificate = settings.tls.as_ref().map(Certificate::load).transpose()?;
+        let replicas = |store| Replicas::new(store, socket.local_addr()?, certificate.as_ref());
+        Ok(Self {
+            replicas: settings.store.as_ref().map(replicas).transpose()?,
             socket,
             door,
             certificate,
             #[cfg(feature = "cli")]
             control: None,
-        }
+        })
     }
 
     /// Lets operators use `api` at `/v1`.
@@ -139,12 +150,16 @@ impl Listener {
             certificate: self.certificate,
             #[cfg(feature = "cli")]
             control: self.control,
-            sessions: HttpSessions::default(),
+            sessions: HttpSessions::new(self.replicas.as_ref().map(|replicas| replicas.store.clone())),
+            replicas: self.replicas,
             orphans: Tasks::default(),
             stopping: CancellationToken::new(),
         });
         let connections = Tasks::default();
+        let heartbeat =
+            OptionFuture::from(front.replicas.as_ref().map(|it| Heartbeat::start(it, &front))).await;
         let hurry = tokio::select! {
+            never = if_any(heartbeat.map(Heartbeat::go_on)) => match never {},
             never = accept(self.socket, &front, &connections) => match never {},
             never = front.sessions.expire(&front.gateway) => match never {},
             never = front.follow_reloads() => match never {},
@@ -152,7 +167,8 @@ impl Listener {
         };
         front.stopping.cancel();
         front.sessions.close_streams();
-        let requests = join(connections.join(), front.orphans.join());
+        let leaving = OptionFuture::from(front.replicas.as_ref().map(Replicas::leave));
+        let requests = join3(leaving, connections.join(), front.orphans.join());
         drain(&front.gateway, requests, usual_deadline(&front.gateway, hurry)).await;
         front.sessions.end_all();
     }

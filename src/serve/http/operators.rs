@@ -3,16 +3,15 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http::{Request, Response, StatusCode};
-use hyper::body::Incoming;
+use http::{Response, StatusCode};
 use serde_json::json;
 
 use super::{
     Front,
-    activity::ConnectionActivity,
     body::{Body, whole},
     door::Pass,
     peer::Peer,
+    received::Received,
     rejection::Rejection,
 };
 use crate::{
@@ -34,6 +33,10 @@ pub(super) fn readiness(front: &Front, names_servers: bool) -> Response<Body> {
     // An issuer's outage is every replica's, and named tokens and known keys outlast it: the gateway stays ready.
     if let Some(issuer) = &front.door.roll(gateway).issuer {
         answer["issuer"] = if issuer.keys.known.borrow().fault.is_some() { "failing" } else { "ok" }.into();
+    }
+    // Calls go on without the store, so the gateway stays ready.
+    if let Some(replicas) = &front.replicas {
+        answer["store"] = if replicas.store.outage().is_some() { "failing" } else { "ok" }.into();
     }
     if names_servers {
         let servers = gateway.report().servers.into_iter().map(|server| {
@@ -60,20 +63,27 @@ pub(super) async fn metrics(gateway: &Gateway) -> Result<Response<Body>, Rejecti
 pub(super) async fn control(
     front: &Arc<Front>,
     pass: Pass,
-    request: Request<Incoming>,
+    request: Received,
     peer: &Peer,
-    activity: &Arc<ConnectionActivity>,
 ) -> Result<Response<Body>, Rejection> {
     #[cfg(feature = "cli")]
     if let Some(api) = &front.control {
-        let (head, body) = request.into_parts();
-        let body = crate::control::reply::collect(body).await;
-        let answering = activity.received();
+        if let Some(replicas) = &front.replicas {
+            if request.head.uri.path() == "/v1/replicas" {
+                return Ok(whole(
+                    StatusCode::OK,
+                    wire::header::JSON,
+                    json::encode(&replicas.addresses()).into(),
+                ));
+            }
+            if let Some(address) = replicas.other_named_in(&request.head.headers) {
+                return replicas.ask(front, address, request).await;
+            }
+        }
         let operator = crate::control::Operator { user: pass.user(), address: Some(peer.address().ip()) };
-        let reply = api.answer_remote(operator, &head, body).await;
-        return Ok(streams::until_lapse(reply, front.clone(), pass, answering).map(Body::Other));
+        let reply = api.answer_remote(operator, &request.head, Ok(request.text)).await;
+        return Ok(streams::until_lapse(reply, front.clone(), pass, request.answering).map(Body::of_bytes));
     }
-    drop(activity.received());
     Err(Rejection::new(StatusCode::NOT_FOUND, "this gateway is part of a program, and has no control API"))
 }
 

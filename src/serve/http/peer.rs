@@ -27,6 +27,11 @@ impl Peer {
         }
     }
 
+    /// One whose process is never looked up. Only some of a client's requests come straight to a replica.
+    pub fn unidentified(self) -> Self {
+        Self { identified: self.anonymous.clone().into(), ..self }
+    }
+
     pub fn address(&self) -> SocketAddr {
         self.anonymous.address
     }

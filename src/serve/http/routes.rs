@@ -16,6 +16,7 @@ use super::{
     },
     mcp, operators,
     peer::Peer,
+    received::Received,
     rejection::Rejection,
 };
 use crate::{
@@ -29,8 +30,12 @@ use crate::{
 enum Route {
     Mcp(Scope, Pass),
     Control(Pass),
+    /// A replica has passed on an answer of this one's.
+    Receipt,
     Health,
-    Readiness { names_servers: bool },
+    Readiness {
+        names_servers: bool,
+    },
     Metrics,
     ResourceMetadata,
     Preflight,
@@ -66,11 +71,21 @@ pub(super) async fn answer(
         drop(activity.received());
         !request.body().is_end_stream()
     };
+    let receive = |request| {
+        Received::read(request, settings.limits.message_bytes, front.gateway.budget().for_client(), activity)
+    };
     let answered = match route {
-        Ok(Route::Mcp(scope, pass)) => {
-            mcp::answer(front, scope, pass, request, peer, activity, &settings).await
+        Ok(Route::Mcp(scope, pass)) => match (receive(request).await, &front.replicas) {
+            (Ok(request), None) => mcp::answer(front, scope, pass, request, peer).await,
+            (Ok(request), Some(replicas)) => {
+                Box::pin(replicas.answer(front, scope, pass, request, peer)).await
+            }
+            (Err(rejection), _) => Err(rejection),
+        },
+        Ok(Route::Control(pass)) => {
+            Box::pin(async { operators::control(front, pass, receive(request).await?, peer).await }).await
         }
-        Ok(Route::Control(pass)) => Box::pin(operators::control(front, pass, request, peer, activity)).await,
+        Ok(Route::Receipt) => Ok(empty(StatusCode::NO_CONTENT)),
         Ok(Route::Health) => Ok(whole(StatusCode::OK, "text/plain", Bytes::from("ok\n").into())),
         Ok(Route::Readiness { names_servers }) => Ok(operators::readiness(front, names_servers)),
         Ok(Route::Metrics) => operators::metrics(&front.gateway).await,
@@ -103,6 +118,9 @@ async fn route(
     is_preflight: bool,
 ) -> Result<Route, Stop> {
     let (door, gateway, has_users) = (&front.door, &front.gateway, settings.has_users());
+    if front.replicas.as_ref().is_some_and(|replicas| replicas.take_receipt(headers)) {
+        return Ok(Route::Receipt);
+    }
     door.check_source(headers, settings)?;
     let server = path.strip_prefix("/mcp").and_then(resource::server_in);
     match path {

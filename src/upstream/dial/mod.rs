@@ -2,6 +2,7 @@
 
 mod error;
 mod http;
+mod pinned;
 mod proxy;
 mod stream;
 mod tcp;
@@ -23,6 +24,7 @@ pub use self::{
     http::{Endpoint, HttpError, HttpRequest, HttpResponse, ResponseBody, send_once},
     stream::NetworkStream,
 };
+pub(crate) use self::{pinned::digest_of, tls::crypto_provider};
 use self::{
     proxy::{Proxies, Proxy},
     tls::TlsClient,
@@ -80,6 +82,12 @@ impl Dialer {
     pub(crate) fn with_tls(&self, files: &Tls) -> Self {
         let own_tls = (*files != Tls::default()).then(|| Arc::new((files.clone(), OnceCell::new())));
         Self { own_tls, ..self.clone() }
+    }
+
+    /// This dialer, trusting only the certificate with this [digest](digest_of).
+    pub(crate) fn pinned_to(&self, digest: &str) -> Result<Self, rustls::Error> {
+        let own_tls = (Tls::default(), TlsClient::pinned_to(digest)?.into());
+        Ok(Self { own_tls: Some(Arc::new(own_tls)), ..self.clone() })
     }
 
     /// This dialer, held to proxies and to those addresses of a URL that `allows` passes.

@@ -8,12 +8,14 @@ use std::{
 
 use rustls::{
     ClientConfig,
+    crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
 };
 use tokio_rustls::TlsConnector;
 
 use super::{
     NetworkStream, Obstacle,
+    pinned::Pinned,
     verifier::{Verifier, obstacle},
 };
 use crate::{config::Tls, tasks};
@@ -26,6 +28,12 @@ const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/cert.pem",
 ];
 
+/// The cryptography for both sides of TLS.
+pub(crate) fn crypto_provider() -> Arc<CryptoProvider> {
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds without CMake")]
+    Arc::new(rustls::crypto::ring::default_provider())
+}
+
 /// The client's side of TLS, ready for handshakes.
 pub(super) struct TlsClient(Arc<ClientConfig>);
 
@@ -34,6 +42,15 @@ impl TlsClient {
     pub async fn load(entry: Tls) -> Result<Self, Obstacle> {
         let loaded = tasks::blocking(move || Self::from_files(&entry)).await;
         loaded.map_err(|error| Obstacle::Roots(format!("the trusted roots could not be read: {error}")))?
+    }
+
+    /// Trusts only the certificate with this digest.
+    pub fn pinned_to(digest: &str) -> Result<Self, rustls::Error> {
+        let provider = crypto_provider();
+        let pinned = Pinned { digest: digest.into(), algorithms: provider.signature_verification_algorithms };
+        let builder = ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+        let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(pinned));
+        Ok(Self(Arc::new(builder.with_no_client_auth())))
     }
 
     fn from_files(entry: &Tls) -> Result<Self, Obstacle> {
@@ -48,8 +65,7 @@ impl TlsClient {
         // One certificate that cannot be a root must not cost the others.
         roots.retain(|root| rustls::RootCertStore::empty().add(root.clone()).is_ok());
 
-        #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds without CMake")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let provider = crypto_provider();
         let chains = rustls_platform_verifier::Verifier::new_with_extra_roots(roots, provider.clone())
             .map_err(|error| {
                 Obstacle::Roots(format!("this machine trusts no certificate authority: {error}"))

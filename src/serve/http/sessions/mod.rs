@@ -1,5 +1,7 @@
 //! The sessions of handshake-era clients, which end when they are deleted or abandoned.
 
+mod kept;
+
 use std::{convert::Infallible, sync::Arc, time::Instant};
 
 use foldhash::HashMap;
@@ -11,13 +13,15 @@ use crate::{
     catalog::Scope,
     gateway::{Client, Gateway, Identity},
     relay::Link,
+    store::Store,
     tasks::until,
 };
 
-#[derive(Default)]
 pub(super) struct HttpSessions {
     table: Mutex<HashMap<String, Arc<HttpSession>>>,
     opened: Notify,
+    /// Where replicas keep them too.
+    store: Option<Arc<Store>>,
 }
 
 pub(super) struct HttpSession {
@@ -38,13 +42,20 @@ impl Drop for InUse {
 }
 
 impl HttpSessions {
-    /// None if there are `limit` already, and no other user has more than their share of them.
-    pub fn open(&self, gateway: &Gateway, scope: Scope, pass: &Pass, limit: usize) -> Option<InUse> {
-        if self.table.lock().len() >= limit {
+    pub fn new(store: Option<Arc<Store>>) -> Self {
+        Self { table: Mutex::default(), opened: Notify::new(), store }
+    }
+
+    /// None if `limits.sessions` is reached, and no other user has more than their share of them.
+    pub fn open(&self, gateway: &Gateway, scope: Scope, pass: &Pass) -> Option<InUse> {
+        self.open_as(format!("{:032x}", rand::random::<u128>()), gateway, scope, pass)
+    }
+
+    fn open_as(&self, id: String, gateway: &Gateway, scope: Scope, pass: &Pass) -> Option<InUse> {
+        if self.table.lock().len() >= gateway.settings().limits.sessions {
             self.end(&*gateway.settings().has_users().then(|| self.spare_one_for(pass))??);
         }
         let mut table = self.table.lock();
-        let id = format!("{:032x}", rand::random::<u128>());
         let session = Arc::new(HttpSession {
             client: gateway
                 .client(Identity::of_front(scope, Link::HttpSession(id.clone())).user(pass.user())),
@@ -79,8 +90,7 @@ impl HttpSessions {
 
     /// Ends the sessions of users who are no longer on `roll`, and gives the others their present groups.
     pub fn review(&self, roll: &Roll) {
-        let all = Vec::from_iter(self.table.lock().values().cloned());
-        for session in all {
+        for session in self.all() {
             match roll.user_of(&session.pass) {
                 None => self.end(&session),
                 // A JWT's groups come with each request, and the latest hold.
@@ -88,6 +98,10 @@ impl HttpSessions {
                 Some(_) => {}
             }
         }
+    }
+
+    fn all(&self) -> Vec<Arc<HttpSession>> {
+        self.table.lock().values().cloned().collect()
     }
 
     pub fn end(&self, session: &HttpSession) {
