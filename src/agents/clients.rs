@@ -237,6 +237,7 @@ pub const GEMINI: AgentProfile = AgentProfile {
     dialect: Dialect {
         id: "gemini",
         name: "Gemini CLI",
+        checks_keys: true,
         user: &[(GEMINI_HOME, ".gemini/settings.json")],
         defaults: &[(GEMINI_DEFAULTS, "")],
         managed: &[(GEMINI_SYSTEM, "")],

@@ -18,6 +18,8 @@ pub struct Dialect {
     pub syntax: Syntax,
     /// The client refuses comments and trailing commas.
     pub plain_json: bool,
+    /// It complains of a key in an entry that it does not know, so `install` writes none.
+    pub checks_keys: bool,
 
     /// The user's files. Here and below, `*` may start or end the name of a file or a folder.
     pub user: &'static [(Base, &'static str)],
@@ -157,6 +159,7 @@ pub const PLAIN: Dialect = Dialect {
     name: "rollcall",
     syntax: Syntax::Json,
     plain_json: false,
+    checks_keys: false,
     user: &[],
     profiles: &[],
     defaults: &[],

@@ -40,7 +40,8 @@ mod tests {
     #[test]
     fn every_command_is_in_one_group() {
         let cli = crate::cli::Cli::command();
-        let mut shown: Vec<_> = cli.get_subcommands().map(Command::get_name).collect();
+        let mut shown: Vec<_> =
+            cli.get_subcommands().filter(|it| !it.is_hide_set()).map(Command::get_name).collect();
         let mut grouped = GROUPS.map(|(_, names)| names).concat();
         shown.sort_unstable();
         grouped.sort_unstable();

@@ -21,11 +21,15 @@ use crate::{
 #[command(after_help = "Examples:
   rollcall install                        offer it for each client that is set up here
   rollcall install claude-code codex      show the change, ask, then make it
+  rollcall install --shared               one process for each server, not one for each window
   rollcall install codex --dry-run        only show it
   rollcall install cursor --project       this project's .cursor/mcp.json too")]
 pub struct Args {
     #[command(flatten)]
     common: UninstallArgs,
+    /// Let windows share one process for each server, which starts at its first call
+    #[arg(long)]
+    shared: bool,
     /// Wrap remote servers too; their logins then live in rollcall
     #[arg(long)]
     remote: bool,
@@ -57,7 +61,10 @@ fn client_parser() -> impl TypedValueParser<Value = &'static AgentProfile> {
 }
 
 pub fn run(args: &Args) -> Result<ExitCode, Error> {
-    carry_out(&args.common, Direction::Install { remote: args.remote, hooks: !args.no_hooks })
+    carry_out(
+        &args.common,
+        Direction::Install { remote: args.remote, hooks: !args.no_hooks, shared: args.shared },
+    )
 }
 
 pub fn uninstall(args: &UninstallArgs) -> Result<ExitCode, Error> {
@@ -134,6 +141,11 @@ fn show(plan: &Plan) {
             Change::Entry { name, before, after } => {
                 let [before, after] = [before, after].map(|it| dry_run::summary(&it.clone().masked()));
                 outln!("  {}\n{}\n{}", clean(name), gone(&before), new(&after));
+            }
+            Change::KeptApart { name, state } => {
+                let why =
+                    format!("{name} keeps a process for each window (per-session), since it holds {state}");
+                outln!("    {}", style(clean(&why)).yellow());
             }
             Change::HooksAdded(hooked) => {
                 outln!("  hooks for {}\n{}", hooked.events.join(", "), new(&hooked.command));

@@ -15,6 +15,7 @@ mod fix;
 mod gateways;
 mod help;
 mod hook;
+mod hub;
 mod install;
 mod lock;
 mod login;
@@ -83,6 +84,8 @@ enum Command {
     Install(install::Args),
     Uninstall(install::UninstallArgs),
     Completions(completions::Args),
+    #[command(hide = true)]
+    Hub,
 }
 
 impl Command {
@@ -112,6 +115,7 @@ impl Command {
             Self::Install(args) => install::run(&args),
             Self::Uninstall(args) => install::uninstall(&args),
             Self::Completions(args) => completions::run(&args),
+            Self::Hub => hub::run().await,
         }
     }
 }

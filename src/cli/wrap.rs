@@ -7,8 +7,8 @@ use super::{
     running::{Logging, Running, Timeouts, state_dir},
 };
 use crate::{
-    config::{Host, Roster, ServerConfig, Wrapped, invocation, parse_header},
-    install::OwnEntry,
+    config::{Host, Roster, ServerConfig, Start, Wrapped, invocation, parse_header},
+    install::{OwnEntry, sharing},
     state::StateDir,
     wire::Revision,
 };
@@ -26,6 +26,9 @@ pub struct Args {
     /// The client's file that holds this entry, whose keys then apply [default: looked for]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
+    /// Share one process with the other wrappers of this command, and start it at the first call
+    #[arg(long, conflicts_with = "remote")]
+    shared: bool,
     /// Wrap a remote server
     #[arg(long, group = "remote", conflicts_with = "command")]
     url: Option<String>,
@@ -65,9 +68,14 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
         }
     };
     let (server, entry) = OwnEntry::open(&args.name, wrapped, &words, args.config.as_deref(), &host);
-    let (protocol, timeouts) = (args.protocol, args.timeouts);
+    let (protocol, timeouts, is_shared) = (args.protocol, args.timeouts, args.shared);
     let roster = move |mut server: ServerConfig| {
         server.options.protocol = protocol.or(server.options.protocol);
+        if is_shared {
+            server.options.start = Start::Lazy;
+            server.options.sharing =
+                sharing::under_wrapper(server.options.sharing, &server.name, &args.command);
+        }
         let files = Vec::from_iter(server.origin.place.clone().map(|(file, _)| file));
         timeouts.apply(Roster { servers: vec![server], files, ..Roster::default() })
     };

@@ -9,14 +9,12 @@ use std::{
     fs::{self, File},
     io,
     ops::Range,
-    path::Path,
     sync::{Arc, Once},
     time::{Duration, SystemTime},
 };
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 use tokio::{sync::Mutex, time::timeout};
 
 use super::{Agreement, Declared, List, Listing, Offer};
@@ -24,7 +22,7 @@ use crate::{
     config::{Launch, ServerConfig, Target},
     os::process,
     report::redact::{known_secrets, looks_secret},
-    state::{StateDir, VersionedFile},
+    state::{StateDir, VersionedFile, fingerprint, prune},
     tasks::blocking,
     upstream::auth::Login,
     wire::{Object, json},
@@ -146,7 +144,7 @@ impl Slot {
         let identity =
             format!("{target} {:?}", (&config.name, config.options.protocol, &declared.capabilities));
         let file =
-            VersionedFile::at(state.join("catalogs").join(digest(&identity, 16)).with_extension("json"));
+            VersionedFile::at(state.join("catalogs").join(fingerprint(&identity)).with_extension("json"));
         Ok(Self { config, file, identity, credentials })
     }
 
@@ -174,14 +172,14 @@ impl Slot {
             return File::options().write(true).open(self.file.path())?.set_modified(SystemTime::now());
         }
         static PRUNED: Once = Once::new();
-        PRUNED.call_once(|| prune(&self.file.path().with_file_name("")));
+        PRUNED.call_once(|| prune(&self.file.path().with_file_name(""), UNUSED_FOR));
         self.file.save_unsynced(&stored)
     }
 
     /// Too short to confirm a guess at a password.
     fn fingerprints(&self) -> BTreeMap<String, String> {
-        let fingerprint = |value| digest(&format!("{} {value}", self.identity), 2);
-        self.credentials.iter().map(|(name, value)| (name.clone(), fingerprint(value))).collect()
+        let short = |value| fingerprint(format!("{} {value}", self.identity))[..4].to_owned();
+        self.credentials.iter().map(|(name, value)| (name.clone(), short(value))).collect()
     }
 
     /// The inherited credentials that have come, gone or changed.
@@ -238,20 +236,6 @@ fn credentials_of(launch: &Launch) -> BTreeMap<String, String> {
     variables.filter(|(name, _)| is_credential(name)).collect()
 }
 
-fn prune(folder: &Path) {
-    for file in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let age = file
-            .metadata()
-            .and_then(|metadata| metadata.modified())
-            .ok()
-            .and_then(|time| time.elapsed().ok());
-        if age > Some(UNUSED_FOR) {
-            // Another gateway may have been quicker.
-            drop(fs::remove_file(file.path()));
-        }
-    }
-}
-
 fn encode(offer: &Offer) -> Option<Bytes> {
     let agreement = offer.agreement.as_ref()?;
     let mut content = Object::default()
@@ -261,11 +245,6 @@ fn encode(offer: &Offer) -> Option<Bytes> {
         content.set(list.member(), json::array(offer[list].definitions()));
     }
     Some(content.into())
-}
-
-/// The first `bytes` of a hash that gives nothing of `text` away, in hexadecimal.
-fn digest(text: &str, bytes: usize) -> String {
-    Sha256::digest(text).iter().take(bytes).map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn checksum(content: &str) -> String {

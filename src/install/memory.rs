@@ -20,6 +20,9 @@ pub struct Memory {
     pub were_empty: BTreeSet<String>,
     /// The remote entries that were wrapped.
     pub remotes: BTreeMap<String, RemoteShape>,
+    /// The entries that were given `"sharing": "per-session"`.
+    #[serde(default)]
+    pub kept_apart: BTreeSet<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -38,7 +41,7 @@ impl Memory {
 
     pub fn keep(&self, file: &Path) -> io::Result<()> {
         let stored = stored(file)?;
-        if self.were_empty.is_empty() && self.remotes.is_empty() {
+        if self.were_empty.is_empty() && self.remotes.is_empty() && self.kept_apart.is_empty() {
             return stored.remove().map(drop);
         }
         owned_like_folder(stored.path(), || stored.save(self))

@@ -9,6 +9,7 @@ mod plan;
 mod policy;
 mod program;
 mod remote;
+pub mod sharing;
 mod wrapping;
 
 pub use own_entry::OwnEntry;

@@ -11,7 +11,7 @@ use super::{
     layers,
     memory::Memory,
     policy::Policy,
-    program,
+    program, sharing,
     wrapping::{self, Wrapper},
 };
 use crate::{
@@ -30,7 +30,7 @@ const ATTEMPTS: usize = 20;
 
 #[derive(Clone, Copy)]
 pub enum Direction {
-    Install { remote: bool, hooks: bool },
+    Install { remote: bool, hooks: bool, shared: bool },
     Uninstall,
 }
 
@@ -45,10 +45,22 @@ pub struct Job<'a> {
 }
 
 pub enum Change {
-    Entry { name: String, before: Box<Written>, after: Box<Written> },
+    Entry {
+        name: String,
+        before: Box<Written>,
+        after: Box<Written>,
+    },
+    /// A server that is not shared, since it keeps `state` for one conversation.
+    KeptApart {
+        name: String,
+        state: &'static str,
+    },
     HooksAdded(Hooked),
     HooksRemoved(Hooked),
-    Left { what: String, why: String },
+    Left {
+        what: String,
+        why: String,
+    },
 }
 
 /// What is to become of one file.
@@ -196,15 +208,27 @@ impl Job<'_> {
         for place in places(document, path, &self.agent.dialect) {
             let outcome = EntryEditor::change(document, &place.keys, |entry| {
                 let before = written(entry);
+                let mut state = None;
                 match self.direction {
-                    Direction::Install { remote, .. } => wrap(&place, entry, memory, remote)?,
-                    Direction::Uninstall => wrapping::unwrap(&place, entry, memory)?,
+                    Direction::Install { remote, shared, .. } => {
+                        wrap(&place, entry, memory, remote)?;
+                        if shared {
+                            state = sharing::share(&place, entry, memory, program, &self.agent.dialect)?;
+                        }
+                    }
+                    Direction::Uninstall => {
+                        sharing::undo(&place, entry, memory)?;
+                        wrapping::unwrap(&place, entry, memory)?;
+                    }
                 }
-                Ok((Box::new(before), Box::new(written(entry))))
+                Ok((Box::new(before), Box::new(written(entry)), state))
             });
             match outcome {
-                Ok((before, after)) if before == after => {}
-                Ok((before, after)) => changes.push(Change::Entry { name: place.label(), before, after }),
+                Ok((before, after, _)) if before == after => {}
+                Ok((before, after, state)) => {
+                    changes.push(Change::Entry { name: place.label(), before, after });
+                    changes.extend(state.map(|state| Change::KeptApart { name: place.label(), state }));
+                }
                 Err(why) => changes.push(Change::Left { what: place.label(), why }),
             }
         }

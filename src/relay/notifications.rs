@@ -38,6 +38,9 @@ fn tell_own_servers(relay: &Relay, client: &ClientState, notification: &Notifica
     let own = catalog.members.iter().filter(|member| !member.server.audience.is_shared()).filter(is_allowed);
     for connection in own.filter_map(|member| member.server.connection()) {
         if connection.revision().is_some_and(|revision| !revision.is_stateless()) {
+            if let Some(seat) = connection.seat().filter(|_| notification.method == Method::RootsChanged) {
+                seat.hold();
+            }
             connection.send(notification.encode());
         }
     }

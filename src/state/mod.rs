@@ -10,6 +10,7 @@ use std::{
     time::Duration,
 };
 
+use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 pub use versioned::VersionedFile;
 
@@ -109,6 +110,11 @@ pub fn prune(folder: &Path, unused_for: Duration) {
             drop(fs::remove_file(file.path()));
         }
     }
+}
+
+/// A hash that gives nothing of `text` away, as 32 hexadecimal digits.
+pub fn fingerprint(text: impl AsRef<[u8]>) -> String {
+    Sha256::digest(text).iter().take(16).map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// Adds the path to an I/O error, which the operating system leaves out.

@@ -24,6 +24,7 @@ pub use self::{
     connection::{Connection, Exchange},
     fault::{Broken, Fault, HttpAnswer, LoginError},
     request::{Ask, Purpose},
+    transport::shared::{Hubs, Placement, Seat, hub},
 };
 use crate::{config::Target, state::StateDir, tasks::Budget};
 
@@ -38,13 +39,16 @@ pub struct Upstream {
     pub output: Arc<Output>,
     /// Opens its TCP and TLS connections.
     pub dialer: Dialer,
+    /// Finds its process, where wrappers share one.
+    pub hubs: Hubs,
 }
 
 impl Upstream {
     /// Starts nothing.
     pub fn new(target: Target, dialer: Dialer, state: Option<StateDir>, message_limit: usize) -> Self {
         let limits = ReadLimits::new(message_limit);
-        Self { target, login: OnceLock::new(), user: None, state, limits, output: Arc::default(), dialer }
+        let hubs = Hubs::new(state.clone());
+        Self { target, login: OnceLock::new(), user: None, state, limits, output: Arc::default(), dialer, hubs }
     }
 
     /// Charges the server's large messages to `budget`.
@@ -63,11 +67,18 @@ impl Upstream {
         self.limits.set_message_bytes(bytes);
     }
 
-    /// Launches the process, or opens the TCP and TLS connection.
-    pub async fn connect(&self) -> Result<Arc<Connection>, Fault> {
+    /// Launches the process, or opens the TCP and TLS connection. With `terms`, it joins the process of the
+    /// wrappers that have the same, if it can.
+    pub async fn connect(&self, terms: Option<&str>) -> Result<Arc<Connection>, Fault> {
         let (pending, limits) = (Arc::new(PendingRequests::default()), self.limits.clone());
         let transport = match &self.target {
             Target::Process(launch) => {
+                if let Some(terms) = terms {
+                    match self.hubs.join(launch, terms, &self.output, limits.clone()).await {
+                        Ok(connection) => return Ok(Arc::new(connection)),
+                        Err(why) => pending.warn(format!("is not shared: {why}")),
+                    }
+                }
                 Transport::Stdio(Stdio::launch(launch, &pending, &self.output, limits).await?)
             }
             Target::Remote(remote) => {
@@ -76,6 +87,6 @@ impl Upstream {
                 Transport::Http(Http::connect(remote, &self.dialer, login, &pending, limits).await?)
             }
         };
-        Ok(Arc::new(Connection::new(pending, transport)))
+        Ok(Arc::new(Connection::new(pending, transport, None)))
     }
 }

@@ -198,6 +198,11 @@ impl Readiness {
             }
             (Input::Restart, _) => self.restart(Action::Close, now),
             (Input::Renegotiate, Handshaking | Listing | Serving { .. }) => self.restart(Action::Drain, now),
+            (Input::Displaced, Held | Handshaking | Listing | Serving { .. }) => {
+                let called = self.called;
+                self.restart(Action::Drain, now);
+                self.called = called;
+            }
             (Input::Reconfigured(policy), _) => self.reconfigure(policy, now),
             (Input::Rest, Serving { .. }) => self.rest(),
             _ => {}

@@ -50,6 +50,8 @@ pub enum Input {
     Restart,
     /// Shake hands anew, and let the calls in flight finish on the old connection.
     Renegotiate,
+    /// The same, since a shared process is not for this wrapper. That is no reason to keep a lazy server.
+    Displaced,
     /// The entry's options have changed.
     Reconfigured(Policy),
     /// The server has had no use for its idle timeout.

@@ -228,6 +228,9 @@ impl Server {
 
     /// Ends the process or session, and opens a new one.
     pub fn restart(&self) {
+        if let Some(seat) = self.connection().as_deref().and_then(Connection::seat) {
+            seat.end_for_all("the shared process was restarted");
+        }
         self.tell(Input::Restart);
     }
 

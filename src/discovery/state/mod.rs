@@ -252,7 +252,9 @@ impl ServerState {
 
     /// Whether a call could be sent now.
     pub fn takes_calls(&self) -> bool {
-        self.machine.takes_calls() && self.connection().is_some_and(|open| open.fault().is_none())
+        let is_usable =
+            |open: &Arc<Connection>| open.fault().is_none() && open.seat().is_none_or(|it| it.is_admitted());
+        self.machine.takes_calls() && self.connection().is_some_and(is_usable)
     }
 
     /// Counts a call in, if the server takes calls.

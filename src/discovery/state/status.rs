@@ -111,6 +111,8 @@ impl ServerState {
             attempts: machine.attempts(),
             tokens: served(offer[List::Tools].bytes / BYTES_PER_TOKEN),
             pid: connection.get().and_then(|connection| connection.pid()),
+            hub_pid: connection.get().and_then(|connection| Some(connection.seat()?.hub)),
+            last_failure: None,
             required: config.options.required,
             client: config.origin.client.clone(),
         }

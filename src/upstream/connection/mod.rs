@@ -8,13 +8,14 @@ use std::{
 };
 
 pub use self::exchange::Exchange;
-use super::{Ask, Fault, Purpose, pending::PendingRequests, transport::Transport};
+use super::{Ask, Fault, Purpose, Seat, pending::PendingRequests, transport::Transport};
 use crate::wire::{Id, Message, Method, Notification, Object, Outcome, Response, Revision, Rope};
 
 /// A launched process or an HTTP session. Dropping it ends either at once.
 pub struct Connection {
     pending: Arc<PendingRequests>,
     transport: Transport,
+    seat: Option<Arc<Seat>>,
     revision: OnceLock<Revision>,
 }
 
@@ -28,8 +29,8 @@ impl Ask {
 }
 
 impl Connection {
-    pub(super) fn new(pending: Arc<PendingRequests>, transport: Transport) -> Self {
-        Self { pending, transport, revision: OnceLock::new() }
+    pub(super) fn new(pending: Arc<PendingRequests>, transport: Transport, seat: Option<Arc<Seat>>) -> Self {
+        Self { pending, transport, seat, revision: OnceLock::new() }
     }
 
     /// An id that no request on this connection has had.
@@ -139,6 +140,11 @@ impl Connection {
             Transport::Stdio(stdio) => Some(stdio.pid),
             Transport::Http(_) => None,
         }
+    }
+
+    /// Its place at the hub, for a process that wrappers share.
+    pub fn seat(&self) -> Option<&Arc<Seat>> {
+        self.seat.as_ref()
     }
 
     /// `stdio`, `http` or `sse`.

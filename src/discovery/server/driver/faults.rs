@@ -37,6 +37,7 @@ impl Driver {
         if stage == Stage::Handshake && self.give_up_probing() && matches!(fault, Fault::Exited(_)) {
             return self.server.tell(Input::Relaunch);
         }
+        self.end_if_hung(stage, &fault);
         // Calls fail now; the diagnosis may take a moment more.
         if let Some(connection) = self.connection() {
             connection.fail(fault.clone());

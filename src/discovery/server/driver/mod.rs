@@ -5,6 +5,7 @@
 
 mod faults;
 mod heartbeat;
+mod hub;
 mod opening;
 mod subscription_sync;
 mod twins;
@@ -34,7 +35,7 @@ use crate::{
     report::{Stage, State},
     tasks::if_any,
     telemetry::{Attempt, Transport},
-    upstream::{Connection, Fault},
+    upstream::{Connection, Fault, Placement},
     wire::{Message, Method, Object},
 };
 
@@ -46,6 +47,7 @@ enum Step {
     Adopted(Box<Outcome>),
     Admitted(Turn),
     Connected(Arc<Connection>),
+    Displaced(Placement),
     Agreed(Agreement),
     Listed(List, Fetched),
     Faulted(Stage, Fault),
@@ -157,6 +159,7 @@ impl Driver {
             Step::Adopted(outcome) => self.adopted(*outcome),
             Step::Admitted(turn) => self.admitted(turn),
             Step::Connected(connection) => self.connected(connection),
+            Step::Displaced(placement) => self.displaced(placement),
             Step::Agreed(agreement) => self.agreed(Arc::new(agreement)),
             Step::Listed(list, fetched) => self.listed(list, fetched),
             Step::Faulted(stage, fault) => self.fault(stage, fault),

@@ -7,7 +7,7 @@ use std::{
 
 use futures_util::FutureExt;
 
-use super::{Driver, Step, heartbeat::Heartbeat, subscription_sync::SubscriptionSync, twins};
+use super::{Driver, Step, heartbeat::Heartbeat, hub, subscription_sync::SubscriptionSync, twins};
 use crate::{
     config::Target,
     discovery::{
@@ -64,7 +64,7 @@ impl Driver {
     fn connect(&mut self) {
         let server = self.server.clone();
         self.spawn(async move {
-            match server.upstream().connect().await {
+            match hub::connect(&server).await {
                 Ok(connection) => Step::Connected(connection),
                 Err(fault) => Step::Faulted(Stage::Connect, fault),
             }
@@ -81,6 +81,9 @@ impl Driver {
         self.server.explanation.forget();
         self.server.refused_calls.store(0, Ordering::Relaxed);
         self.server.update(|state| state.connected(connection.clone()));
+        if let Some(seat) = connection.seat() {
+            self.watch_seat(seat.clone());
+        }
         self.spawn(async move { Step::Faulted(Stage::Ready, connection.closed().await) });
     }
 
@@ -143,6 +146,9 @@ impl Driver {
         }
         let subscribes_first = is_opening && self.policy().persistent;
         self.fetches[list as usize] = Some(self.spawn(async move {
+            if let Some(seat) = connection.seat() {
+                seat.admitted().await;
+            }
             if subscribes_first {
                 server.interests.synced(SUBSCRIBE_FIRST).await;
             }

@@ -1,12 +1,12 @@
 //! The messages that wait to be written to a process.
 
-use std::collections::VecDeque;
+use std::{collections::VecDeque, io};
 
 use bytes::Buf;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::{io::AsyncWrite, sync::Notify};
 
-use crate::wire::Rope;
+use crate::wire::{self, Rope};
 
 /// How many bytes of notifications and responses may wait for a process that does not read.
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
@@ -62,8 +62,16 @@ impl InputQueue {
         self.changed.notify_one();
     }
 
+    /// Writes until the queue is closed and empty. There is one writer, so no line is left half written.
+    pub async fn write_to(&self, output: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
+        while let Some(first) = self.next().await {
+            wire::write_lines(output, first, || self.try_next()).await?;
+        }
+        Ok(())
+    }
+
     /// The next message, or none once the queue is closed and empty.
-    pub async fn next(&self) -> Option<Rope> {
+    async fn next(&self) -> Option<Rope> {
         loop {
             let is_closed = self.state.lock().is_closed;
             match self.try_next() {
@@ -74,7 +82,7 @@ impl InputQueue {
     }
 
     /// The next message, if there is one now.
-    pub fn try_next(&self) -> Option<Rope> {
+    fn try_next(&self) -> Option<Rope> {
         let mut state = self.state.lock();
         let (request, text) = state.lines.pop_front()?;
         if request.is_none() {

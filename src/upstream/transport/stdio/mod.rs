@@ -3,7 +3,7 @@
 mod input;
 mod reader;
 
-use std::{sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
 use bytes::BytesMut;
 use parking_lot::Mutex;
@@ -11,16 +11,19 @@ use tokio::{
     io::AsyncReadExt,
     process::{ChildStderr, ChildStdin},
     sync::oneshot,
-    time::timeout,
+    time::{sleep, timeout},
 };
 
-use self::{input::InputQueue, reader::StdoutReader};
+pub(super) use self::{
+    input::InputQueue,
+    reader::{StdoutReader, USUAL_PIPE},
+};
 use crate::{
     config::Launch,
     os::process::{Pipes, Process},
     tasks::Tasks,
     upstream::{Fault, limits::ReadLimits, output::Output, pending::PendingRequests},
-    wire::{self, Pace},
+    wire::Pace,
 };
 
 /// How long the pipes may stay open after the exit, held by a grandchild, before the exit is reported.
@@ -46,24 +49,15 @@ impl Stdio {
         output.begin();
         let (mut process, Pipes { stdin, stdout, stderr }) =
             Process::launch(launch).await.map_err(|error| Fault::Launch(Arc::new(error)))?;
-        let (stop, stopped) = oneshot::channel();
-        let stdio = Self {
-            pid: process.id(),
-            input: Arc::default(),
-            stop: Mutex::new(Some(stop)),
-            keeper: Tasks::default(),
-        };
-
         let reader = StdoutReader::new(pending.clone(), output.clone(), limits);
-        let long_line = reader.long_line.clone();
-        let (stdout_open, stdout_ended) = oneshot::channel::<()>();
-        let (stderr_open, stderr_ended) = oneshot::channel::<()>();
-        let pipes = Tasks::default();
-        pipes.spawn(write(stdin, stdio.input.clone(), pending.clone()));
-        pipes.spawn(reader.read(stdout, stdout_open));
-        pipes.spawn(drain(stderr, output.clone(), stderr_open));
-        let pending = pending.clone();
-        stdio.keeper.spawn(async move {
+        let (pending, output, long_line) = (pending.clone(), output.clone(), reader.long_line.clone());
+        Ok(Self::kept_by(process.id(), |input, stopped| async move {
+            let (stdout_open, stdout_ended) = oneshot::channel();
+            let (stderr_open, stderr_ended) = oneshot::channel();
+            let pipes = Tasks::default();
+            pipes.spawn(write(stdin, input, pending.clone()));
+            pipes.spawn(reader.read(stdout, stdout_open));
+            pipes.spawn(drain(stderr, stderr_open, move |chunk| output.stderr(chunk)));
             let grace = tokio::select! {
                 fault = watch(&mut process, stdout_ended, stderr_ended) => {
                     drop(long_line.lock().await);
@@ -74,8 +68,18 @@ impl Stdio {
             };
             process.end(grace).await;
             pipes.end().await;
-        });
-        Ok(stdio)
+        }))
+    }
+
+    /// The process `pid`, which `keep` tends. That is given the input, and later the grace for the end.
+    pub(super) fn kept_by<F: Future<Output = ()> + Send + 'static>(
+        pid: u32,
+        keep: impl FnOnce(Arc<InputQueue>, oneshot::Receiver<Duration>) -> F,
+    ) -> Self {
+        let ((stop, stopped), input, keeper) =
+            (oneshot::channel(), Arc::<InputQueue>::default(), Tasks::default());
+        keeper.spawn(keep(input.clone(), stopped));
+        Self { pid, input, stop: Mutex::new(Some(stop)), keeper }
     }
 
     /// Closes stdin, and ends the process and its group if they outstay `grace`.
@@ -94,7 +98,7 @@ impl Stdio {
 }
 
 /// Waits for the process to become useless, and for its last output to be read.
-async fn watch(
+pub(super) async fn watch(
     process: &mut Process,
     mut stdout: oneshot::Receiver<()>,
     stderr: oneshot::Receiver<()>,
@@ -117,25 +121,23 @@ async fn watch(
     }
 }
 
-/// The one writer, so that no line is ever left half written.
 async fn write(mut stdin: ChildStdin, input: Arc<InputQueue>, pending: Arc<PendingRequests>) {
-    while let Some(first) = input.next().await {
-        if let Err(error) = wire::write_lines(&mut stdin, first, || input.try_next()).await {
-            // An exit that follows is the better reason to give.
-            if timeout(EXIT_AFTER_PIPE + 2 * PIPES_AFTER_EXIT, pending.closed()).await.is_err() {
-                pending.close(Fault::Closed(format!(
-                    "the process closed its stdin and went on running: {error}"
-                )));
-            }
-            return;
-        }
+    if let Err(error) = input.write_to(&mut stdin).await {
+        pending.close(unless_it_exits(error).await);
     }
 }
 
-async fn drain(mut stderr: ChildStderr, output: Arc<Output>, _open: oneshot::Sender<()>) {
+/// The fault of a failed write to stdin, after the time in which an exit would give the better reason.
+pub(super) async fn unless_it_exits(error: io::Error) -> Fault {
+    sleep(EXIT_AFTER_PIPE + 2 * PIPES_AFTER_EXIT).await;
+    Fault::Closed(format!("the process closed its stdin and went on running: {error}"))
+}
+
+/// Gives all of `stderr` to `take`, and then drops `_open`.
+pub(super) async fn drain(mut stderr: ChildStderr, _open: oneshot::Sender<()>, take: impl Fn(&[u8])) {
     let (mut chunk, mut pace) = (BytesMut::with_capacity(8 * 1024), Pace::default());
     while let Ok(count @ 1..) = stderr.read_buf(&mut chunk).await {
-        output.stderr(&chunk);
+        take(&chunk);
         chunk.clear();
         pace.after(count).await;
     }

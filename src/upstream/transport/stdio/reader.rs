@@ -19,9 +19,9 @@ use crate::{
 /// How far past the size limit a line may run before it counts as endless.
 const ENDLESS: usize = 64 << 20;
 /// What a pipe holds unless it is widened.
-const USUAL_PIPE: usize = 64 * 1024;
+pub const USUAL_PIPE: usize = 64 * 1024;
 
-pub(super) struct StdoutReader {
+pub(in crate::upstream) struct StdoutReader {
     pending: Arc<PendingRequests>,
     output: Arc<Output>,
     limits: ReadLimits,
@@ -91,7 +91,8 @@ impl StdoutReader {
         }
     }
 
-    async fn take(&mut self, line: Line) {
+    /// Takes one line of stdout.
+    pub async fn take(&mut self, line: Line) {
         let line = match line {
             Line::Whole(line) if line.trim_ascii().is_empty() => return,
             Line::Whole(line) => line,
