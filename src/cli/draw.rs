@@ -4,7 +4,13 @@ use std::fmt::Display;
 
 use console::{Alignment, Style, measure_text_width, pad_str, style};
 
-use crate::report::{Report, ServerReport, State, api::FailureReport, command::spell, redact::clean};
+use super::sessions::span;
+use crate::report::{
+    Report, ServerReport, State,
+    api::{FailureReport, PastFailure},
+    command::spell,
+    redact::clean,
+};
 
 /// Where the time that an attempt took ends, if the line leaves room.
 const TIME_COLUMN: usize = 72;
@@ -86,7 +92,12 @@ fn summary(server: &ServerReport) -> String {
         _ => None,
     };
     let failure = server.failure.as_ref().map(|failure| format!("{}: {}", failure.stage, failure.message));
-    offer.into_iter().chain(failure).collect::<Vec<_>>().join("; ")
+    let process = match state(server) {
+        Some(State::Idle) => Some("not started".to_owned()),
+        Some(State::Ready) => server.hub_pid.map(|_| "shared".to_owned()),
+        _ => None,
+    };
+    offer.into_iter().chain(process).chain(failure).collect::<Vec<_>>().join("; ")
 }
 
 fn offer(server: &ServerReport) -> String {
@@ -120,6 +131,10 @@ fn details(server: &ServerReport, detail: Detail) -> Vec<String> {
         rows.extend(why.clone().map(|why| ("why", why)));
         let offer = if *fixable { "; `rollcall fix` can try that" } else { "" };
         rows.extend((!hint.is_empty()).then(|| ("fix", spell(&format!("{hint}{offer}")))));
+    }
+    if let Some(PastFailure { age_seconds, failure: Some(failure) }) = &server.last_failure {
+        let age = span((*age_seconds).into());
+        rows.push(("failed", clean(&format!("{age} ago, at {}: {}", failure.stage, failure.message))));
     }
     rows.extend(server.retry_in_ms.map(|wait| ("retry", format!("in {}", milliseconds(wait)))));
     labelled(rows).map(|line| format!("    {line}")).collect()
@@ -193,7 +208,7 @@ mod tests {
             fix     set TOKEN (.mcp.json:12); `rollcall fix` can try that
             retry   in 4.0 s
         … slow     starting  handshake
-        ○ lazy     idle      1 tool
+        ○ lazy     idle      1 tool; not started
         - old      disabled
         3 of 5 servers usable, 1 disabled
         "#);

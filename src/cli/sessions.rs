@@ -109,7 +109,7 @@ pub(super) fn draw_steer(steer: &Steer) -> String {
 }
 
 /// A time in its largest unit.
-fn span(seconds: f64) -> String {
+pub fn span(seconds: f64) -> String {
     match seconds as u64 {
         seconds @ ..120 => format!("{seconds}s"),
         seconds @ ..7200 => format!("{}m", seconds / 60),

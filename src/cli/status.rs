@@ -9,7 +9,7 @@ use crate::{
     config::{self, Host, Roster, ServerConfig},
     control::gateways::merge,
     report::{
-        Report, ServerReport,
+        Report, ServerReport, State,
         api::{GatewayInfo, Status},
         command::spell,
         redact::clean,
@@ -50,7 +50,7 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
         let gateways: Vec<_> = statuses.iter().flat_map(|status| &status.gateways).collect();
         show_gateways(&gateways, gateways.len() <= GATEWAYS_LISTED || !args.servers.is_empty());
         outln!("{}", draw::report(&one_row_each(&statuses)));
-        if args.servers.is_empty() {
+        if args.servers.is_empty() && args.pick.gateways()?.state().is_some() {
             show_unwrapped(&statuses);
         }
     }
@@ -63,7 +63,7 @@ fn show_gateways(gateways: &[&GatewayInfo], lists_each: bool) {
         outln!("{}", style(spell(&line)).dim());
     }
     for gateway in gateways {
-        if lists_each || gateway.reload_error.is_some() {
+        if lists_each || gateway.reload_error.is_some() || !gateway.troubles.is_empty() {
             let serves =
                 if gateway.configs.is_empty() { &gateway.servers } else { &gateway.configs }.join(", ");
             let client = gateway.client.as_ref().map(|client| format!(" for {client}")).unwrap_or_default();
@@ -72,6 +72,9 @@ fn show_gateways(gateways: &[&GatewayInfo], lists_each: bool) {
         }
         if let Some(error) = &gateway.reload_error {
             outln!("{} the edited config is not in force: {}", style("!").yellow(), clean(error));
+        }
+        for trouble in &gateway.troubles {
+            outln!("{} {}", style("!").yellow(), clean(trouble));
         }
     }
 }
@@ -111,7 +114,12 @@ fn one_row_each(statuses: &[Status]) -> Report {
             status.gateways.first().map_or("", |gateway| gateway.client.as_ref().unwrap_or(&gateway.front));
         for copy in &status.servers {
             match rows.iter_mut().find(|(row, _)| stand_alike(row, copy)) {
-                Some((_, users)) => users.push(user),
+                Some((row, users)) => {
+                    users.push(user);
+                    if is_idle(row) {
+                        *row = copy;
+                    }
+                }
                 None => rows.push((copy, vec![user])),
             }
         }
@@ -125,9 +133,15 @@ fn one_row_each(statuses: &[Status]) -> Report {
 
 fn stand_alike(one: &ServerReport, other: &ServerReport) -> bool {
     let message = |server: &ServerReport| server.failure.as_ref().map(|failure| failure.message.clone());
-    (&one.name, &one.state, one.tools, &one.warnings)
-        == (&other.name, &other.state, other.tools, &other.warnings)
+    // A window that has yet to call a server is no worse off than one that has.
+    let state = |server: &ServerReport| if is_idle(server) { Ok(State::Ready) } else { server.state.parse() };
+    (&one.name, state(one), one.tools, &one.warnings)
+        == (&other.name, state(other), other.tools, &other.warnings)
         && message(one) == message(other)
+}
+
+fn is_idle(server: &ServerReport) -> bool {
+    server.state.parse() == Ok(State::Idle)
 }
 
 /// `claude-code ×2, codex`.

@@ -71,7 +71,10 @@ async fn route(controlled: &Arc<Controlled>, head: &Parts, body: &[u8]) -> Resul
         (&Method::GET, "/v1/status") if query.is_set("follow") => {
             follow_status(controlled.clone(), query.all("server"))
         }
-        (&Method::GET, "/v1/status") => reply::json(&controlled.status()),
+        (&Method::GET, "/v1/status") => {
+            let servers = gateway.report_with_past(controlled.state.as_ref()).await;
+            reply::json(&api::Status { servers, ..controlled.status() })
+        }
         // With a store, the listener answers this itself.
         (&Method::GET, "/v1/replicas") => reply::json(&[""; 0]),
         (&Method::GET, "/v1/events") => events(controlled, &query),

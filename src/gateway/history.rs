@@ -1,12 +1,18 @@
-//! Keeping each server's last tools, failure and stderr in the history.
+//! Keeping each server's last tools, failure and stderr in the history, and recalling the failure.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::SystemTime};
 
 use super::Gateway;
 use crate::{
     discovery::{List, Server},
-    history::{Stderr, Tools, Writer},
-    report::redact::clean,
+    history::{Kept, Stderr, Tools, Writer, millis},
+    report::{
+        ServerReport, State,
+        api::{FailureReport, PastFailure},
+        redact::clean,
+    },
+    state::StateDir,
+    tasks::blocking,
     telemetry::EventKind,
 };
 
@@ -34,6 +40,27 @@ impl Gateway {
                 }
             }
         });
+    }
+
+    /// The servers' reports, each idle one with the last failure that the history in `state` has for its name.
+    pub(crate) async fn report_with_past(&self, state: Option<&StateDir>) -> Vec<ServerReport> {
+        let mut servers = self.report().servers;
+        let Some(state) = state else { return servers };
+        for server in servers.iter_mut().filter(|server| server.state.parse() == Ok(State::Idle)) {
+            let (state, name) = (state.clone(), server.name.clone());
+            match blocking(move || Kept::<FailureReport>::of(&state, &name)).await.flatten() {
+                Ok(kept) => {
+                    server.last_failure = kept.map(|Kept { time, value, .. }| PastFailure {
+                        age_seconds: (millis(SystemTime::now()).saturating_sub(time) / 1000) as u32,
+                        failure: Some(value),
+                    });
+                }
+                Err(error) => {
+                    server.warnings.push(clean(&format!("its last failure cannot be read: {error}")))
+                }
+            }
+        }
+        servers
     }
 
     /// After [`shutdown`](Self::shutdown), records the servers' last words and waits briefly for the disk.

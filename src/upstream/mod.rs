@@ -48,7 +48,16 @@ impl Upstream {
     pub fn new(target: Target, dialer: Dialer, state: Option<StateDir>, message_limit: usize) -> Self {
         let limits = ReadLimits::new(message_limit);
         let hubs = Hubs::new(state.clone());
-        Self { target, login: OnceLock::new(), user: None, state, limits, output: Arc::default(), dialer, hubs }
+        Self {
+            target,
+            login: OnceLock::new(),
+            user: None,
+            state,
+            limits,
+            output: Arc::default(),
+            dialer,
+            hubs,
+        }
     }
 
     /// Charges the server's large messages to `budget`.

@@ -1,7 +1,7 @@
 // Every server as a row of stages, with its failure, the evidence, the fix and the countdown.
 
 import { h } from "./dom.js";
-import { counted, duration } from "./words.js";
+import { age, counted, duration } from "./words.js";
 
 /** @typedef {import("./types").Gateway} Gateway */
 /** @typedef {import("./types").From<import("./types").Server>} Copy */
@@ -35,12 +35,15 @@ export function oneForEachServer(copies, gateways) {
     const gateway = gateways.filter(({ id }) => id === copy.gateway);
     const key = JSON.stringify([
       copy.name,
-      copy.state,
+      // A window that has yet to call a server is no worse off than one that has.
+      copy.state === "idle" ? "ready" : copy.state,
       copy.tools,
       copy.failure?.message,
       gateway[0]?.configs,
     ]);
-    rows.set(key, { ...(rows.get(key) ?? copy), gateways: [...(rows.get(key)?.gateways ?? []), ...gateway] });
+    const row = rows.get(key);
+    const shown = row && row.state !== "idle" ? row : copy;
+    rows.set(key, { ...shown, gateways: [...(row?.gateways ?? []), ...gateway] });
   }
   const servers = [...rows.values()];
   const firstOf = (/** @type {Server} */ { name }) => servers.findIndex((other) => other.name === name);
@@ -83,15 +86,30 @@ export function serverRow(server, namesGateways) {
         "div.who",
         {},
         h("h3", { title: server.name }, server.name),
-        h("p", {}, h("span.state", {}, server.state), server.transport && ` · ${server.transport}`),
+        h("p", {}, h("span.state", {}, server.state), how(server)),
         namesGateways && h("p.users", {}, server.gateways.map(user).join(", ")),
       ),
       h("ol.track", { "aria-label": "Stages" }, stops(server)),
       h("div.when", {}, timing(server), server.state !== "disabled" && h("button", button, title)),
     ),
     server.failure && failure(server.failure),
+    server.last_failure && pastFailure(server.received, server.last_failure),
     server.warnings.map((warning) => h("p.warning", {}, warning)),
   );
+}
+
+/** @param {Server} server */
+function how({ state, hub_pid, transport }) {
+  const words = state === "idle" ? "not started" : hub_pid ? "shared" : transport;
+  return words && ` · ${words}`;
+}
+
+/**
+ * @param {number} received
+ * @param {NonNullable<Server["last_failure"]>} past
+ */
+function pastFailure(received, { age_seconds, failure }) {
+  return h("p.warning.past", {}, `Last failed ${age(received - age_seconds * 1000)}: ${failure.message}`);
 }
 
 /** @param {Server} server */

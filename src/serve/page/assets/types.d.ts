@@ -27,6 +27,8 @@ export interface Server {
   transport?: string;
   elapsed_ms?: number;
   retry_in_ms?: number;
+  hub_pid?: number;
+  last_failure?: { age_seconds: number; failure: Failure };
 }
 
 export interface Gateway {
