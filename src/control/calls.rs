@@ -6,13 +6,12 @@ use http::{Method, StatusCode, request::Parts};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use super::{
-    Client,
+    Client, Controlled,
     gateways::{self, Answers, Gateways},
     reply::{self, Refusal, Reply},
 };
 use crate::{
     history::{self, Filter, Listing, Summary, Tallies},
-    state::StateDir,
     tasks::blocking,
 };
 
@@ -43,10 +42,14 @@ pub(super) fn serves(head: &Parts) -> bool {
     head.method == Method::POST && [LISTING, TALLIES].contains(&head.uri.path())
 }
 
-pub(super) async fn route(state: Option<&StateDir>, head: &Parts, body: &[u8]) -> Result<Reply, Refusal> {
+pub(super) async fn route(controlled: &Controlled, head: &Parts, body: &[u8]) -> Result<Reply, Refusal> {
     let none =
         || Refusal::new(StatusCode::NOT_FOUND, "the gateway has no state folder, and so keeps no history");
-    let (Question { filter, limit }, state) = (reply::read(body)?, state.ok_or_else(none)?.clone());
+    let (Question { filter, limit }, state) =
+        (reply::read(body)?, controlled.state.clone().ok_or_else(none)?);
+    if let Some(writer) = controlled.gateway.telemetry().history() {
+        writer.flush().await;
+    }
     let is_listing = head.uri.path() == LISTING;
     let read = move || -> io::Result<Reply> {
         let (folder, limit) = (history::folder_id(&state)?, limit.unwrap_or(MOST_CALLS).min(MOST_CALLS));

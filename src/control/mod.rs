@@ -87,21 +87,15 @@ impl ControlApi {
     }
 
     /// Answers an operator on the listener. What hooks and gateways say to each other stays on the socket.
-    pub async fn answer_remote(
-        &self,
-        operator: Operator,
-        head: &Parts,
-        body: Result<Bytes, Refusal>,
-    ) -> Reply {
+    pub async fn answer_remote(&self, operator: Operator, head: &Parts, body: Bytes) -> Reply {
         if sessions::is_local(head.uri.path()) {
             return Refusal::new(StatusCode::NOT_FOUND, "only the control socket has this route")
                 .into_reply();
         }
         if calls::serves(head) {
-            let reply = async { calls::route(self.0.state.as_ref(), head, &body?).await };
-            return reply.await.unwrap_or_else(Refusal::into_reply);
+            return calls::route(&self.0, head, &body).await.unwrap_or_else(Refusal::into_reply);
         }
-        routes::answer(&self.0, &operator, head, body).await
+        routes::answer(&self.0, &operator, head, Ok(body)).await
     }
 }
 

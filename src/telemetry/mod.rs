@@ -89,6 +89,10 @@ impl Telemetry {
         self
     }
 
+    pub(crate) fn history(&self) -> Option<&history::Writer> {
+        self.0.history.get()
+    }
+
     pub(crate) fn audit(&self) -> &history::Audit {
         &self.0.audit
     }

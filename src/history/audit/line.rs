@@ -30,7 +30,7 @@ pub struct AuditContext {
     pub event: AuditEvent,
     /// The MCP method, or an operator's action.
     pub method: &'static str,
-    /// The resource or prompt; at the door, the HTTP method and path.
+    /// The resource, the prompt or the steer's id; at the door, the path.
     pub target: String,
     pub address: Option<IpAddr>,
     pub trace_id: Option<u128>,

@@ -81,7 +81,7 @@ pub(super) async fn control(
             }
         }
         let operator = crate::control::Operator { user: pass.user(), address: Some(peer.address().ip()) };
-        let reply = api.answer_remote(operator, &request.head, Ok(request.text)).await;
+        let reply = api.answer_remote(operator, &request.head, request.text).await;
         return Ok(streams::until_lapse(reply, front.clone(), pass, request.answering).map(Body::of_bytes));
     }
     Err(Rejection::new(StatusCode::NOT_FOUND, "this gateway is part of a program, and has no control API"))

@@ -18,7 +18,6 @@ impl Rejection {
     pub fn into_response(self) -> Response<Body> {
         let mut response = whole(self.0, JSON, self.1.response());
         let (name, value) = match self.0 {
-            StatusCode::UNAUTHORIZED => (header::WWW_AUTHENTICATE, "Bearer realm=\"rollcall\""),
             StatusCode::METHOD_NOT_ALLOWED => (header::ALLOW, "POST"),
             StatusCode::PAYLOAD_TOO_LARGE => (header::CONNECTION, "close"),
             _ => return response,

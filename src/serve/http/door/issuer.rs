@@ -6,7 +6,7 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use jsonwebtoken::{AlgorithmFamily, Header, Validation, errors::ErrorKind};
+use jsonwebtoken::{AlgorithmFamily, Header, Validation};
 use lru::LruCache;
 use parking_lot::Mutex;
 use serde_json::{Map, Value};
@@ -25,8 +25,8 @@ use crate::{
 /// Past this many, the token that was used longest ago is checked anew when it comes again.
 const TOKENS_KEPT: NonZero<usize> = NonZero::new(10_000).unwrap();
 const LONGEST_TOKEN: usize = 16 << 10;
-/// How many seconds the issuer's clock may be ahead. A token ends when it says, since its client can renew it.
-const CLOCK_SKEW: u64 = 60;
+/// How far the issuer's clock may be ahead. A token ends when it says, since its client can renew it.
+const CLOCK_SKEW: Duration = Duration::from_secs(60);
 
 type Claims = Map<String, Value>;
 
@@ -50,7 +50,7 @@ pub struct Verified {
 impl Verified {
     /// None once it has expired.
     pub fn time_left(&self) -> Option<Duration> {
-        self.expires.checked_sub(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
+        self.expires.checked_sub(now())
     }
 }
 
@@ -109,7 +109,9 @@ impl Issuer {
 
     fn check_signature(&self, token: &[u8], header: &Header) -> Result<(Arc<Key>, Claims), Denial> {
         let mut validation = Validation::new(header.alg);
-        (validation.leeway, validation.validate_nbf, validation.validate_aud) = (CLOCK_SKEW, true, false);
+        // The claims are checked afterwards, so that a refusal can say whose token it is.
+        (validation.validate_exp, validation.validate_aud) = (false, false);
+        validation.required_spec_claims.clear();
         let keys = self.keys.fitting(header);
         if keys.is_empty() {
             return Err(match self.keys.known.borrow().fault.clone() {
@@ -118,18 +120,9 @@ impl Issuer {
             });
         }
         for key in keys {
-            let reason = match jsonwebtoken::decode(token, &key.decoding, &validation) {
-                Ok(decoded) => return Ok((key, decoded.claims)),
-                Err(error) => match error.into_kind() {
-                    ErrorKind::ExpiredSignature => "the token has expired".into(),
-                    ErrorKind::ImmatureSignature => "the token is not valid yet".into(),
-                    ErrorKind::MissingRequiredClaim(claim) | ErrorKind::InvalidClaimFormat(claim) => {
-                        format!("the token has no usable {claim} claim")
-                    }
-                    _ => continue,
-                },
-            };
-            return Err(Denial::bad_token(reason));
+            if let Ok(decoded) = jsonwebtoken::decode(token, &key.decoding, &validation) {
+                return Ok((key, decoded.claims));
+            }
         }
         // An issuer may have put a new key under an old id.
         self.keys.want();
@@ -150,14 +143,10 @@ impl Issuer {
             return Err(Denial::bad_token("the token's email is not verified"));
         }
         let only_server = self.check_audience(claims).map_err(refuse)?;
-        let seconds = claims.get("exp").and_then(Value::as_f64).unwrap_or_default();
-        let expires = Duration::try_from_secs_f64(seconds).unwrap_or_default();
+        let expires = check_time(claims).map_err(refuse)?;
         let groups = texts(claim(claims, groups_claim)).map(str::to_owned);
         let user = User::new(&*name, groups).with_token(String::from_utf8_lossy(token));
         let verified = Verified { user: Arc::new(user), only_server, expires, key };
-        if verified.time_left().is_none() {
-            return Err(refuse("the token has expired".into()));
-        }
         match self.missing_scope(claims) {
             Some(scope) => Err(Denial::lacking_scope(scope).of(&name)),
             None => Ok(verified),
@@ -187,6 +176,25 @@ impl Issuer {
         };
         self.auth.scopes.iter().map(String::as_str).find(|scope| !is_granted(scope))
     }
+}
+
+/// Gives the time at which the token ends.
+fn check_time(claims: &Claims) -> Result<Duration, String> {
+    let time = |name: &str| {
+        let seconds = claims.get(name).and_then(Value::as_f64);
+        let time = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        time.ok_or_else(|| format!("the token has no usable {name} claim"))
+    };
+    if claims.contains_key("nbf") && time("nbf")? > now() + CLOCK_SKEW {
+        return Err("the token is not valid yet".into());
+    }
+    let expires = time("exp")?;
+    if expires < now() { Err("the token has expired".into()) } else { Ok(expires) }
+}
+
+/// Since 1970.
+fn now() -> Duration {
+    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
 }
 
 /// The claim of that name, or else at that path, such as `realm_access.roles`.

@@ -183,8 +183,7 @@ async fn find_keys(issuer: &str, dialer: &Dialer) -> Result<Url, String> {
 
 async fn get<T: DeserializeOwned>(url: &Url, dialer: &Dialer) -> Result<T, String> {
     let failed = |error| format!("GET {url} failed: {error}");
-    let mut request = HttpRequest::new(Method::GET, &HeaderMap::new(), Bytes::new());
-    request.is_repeatable = true;
+    let request = HttpRequest::new(Method::GET, &HeaderMap::new(), Bytes::new());
     let endpoint = Endpoint::new(dialer, url.clone()).map_err(failed)?;
     let mut response = endpoint.send(&request).await.map_err(failed)?;
     if !response.head.status.is_success() {
