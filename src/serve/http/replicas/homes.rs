@@ -8,6 +8,7 @@ use redis::{Commands, Script};
 use tokio::sync::OnceCell;
 
 use super::{
+    ATTEMPTS,
     members::{MOVES, Members, REPLICAS},
     other::OtherReplica,
 };
@@ -71,26 +72,35 @@ impl Homes {
         }
     }
 
-    /// Where a user should go if the store names no living home.
-    pub async fn propose(&self, user: &str) -> SocketAddr {
+    /// Asks the store for a user's home. If that names no living one, or is down, the user goes to this
+    /// replica if it `volunteers`, and else where every replica would send them.
+    pub async fn settle(&self, user: &str, volunteers: bool) -> Home {
+        for _ in 0..ATTEMPTS {
+            let proposed = if volunteers { self.members.own } else { self.propose(user).await };
+            let settled = self.ask(vec![user.into()], proposed).await.unwrap_or_default();
+            let address = settled.first().and_then(|address| address.parse().ok()).unwrap_or(proposed);
+            if address == self.members.own {
+                break;
+            }
+            if self.members.get(address).is_none() {
+                self.members.refresh().await;
+            }
+            if let Some(other) = self.members.get(address) {
+                return Home::At(other);
+            }
+        }
+        Home::Here
+    }
+
+    async fn propose(&self, user: &str) -> SocketAddr {
         let last = self.copy.lock().get(user).and_then(|address| address.parse().ok());
         match last.filter(|last| self.members.addresses().contains(last)) {
             Some(last) => last,
             None => {
-                self.look_for_newcomers().await;
+                self.members.refresh().await;
                 self.members.choose_for(user)
             }
         }
-    }
-
-    /// Asks the store for a user's home. While that is down, the proposal stands.
-    pub async fn settle(&self, user: &str, proposed: SocketAddr) -> Home {
-        let settled = self.ask(vec![user.into()], proposed).await.unwrap_or_default();
-        let address = settled.first().and_then(|address| address.parse().ok()).unwrap_or(proposed);
-        if !self.members.addresses().contains(&address) {
-            self.look_for_newcomers().await;
-        }
-        self.members.get(address).map_or(Home::Here, Home::At)
     }
 
     /// Claims the users who are served here, and gives those whom another replica has taken meanwhile.
@@ -120,12 +130,5 @@ impl Homes {
         self.store
             .run(move |store| Script::new(SETTLE).key(&keys).arg(proposed).arg(users).invoke(store))
             .await
-    }
-
-    /// Learns of the replicas that have joined since the last beat. A failure is noted as the store's outage.
-    async fn look_for_newcomers(&self) {
-        if self.store.outage().is_none() {
-            drop(self.members.beat().await);
-        }
     }
 }

@@ -108,6 +108,13 @@ impl Members {
         Ok(Beat { secret, last_steer, moves })
     }
 
+    /// Learns of what has changed since the last beat. A failure is noted as the store's outage.
+    pub async fn refresh(&self) {
+        if self.store.outage().is_none() {
+            drop(self.beat().await);
+        }
+    }
+
     /// Whether, since this was last asked, the store was down or had no lease for this replica.
     pub fn take_cut_off(&self) -> bool {
         mem::take(&mut self.state.lock().was_cut_off)
@@ -141,11 +148,13 @@ impl Members {
 
     /// Ends the lease of a replica that takes no connection. If it is alive, its next beat renews it.
     pub async fn evict(&self, other: &OtherReplica, why: &HttpError) {
+        // It may have left, or have started anew with another certificate.
+        self.refresh().await;
         if other.is_alive() {
             tracing::warn!("replica {} cannot be reached, so others take its users: {why}", other.address);
+            other.set_alive(false);
+            self.end_lease(other.address).await;
         }
-        other.set_alive(false);
-        self.end_lease(other.address).await;
     }
 
     /// Ends this replica's lease, so that the others take over at once.

@@ -27,7 +27,7 @@ use super::{
 };
 use crate::{catalog::Scope, config::StoreUrl, store::Store, wire};
 
-/// How many homes a request is taken to, when each turns out to be dead or no longer the home.
+/// How many homes are tried for a request, when each turns out to be dead or no longer the home.
 const ATTEMPTS: usize = 8;
 
 pub(super) struct Replicas {
@@ -151,8 +151,7 @@ impl Replicas {
             self.homes.doubt(user);
         }
         let settle = async || {
-            let proposed = if is_forwarded { self.members.own } else { self.homes.propose(user).await };
-            let home = self.homes.settle(user, proposed).await;
+            let home = self.homes.settle(user, is_forwarded).await;
             if let Home::Here = home
                 && let Err(error) =
                     front.gateway.guard().take_over(Some(user).filter(|it| !it.is_empty())).await
