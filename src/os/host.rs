@@ -133,6 +133,9 @@ pub const fn system_path(linux: &'static str, macos: &'static str, windows: &'st
 /// What runs a command line that is given as one more argument.
 pub const SHELL: [&str; 2] = if cfg!(windows) { ["cmd", "/C"] } else { ["sh", "-c"] };
 
+/// What Python's own installer calls it.
+pub const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
+
 /// Where rollcall has kept its state before, if that is elsewhere. Windows gives the children of a packaged app,
 /// such as Claude Desktop, a copy of their own of what they create there.
 pub fn former_state_folder() -> Option<PathBuf> {

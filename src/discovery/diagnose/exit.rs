@@ -2,7 +2,7 @@
 
 use std::process::ExitStatus;
 
-use super::{Scene, mentions, misfit, recast};
+use super::{Scene, mentions, misfit, ntstatus, recast};
 use crate::{
     os::system,
     report::{
@@ -17,6 +17,9 @@ pub(super) fn from_status(status: ExitStatus, scene: &Scene) -> Failure {
         return killed(format!("the process was killed by {signal}"), signal, None, scene);
     }
     let code = status.code().unwrap_or_default();
+    if let Some(failure) = ntstatus::from_code(code, scene) {
+        return failure;
+    }
     let exited = format!("the process exited with code {code}");
     if let Some(signal) = system::signal_behind(code) {
         let message = format!("{exited}, which stands for {signal}");
@@ -47,8 +50,8 @@ pub(super) fn from_status(status: ExitStatus, scene: &Scene) -> Failure {
 fn killed(message: String, signal: String, exit_code: Option<i32>, scene: &Scene) -> Failure {
     let hint = match signal.as_str() {
         "SIGKILL" => "check the memory that it may use: the system kills with SIGKILL when that runs out",
-        "SIGTERM" | "SIGINT" | "SIGHUP" => "find what told it to stop",
-        _ => "it crashed: install it again, with its native modules, or report this to its authors",
+        "SIGTERM" | "SIGINT" | "SIGHUP" => ntstatus::STOPPED,
+        _ => ntstatus::CRASHED,
     };
     scene.failure(Cause::ProcessKilled, message).with_hint(hint).with_evidence(Evidence {
         signal: Some(signal),
@@ -74,7 +77,8 @@ fn from_a_shell(code: i32, failure: &Failure, output: &ProcessOutput) -> Option<
             (Cause::CommandNotExecutable, "a command that it runs is not executable".into())
         }
         127 => (Cause::CommandNotFound, format!("it found no command named {}", missing_command(output)?)),
-        1 | 9009 if complains(&["is not recognized as an internal or external command"]) => {
+        // Unlike its complaint, Windows' code for this is the same in every language.
+        1 | 9009 if code == 9009 || complains(&["is not recognized as an internal or external command"]) => {
             (Cause::CommandNotFound, "a command that it runs was not found".into())
         }
         _ => return None,

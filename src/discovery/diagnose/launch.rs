@@ -9,11 +9,11 @@ use std::{
 
 use super::{
     Scene, recast,
-    setup::{self, Machine},
+    setup::{self, Machine, ThroughCmd},
 };
 use crate::{
     config::Launch,
-    os::{process, system},
+    os::{IS_WINDOWS, host::PYTHON, process, system},
     report::{Cause, Edit, Evidence, Failure, Finding},
 };
 
@@ -24,6 +24,7 @@ pub(super) fn from_error(error: &io::Error, scene: &Scene) -> Failure {
     let cause = match error.kind() {
         _ if system::is_bad_format(error) => Cause::ExecFormat,
         _ if system::is_exhaustion(error) => Cause::LimitReached,
+        _ if system::is_blocked(error) => Cause::CommandNotExecutable,
         ErrorKind::PermissionDenied | ErrorKind::IsADirectory | ErrorKind::ExecutableFileBusy => {
             Cause::CommandNotExecutable
         }
@@ -44,9 +45,12 @@ pub(super) fn from_error(error: &io::Error, scene: &Scene) -> Failure {
 pub(super) fn inspect(error: &io::Error, failure: &Failure, launch: &Launch) -> Option<Failure> {
     if let Some(cwd) = &launch.cwd
         // Looking up `.` inside a folder takes the same permission as entering it.
-        && let Err(error) = fs::metadata(cwd.join("."))
+        && let Err(kind) = match fs::metadata(cwd.join(".")) {
+            Ok(file) if !file.is_dir() => Err(ErrorKind::NotADirectory),
+            found => found.map_err(|error| error.kind()),
+        }
     {
-        let trouble = match error.kind() {
+        let trouble = match kind {
             ErrorKind::NotFound => "does not exist",
             ErrorKind::NotADirectory => "is not a folder",
             _ => "cannot be entered",
@@ -57,6 +61,7 @@ pub(super) fn inspect(error: &io::Error, failure: &Failure, launch: &Launch) -> 
     let file = process::resolve(launch).ok().filter(|file| file.exists());
     match (failure.cause, file) {
         (Cause::CommandNotFound, None) => Some(missing(failure, launch)),
+        (_, Some(file)) if file.is_dir() => Some(not_executable(failure, &file)),
         (Cause::CommandNotFound, Some(file)) => without_interpreter(failure, &file, launch),
         (Cause::CommandNotExecutable, Some(file)) if error.kind() != ErrorKind::ExecutableFileBusy => {
             Some(not_executable(failure, &file))
@@ -66,8 +71,13 @@ pub(super) fn inspect(error: &io::Error, failure: &Failure, launch: &Launch) -> 
     }
 }
 
-/// For a process that exited with 127: the `env` of its `#!` line may not have found the interpreter.
+/// For a process that exited: `cmd` may not have found its command, or the `env` of a `#!` line the interpreter.
 pub(super) fn inspect_exit(failure: &Failure, launch: &Launch) -> Option<Failure> {
+    if let Some(ThroughCmd { inner, .. }) = ThroughCmd::of(launch) {
+        let is_missing =
+            matches!(failure.evidence.exit_code, Some(1 | 9009)) && process::resolve(&inner).is_err();
+        return is_missing.then(|| missing(failure, &inner));
+    }
     failure.evidence.exit_code.filter(|&code| code == 127)?;
     without_interpreter(failure, &process::resolve(launch).ok()?, launch)
 }
@@ -137,6 +147,11 @@ fn not_executable(failure: &Failure, file: &Path) -> Failure {
         return refused(format!("{shown} is a folder, not an executable file"))
             .with_hint("name the program itself as \"command\"");
     }
+    if IS_WINDOWS {
+        return failure.clone().with_finding(Finding::PermissionDenied).with_hint(format!(
+            "check that you may run {shown} without administrator's rights, and that no policy or virus scanner blocks it"
+        ));
+    }
     if !system::has_run_bit(file) {
         let quoted = shell_words::quote(&shown.to_string()).into_owned();
         let has_no_shebang = start_of(file).is_some_and(|start| shebang(&start).is_none());
@@ -159,18 +174,24 @@ fn bad_format(failure: &Failure, file: &Path) -> Option<Failure> {
     };
     let (what, hint) = match start[..] {
         [] => ("is empty".into(), "install it again".into()),
-        [0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => (
+        [0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..] if !IS_WINDOWS => (
             "begins with a byte order mark, which hides its #! line".into(),
             "save it as UTF-8 without a byte order mark".into(),
         ),
         [0x7f, b'E', b'L', b'F', ..] => foreign(&format!("an ELF binary for {}", processor(&start))),
         [0xce | 0xcf, 0xfa, 0xed, 0xfe, ..] | [0xca, 0xfe, 0xba, 0xbe, ..] => foreign("a macOS binary"),
+        [b'M', b'Z', ..] if IS_WINDOWS => foreign("damaged, or built for another processor"),
         [b'M', b'Z', ..] => foreign("a Windows binary"),
         [b'P', b'K', ..] | [0x1f, 0x8b, ..] => (
             "is an archive".into(),
             run_with_interpreter(file).unwrap_or_else(|| "unpack it, and name the program inside".into()),
         ),
         _ if start.contains(&0) => foreign("in no executable format"),
+        _ if IS_WINDOWS => (
+            "is a script that Windows cannot run by itself".into(),
+            run_with_interpreter(file)
+                .unwrap_or_else(|| "name its interpreter as \"command\", or use its .cmd twin".into()),
+        ),
         _ => (
             "is text with no usable #! line".into(),
             run_with_interpreter(file).unwrap_or_else(|| "begin it with a line such as #!/bin/sh".into()),
@@ -184,7 +205,8 @@ fn bad_format(failure: &Failure, file: &Path) -> Option<Failure> {
 fn interpreter_of(file: &Path) -> Option<&'static [&'static str]> {
     Some(match file.extension()?.to_str()? {
         "js" | "mjs" | "cjs" | "ts" => &["node"],
-        "py" => &["python3"],
+        "py" => &[PYTHON],
+        "ps1" if IS_WINDOWS => &["powershell", "-File"],
         "sh" => &["bash"],
         "rb" => &["ruby"],
         "jar" => &["java", "-jar"],

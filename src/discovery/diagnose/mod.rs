@@ -9,6 +9,7 @@ mod exit;
 mod launch;
 mod message;
 mod misfit;
+mod ntstatus;
 mod origin;
 mod setup;
 mod silence;

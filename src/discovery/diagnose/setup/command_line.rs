@@ -141,9 +141,15 @@ impl Launcher {
 
 /// A command's name without its folder, its Windows ending, or Python's version.
 pub fn program_name(command: &str) -> &str {
-    let name = command.rsplit(['/', '\\']).next().unwrap_or(command);
-    let name = [".exe", ".cmd", ".bat"].iter().find_map(|ending| name.strip_suffix(ending)).unwrap_or(name);
+    let name = without_ending(command.rsplit(['/', '\\']).next().unwrap_or(command));
     if name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') == "python" { "python" } else { name }
+}
+
+/// A file's name without the ending that makes it a program on Windows.
+pub fn without_ending(name: &str) -> &str {
+    let is_known =
+        |ending: &str| ["exe", "cmd", "bat"].iter().any(|known| ending.eq_ignore_ascii_case(known));
+    name.rsplit_once('.').filter(|(_, ending)| is_known(ending)).map_or(name, |(stem, _)| stem)
 }
 
 /// A package's name without its version or extras, as npm or PyPI write them.

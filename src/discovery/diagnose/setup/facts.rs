@@ -29,6 +29,11 @@ pub enum Kind {
     InvalidJson,
     /// The command.
     NoCommand,
+    /// Windows' `python` that only offers to install Python.
+    StoreAlias,
+    /// The `python3`, `git` or `make` of a Mac that lacks Apple's developer tools.
+    NoDeveloperTools,
+    NoWsl,
     NoSuchFile,
     PermissionDenied,
     /// The module.
@@ -49,6 +54,8 @@ pub enum Kind {
     /// The version.
     NeedsPython,
     PythonTooNew,
+    /// Python has read or written text in a code page of Windows.
+    CodePage,
     /// The version.
     NoPython,
     /// What is needed.
@@ -64,6 +71,8 @@ pub enum Kind {
     /// The executable.
     UnknownExecutable,
     DamagedCache,
+    /// The folder.
+    NoNpmFolder,
     RegistryLogin,
     NotCached,
     DaemonDown,
@@ -125,10 +134,14 @@ const WORDINGS: &[(Kind, &str)] = &[
     (NoCommand, r"(?m)^\S*(?:sh|env): (?:(?:line )?\d+: )?(?:exec: )?([^\s{]+): (?:not found|command not found|no such file)"),
     (NoCommand, r"spawn (\S+) ENOENT"),
     (NoCommand, r"(\S+): executable file not found in"),
-    (NoCommand, r"(\S+) is not recognized as an internal or external command"),
+    (NoCommand, r"(\S+) is not recognized as (?:an internal or external command|(?:the|a) name of a cmdlet)"),
+    (NoCommand, r"unable to locate a (java) runtime"),
     (NoCommand, r"(git) executable (?:not found|must be specified)"),
+    (StoreAlias, r"python was not found; run without arguments"),
+    (NoDeveloperTools, r"no developer tools were found|invalid active developer path"),
+    (NoWsl, r"subsystem for linux (?:has no installed distributions|is not installed)|WSL_E_(?:DEFAULT_)?DISTRO_NOT_FOUND"),
     (NoSuchFile, r"ENOENT|no such file|(?:does not|doesnt) exist|unable to open database|SQLITE_CANTOPEN|cannot find the (?:path|file)|(?:file|directory|folder|path) not found"),
-    (PermissionDenied, r"EACCES|EPERM|EROFS|permission denied|operation not permitted|read-only file system"),
+    (PermissionDenied, r"EACCES|EPERM|EROFS|permission denied|operation not permitted|read-only file system|access is denied"),
     (NoSharedLibrary, r"(?:error while loading shared libraries|library not loaded): ([^\s:]+)"),
     (NoSharedLibrary, r"(lib[\w.+-]+): cannot open shared object file"),
     (NeedsOtherRuntime, r"version (GLIBC\w*_[\d.]+) not found"),
@@ -136,7 +149,7 @@ const WORDINGS: &[(Kind, &str)] = &[
     (NeedsOtherRuntime, r"requires (go >= [\d.]+)"),
     (NeedsOtherRuntime, r"you must install (?:or update )?(\.NET)"),
     (OutOfMemory, r"out of memory|MemoryError|ENOMEM|cannot allocate memory"),
-    (DiskFull, r"ENOSPC|no space left on device|disk quota exceeded"),
+    (DiskFull, r"ENOSPC|no space left on device|not enough space on the disk|disk quota exceeded"),
     // Node.
     (NativeModule, r"NODE_MODULE_VERSION|ERR_DLOPEN_FAILED|could not locate the bindings|\.node(?:\n|$|:| is not)|no native build was found|(?:cannot find|failed to load) native (?:binding|module)|could not load the \S+ module using|invalid ELF header"),
     (NoNodeModule, r"cannot find (?:module|package) (\S+)"),
@@ -159,6 +172,7 @@ const WORDINGS: &[(Kind, &str)] = &[
     (NoPythonName, r"AttributeError: (\w+) object has no attribute"),
     (NoPythonName, r"TypeError: ([\w.]+)\(\) (?:got an unexpected keyword argument|no longer accepts)"),
     (NoPythonName, r"(Pydantic)(?:ImportError|UserError)"),
+    (CodePage, r"Unicode(?:En|De)codeError: (?:charmap|gbk|cp9\d\d) codec"),
     (PythonTooNew, r"matching python (?:ABI|implementation|version) tag|newer than PyO3"),
     (NeedsPython, r"(?:does not satisfy|requires-python|requires|python requirement:)(?: python)?\s*(?:>=|==|~=)\s*(3\.\d+)"),
     (NeedsPython, r"requires a different python: \S+ not in [^\n]*>=(3\.\d+)"),
@@ -177,6 +191,7 @@ const WORDINGS: &[(Kind, &str)] = &[
     (UnknownExecutable, r"could not determine executable to run|does not provide any executables|no executables are provided"),
     (BuildFailed, r"gyp ERR!|failed to (?:download and )?build (\S+)|failed building wheel for (\S+)"),
     (DamagedCache, r"ENOTEMPTY|EINTEGRITY|ECOMPROMISED|cache folder contains root-owned|failed to (?:read from|write to|initialize)[^\n]* cache|failed to deserialize cache"),
+    (NoNpmFolder, r"no such file or directory, lstat ([^\n]+\\Roaming\\npm)(?:\n|$)"),
     (RegistryLogin, r"code (?:E401|E403|ENEEDAUTH)|ERR_PNPM_FETCH_40[13]|lack of valid authentication credentials|failed to fetch[\s\S]{0,300}\(40[13] |could not read username for"),
     (NotCached, r"ENOTCACHED|not found in the cache|network (?:connectivity is|was) disabled"),
     // Docker and Podman.
@@ -203,7 +218,7 @@ const WORDINGS: &[(Kind, &str)] = &[
     (NoEndpoint, r"(?:HTTP|status(?: code)?:?) \(?40[45]\b|\b404 not found|cannot (?:POST|GET) /"),
     (WantsLogin, r"\brun:? ([\w@/.-]+(?: [\w@/.-]+){0,3} (?:auth login|login|auth|authenticate))\b"),
     (PortTaken, r"(?:EADDRINUSE|address already in use|bind on address|listen tcp|bind for)[^\n]*?[:,]\s?(\d{2,5})\b[^\n]*(?:in use|allocated|$|\n)"),
-    (PortTaken, r"EADDRINUSE|address already in use|port is already allocated|port (\d+) is (?:already )?in use"),
+    (PortTaken, r"EADDRINUSE|address already in use|port is already allocated|only one usage of each socket address|port (\d+) is (?:already )?in use"),
     (LoginRefused, r"\b401\b|unauthori[sz]ed|unauthenticated|(?:authentication|authorization|login) (?:failed|error|failure)|failed to authenticate|access denied for user|bad credentials|invalid[_\s](?:auth|grant|client)\b|WRONGPASS|NOAUTH|not_authed|token_(?:revoked|expired)"),
     (LoginRefused, r"(?:invalid|incorrect|expired|revoked|wrong)[\w\s]{0,24}(?:api.?key|token|credentials?|password|secret)|(?:key|token|credentials?|password)(?: provided)? (?:is |are |has |was )?(?:invalid|not valid|incorrect|expired|revoked|rejected)"),
 ];

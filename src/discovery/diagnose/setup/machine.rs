@@ -1,16 +1,17 @@
 //! This machine as a server's process would see it: its folders, commands and installed packages.
 
 use std::{
-    env,
-    ffi::OsStr,
-    fs,
+    env, fs,
     path::{Path, PathBuf},
 };
 
 use serde_json::Value;
 
-use super::command_line::package_name;
-use crate::config::Launch;
+use super::command_line::{package_name, without_ending};
+use crate::{
+    config::Launch,
+    os::{IS_WINDOWS, host::env_name, process::command_in},
+};
 
 /// Where installers put commands, from the home folder. `*` stands for any version.
 const USUAL_FOLDERS: &[&str] = &[
@@ -37,17 +38,32 @@ const USUAL_FOLDERS: &[&str] = &[
     ".nix-profile/bin",
     "go/bin",
     "miniconda3/bin",
+    "Library/pnpm",
+    "Library/Python/*/bin",
+    ".orbstack/bin",
     "AppData/Roaming/npm",
+    "AppData/Local/nvm/*/",
+    "AppData/Roaming/nvm/*/",
+    "AppData/Roaming/fnm/node-versions/*/installation",
+    "AppData/Local/Volta/bin",
+    "AppData/Local/Programs/Python/*/",
+    "AppData/Local/Programs/Python/*/Scripts",
+    "AppData/Local/Microsoft/WinGet/Links",
     "scoop/shims",
     ".local/share/mise/installs/node/*/bin",
     ".asdf/installs/nodejs/*/bin",
     ".volta/tools/image/node/*/bin",
     "/opt/homebrew/bin",
+    "/opt/local/bin",
+    "/Library/Frameworks/Python.framework/Versions/*/bin",
     "/home/linuxbrew/.linuxbrew/bin",
     "/usr/local/bin",
     "/usr/bin",
     "/snap/bin",
     "/Applications/Docker.app/Contents/Resources/bin",
+    // On Windows these are on the home folder's drive.
+    "/Program Files/nodejs",
+    "/Program Files/Docker/Docker/resources/bin",
 ];
 
 /// A manifest or a source file that is longer than this is not read.
@@ -59,8 +75,7 @@ pub struct Machine<'a>(pub &'a Launch);
 
 impl<'a> Machine<'a> {
     pub fn variable(self, name: &str) -> Option<&'a str> {
-        let is_it = |other: &OsStr| other == name || name == "PATH" && other.eq_ignore_ascii_case(name);
-        self.0.env.iter().find(|(other, _)| is_it(other))?.1.to_str()
+        self.0.env.iter().find(|(other, _)| env_name(other) == env_name(name))?.1.to_str()
     }
 
     pub fn home(self) -> PathBuf {
@@ -77,7 +92,7 @@ impl<'a> Machine<'a> {
     }
 
     pub fn on_path(self, name: &str) -> Option<PathBuf> {
-        self.path().iter().find_map(|folder| command_in(name, folder))
+        self.path().iter().find_map(|folder| command_in(folder, name))
     }
 
     /// Each `name` in the folders that a server's `PATH` may lack: beside the entry's command, on rollcall's
@@ -98,12 +113,14 @@ impl<'a> Machine<'a> {
         });
         folders.extend(of_managers);
         folders.extend(["", "node_modules/.bin", ".venv/bin"].map(|inside| self.folder().join(inside)));
-        folders.into_iter().filter_map(move |folder| command_in(name, &folder))
+        folders
+            .into_iter()
+            .filter_map(move |folder| command_in(&folder.components().collect::<PathBuf>(), name))
     }
 
     /// The folder of an npm package that is installed for the project, or in npx's cache.
     pub fn npm_package(self, spec: &str) -> Option<PathBuf> {
-        let cache = self.variable("npm_config_cache").map_or_else(|| self.home().join(".npm"), PathBuf::from);
+        let cache = self.cache("npm_config_cache", ".npm", "AppData/Local/npm-cache");
         let roots = self
             .folder()
             .ancestors()
@@ -122,12 +139,16 @@ impl<'a> Machine<'a> {
 
     /// The metadata of a package in uv's cache, which ends with its README.
     pub fn uv_metadata(self, spec: &str) -> Option<String> {
-        let cache =
-            self.variable("UV_CACHE_DIR").map_or_else(|| self.home().join(".cache/uv"), PathBuf::from);
+        let cache = self.cache("UV_CACHE_DIR", ".cache/uv", "AppData/Local/uv/cache");
         let start = package_name(spec).to_ascii_lowercase().replace(['-', '.'], "_") + "-";
         let mut folders =
             children(&cache.join("archive-v0")).into_iter().flat_map(|archive| children(&archive));
         read(&folders.find(|folder| name_of(folder).starts_with(&start))?.join("METADATA"))
+    }
+
+    fn cache(self, variable: &str, on_unix: &str, on_windows: &str) -> PathBuf {
+        let usual = || self.home().join(if IS_WINDOWS { on_windows } else { on_unix });
+        self.variable(variable).map_or_else(usual, PathBuf::from)
     }
 }
 
@@ -163,6 +184,8 @@ pub fn near_names(name: &str, folders: &[PathBuf]) -> Vec<String> {
         _ => 2,
     };
     let others = folders.iter().flat_map(|folder| children(folder)).map(|file| name_of(&file));
+    let is_bare = IS_WINDOWS && without_ending(name) == name;
+    let others = others.map(|other| if is_bare { without_ending(&other).to_owned() } else { other });
     let mut near: Vec<_> = others
         .filter(|other| other != name && other.len().abs_diff(name.len()) <= slips)
         .map(|other| (strsim::osa_distance(&name.to_lowercase(), &other.to_lowercase()), other))
@@ -170,8 +193,4 @@ pub fn near_names(name: &str, folders: &[PathBuf]) -> Vec<String> {
         .collect();
     near.sort();
     near.into_iter().map(|(_, other)| other).collect()
-}
-
-fn command_in(name: &str, folder: &Path) -> Option<PathBuf> {
-    which::which_in(name, Some(folder), folder).ok()
 }

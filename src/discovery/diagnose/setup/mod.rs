@@ -4,6 +4,7 @@
 //! reasons from all of that to a verdict.
 
 mod case;
+mod cmd;
 mod command_line;
 mod facts;
 mod machine;
@@ -13,12 +14,12 @@ mod verdict;
 
 use std::path::Path;
 
-pub(super) use self::machine::Machine;
 use self::{
     case::Case,
     command_line::{CommandLine, Launcher},
     verdict::Verdict,
 };
+pub(super) use self::{cmd::ThroughCmd, machine::Machine};
 use crate::{
     config::{Launch, ServerConfig},
     report::{
@@ -57,6 +58,10 @@ impl Launched<'_> {
         };
         if !is_open_to_judgement {
             return self.quote(failure);
+        }
+        let is_as_written = self.launch.args.len() <= self.config.written.args.len();
+        if let Some(cmd) = ThroughCmd::of(self.launch).filter(|_| is_as_written) {
+            return cmd.restore(Launched { launch: &cmd.inner, ..self }.judge(failure));
         }
         let case = self.case(&failure).in_depth();
         conclude(&case, rules::judge(&case))

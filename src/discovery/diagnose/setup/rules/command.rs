@@ -5,11 +5,12 @@ use std::path::{Path, is_separator};
 use crate::{
     discovery::diagnose::setup::{
         case::Case,
-        command_line::{Launcher, program_name},
+        command_line::{Launcher, program_name, without_ending},
         facts::Kind,
-        machine::{self, near_names},
-        verdict::{Verdict, owned},
+        machine::near_names,
+        verdict::{Verdict, owned, quoted},
     },
+    os::{IS_WINDOWS, host::PYTHON, process},
     report::{Cause, Edit, Field, Finding, Stage},
 };
 
@@ -35,6 +36,7 @@ const STAND_INS: &[(&str, &str)] = &[
     ("python", "python3"),
     ("py", "python3"),
     ("python3", "python"),
+    ("python", "py"),
     ("nodejs", "node"),
     ("bunx", "npx"),
     ("pnpx", "npx"),
@@ -42,7 +44,8 @@ const STAND_INS: &[(&str, &str)] = &[
 
 /// The entry's command, or one that its process runs in turn, was not found.
 pub fn missing(case: &Case) -> Option<Verdict> {
-    if case.failure.stage == Stage::Connect {
+    // A command behind `cmd /c` is missed only after the launch.
+    if case.failure.stage == Stage::Connect || process::resolve(case.launch).is_err() {
         return (case.failure.cause == Cause::CommandNotFound).then(|| own_command(case));
     }
     let fact = case.fact(Kind::NoCommand)?;
@@ -64,11 +67,9 @@ fn own_command(case: &Case) -> Verdict {
             .trying([Edit::Set(Field::Word(0), meant.into())])
     };
     let file_name = command.rsplit(['/', '\\']).next().unwrap_or(command);
-    let name = [".exe", ".cmd", ".bat"]
-        .iter()
-        .find_map(|ending| file_name.strip_suffix(ending))
-        .unwrap_or(file_name);
-    let is_foreign = name != file_name || command.contains('\\');
+    let name = without_ending(file_name);
+    let is_foreign =
+        if IS_WINDOWS { command.starts_with('/') } else { name != file_name || command.contains('\\') };
     if machine.on_path(name).is_some() && name != command {
         return instead(if is_foreign { Finding::OtherSystem } else { Finding::PathMissing }, name);
     }
@@ -84,6 +85,13 @@ fn own_command(case: &Case) -> Verdict {
     // A launcher's name is no slip, however like another it is.
     if BROUGHT_BY.iter().any(|(launcher, _)| *launcher == name) {
         return not_installed(name);
+    }
+    if IS_WINDOWS && is_foreign {
+        return Verdict::new(
+            Finding::OtherSystem,
+            "install the server for Windows, and write its path as \"command\"",
+        )
+        .because("the entry was written for macOS, Linux or WSL");
     }
     if command.contains(is_separator) {
         let hint = match Path::new(command).is_relative() {
@@ -117,14 +125,13 @@ pub fn off_path(found: &Path, field: Option<Field>) -> Verdict {
     let add_folder = format!("put {} first on PATH in \"env\"", folder.display());
     let verdict = |hint: String| Verdict::new(Finding::CommandOffPath, hint).because(why);
     let Some(field) = field else { return verdict(add_folder).trying([prepend]) };
+    let use_it = format!("use \"command\": {}", quoted([shown.to_string()]));
     let set = Edit::Set(field, shown.to_string());
     // Node's scripts find `node` on PATH, whatever path they were started by.
-    if folder.join("node").exists() && machine::name_of(found) != "node" {
-        return verdict(format!("use \"command\": \"{shown}\", and {add_folder}")).trying([set, prepend]);
+    if process::command_in(folder, "node").is_some_and(|node| node != found) {
+        return verdict(format!("{use_it}, and {add_folder}")).trying([set, prepend]);
     }
-    verdict(format!("use \"command\": \"{shown}\", or {add_folder}"))
-        .trying([set.clone()])
-        .trying([set, prepend])
+    verdict(format!("{use_it}, or {add_folder}")).trying([set.clone()]).trying([set, prepend])
 }
 
 fn not_installed(name: &str) -> Verdict {
@@ -134,6 +141,32 @@ fn not_installed(name: &str) -> Verdict {
         }
         None => Verdict::new(Finding::DependencyMissing, format!("install {name}, or give its full path")),
     }
+}
+
+/// Windows has a `python` and a `python3` that only offer to install Python, and that hide one later on `PATH`.
+pub fn store_alias(case: &Case) -> Option<Verdict> {
+    let is_alias = |file: &Path| file.parent().is_some_and(|folder| folder.ends_with("WindowsApps"));
+    let own = process::resolve(case.launch).ok().filter(|file| is_alias(file) && case.program() == "python");
+    // Its words are in the user's language.
+    let has_refused = own.is_some() && case.failure.evidence.exit_code == Some(9009);
+    if !has_refused && case.fact(Kind::StoreAlias).is_none() {
+        return None;
+    }
+    let why = "Windows ran its alias for the Microsoft Store in place of Python";
+    let on_path = case.machine.path().into_iter().filter_map(|folder| process::command_in(&folder, "python"));
+    let mut pythons = on_path.chain(case.machine.elsewhere("python")).chain(case.machine.on_path("py"));
+    Some(match pythons.find(|python| !is_alias(python)) {
+        Some(python) if own.is_some() => {
+            let python = python.display().to_string();
+            Verdict::new(Finding::CommandOffPath, format!("use \"command\": {}", quoted([&python])))
+                .headed(why)
+                .trying([Edit::Set(Field::Word(0), python)])
+        }
+        Some(python) => off_path(&python, None).headed(why),
+        None => {
+            Verdict::new(Finding::RuntimeMissing, "install Python, from python.org or the Store").headed(why)
+        }
+    })
 }
 
 /// `node server.py`, `python notes` for `python -m notes`, or `uvx` for a package of npm's.
@@ -148,7 +181,7 @@ pub fn wrong_runtime(case: &Case) -> Option<Verdict> {
         case.launcher(),
         target.rsplit_once('.').map(|(_, ending)| ending),
     ) {
-        (Launcher::Node | Launcher::Shell, Some("py")) if exists => ("a Python script", &["python3"]),
+        (Launcher::Node | Launcher::Shell, Some("py")) if exists => ("a Python script", &[PYTHON]),
         (Launcher::Python | Launcher::Shell, Some("js" | "mjs" | "cjs")) if exists => {
             ("a Node.js script", &["node"])
         }

@@ -10,6 +10,7 @@ use crate::{
         machine::{self, numbers},
         verdict::{Verdict, owned},
     },
+    os::process::command_in,
     report::{Cause, Edit, Field, Finding},
 };
 
@@ -134,8 +135,7 @@ fn upgrade(case: &Case, running: Option<Vec<u32>>, needed: &[u32]) -> Verdict {
     let hint =
         format!("put {}, which has Node.js {}, first on PATH in \"env\"", folder.display(), shown(&version));
     // A command that is given by its path would not be looked up anew.
-    let own = Some(folder.join(case.program()))
-        .filter(|own| own.exists() && Path::new(&case.launch.command).is_absolute());
+    let own = command_in(folder, case.program()).filter(|_| Path::new(&case.launch.command).is_absolute());
     let edits = own
         .map(|own| Edit::Set(Field::Word(0), own.display().to_string()))
         .into_iter()

@@ -13,6 +13,7 @@ use crate::{
         machine::{self, near_names},
         verdict::{Verdict, quoted},
     },
+    os::IS_WINDOWS,
     report::{Cause, Edit, Field, Finding, Stage, lines::Role},
 };
 
@@ -114,7 +115,7 @@ pub fn named_in_the_output(case: &Case) -> Option<Verdict> {
     // Some errors name no file, or only the first folder that is missing.
     named.or_else(|| {
         let fact = case.fact(Kind::NoSuchFile)?;
-        let said = find_all(r"(?:^|\s)(/[^\s:,]+)", &case.lines[fact.line].text);
+        let said = find_all(r"(?:^|\s)((?:/|[a-z]:\\)[^\s:,]+)", &case.lines[fact.line].text);
         let value = missing(case)
             .find(|value| said.is_empty() || said.iter().any(|path| value.text.starts_with(path.as_str())))?;
         Some(explain(case, &value).on_line(Some(fact.line)))
@@ -138,7 +139,7 @@ pub fn sought_by_the_server(case: &Case) -> Option<Verdict> {
         .fact(Kind::NoSuchFile)
         .filter(|fact| case.lines[fact.line].role >= Role::Complaint && !case.text.contains("npm error"))?;
     let files = find_all(
-        r"([\w~./-]+\.(?:json|ya?ml|toml|env|ini|conf|pem|key|txt))\b|(~?/[\w./-]+\w)",
+        r"([a-z]:\\[\w.\\-]+\w)|([\w~./-]+\.(?:json|ya?ml|toml|env|ini|conf|pem|key|txt))\b|(~?/[\w./-]+\w)",
         &case.lines[fact.line].text,
     );
     let file =
@@ -160,10 +161,16 @@ pub fn sought_by_the_server(case: &Case) -> Option<Verdict> {
 pub fn forbidden(case: &Case) -> Option<Verdict> {
     let fact =
         case.fact(Kind::PermissionDenied).filter(|_| case.failure.cause != Cause::CommandNotExecutable)?;
-    let path = find_all(r"(?:^|\s)(\.?/[^\s:,]+)", &case.lines[fact.line].text).pop()?;
-    let hint = format!(
-        "give your user access to {path}, or point the server at another place in \"args\", \"env\" or \"cwd\""
-    );
+    let path = find_all(r"(?:^|\s)((?:\.?/|[a-z]:\\)[^\s:,]+)", &case.lines[fact.line].text).pop()?;
+    // macOS guards these folders for each app, whatever their permissions, and a server counts as its client.
+    let is_guarded = path.starts_with("/Users/")
+        && matches!(path.split('/').nth(3), Some("Desktop" | "Documents" | "Downloads" | "Library"))
+        && case.lines[fact.line].text.contains("not permitted");
+    let allow = match is_guarded {
+        true => format!("give the client access to {path} under Privacy & Security in System Settings"),
+        false => format!("give your user access to {path}"),
+    };
+    let hint = format!("{allow}, or point the server at another place in \"args\", \"env\" or \"cwd\"");
     Some(Verdict::of(fact, Finding::PermissionDenied, hint))
 }
 
@@ -197,7 +204,8 @@ fn is_missing(case: &Case, text: &str) -> bool {
         [".json", ".yaml", ".yml", ".toml", ".db", ".sqlite", ".env", ".pem", ".py", ".js", ".ts"]
             .iter()
             .any(|ending| text.ends_with(ending));
-    let is_path = text.starts_with(['/', '~', '.'])
+    let is_switch = IS_WINDOWS && text.rfind('/') == Some(0);
+    let is_path = text.starts_with(['/', '~', '.']) && !is_switch
         || text.contains('\\')
         || is_file_name
         || text.contains('/') && (has_ending || text.starts_with(['$', '%']));
@@ -239,6 +247,8 @@ fn explain(case: &Case, value: &Value) -> Verdict {
         (Finding::Placeholder, "is an example's path, and does not exist".into(), replace())
     } else if path.get(1..2) == Some(":") && !Path::new(path).is_absolute() {
         (Finding::OtherSystem, "is a Windows path, and does not exist here".into(), replace())
+    } else if IS_WINDOWS && path.starts_with('/') {
+        (Finding::OtherSystem, "is a path of macOS, Linux or WSL, and does not exist here".into(), replace())
     } else if let Some(expanded) = expanded(case, path) {
         let full = path.replacen(&expanded.0, &expanded.1, 1);
         // Some servers expand it by themselves.
@@ -293,7 +303,8 @@ fn respellings<'a>(case: &'a Case, path: &'a str) -> impl Iterator<Item = Respel
         finding,
         why: why.into(),
         from: path.into(),
-        to: to.display().to_string(),
+        // Part by part, so that it has Windows' own separators.
+        to: if IS_WINDOWS { to.components().collect() } else { to }.display().to_string(),
     };
     let home = case.machine.home();
     let slashed = path.replace('\\', "/");
@@ -313,9 +324,8 @@ fn respellings<'a>(case: &'a Case, path: &'a str) -> impl Iterator<Item = Respel
         "has quotes or spaces around it that only a shell takes off",
         path.trim().trim_matches(['"', '\'']).into(),
     ));
-    let for_windows = "is written for Windows";
-    let in_unix_venv = slashed.replace("/Scripts/", "/bin/");
-    found.push(whole(Finding::OtherSystem, for_windows, in_unix_venv.trim_end_matches(".exe").into()));
+    let foreign = if IS_WINDOWS { "is written for macOS, Linux or WSL" } else { "is written for Windows" };
+    found.extend(translations(&slashed).map(|to| whole(Finding::OtherSystem, foreign, to.into())));
     found.push(whole(
         Finding::ArgumentQuoted,
         "has a backslash that only a shell takes out",
@@ -345,13 +355,14 @@ fn respellings<'a>(case: &'a Case, path: &'a str) -> impl Iterator<Item = Respel
             bases.map(|base| whole(Finding::PathMissing, &why, base.join(path.trim_start_matches("./")))),
         );
     }
+    let separator = if IS_WINDOWS && path.contains('\\') { '\\' } else { '/' };
     for (from, to) in BUILD_FOLDERS.iter().flat_map(|from| BUILD_FOLDERS.iter().map(move |to| (from, to))) {
         let why = format!("does not exist, and the server is built into {to}");
         found.push(Respelling {
             finding: Finding::PathMissing,
             why,
-            from: format!("{from}/"),
-            to: format!("{to}/"),
+            from: format!("{from}{separator}"),
+            to: format!("{to}{separator}"),
         });
     }
     found.extend(declared_entry_point(case, path).map(|file| {
@@ -365,10 +376,28 @@ fn respellings<'a>(case: &'a Case, path: &'a str) -> impl Iterator<Item = Respel
             && meant.extension().is_some_and(|ending| ending != "js" && ending != "py");
         meant.exists()
             || may_be_created
-                && !to.contains('\\')
-                && !path.contains('\\')
+                && (IS_WINDOWS || !to.contains('\\') && !path.contains('\\'))
                 && meant.parent().is_some_and(Path::exists)
     })
+}
+
+/// What a path of the other family of systems may be called here. WSL and Git Bash show drive `C:` as `/mnt/c`
+/// and `/c`, and a virtual environment keeps its programs in `bin` or in `Scripts`.
+fn translations(slashed: &str) -> impl Iterator<Item = String> {
+    let (on_its_drive, in_venv): (_, fn(&str) -> String) = if IS_WINDOWS {
+        let rest = slashed.strip_prefix("/mnt/").or(slashed.strip_prefix('/'));
+        let parts = rest.and_then(|rest| rest.split_once('/')).filter(|(drive, _)| drive.len() == 1);
+        (parts.map(|(drive, rest)| format!("{}:/{rest}", drive.to_uppercase())), |path| {
+            path.replace("/bin/python3", "/bin/python").replace("/bin/", "/Scripts/") + ".exe"
+        })
+    } else {
+        let parts = slashed.split_once(":/").filter(|(drive, _)| drive.len() == 1);
+        (parts.map(|(drive, rest)| format!("/mnt/{}/{rest}", drive.to_lowercase())), |path| {
+            path.replace("/Scripts/", "/bin/").trim_end_matches(".exe").to_owned()
+        })
+    };
+    let in_venv = in_venv(on_its_drive.as_deref().unwrap_or(slashed));
+    [in_venv].into_iter().chain(on_its_drive)
 }
 
 /// The `~` or variable that `path` begins with, and what it stands for.

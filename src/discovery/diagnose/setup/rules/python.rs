@@ -270,8 +270,9 @@ pub fn missing_module(case: &Case) -> Option<Verdict> {
         .chain([case.folder()])
         .collect::<Vec<_>>();
     let pythons = near.iter().flat_map(|folder| [".venv", "venv", "env"].map(|name| folder.join(name)));
-    let mut pythons =
-        pythons.flat_map(|venv| ["bin/python", "Scripts/python.exe"].map(|python| venv.join(python)));
+    let mut pythons = pythons.flat_map(|venv| {
+        ["bin/python", "Scripts/python.exe"].map(|python| venv.join(python).components().collect::<PathBuf>())
+    });
     let own_python = pythons.find(|python| {
         python.exists() && python.parent() != case.folder().join(&case.launch.command).parent()
     });
@@ -282,7 +283,7 @@ pub fn missing_module(case: &Case) -> Option<Verdict> {
     match (case.launcher(), own_python, project) {
         (Launcher::Python, Some(python), _) => {
             let python = python.display().to_string();
-            let verdict = verdict(format!("use \"command\": \"{python}\""));
+            let verdict = verdict(format!("use \"command\": {}", quoted([&python])));
             return Some(
                 verdict
                     .because("it ran outside its virtual environment")
@@ -352,4 +353,15 @@ pub fn wanted_package(case: &Case) -> Option<Verdict> {
 fn with(case: &Case, requirement: &str) -> Option<Remedy> {
     let is_uv = matches!(case.launcher(), Launcher::Uvx | Launcher::UvRun);
     is_uv.then(|| vec![Edit::Insert(case.command_line.options_start, owned(&["--with", requirement]))])
+}
+
+/// Before 3.15, Python on Windows takes files and pipes to be in a code page, which lacks most characters.
+pub fn code_page(case: &Case) -> Option<Verdict> {
+    let fact = case.fact(Kind::CodePage).filter(|_| case.machine.variable("PYTHONUTF8").is_none())?;
+    let verdict = Verdict::of(fact, Finding::VariableMissing, "set PYTHONUTF8 to 1 in this server's \"env\"");
+    Some(
+        verdict
+            .because("Python uses a code page of Windows where the server expects UTF-8")
+            .trying([Edit::Set(Field::Variable("PYTHONUTF8".into()), "1".into())]),
+    )
 }

@@ -9,11 +9,13 @@ use crate::{
         facts::Kind,
         verdict::{Verdict, owned, quoted},
     },
-    report::{Cause, Edit, Field, Finding, Remedy, remedy::split_words},
+    os::IS_WINDOWS,
+    report::{Cause, Edit, Field, Finding, Remedy, Stage, remedy::split_words},
 };
 
 const SHELL_OPERATORS: &[&str] = &["&&", "||", "|", ";"];
-const USE_A_SHELL: &str = "use \"command\": \"bash\", with \"-c\" and the whole line as one argument in \"args\"; or set \"cwd\" in place of cd";
+/// What runs a line that is given as one more argument.
+const SHELL: [&str; 2] = if IS_WINDOWS { ["cmd", "/c"] } else { ["bash", "-c"] };
 /// What word processors and web pages make of hyphens, quotes and spaces.
 const LOOK_ALIKES: &[(char, &str)] =
     &[('—', "--"), ('–', "--"), ('−', "-"), ('‑', "-"), ('\u{a0}', " "), ('\u{200b}', "")];
@@ -43,9 +45,9 @@ pub fn whole_line_as_command(case: &Case) -> Option<Verdict> {
         );
     }
     if words.iter().any(|word| SHELL_OPERATORS.contains(&word.as_str())) {
-        let remedy = [Edit::Join(0..case.words.len()), Edit::Insert(0, owned(&["bash", "-c"]))];
+        let remedy = [Edit::Join(0..case.words.len()), Edit::Insert(0, owned(&SHELL))];
         return Some(
-            Verdict::new(Finding::ArgumentsJoined, USE_A_SHELL)
+            Verdict::new(Finding::ArgumentsJoined, use_a_shell())
                 .headed("a shell's whole command line stands in \"command\"")
                 .trying(remedy),
         );
@@ -66,7 +68,7 @@ pub fn whole_line_as_command(case: &Case) -> Option<Verdict> {
 pub fn windows_shell(case: &Case) -> Option<Verdict> {
     let shell = case.program().to_ascii_lowercase();
     let last_own = match shell.as_str() {
-        _ if case.failure.cause != Cause::CommandNotFound => return None,
+        _ if IS_WINDOWS || case.failure.cause != Cause::CommandNotFound => return None,
         "cmd" | "powershell" | "pwsh" => {
             case.args()
                 .find(|(_, word)| ["/c", "/k", "-c", "-command"].contains(&&*word.to_ascii_lowercase()))?
@@ -75,6 +77,34 @@ pub fn windows_shell(case: &Case) -> Option<Verdict> {
         "wsl" => case.args().find(|(_, word)| ["-e", "--exec", "--"].contains(word)).map_or(0, |(at, _)| at),
         _ => return None,
     };
+    without_shell(case, last_own, format!("the entry was written for Windows, and only that has {shell}"))
+}
+
+/// `bash -c "npx …"` or `env KEY=value npx …` on Windows.
+pub fn unix_shell(case: &Case) -> Option<Verdict> {
+    if !IS_WINDOWS || case.failure.stage != Stage::Connect || case.failure.cause != Cause::CommandNotFound {
+        return None;
+    }
+    let why = format!("the entry was written for macOS, Linux or WSL, and Windows has no {}", case.program());
+    if case.program() == "env" {
+        let variables =
+            case.args().map_while(|(_, word)| assigned_variable(word)).map(|_| Edit::IntoVariable(0));
+        let hint = "move the variables to \"env\", and use the word after them as \"command\"";
+        let remedy: Remedy = [Edit::Remove(0..1)].into_iter().chain(variables).collect();
+        return Some(Verdict::new(Finding::OtherSystem, hint).headed(why).trying(remedy));
+    }
+    let at = case.command_line.target.filter(|_| case.launcher() == Launcher::Shell)?;
+    match case.script().is_none() && !case.words[at].contains(['&', '|', ';', '$', '<', '>']) {
+        true => without_shell(case, at - 1, why),
+        false => {
+            let hint = "name the server's own program as \"command\", or run the entry in WSL with \"command\": \"wsl\"";
+            Some(Verdict::new(Finding::OtherSystem, hint).headed(why))
+        }
+    }
+}
+
+/// For an entry whose words up to `last_own` are another system's shell and its switches.
+fn without_shell(case: &Case, last_own: usize, why: String) -> Option<Verdict> {
     let inner = case.words.get(last_own + 1)?;
     let program = inner.split(' ').next().unwrap_or(inner);
     let hint = format!(
@@ -83,11 +113,7 @@ pub fn windows_shell(case: &Case) -> Option<Verdict> {
     );
     let split = (last_own + 2 == case.words.len() && inner.contains(' ')).then_some(Edit::Split(0));
     let remedy: Remedy = [Edit::Remove(0..last_own + 1)].into_iter().chain(split).collect();
-    Some(
-        Verdict::new(Finding::OtherSystem, hint)
-            .headed(format!("the entry was written for Windows, and only that has {shell}"))
-            .trying(remedy),
-    )
+    Some(Verdict::new(Finding::OtherSystem, hint).headed(why).trying(remedy))
 }
 
 /// `sh -c npx -y notes`, which runs `npx` alone; and `sh "npx -y notes"`, which seeks a file.
@@ -127,13 +153,22 @@ pub fn needs_a_shell(case: &Case) -> Option<Verdict> {
             verdict.headed("only a shell reads NAME=VALUE before a command").trying([Edit::IntoVariable(0)]),
         );
     }
-    let (_, operator) =
-        case.args().find(|(_, word)| SHELL_OPERATORS.contains(word) && case.launcher() != Launcher::Shell)?;
-    let remedy = [Edit::JoinForShell(0..case.words.len()), Edit::Insert(0, owned(&["bash", "-c"]))];
+    let has_a_shell = case.launcher() == Launcher::Shell || case.program().eq_ignore_ascii_case("cmd");
+    let (_, operator) = case.args().find(|(_, word)| SHELL_OPERATORS.contains(word) && !has_a_shell)?;
+    // `cmd` reads all of its arguments as one line.
+    let join = (!IS_WINDOWS).then_some(Edit::JoinForShell(0..case.words.len()));
+    let remedy: Remedy = join.into_iter().chain([Edit::Insert(0, owned(&SHELL))]).collect();
     Some(
-        Verdict::new(Finding::ArgumentUnexpanded, USE_A_SHELL)
+        Verdict::new(Finding::ArgumentUnexpanded, use_a_shell())
             .headed(format!("no shell runs the entry, so {operator} is passed on as an argument"))
             .trying(remedy),
+    )
+}
+
+fn use_a_shell() -> String {
+    let [shell, flag] = SHELL;
+    format!(
+        "use \"command\": {shell:?}, with {flag:?} and the whole line as one argument in \"args\"; or set \"cwd\" in place of cd"
     )
 }
 
