@@ -1,4 +1,4 @@
-//! Generates the types in `proto/`.
+//! Generates the types in `proto/`, and sizes the stack on Windows.
 
 use std::{env, error::Error, fs, path::PathBuf};
 
@@ -6,8 +6,20 @@ use protox::prost::Message;
 
 const EVIDENCE: &str = ".rollcall.Evidence";
 
-/// The types and their JSON form, with no `protoc`.
+/// The main thread's stack on Linux and macOS. With Windows' 1 MiB, a deeply nested config would overflow it.
+const STACK_BYTES: usize = 8 << 20;
+
 fn main() -> Result<(), Box<dyn Error>> {
+    match (env::var("CARGO_CFG_TARGET_OS")?.as_str(), env::var("CARGO_CFG_TARGET_ENV")?.as_str()) {
+        ("windows", "msvc") => println!("cargo:rustc-link-arg-bins=/STACK:{STACK_BYTES}"),
+        ("windows", _) => println!("cargo:rustc-link-arg-bins=-Wl,--stack,{STACK_BYTES}"),
+        _ => {}
+    }
+    generate()
+}
+
+/// The types and their JSON form, with no `protoc`.
+fn generate() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-changed=proto");
     let mut files = fs::read_dir("proto/rollcall")?
         .map(|entry| Ok(entry?.path()))

@@ -170,7 +170,10 @@ impl Shared {
         // After an error or lost events, only looking can tell.
         let unrelated = event.is_ok_and(|event| {
             let watched = self.watched.lock();
-            !event.need_rescan() && !event.paths.iter().any(|path| watched.contains(path))
+            // Windows and macOS open a file by a name in any case, and report its own.
+            let is_watched =
+                |path: &PathBuf| watched.iter().any(|it| it.as_os_str().eq_ignore_ascii_case(path));
+            !event.need_rescan() && !event.paths.iter().any(is_watched)
         });
         if !unrelated {
             self.touched.notify_one();
@@ -217,8 +220,9 @@ fn names_on_the_way(file: &Path) -> Vec<PathBuf> {
     names
 }
 
-#[cfg(all(test, unix))]
+#[cfg(test)]
 mod tests {
+    #[cfg(unix)]
     use std::os::unix::fs::symlink;
 
     use tokio::time::timeout;
@@ -252,6 +256,18 @@ mod tests {
         fires(&mut watch).await;
     }
 
+    #[cfg(not(target_os = "linux"))]
+    #[tokio::test]
+    async fn a_file_that_is_named_in_another_case_fires() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("mcp.json");
+        fs::write(&file, "{}").unwrap();
+        let mut watch = ConfigWatch::new(&[folder.path().join("MCP.json")]).unwrap();
+        fs::write(&file, "edited").unwrap();
+        fires(&mut watch).await;
+    }
+
+    #[cfg(unix)]
     #[tokio::test]
     async fn a_config_maps_link_swap_fires_each_time() {
         let folder = tempfile::tempdir().unwrap();
@@ -285,6 +301,7 @@ mod tests {
         assert!(timeout(SETTLE * 3, watch.changed()).await.is_err());
     }
 
+    #[cfg(unix)]
     #[test]
     fn a_loop_of_links_ends() {
         let folder = tempfile::tempdir().unwrap();

@@ -9,7 +9,10 @@ use super::{
     tree::{Flaw, Node, Value},
 };
 use crate::{
-    agents::{GENERIC, GENERIC_YAML, Syntax, clients::CONTINUE},
+    agents::{
+        GENERIC, GENERIC_YAML, Syntax,
+        clients::{CLAUDE_DESKTOP, CONTINUE},
+    },
     os::host::Host,
 };
 
@@ -235,6 +238,12 @@ fn is_dedicated(file: &ConfigFile) -> bool {
 fn where_to(file: &ConfigFile) -> String {
     match file.dialect.tables.iter().find(|path| path.len() == 1) {
         Some(path) => format!("{} reads servers under \"{}\"", file.dialect, path[0]),
+        None if file.dialect.id == CLAUDE_DESKTOP.dialect.id => {
+            format!(
+                "{} reads only the file of this name in its package, under AppData\\Local\\Packages",
+                file.dialect
+            )
+        }
         None => format!(
             "{} reads servers from .mcp.json and ~/.claude.json, and not from its settings",
             file.dialect

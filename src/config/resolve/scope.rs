@@ -16,7 +16,10 @@ use crate::{
             tree::Node,
         },
     },
-    os::host::{Host, SHELL},
+    os::{
+        host::{Host, SHELL},
+        shell,
+    },
     report::redact::register_secret,
 };
 
@@ -86,7 +89,7 @@ impl<'a> Scope<'a> {
     }
 
     fn run(&self, line: &str, cwd: &Path) -> Result<Option<String>, String> {
-        let words = shell_words::split(line).map_err(|error| error.to_string())?;
+        let words = shell::split(line).map_err(|error| error.to_string())?;
         let mut words = words.iter().map(|word| self.host.expand_tilde(word));
         let program = words.next().ok_or("it names no program")?;
         let env = Inherit::Everything.variables(self.host);
