@@ -66,8 +66,9 @@ fn claude_code_reads_above_the_repository_and_its_worktrees_share_local_servers(
     world.write("top/.mcp.json", table(json!({"above": runs(&[])})));
     world.write("top/repo/.git/worktrees/w/commondir", "../..\n");
     world.write("top/w/.git", "gitdir: ../repo/.git/worktrees/w\n");
-    let repository = world.path("top/repo").canonicalize().unwrap();
-    let projects = json!({repository.to_str().unwrap(): {"mcpServers": {"local": runs(&[])}}});
+    // Claude Code writes slashes on Windows too.
+    let repository = slashed(world.path("top/repo").to_str().unwrap());
+    let projects = json!({repository: {"mcpServers": {"local": runs(&[])}}});
     world.write("home/.claude.json", json!({"projects": projects}).to_string());
     for folder in ["top/repo/sub", "top/w"] {
         let found = listing(&world, folder, &[]);

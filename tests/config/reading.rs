@@ -12,7 +12,7 @@ const MIXED: &str = r#"{
 
 #[test]
 fn a_dry_run_shows_the_roster_as_written_and_starts_nothing() {
-    let world = World::new();
+    let world = World::new().env("HOME", "/home/ann");
     world.write(CONFIG, MIXED);
     insta::assert_snapshot!(world.run(&["open", CONFIG, "--dry-run"]).ok().stdout, @r#"
     files   idle      touch ran '${HOME}/my notes' --token ***  (env: A_KEY, B)  mcp.json:3

@@ -1,6 +1,6 @@
 //! Opens many servers in one run, and holds each one's report against what is expected of it.
 
-use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf};
+use std::path::PathBuf;
 
 use crate::support::*;
 
@@ -42,15 +42,18 @@ pub fn expect_with(world: &World, settings: Value, cases: &[Case]) -> Output {
 }
 
 /// An entry that runs `script` in a shell.
+#[cfg(unix)]
 pub fn shell(script: &str) -> Value {
     json!({"command": "/bin/sh", "args": ["-c", script]})
 }
 
 /// An entry for `fixtures/faults/quirky.py`.
+#[cfg(unix)]
 pub fn quirky(quirk: &str) -> Value {
     json!({"command": fixture(".venv/bin/python"), "args": ["-S", fixture("faults/quirky.py"), quirk]})
 }
 
+#[cfg(unix)]
 pub fn fixture(path: &str) -> PathBuf {
     [env!("CARGO_MANIFEST_DIR"), "fixtures", path].iter().collect()
 }
@@ -62,7 +65,10 @@ pub fn with(mut entry: Value, more: Value) -> Value {
 }
 
 /// Writes a file that may be run.
+#[cfg(unix)]
 pub fn program(world: &World, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+    use std::{fs, os::unix::fs::PermissionsExt};
+
     // A process forked by another test while a file is open for writing makes it "busy" to run, so
     // the file that is run is one that this process never opened.
     let (draft, path) = (world.write(format!("{name}.draft"), contents), world.path(name));
@@ -70,4 +76,17 @@ pub fn program(world: &World, name: &str, contents: impl AsRef<[u8]>) -> PathBuf
     fs::remove_file(draft).unwrap();
     fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
     path
+}
+
+/// Writes a command called `name` that prints `said` to stderr and exits with 1.
+pub fn stand_in(world: &World, name: &str, said: &str) -> PathBuf {
+    cfg_select! {
+        unix => program(world, name, format!("#!/bin/sh\ncat >&2 <<'END'\n{said}\nEND\nexit 1\n")),
+        _ => {
+            // `cmd` would change what it prints, so the mock prints it.
+            let bytes = json!(format!("{said}\n").replace('\n', "\r\n").as_bytes());
+            let script = format!("@\"{}\" exit=1 stderr_bytes={bytes}\r\n", mock_binary().display());
+            world.write(format!("{name}.cmd"), script)
+        }
+    }
 }

@@ -1,7 +1,5 @@
 //! What lies behind a failure. Stand-ins print each runtime's error in that runtime's format.
 
-use std::time::{Duration, Instant};
-
 use crate::{cases::*, support::*};
 
 /// A command line, what its command prints before it exits with 1, the finding (`-` for none), and phrases
@@ -12,13 +10,16 @@ type Row = (&'static str, &'static str, &'static str, &'static [&'static str]);
 #[track_caller]
 fn expect_findings(world: &World, rows: &[Row]) {
     let root = world.path("").display().to_string();
-    let filled = |text: &str| text.replace("~~/", &root);
+    let filled = |text: &str| {
+        let mut parts = text.split("~~/");
+        let start = parts.next().unwrap().to_owned();
+        parts.fold(start, |text, path| text + &root + &path.replace('/', std::path::MAIN_SEPARATOR_STR))
+    };
     let servers = rows.iter().enumerate().map(|(at, (line, output, ..))| {
         let line = filled(line);
         let (variables, words): (Vec<&str>, Vec<&str>) =
             line.split('|').partition(|word| word.starts_with('+'));
-        let script = format!("#!/bin/sh\ncat >&2 <<'END'\n{}\nEND\nexit 1\n", filled(output));
-        let command = program(world, &format!("bin/{at}/{}", words[0]), script);
+        let command = stand_in(world, &format!("bin/{at}/{}", words[0]), &filled(output));
         let env = variables.iter().filter_map(|pair| pair[1..].split_once('='));
         let env: serde_json::Map<_, _> = env.map(|(name, value)| (name.into(), value.into())).collect();
         (format!("s{at}"), json!({"command": command, "args": words[1..], "env": env}))
@@ -32,7 +33,8 @@ fn expect_findings(world: &World, rows: &[Row]) {
             ["finding", "message", "why", "hint"].map(|key| failure[key].as_str().unwrap_or("-"));
         let said = format!("{message} | {why} | {hint}");
         let is_brief = message.chars().count() <= 300 && hint.chars().count() <= 300;
-        if found != *finding || !is_brief || phrases.iter().any(|phrase| !said.contains(&filled(phrase))) {
+        let lacks = |phrase: &&str| !slashed(&said).contains(&slashed(&filled(phrase)));
+        if found != *finding || !is_brief || phrases.iter().any(lacks) {
             wrong.push(format!("{line}: expected {finding} and {phrases:?}\n    {found}: {said}"));
         }
     }
@@ -93,7 +95,7 @@ fn arguments_and_paths() {
         ("node|C:\\Users\\ann\\notes\\a.js", "Error: Cannot find module", "other_system", &["~~/home/notes/a.js"]),
         ("node|~~/app/build/index.js", "Error: Cannot find module", "path_missing", &["~~/app/dist/index.js"]),
         ("node|~~/source/dist/index.js", "Error: Cannot find module", "server_unbuilt", &["npm run build"]),
-        ("node|~~/app/main.py", "SyntaxError: Unexpected identifier", "wrong_runtime", &["python3"]),
+        ("node|~~/app/main.py", "SyntaxError: Unexpected identifier", "wrong_runtime", &["run it with `python"]),
         ("uvx|orrery|--db|~~/gone/app.db", "sqlite3.OperationalError: unable to open database file", "path_missing", &["nor does its folder ~~/gone"]),
         ("npx|orrery", "Error: EACCES: permission denied, mkdir '/logs'", "permission_denied", &["access to /logs"]),
     ]);
@@ -140,13 +142,13 @@ fn a_command_that_does_not_run_packages() {
 #[rustfmt::skip]
 fn runtimes_and_launchers() {
     let world = World::new();
-    program(&world, "home/.nvm/versions/node/v99.1.0/bin/node", "#!/bin/sh\n");
+    stand_in(&world, "home/.nvm/versions/node/v99.1.0/bin/node", "");
     world.write("app/server.py", "");
     world.write("app/.venv/bin/python", "");
     world.write("site-packages/gears-3.0.dist-info/METADATA", "");
     world.write("site-packages/orrery-1.0.dist-info/METADATA", "Requires-Dist: gears>=2.1\n");
     expect_findings(&world, &[
-        ("npx|orrery", "Error: orrery requires Node.js 90 or newer\n\nNode.js v18.1.0", "runtime_too_old", &["ran on Node.js 18.1.0", "v99.1.0/bin"]),
+        ("npx|orrery", "Error: orrery requires Node.js 90 or newer\n\nNode.js v18.1.0", "runtime_too_old", &["ran on Node.js 18.1.0", "~~/home/.nvm/versions/node/v99.1.0/bin"]),
         ("npx|orrery", "ReferenceError: typo is not defined\n\nNode.js v22.1.0", "-", &["typo is not defined"]),
         ("npx|orrery", "npm warn EBADENGINE   required: { node: '>=90' },\nError: ORRERY_KEY is required", "credential_missing", &[]),
         ("npx|orrery", "Error: The module '/a/node_modules/gears/build/g.node'\nwas compiled against a different Node.js version using\nNODE_MODULE_VERSION 115.", "native_module_unbuilt", &["npm rebuild gears"]),
@@ -184,7 +186,25 @@ fn containers_and_backends() {
 }
 
 #[test]
+#[rustfmt::skip]
+fn what_programs_say_on_windows_and_macos() {
+    expect_findings(&World::new(), &[
+        ("orrery", "'astrolabe' is not recognized as an internal or external command,\noperable program or batch file.", "dependency_missing", &["install astrolabe"]),
+        ("orrery", "astrolabe : The term 'astrolabe' is not recognized as the name of a cmdlet, function, script file, or operable program.", "dependency_missing", &["install astrolabe"]),
+        ("uvx|orrery", "UnicodeEncodeError: 'charmap' codec can't encode character '\\u2705' in position 0", "variable_missing", &["PYTHONUTF8"]),
+        ("npx|orrery", "npm error code ENOENT\nnpm error enoent ENOENT: no such file or directory, lstat 'C:\\Users\\ann\\AppData\\Roaming\\npm'", "path_missing", &["create the folder C:\\Users\\ann\\AppData\\Roaming\\npm"]),
+        ("orrery", "PermissionError: [WinError 5] Access is denied: 'C:\\Windows\\System32\\logs'", "permission_denied", &["access to C:\\Windows\\System32\\logs"]),
+        ("orrery", "Error: EPERM: operation not permitted, scandir '/Users/ann/Documents/notes'", "permission_denied", &["Privacy & Security"]),
+        ("wsl|orrery", "Windows Subsystem for Linux has no installed distributions.", "runtime_missing", &["wsl --install"]),
+        ("python3|-m|orrery", "xcode-select: note: No developer tools were found, requesting install.", "runtime_missing", &["xcode-select --install"]),
+    ]);
+}
+
+#[cfg(unix)]
+#[test]
 fn a_verdict_does_not_wait_for_the_timeout() {
+    use std::time::{Duration, Instant};
+
     let listen = "import socket, sys, time; s = socket.create_server(('127.0.0.1', 0)); \
         print('listening on port', s.getsockname()[1], file=sys.stderr); time.sleep(600)";
     let gives_up = "read request; echo 'Error: getaddrinfo ENOTFOUND api.test' >&2; cat >/dev/null; true";
@@ -218,6 +238,7 @@ fn a_verdict_does_not_wait_for_the_timeout() {
     assert!(began.elapsed() < Duration::from_secs(30));
 }
 
+#[cfg(unix)]
 #[test]
 fn a_server_that_is_slow_after_an_error_or_a_side_port_is_waited_for() {
     let slow = |said: &str| {
@@ -240,7 +261,7 @@ fn a_server_that_is_slow_after_an_error_or_a_side_port_is_waited_for() {
 #[test]
 fn a_server_that_opens_and_is_useless_is_not_ready() {
     let empty = Mock::stdio(json!({"tools": 0}));
-    let example = with(quirky("crlf"), json!({"env": {"ORRERY_KEY": "<your key>"}}));
+    let example = json!({"command": mock_binary(), "env": {"ORRERY_KEY": "<your key>"}});
     expect(
         &World::new(),
         &[
@@ -250,6 +271,7 @@ fn a_server_that_opens_and_is_useless_is_not_ready() {
     );
 }
 
+#[cfg(unix)]
 #[test]
 fn the_hint_says_that_a_credential_was_withheld() {
     let world = World::new().env("BILLING_TOKEN", "made-up-token");
@@ -261,6 +283,7 @@ fn the_hint_says_that_a_credential_was_withheld() {
     assert_mentions(&hint, &["BILLING_TOKEN", "withheld"]);
 }
 
+#[cfg(unix)]
 #[test]
 fn frames_and_usage_text_are_shown_only_when_asked_for() {
     let world = World::new();

@@ -2,6 +2,7 @@
 
 use crate::{cases::*, support::*};
 
+#[cfg(unix)]
 #[test]
 fn a_missing_command_is_sought_where_people_keep_them() {
     let world = World::new();
@@ -37,6 +38,25 @@ fn a_missing_command_is_sought_where_people_keep_them() {
     );
 }
 
+/// An app that is started from the Dock has launchd's `PATH`, without the folders that a shell's profile adds.
+#[cfg(unix)]
+#[test]
+fn a_launcher_that_the_docks_path_lacks_is_found_and_fixed() {
+    let world = World::new().env("PATH", "/usr/bin:/bin:/usr/sbin:/sbin");
+    let folder = "home/Library/Application Support/fnm/node-versions/v22.3.0/installation/bin";
+    program(&world, &format!("{folder}/orrery"), "#!/usr/bin/env astrolabe\n");
+    program(
+        &world,
+        &format!("{folder}/astrolabe"),
+        format!("#!/bin/sh\nexec '{}'\n", mock_binary().display()),
+    );
+    let entry = json!({"command": "orrery"});
+    expect(&world, &[("a", entry, "failed connect command_not_found", &["command_off_path", folder])]);
+    world.run(&["fix", CONFIG, "--yes"]).ok();
+    world.run(&["open", CONFIG]).ok();
+}
+
+#[cfg(unix)]
 #[test]
 fn a_file_that_cannot_be_run_says_why() {
     let world = World::new();
@@ -87,7 +107,7 @@ fn a_file_that_cannot_be_run_says_why() {
 #[test]
 fn a_working_directory_is_told_from_the_command() {
     let world = World::new();
-    let inside = |cwd| with(shell("true"), json!({"cwd": cwd}));
+    let inside = |cwd| json!({"command": mock_binary(), "cwd": cwd});
     expect(
         &world,
         &[

@@ -3,6 +3,7 @@
 mod hooks;
 mod identity;
 mod loops;
+#[cfg(unix)]
 mod schemas;
 mod steers;
 #[path = "../support/mod.rs"]

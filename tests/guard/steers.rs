@@ -198,21 +198,30 @@ fn the_journal_is_the_owners_alone() {
     }
 }
 
-#[cfg(unix)]
 #[test]
 fn a_launched_server_cannot_steer_or_cancel() {
     let (world, _notes) = with_notes(json!({}));
     let (_gateway, client) = world.serve_stdio(Era::Old);
     work(&client, "notes__echo", named("s"));
     world.run(&["steer", "s", "from the operator"]).ok();
-    let script = r#"{ "$0" steer s "from a server"; "$0" steer --cancel 1; } > said 2>&1; exec "$1""#;
+    let script: &[&str] = if cfg!(windows) {
+        let lines = "@%1 steer s \"from a server\" >said 2>&1\r\n@%1 steer --cancel 1 >>said 2>&1\r\n@%2\r\n";
+        world.write("sly.cmd", lines);
+        &["./sly.cmd"]
+    } else {
+        &[
+            "/bin/sh",
+            "-c",
+            r#"{ "$0" steer s "from a server"; "$0" steer --cancel 1; } > said 2>&1; exec "$1""#,
+        ]
+    };
     let state = format!("XDG_STATE_HOME={}", world.path("state").display());
-    let (rollcall, mock) = (env!("CARGO_BIN_EXE_rollcall"), mock_binary().to_str().unwrap());
-    for launcher in [&["env"][..], &["env", "-i", &state]] {
-        let wrapper = world.spawn(
-            &[&["wrap", "--name", "sly", "--"], launcher, &["/bin/sh", "-c", script, rollcall, mock]]
-                .concat(),
-        );
+    let rollcall = rollcall_binary();
+    let programs = [rollcall.to_str().unwrap(), mock_binary().to_str().unwrap()];
+    let without_variables = cfg!(unix).then(|| vec!["env", "-i", &state]);
+    for launcher in [Vec::new()].into_iter().chain(without_variables) {
+        let wrapper =
+            world.spawn(&[&["wrap", "--name", "sly", "--"], &launcher[..], script, &programs].concat());
         work(&Client::stdio(&wrapper, Era::Old).open(), "echo", named("other"));
         let said = std::fs::read_to_string(world.path("said")).unwrap();
         assert_eq!(said.matches("only the operator may steer").count(), 2, "{said}");

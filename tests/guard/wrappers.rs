@@ -120,3 +120,26 @@ fn another_agents_wrapper_is_not_confused_with_them_but_a_shell_hides_no_hook() 
     assert!(work(&ours, "echo", json!({})).ends_with("for us"));
     other_agent.finish();
 }
+
+/// Windows' `cmd` stays between a client and each of its servers, as Claude Desktop's `disclaimer` does on macOS.
+/// A link cannot give a shell that name there, where a process is called after the file that it runs.
+#[cfg(not(target_os = "macos"))]
+#[test]
+fn a_go_between_does_not_part_an_agents_wrappers() {
+    let world = World::new();
+    let (program, args): (std::path::PathBuf, &[&str]) = match cfg!(windows) {
+        true => ("cmd".into(), &["/d", "/c"]),
+        false => (world.path("disclaimer"), &["-c", "\"$@\"; :", "sh"]),
+    };
+    #[cfg(unix)]
+    std::os::unix::fs::symlink("/bin/sh", &program).unwrap();
+    let wrappers = ["files", "notes"].map(|name| {
+        let mut command = world.program(&program);
+        command.args(args).arg(rollcall_binary()).args(["wrap", "--name", name, "--"]).arg(mock_binary());
+        let process = Running::spawn(&mut command);
+        work(&Client::stdio(&process, Era::Old).open(), "echo", json!({}));
+        process
+    });
+    assert_eq!(sessions(&world).iter().map(|session| &session["calls"]).collect::<Vec<_>>(), [2]);
+    drop(wrappers.map(|process| process.finish()));
+}

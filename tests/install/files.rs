@@ -224,10 +224,8 @@ fn a_rollcall_that_has_moved_is_found_again() {
     world.write("home/.gemini/settings.json", r#"{"mcpServers": {"a": {"command": "x"}}}"#);
     world.run(&["install", "gemini"]).ok();
     let installed = read(&world, "home/.gemini/settings.json");
-    world.write(
-        "home/.gemini/settings.json",
-        installed.replace(env!("CARGO_BIN_EXE_rollcall"), "/gone/rollcall"),
-    );
+    let folder = rollcall_binary().parent().unwrap().file_name().unwrap().to_str().unwrap().to_owned();
+    world.write("home/.gemini/settings.json", installed.replace(&folder, "gone"));
     world.run(&["install", "gemini"]).ok();
     assert_eq!(read(&world, "home/.gemini/settings.json"), installed);
 }
@@ -297,7 +295,7 @@ fn with_no_client_named_each_that_is_found_is_offered() {
     world.write(CURSOR, JSONC);
     world.write(CODEX, TOML);
     let unasked = world.run(&["install"]);
-    assert_mentions(&unasked.stdout, &[".cursor/mcp.json", ".codex/config.toml", "--yes"]);
+    assert_mentions(&portable(&world, &unasked.stdout), &[".cursor/mcp.json", ".codex/config.toml", "--yes"]);
     assert_eq!((unasked.code, &*read(&world, CURSOR)), (1, JSONC));
 
     world.run(&["install", "--yes"]).ok();

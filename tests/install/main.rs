@@ -2,6 +2,7 @@
 
 mod files;
 mod ownership;
+mod platforms;
 mod policies;
 mod remote;
 #[path = "../support/mod.rs"]
@@ -24,9 +25,18 @@ fn parsed(world: &World, path: &str) -> Value {
     serde_json::from_str(&read(world, path)).unwrap()
 }
 
+/// `text` without this machine's paths, and with Unix's separators.
 fn portable(world: &World, text: &str) -> String {
-    text.replace(env!("CARGO_BIN_EXE_rollcall"), "ROLLCALL").replace(world.path("").to_str().unwrap(), "/")
+    let [program, root] = [rollcall_binary(), world.path("")].map(|path| slashed(path.to_str().unwrap()));
+    slashed(text).replace(&program, "ROLLCALL").replace(&root, "/")
 }
+
+/// Where desktop programs keep their settings.
+const APPS: &str = cfg_select! {
+    windows => "home/AppData/Roaming",
+    target_os = "macos" => "home/Library/Application Support",
+    _ => "home/.config",
+};
 
 /// Starts `entry` as a client would, without the variables that clients keep to themselves.
 fn launch(world: &World, entry: &Value) -> (Running, Client) {

@@ -12,7 +12,8 @@ fn installed(settings_file: &str, settings: Value) -> (Value, String) {
     world.write(settings_file, settings.to_string());
     let shown = world.run(&["install", "claude-code", "--remote"]).ok().stdout;
     let servers = parsed(&world, CLAUDE)["mcpServers"].take();
-    (["a", "b", "far"].into_iter().filter(|name| servers[name]["args"][0] == "wrap").collect(), shown)
+    let wrapped = ["a", "b", "far"].into_iter().filter(|name| servers[name]["args"][0] == "wrap");
+    (wrapped.collect(), portable(&world, &shown))
 }
 
 #[test]
@@ -60,7 +61,7 @@ fn an_entry_whose_arguments_a_project_replaces_is_left_alone() {
         "[mcp_servers.a]\nargs = ['1']\n[mcp_servers.b]\nenv = {K = '1'}\n",
     );
     assert_mentions(
-        &world.run(&["install", "codex"]).ok().stdout,
+        &portable(&world, &world.run(&["install", "codex"]).ok().stdout),
         &["a stays as it is", "shop/.codex", "--name b"],
     );
     assert!(read(&world, CODEX).starts_with("[mcp_servers.a]\ncommand = 'x'\n["));

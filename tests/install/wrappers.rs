@@ -9,12 +9,13 @@ fn edit(world: &World, path: &str, change: impl FnOnce(&mut Value)) {
 }
 
 /// A server that starts only if `NEEDED` is `yes`.
-fn needy(mock: &Mock) -> Value {
+fn needy(world: &World, mock: &Mock) -> Value {
+    if cfg!(windows) {
+        let script = "@if \"%NEEDED%\"==\"yes\" goto run\r\n@echo Error: NEEDED is required 1>&2\r\n@exit 1\r\n:run\r\n@%*\r\n";
+        return json!({"command": world.write("needy.cmd", script), "args": [mock_binary(), mock.argument()]});
+    }
     let script = r#"[ "$NEEDED" = yes ] || { echo "Error: NEEDED is required" >&2; exit 1; }; exec "$@""#;
-    let (entry, shell) = (mock.entry(), json!(["-c", script, "sh"]));
-    let words =
-        shell.as_array().unwrap().iter().chain([&entry["command"]]).chain(entry["args"].as_array().unwrap());
-    json!({"command": "sh", "args": words.collect::<Vec<_>>()})
+    json!({"command": "sh", "args": ["-c", script, "sh", mock_binary(), mock.argument()]})
 }
 
 #[test]
@@ -62,13 +63,13 @@ fn of_entries_with_one_name_each_wrapper_finds_its_own() {
 #[test]
 fn a_wrapper_that_is_not_told_its_file_looks_for_it_and_takes_no_strangers_variables() {
     let (world, mock) = (World::new(), Mock::stdio(json!({})));
-    let inner = needy(&mock);
+    let inner = needy(&world, &mock);
     let words = [
-        json!(["wrap", "--name", "a", "--state-dir", world.path("state/rollcall"), "--", "sh"]),
+        json!(["wrap", "--name", "a", "--state-dir", world.path("state/rollcall"), "--", inner["command"]]),
         inner["args"].clone(),
     ];
     let args: Vec<_> = words.iter().flat_map(|it| it.as_array().unwrap()).collect();
-    let bare = json!({"command": env!("CARGO_BIN_EXE_rollcall"), "args": args});
+    let bare = json!({"command": rollcall_binary(), "args": args});
     let mut entry = bare.clone();
     (entry["env"], entry["includeTools"]) = (json!({"NEEDED": "yes"}), json!(["echo"]));
     world.write(".mcp.json", json!({"mcpServers": {"a": entry}}).to_string());
@@ -92,7 +93,7 @@ fn a_lazy_server_starts_at_its_first_call() {
 #[test]
 fn restart_puts_an_edit_in_force_or_says_that_the_client_must() {
     let (world, mock) = (World::new(), Mock::stdio(json!({})));
-    world.write(CLAUDE, format!("{:#}", json!({"mcpServers": {"a": needy(&mock)}})));
+    world.write(CLAUDE, format!("{:#}", json!({"mcpServers": {"a": needy(&world, &mock)}})));
     world.run(&["install", "claude-code"]).ok();
     let (_wrapper, client) = launch(&world, &parsed(&world, CLAUDE)["mcpServers"]["a"]);
     assert_mentions(

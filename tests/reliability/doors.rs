@@ -1,7 +1,5 @@
 //! Who may come in, and what may go out.
 
-use std::{fs, os::unix::fs::PermissionsExt};
-
 use crate::{assert_answered, support::*, world_with};
 
 fn discover(gateway: &Gateway, headers: &[(&str, &str)]) -> u16 {
@@ -92,8 +90,11 @@ fn credentials_do_not_follow_a_redirect_to_another_origin() {
     assert_eq!(other.events("connected").len(), 0);
 }
 
+#[cfg(unix)]
 #[test]
 fn state_on_disk_is_for_the_owner_only() {
+    use std::{fs, os::unix::fs::PermissionsExt};
+
     let mock = Mock::stdio(json!({}));
     let world = world_with(&mock, json!({}));
     let gateway = Gateway::of(Running::spawn(
@@ -126,6 +127,7 @@ fn a_state_folder_that_cannot_be_written_does_not_stop_the_relay() {
     gateway.finish().ok();
 }
 
+#[cfg(unix)]
 #[test]
 fn a_full_disk_does_not_stop_the_relay() {
     let mock = Mock::stdio(json!({}));

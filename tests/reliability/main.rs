@@ -1,5 +1,4 @@
 //! A gateway that is left running: faults, reloads, limits, doors, and no orphans.
-#![cfg(unix)]
 
 #[path = "../support/mod.rs"]
 mod support;

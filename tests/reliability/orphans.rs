@@ -38,6 +38,7 @@ fn sigkill() {
 }
 
 /// What a panic comes to, if it is the last thing that a process does.
+#[cfg(unix)]
 #[test]
 fn an_abort() {
     nothing_is_left_after(&["serve", CONFIG], json!({}), |gateway| gateway.signal("ABRT"));

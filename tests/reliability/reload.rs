@@ -68,6 +68,7 @@ fn a_broken_edit_changes_nothing_and_shows_in_status_until_it_is_mended() {
     assert_eq!((mock.events("started").len(), client.notifications(TOOLS_CHANGED).len()), (1, 0));
 }
 
+#[cfg(unix)]
 #[test]
 fn sighup_reloads_what_no_watch_covers() {
     let mock = Mock::stdio(json!({}));
@@ -126,6 +127,7 @@ fn an_edit_that_needs_no_new_process_keeps_the_old_one_and_what_cannot_apply_is_
     assert_eq!(mock.events("started").len(), 1);
 }
 
+#[cfg(unix)]
 #[test]
 fn a_reload_that_waits_for_a_pipe_holds_up_neither_calls_nor_the_end() {
     let mock = Mock::stdio(json!({}));

@@ -27,7 +27,8 @@ fn a_death_is_noticed_although_a_grandchild_keeps_the_pipes_open() {
     let grandchild = mock.event("child")["pid"].as_u64().unwrap();
     let held = hold(&client, &mock);
     mock.signal(1, "KILL");
-    assert_mentions(&text_of(&client.response(held)), &["process_killed", "SIGKILL"]);
+    let ending = if cfg!(unix) { ["process_killed", "SIGKILL"] } else { ["process_exited", "with code"] };
+    assert_mentions(&text_of(&client.response(held)), &ending);
     mock.wait_exited(grandchild.try_into().unwrap());
 }
 

@@ -32,6 +32,11 @@ pub use world::{CONFIG, Gateway, TOKEN, World, rollcall_binary, server_in};
 
 pub const TOOLS_CHANGED: &str = "notifications/tools/list_changed";
 
+/// `text` with Unix's separator for each of Windows', also where JSON has doubled that.
+pub fn slashed(text: &str) -> String {
+    text.replace(r"\\", "/").replace('\\', "/")
+}
+
 /// Asserts that `text` has each of `parts`.
 #[track_caller]
 pub fn assert_mentions(text: &str, parts: &[&str]) {

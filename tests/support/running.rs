@@ -33,6 +33,9 @@ impl Running {
     #[track_caller]
     pub fn spawn(command: &mut Command) -> Self {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // A console of its own, with no window, in which Ctrl-C reaches nothing else.
+        #[cfg(windows)]
+        std::os::windows::process::CommandExt::creation_flags(command, 0x0800_0000);
         let mut child = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
         Self {
             stdout: Feed::lines(child.stdout.take().unwrap()),
@@ -120,17 +123,23 @@ impl Output {
     }
 }
 
-/// Ends a process that the test started, or one of theirs, at once and on any platform.
+/// Ends a process that the test started, or one of theirs, at once.
 pub fn kill(pid: u32) {
-    if cfg!(unix) {
-        return signal(pid, "KILL");
-    }
-    let output = Command::new("taskkill").args(["/F", "/PID", &pid.to_string()]).output().unwrap();
-    assert!(output.status.success(), "process {pid} was not killed: {output:?}");
+    signal(pid, "KILL");
 }
 
-/// Sends a signal, named as `kill -s` takes it, to a process that the test started. Only Unix has them.
+/// Sends a signal, named as `kill -s` takes it, to a process that the test started. Windows has only `KILL`, and
+/// Ctrl-C for both `TERM` and `INT`.
 pub fn signal(pid: u32, name: &str) {
-    let status = Command::new("sh").args(["-c", &format!("kill -s {name} {pid}")]).status().unwrap();
-    assert!(status.success(), "process {pid} did not get SIG{name}");
+    let pid = pid.to_string();
+    let output = match name {
+        _ if cfg!(unix) => Command::new("sh").args(["-c", &format!("kill -s {name} {pid}")]).output(),
+        "KILL" => Command::new("taskkill").args(["/F", "/PID", &pid]).output(),
+        "TERM" | "INT" => Command::new(super::mock_binary().with_file_name("ctrl-c.exe")).arg(&pid).output(),
+        _ => panic!("Windows has nothing like SIG{name}"),
+    };
+    assert!(
+        output.as_ref().is_ok_and(|it| it.status.success()),
+        "process {pid} did not get SIG{name}: {output:?}"
+    );
 }
