@@ -45,10 +45,17 @@ impl Catalog {
         inventory.missing.retain(|server| permit_of(&server.name).is_some());
         for tool in &mut inventory.tools {
             let permit = permit_of(&tool.report.server);
+            // It stands for tools that are not known yet.
+            if tool.key.is_empty() && permit.is_some() {
+                continue;
+            }
             match permit.and_then(|permit| Some((permit.allowing(&tool.key)?, permit.rates(Some(&tool.key)))))
             {
                 Some((rule, rates)) if tool.is_offered() => {
-                    let rates = rates.iter().map(|(rule, rate)| format!("; at most {rate} by {rule}"));
+                    let rates = rates.iter().map(|(limiting, rate)| match limiting.number == rule.number {
+                        true => format!("; at most {rate}"),
+                        false => format!("; at most {rate} by {limiting}"),
+                    });
                     tool.report.reason = Some(format!("allowed by {rule}{}", String::from_iter(rates)));
                 }
                 Some(_) => {}

@@ -18,6 +18,8 @@ use crate::{
 };
 
 const REASON_LENGTH: usize = 600;
+const NOT_OPENED: &str =
+    "the server is opened for each user with their own credential, at their first request";
 
 /// One tool as people are shown it.
 #[derive(Clone)]
@@ -84,6 +86,11 @@ impl Catalog {
                 tools.push(self.status_of(route, listing.latest_client(config)));
             }
             tools.extend(listing.absent.iter().map(|absent| self.status_of_absent(member, absent)));
+            if config.needs_user() && !member.is_missing() && member.status.offer.agreement.is_none() {
+                let name = format!("{}*", member.stem);
+                let absence = Some((ToolState::Unavailable, NOT_OPENED));
+                tools.push(ToolStatus::new(member, [&name, ""], "{}".into(), absence));
+            }
             // Of a server that has never been up, only the lock file knows the tools.
             let pins = config.options.pins.iter().filter(|_| member.is_missing() && !listing.is_fetched());
             tools.extend(pins.flat_map(|pins| pins.tools()).map(|name| {

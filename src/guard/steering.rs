@@ -60,7 +60,7 @@ impl Guard {
         {
             warnings.push(format!("the original steer still waits too: {error}"));
         }
-        if matches!(keyed_by, KeyedBy::Connection | KeyedBy::Trace | KeyedBy::Process | KeyedBy::Client) {
+        if matches!(keyed_by, KeyedBy::Connection | KeyedBy::Trace | KeyedBy::Process) {
             warnings.push(format!(
                 "this session is known only by its {}: subagents may share it, and it does not return after \
                  a restart; a steer left behind stays listed, and `rollcall steer SESSION --forward ID` sends it on",

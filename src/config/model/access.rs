@@ -317,7 +317,8 @@ impl fmt::Display for Rule {
 
 impl fmt::Display for Rate {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} calls in {}", self.calls, humantime::format_duration(self.period))
+        let noun = if self.calls.get() == 1 { "call" } else { "calls" };
+        write!(f, "{} {noun} in {}", self.calls, humantime::format_duration(self.period))
     }
 }
 

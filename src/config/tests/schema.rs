@@ -34,7 +34,7 @@ fn parse(definition: &str, key: &str, value: &Value) -> Option<Roster> {
 #[test]
 fn the_schema_and_the_manual_have_every_key() {
     let mut server = keys(options::KEYS);
-    server.extend(["includeTools".into(), "excludeTools".into(), "tls".into(), "oauth".into()]);
+    server.extend(["includeTools", "excludeTools", "tls", "oauth", "forwardHeaders"].map(String::from));
     for (definition, parsed) in [
         ("server", server),
         ("settings", keys(settings::GATEWAY)),

@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// How much of a name from a request a refusal repeats.
-const NAME_LENGTH: usize = 200;
+pub(super) const NAME_LENGTH: usize = 200;
 
 /// What a request needs of its server.
 #[derive(Clone, Copy)]
@@ -94,7 +94,11 @@ pub(super) fn before_sending(
     }
     relay.rates.count(id, &rates, Instant::now()).map_err(|Exceeded { rule, rate, wait }| {
         let seconds = wait.as_millis().div_ceil(1000).max(1);
-        let reason = format!("{user} may not {} now: {rule} allows {rate}. Try again in {seconds} s.", act());
+        let reason = format!(
+            "{user} may not {} on server {} now: {rule} allows {rate}. Try again in {seconds} s.",
+            act(),
+            server.name()
+        );
         NoResult::Denied(Box::new(Denial {
             code: error::INTERNAL_ERROR,
             reason: clean(&reason),

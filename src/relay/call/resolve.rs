@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt::Display, sync::Arc, time::Instant};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::time::timeout_at;
 
-use super::authorize::{action, denied};
+use super::authorize::{NAME_LENGTH, action, denied};
 use crate::{
     agents::AgentProfile,
     catalog::{Catalog, Member, OwnTool, Route, has_prefix_of},
@@ -192,8 +192,7 @@ async fn find_unlisted(relay: &Relay, caller: &Caller, list: List, name: &str) -
     }
 }
 
-/// The error for a name that no server has, with what may have been meant. A user gets the same whether or not
-/// somebody else's server has it.
+/// The error for a name that no server has, with what may have been meant.
 fn unknown(relay: &Relay, caller: &Caller, catalog: &Catalog, list: List, name: &str) -> NoResult {
     let max_length = relay.context.settings().max_name_length;
     let is_owner = |config: &Arc<ServerConfig>| {
@@ -209,17 +208,17 @@ fn unknown(relay: &Relay, caller: &Caller, catalog: &Catalog, list: List, name: 
             names => format!("; did you mean {}?", names.join(" or ")),
         },
     };
-    let noun = list.noun();
-    match caller.client.user() {
-        Some(user) => NoResult::denied(
-            error::INVALID_PARAMS,
-            &format!(
-                "Unknown {noun}: {}; no access rule gives {user} a {noun} of that name{advice}",
-                excerpt(name, 200)
-            ),
-        ),
-        None => NoResult::invalid(format!("Unknown {noun}: {name}{advice}")),
-    }
+    unknown_name(caller, list.noun(), name, &advice)
+}
+
+/// A user gets the same whether or not somebody else's server has that `name`.
+pub(super) fn unknown_name(caller: &Caller, noun: &str, name: &str, advice: &str) -> NoResult {
+    let Some(user) = caller.client.user() else {
+        return NoResult::invalid(format!("Unknown {noun}: {name}{advice}"));
+    };
+    let name = excerpt(name, NAME_LENGTH);
+    let reason = format!("Unknown {noun}: {name}; no access rule gives {user} a {noun} of that name{advice}");
+    NoResult::denied(error::INVALID_PARAMS, &reason)
 }
 
 /// The servers to ask for a URI, each with its own form of it: the owner, or else all that have resources.
@@ -281,7 +280,7 @@ pub(super) fn catch_up(
 pub(super) fn resource_not_found(caller: &Caller, uri: &str) -> NoResult {
     let code = if caller.is_stateless() { error::INVALID_PARAMS } else { error::RESOURCE_NOT_FOUND };
     if let Some(user) = caller.client.user() {
-        let uri = excerpt(uri, 200);
+        let uri = excerpt(uri, NAME_LENGTH);
         let reason = format!("Resource not found: {uri}; no access rule gives {user} a resource at that URI");
         return NoResult::denied(code, &reason);
     }

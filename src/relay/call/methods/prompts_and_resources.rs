@@ -9,7 +9,7 @@ use crate::{
         answer::{Answer, NoResult, required},
         call::{
             forward::forward,
-            resolve::{find, locate, resource_not_found},
+            resolve::{find, locate, resource_not_found, unknown_name},
         },
         caller::Caller,
         upstream_request::UpstreamRequest,
@@ -83,8 +83,7 @@ pub(super) async fn complete(relay: &Relay, caller: &mut Caller, mut params: Obj
     } else {
         let uri = required(&reference, "uri")?;
         let located = locate(relay, caller, &uri).await.into_iter().next();
-        let (server, own_uri) =
-            located.ok_or_else(|| NoResult::invalid(format!("Unknown resource template: {uri}")))?;
+        let (server, own_uri) = located.ok_or_else(|| unknown_name(caller, "resource template", &uri, ""))?;
         reference.set("uri", json::string(&own_uri));
         server
     };
