@@ -1,11 +1,11 @@
 //! What is noted of a call's arguments in the pass that checks them, so that they are walked only once.
 
-use std::ops::Range;
+use std::{hash::Hasher, ops::Range};
 
 use bytes::Bytes;
+use foldhash::{SharedSeed, fast::FoldHasher};
 use memchr::memmem;
 use smallvec::SmallVec;
-use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::json::{self, JsonError, Scanner};
 
@@ -70,7 +70,14 @@ impl Arguments {
 /// Hashes a key or a scalar with the path that leads to it.
 #[inline(always)]
 fn hash(path: u64, raw: &[u8], is_escaped: bool) -> u64 {
-    if is_escaped { hash_escaped(path, raw) } else { xxh3_64_with_seed(raw, path) }
+    if is_escaped { hash_escaped(path, raw) } else { hash_as_spelled(path, raw) }
+}
+
+#[inline(always)]
+fn hash_as_spelled(path: u64, raw: &[u8]) -> u64 {
+    let mut hasher = FoldHasher::with_seed(path, SharedSeed::global_fixed());
+    hasher.write(raw);
+    hasher.finish()
 }
 
 /// Hashes a string as it is spelled with the fewest and shortest escapes. Only `\u` and `\/` leave a choice.
@@ -78,7 +85,7 @@ fn hash(path: u64, raw: &[u8], is_escaped: bool) -> u64 {
 fn hash_escaped(path: u64, raw: &[u8]) -> u64 {
     let has_choice = [br"\u", br"\/"].iter().any(|escape| memmem::find(raw, *escape).is_some());
     let respelled = has_choice.then(|| json::text(raw)).flatten().map(|text| json::string(&text));
-    xxh3_64_with_seed(respelled.as_deref().unwrap_or(raw), path)
+    hash_as_spelled(path, respelled.as_deref().unwrap_or(raw))
 }
 
 #[cfg(test)]

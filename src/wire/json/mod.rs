@@ -5,7 +5,7 @@
 
 mod string;
 
-use std::{borrow::Cow, ops::Range};
+use std::{borrow::Cow, hint::cold_path, ops::Range};
 
 use bytes::Bytes;
 use smallvec::SmallVec;
@@ -83,6 +83,15 @@ pub struct Scanner<'a> {
     escaped: bool,
 }
 
+/// An open object or array.
+#[derive(Clone, Copy, Default)]
+struct Container {
+    /// Its closing bracket, or 0 outside all containers.
+    closer: u8,
+    /// An object's own path, or that of an array's latest element.
+    path: u64,
+}
+
 impl<'a> Scanner<'a> {
     /// A scanner at the start of `text`, which must be UTF-8.
     pub fn new(text: &'a [u8]) -> Result<Self, JsonError> {
@@ -114,13 +123,15 @@ impl<'a> Scanner<'a> {
     /// Skips white space and shows the byte after it.
     #[inline(always)]
     pub fn peek(&mut self) -> Option<u8> {
-        loop {
-            match *self.text.get(self.at)? {
-                byte @ b'!'.. => return Some(byte),
-                b' ' | b'\t' | b'\n' | b'\r' => self.at += 1,
-                byte => return Some(byte),
+        let mut byte = *self.text.get(self.at)?;
+        if byte <= b' ' {
+            cold_path();
+            while matches!(byte, b' ' | b'\t' | b'\n' | b'\r') {
+                self.at += 1;
+                byte = *self.text.get(self.at)?;
             }
         }
+        Some(byte)
     }
 
     /// Checks that only white space is left.
@@ -181,29 +192,21 @@ impl<'a> Scanner<'a> {
         let mut scanner = self.clone();
         scanner.peek();
         let (start, mut sum) = (scanner.at, 0u64);
-        // The closing bracket and the path of the innermost open container, and of those around it.
-        let (mut inner, mut outer) = ((None, 0), SmallVec::<[(Option<u8>, u64); 16]>::new());
+        let (mut inner, mut outer) = (Container::default(), SmallVec::<[Container; 16]>::new());
         loop {
-            match &mut inner {
-                (Some(b'}'), object) => path = hash(*object, &self.text[scanner.key()?], scanner.escaped),
-                (Some(_), element) => {
-                    *element = element.wrapping_add(NEXT_ELEMENT);
-                    path = *element;
-                }
-                (None, _) => {}
-            }
             scanner.escaped = false;
             let leaf = match scanner.peek() {
                 Some(opener @ (b'{' | b'[')) => {
                     if outer.len() == MAX_DEPTH {
                         return Err(scanner.error("more than 1000 levels of nesting"));
                     }
-                    let (leaf, closer) =
-                        (scanner.at..scanner.at + 1, if opener == b'{' { b'}' } else { b']' });
+                    let leaf = scanner.at..scanner.at + 1;
+                    let closer = if opener == b'{' { b'}' } else { b']' };
                     scanner.at += 1;
                     if !scanner.eat(closer) {
                         outer.push(inner);
-                        inner = (Some(closer), hash(path, &[opener], false));
+                        inner = Container { closer, path: hash(path, &[opener], false) };
+                        path = scanner.enter_child(&mut inner, &hash)?;
                         continue;
                     }
                     leaf
@@ -212,23 +215,39 @@ impl<'a> Scanner<'a> {
             };
             sum = sum.wrapping_add(hash(path, &self.text[leaf], scanner.escaped));
             loop {
-                let (Some(closer), _) = inner else {
+                if inner.closer == 0 {
                     self.at = scanner.at;
                     return Ok((start..self.at, sum));
-                };
-                if scanner.separator(closer)? {
+                }
+                if scanner.separator(inner.closer)? {
                     break;
                 }
                 inner = outer.pop().unwrap_or_default();
             }
+            path = scanner.enter_child(&mut inner, &hash)?;
         }
+    }
+
+    /// Goes to the container's next value, past its key if it has one, and gives that value's path.
+    #[inline(always)]
+    fn enter_child(
+        &mut self,
+        container: &mut Container,
+        hash: &impl Fn(u64, &[u8], bool) -> u64,
+    ) -> Result<u64, JsonError> {
+        if container.closer == b'}' {
+            let key = self.key()?;
+            return Ok(hash(container.path, &self.text[key], self.escaped));
+        }
+        container.path = container.path.wrapping_add(NEXT_ELEMENT);
+        Ok(container.path)
     }
 
     #[inline(always)]
     fn scalar(&mut self, first: Option<u8>) -> Result<Range<usize>, JsonError> {
         let start = self.at;
         match first {
-            Some(b'"') => self.string(),
+            Some(b'"') => self.string(string::plain_run(&self.text[start + 1..])),
             Some(b'-' | b'0'..=b'9') => self.number(),
             Some(b't') => self.literal(b"true"),
             Some(b'f') => self.literal(b"false"),
@@ -244,7 +263,7 @@ impl<'a> Scanner<'a> {
         }
         let start = self.at;
         self.escaped = false;
-        self.string()?;
+        self.string(string::plain_run_of_key(&self.text[start + 1..]))?;
         let key = start..self.at;
         self.expect(b':', "expected a colon").map(|()| key)
     }
@@ -259,10 +278,12 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// Consumes a string that is known to begin with `plain` bytes that need no check.
     #[inline(always)]
-    fn string(&mut self) -> Result<(), JsonError> {
-        let mut end = self.at + 1 + string::plain_run(&self.text[self.at + 1..]);
+    fn string(&mut self, plain: usize) -> Result<(), JsonError> {
+        let mut end = self.at + 1 + plain;
         if self.text.get(end) != Some(&b'"') {
+            cold_path();
             self.escaped = true;
             end = string::closing_quote(self.text, end)?;
         }
@@ -294,8 +315,8 @@ impl<'a> Scanner<'a> {
     }
 
     #[inline(always)]
-    fn literal(&mut self, word: &[u8]) -> Result<(), JsonError> {
-        if !self.text[self.at..].starts_with(word) {
+    fn literal<const N: usize>(&mut self, word: &[u8; N]) -> Result<(), JsonError> {
+        if self.text[self.at..].first_chunk() != Some(word) {
             return Err(self.error("expected a value"));
         }
         self.at += word.len();
@@ -330,6 +351,7 @@ impl<'a> Scanner<'a> {
 
     #[inline(always)]
     pub(super) fn error(&self, problem: &'static str) -> JsonError {
+        cold_path();
         JsonError { problem, at: self.at }
     }
 }

@@ -11,11 +11,6 @@ const EVEN_BITS: u64 = 0x5555_5555_5555_5555;
 /// How many bytes `text` has before its first quote, backslash or control character.
 #[inline(always)]
 pub(super) fn plain_run(text: &[u8]) -> usize {
-    // Keys repeat, so the processor learns where they end and runs ahead of this loop. It must wait for a vector's result.
-    let start = text.first_chunk::<16>();
-    if let Some(short) = start.and_then(|start| start.iter().position(|&byte| !is_plain(byte))) {
-        return short;
-    }
     let (chunks, rest) = text.as_chunks();
     for (index, chunk) in chunks.iter().enumerate() {
         let bytes = u8x16::from_array(*chunk);
@@ -28,9 +23,26 @@ pub(super) fn plain_run(text: &[u8]) -> usize {
     text.len() - rest.len() + rest.iter().take_while(|&&byte| is_plain(byte)).count()
 }
 
+/// [`plain_run`] for a key. Keys are short and repeat, so the processor learns where they end and runs ahead of a
+/// loop over bytes. For a vector's result it must wait.
+#[inline(always)]
+pub(super) fn plain_run_of_key(text: &[u8]) -> usize {
+    let short = text.first_chunk::<16>().and_then(|start| start.iter().position(|&byte| !is_plain(byte)));
+    if let Some(length) = short { length } else { plain_run(text) }
+}
+
 #[inline(always)]
 fn is_plain(byte: u8) -> bool {
-    !matches!(byte, b'"' | b'\\' | ..0x20)
+    // A table takes one branch for each byte, and comparisons take three.
+    const PLAIN: [bool; 256] = {
+        let (mut plain, mut byte) = ([false; 256], 0x20);
+        while byte < 256 {
+            plain[byte] = !matches!(byte as u8, b'"' | b'\\');
+            byte += 1;
+        }
+        plain
+    };
+    PLAIN[usize::from(byte)]
 }
 
 /// Where the string ends that goes on at `start`, which must not be inside an escape.
