@@ -9,7 +9,6 @@ use std::{
 };
 
 use jiff::tz::TimeZone;
-use serde_json::value::RawValue;
 
 use super::{
     Error,
@@ -116,12 +115,9 @@ async fn latest(pick: &Pick) -> Result<TracesData, Error> {
 }
 
 async fn gather(gateways: Vec<Client>) -> Result<TracesData, Error> {
-    let answers = ask(gateways, async |gateway| gateway.get::<Box<RawValue>>("/v1/trace").await).await;
-    let mut traces = TracesData::default();
-    for (_, json) in answers.at_least_one()? {
-        otlp_json::read_into(&mut traces, json.get().as_bytes())?;
-    }
-    Ok(traces)
+    let answers = ask(gateways, async |gateway| gateway.get::<TracesData>("/v1/trace").await).await;
+    let spans = answers.at_least_one()?.into_iter().flat_map(|(_, traces)| traces.resource_spans);
+    Ok(TracesData { resource_spans: spans.collect() })
 }
 
 fn read(file: &Path) -> Result<TracesData, Error> {

@@ -9,7 +9,7 @@ use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use percent_encoding::percent_decode_str;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json, value::RawValue};
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::{parameter, refusal};
@@ -23,7 +23,7 @@ use crate::{
     history,
     report::api::{Status, SteerRequest},
     telemetry::{
-        otlp_json::{self, TracesData},
+        otlp_json::TracesData,
         waterfall::{self, Filter},
     },
 };
@@ -121,11 +121,10 @@ fn with_facts(status: Status) -> Value {
 }
 
 async fn laid_out(source: &Gateways, filter: Filter) -> Result<Reply> {
-    let mut traces = TracesData::default();
     // The page hears of a gateway that does not answer from /v1/status.
-    for (_, json) in get_all::<Box<RawValue>>(source, "/v1/trace").await?.answered {
-        otlp_json::read_into(&mut traces, json.get().as_bytes())?;
-    }
+    let answered = get_all::<TracesData>(source, "/v1/trace").await?.answered;
+    let spans = answered.into_iter().flat_map(|(_, traces)| traces.resource_spans);
+    let mut traces = TracesData { resource_spans: spans.collect() };
     filter.apply(&mut traces);
     Ok(reply::json(&waterfall::lay_out(&traces, CALLS_SHOWN)))
 }
