@@ -1,9 +1,6 @@
 //! One call, and its line in a file.
 
-use std::{
-    fmt::Write,
-    time::{Duration, SystemTime, UNIX_EPOCH},
-};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 use strum::{EnumString, IntoStaticStr};
@@ -71,10 +68,16 @@ impl<'a> Call<'a> {
 
     /// Appends its fields with tabs between them. The texts must have no control character.
     pub(super) fn write_line(&self, out: &mut String) {
-        let (micros, outcome) = (self.duration.as_micros(), <&str>::from(self.outcome));
-        // Writing to a string cannot fail.
-        let _ = write!(out, "{}\t{micros}\t{outcome}\t{}", self.time, self.result_bytes);
-        out.extend(self.texts().into_iter().flat_map(|text| ["\t", text]).chain(["\n"]));
+        let [mut time, mut micros, mut bytes] = [itoa::Buffer::new(); 3];
+        out.push_str(time.format(self.time));
+        let micros = micros.format(self.duration.as_micros());
+        for field in
+            [micros, self.outcome.into(), bytes.format(self.result_bytes)].iter().chain(&self.texts())
+        {
+            out.push('\t');
+            out.push_str(field);
+        }
+        out.push('\n');
     }
 
     /// None if the line is damaged.

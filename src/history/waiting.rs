@@ -1,5 +1,7 @@
 //! Calls on their way from the serving thread to a file.
 
+use std::rc::Rc;
+
 use foldhash::HashMap;
 
 use super::call::{Call, TEXTS};
@@ -32,15 +34,14 @@ impl WaitingCalls {
     pub fn masked(&self, mut take: impl FnMut(&Call<'_>)) {
         let mut rest = self.texts.as_str();
         // Masking costs more than all else, and most calls repeat their names.
-        let mut masked = HashMap::<&str, String>::default();
+        let mut masked = HashMap::<&str, Rc<str>>::default();
         for (call, lengths) in &self.calls {
             let texts = lengths.map(|length| {
                 let text;
                 (text, rest) = rest.split_at(length);
-                masked.entry(text).or_insert_with(|| clean(text));
-                text
+                (!text.is_empty()).then(|| masked.entry(text).or_insert_with(|| clean(text).into()).clone())
             });
-            take(&call.with_texts(texts.map(|text| masked[text].as_str())));
+            take(&call.with_texts(texts.each_ref().map(|text| text.as_deref().unwrap_or_default())));
         }
     }
 }
