@@ -35,4 +35,4 @@ pub use partial_envelope::PartialEnvelope;
 pub use revision::Revision;
 pub use rope::Rope;
 pub use values::Values;
-pub use writer::write_lines;
+pub use writer::{poll_write_pieces, write_lines};

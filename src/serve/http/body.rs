@@ -35,6 +35,31 @@ pub(super) struct Responder {
     pub stream: Arc<Outbox>,
     pub session: Option<InUse>,
     pub answering: Answering,
+    pub burst: Burst,
+}
+
+/// Holds events back while more keep coming, so that a burst takes few writes and not one for each event.
+/// A lone event waits for one more turn of the runtime, and for no clock.
+#[derive(Default)]
+pub(super) struct Burst {
+    waiting_bytes: usize,
+    polls_to_wait: u8,
+}
+
+impl Burst {
+    const MAX_BYTES: usize = 16 * 1024;
+    /// hyper polls a body that is not ready twice before other tasks get their turn.
+    const POLLS_IN_A_TURN: u8 = 2;
+
+    fn goes_on(&mut self, waiting_bytes: usize) -> bool {
+        let has_grown = waiting_bytes > std::mem::replace(&mut self.waiting_bytes, waiting_bytes);
+        self.polls_to_wait = match has_grown {
+            _ if waiting_bytes >= Self::MAX_BYTES => 0,
+            true => Self::POLLS_IN_A_TURN,
+            false => self.polls_to_wait.saturating_sub(1),
+        };
+        self.polls_to_wait > 0
+    }
 }
 
 impl Responder {
@@ -65,6 +90,10 @@ impl Responder {
     fn poll_event(&mut self, cx: &mut Context<'_>) -> Poll<Option<Outgoing>> {
         if let Poll::Ready(reply) = self.poll_reply(cx) {
             self.conclude(reply);
+        }
+        if self.burst.goes_on(self.stream.bytes()) && !self.stream.is_closed() {
+            cx.waker().wake_by_ref();
+            return Poll::Pending;
         }
         match self.stream.poll_pop(cx) {
             Poll::Ready(Some(mut message)) => {
@@ -181,5 +210,21 @@ impl Buf for Chunk {
             self.message.confirm();
             self.once_written.take().into_iter().for_each(|act| act());
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn held(waiting_bytes: &[usize]) -> Vec<bool> {
+        let mut burst = Burst::default();
+        waiting_bytes.iter().map(|&bytes| burst.goes_on(bytes)).collect()
+    }
+
+    #[test]
+    fn events_wait_until_a_turn_adds_none_or_there_are_many() {
+        assert_eq!(held(&[0, 300, 300, 600, 600, 600, 300]), [false, true, true, true, true, false, false]);
+        assert_eq!(held(&[300, Burst::MAX_BYTES, 300]), [true, false, false]);
     }
 }

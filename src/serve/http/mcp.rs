@@ -6,7 +6,7 @@ use http::{HeaderMap, HeaderValue, Method, Response, StatusCode, header, request
 
 use super::{
     Front,
-    body::{Body, Responder, empty},
+    body::{Body, Burst, Responder, empty},
     door::{Pass, Tenure},
     peer::Peer,
     received::Received,
@@ -35,10 +35,16 @@ pub(super) async fn answer(
     Received { head, text, answering }: Received,
     peer: &Peer,
 ) -> Result<Response<Body>, Rejection> {
-    let Parts { method, headers, uri, .. } = head;
+    let Parts { method, mut headers, uri, .. } = head;
     let session_in_url = uri.query().and_then(session_in);
-    let mut responder =
-        Responder { front: front.clone(), pending: None, stream: Arc::default(), session: None, answering };
+    let mut responder = Responder {
+        front: front.clone(),
+        pending: None,
+        stream: Arc::default(),
+        session: None,
+        answering,
+        burst: Burst::default(),
+    };
     if method != Method::POST {
         return Box::pin(get_or_delete(responder, &scope, pass, &method, &headers)).await;
     }
@@ -53,13 +59,14 @@ pub(super) async fn answer(
         let http = OverHttp::new(&sent, &headers, connection, session_in_url.as_deref());
         post(&mut responder, scope, pass, inbound, http)?
     };
-    // The values hold on to hyper's read buffer.
-    drop((headers, uri));
+    // The values hold on to hyper's read buffer. The map serves the response, and then hyper's next request.
+    headers.clear();
+    drop(uri);
     if responder.pending.is_none() {
         return Ok(empty(StatusCode::ACCEPTED));
     }
     let first = first_message(&mut responder).await;
-    Ok(respond(responder, first, opens_session))
+    Ok(respond(responder, first, opens_session, headers))
 }
 
 /// The `NAME` of `/mcp?session=NAME`.
@@ -192,8 +199,12 @@ fn first_message(responder: &mut Responder) -> impl Future<Output = FirstMessage
 }
 
 /// Plain JSON if the reply is all that there is to send, and a stream otherwise.
-fn respond(responder: Responder, first: FirstMessage, opens_session: bool) -> Response<Body> {
-    let mut headers = HeaderMap::new();
+fn respond(
+    responder: Responder,
+    first: FirstMessage,
+    opens_session: bool,
+    mut headers: HeaderMap,
+) -> Response<Body> {
     let status = match &first {
         FirstMessage::Reply(Some(Reply { kind: ReplyKind::Refused, .. })) => StatusCode::BAD_REQUEST,
         FirstMessage::Reply(Some(Reply { kind: ReplyKind::UnknownMethod, .. })) => StatusCode::NOT_FOUND,

@@ -16,6 +16,7 @@ use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 
 use super::activity::ConnectionActivity;
+use crate::wire;
 
 pub(super) type Stream = Either<TcpStream, Box<TlsStream<TcpStream>>>;
 
@@ -60,7 +61,7 @@ impl AsyncWrite for &Socket {
         cx: &mut Context<'_>,
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        let written = Pin::new(&mut *self.stream.lock()).poll_write_vectored(cx, slices);
+        let written = wire::poll_write_pieces(&mut *self.stream.lock(), cx, slices);
         if written.is_pending() {
             self.activity.set_behind(true);
         }

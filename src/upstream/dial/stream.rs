@@ -12,6 +12,8 @@ use tokio::{
 };
 use tokio_rustls::client::TlsStream;
 
+use crate::wire;
+
 /// A connection, with or without TLS.
 #[derive(Debug)]
 pub enum NetworkStream {
@@ -53,7 +55,10 @@ impl AsyncWrite for NetworkStream {
         cx: &mut Context<'_>,
         bufs: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
-        delegate!(self.poll_write_vectored(cx, bufs))
+        match self.get_mut() {
+            Self::Tcp(plain) => wire::poll_write_pieces(plain, cx, bufs),
+            Self::Tls(secure) => Pin::new(&mut **secure).poll_write_vectored(cx, bufs),
+        }
     }
 
     fn is_write_vectored(&self) -> bool {
