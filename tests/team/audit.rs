@@ -144,6 +144,18 @@ fn a_full_disk_fails_readyz_and_a_new_file_takes_the_lines() {
 }
 
 #[test]
+fn half_a_line_from_a_crash_does_not_spoil_the_next() {
+    let (world, _notes) = prepare(json!({}));
+    world.write(AUDIT, "{\"time\":");
+    let (gateway, client) = world.serve_stdio(Era::Old);
+    assert_echoes(&client);
+    gateway.finish().ok();
+    let log = fs::read_to_string(world.path(AUDIT)).unwrap();
+    let (half, next) = log.split_once('\n').unwrap();
+    assert_eq!((half, text(&serde_json::from_str::<Value>(next).unwrap()["tool"])), ("{\"time\":", "echo"));
+}
+
+#[test]
 fn a_command_that_only_tries_the_servers_writes_no_log() {
     let (world, _notes) = prepare(json!({}));
     world.run(&["open", CONFIG]).ok();

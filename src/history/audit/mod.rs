@@ -243,3 +243,53 @@ impl Batch {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use serde_json::Value;
+
+    use super::*;
+
+    /// How many events have a line of their own, and how many are counted in gaps.
+    async fn listed_and_counted(audit: &Audit, path: &Path) -> (u64, u64) {
+        while !audit.0.queue.lock().is_done() {
+            audit.flush().await;
+        }
+        let text = fs::read_to_string(path).unwrap();
+        let counts = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["count"].as_u64());
+        counts.fold((0, 0), |(listed, counted), count| match count {
+            Some(count) => (listed, counted + count),
+            None => (listed + 1, counted),
+        })
+    }
+
+    #[tokio::test]
+    async fn strangers_past_their_ration_are_counted() {
+        let (folder, audit) = (tempfile::tempdir().unwrap(), Audit::default());
+        let path = folder.path().join("audit.jsonl");
+        audit.set_file(Some(&path));
+        for _ in 0..3000 {
+            audit.record(&Call::default(), AuditContext { event: AuditEvent::Door, ..Default::default() });
+        }
+        let (listed, counted) = listed_and_counted(&audit, &path).await;
+        assert!(listed >= 1000 && counted > 0 && listed + counted == 3000, "{listed} and {counted}");
+    }
+
+    #[tokio::test]
+    async fn lines_past_the_bound_on_memory_are_counted() {
+        let (folder, audit) = (tempfile::tempdir().unwrap(), Audit::default());
+        let (path, error) = (folder.path().join("audit.jsonl"), "long ".repeat(MAX_WAITING_BYTES / 1000));
+        // This holds the thread up, as a disk that hangs would.
+        {
+            let _hanging = audit.0.unwritten.lock();
+            audit.set_file(Some(&path));
+            for _ in 0..250 {
+                audit.record(&Call { error: &error, ..Call::default() }, AuditContext::default());
+            }
+        }
+        let (listed, counted) = listed_and_counted(&audit, &path).await;
+        assert!(counted > 0 && listed + counted == 250, "{listed} and {counted}");
+    }
+}
