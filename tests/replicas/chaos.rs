@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 
 use super::{cluster::*, programs::Valkey};
@@ -22,7 +22,6 @@ const LOOP: usize = 9;
 #[derive(Default)]
 struct Account {
     answered: Vec<String>,
-    unanswered: usize,
     /// The texts of all answers.
     heard: String,
     /// For each loop whose calls were all answered, whether the store was up all along, and its reports.
@@ -35,6 +34,8 @@ struct Storm<'a> {
     progress: Feed<()>,
     /// Counts the store's kills and returns, so it is odd while the store is down.
     store_changes: RwLock<u32>,
+    /// The latest harm, and how many calls each kind has cut short.
+    cut_short: Mutex<(&'static str, BTreeMap<&'static str, usize>)>,
     is_over: AtomicBool,
 }
 
@@ -48,7 +49,13 @@ fn no_call_runs_twice_no_steer_is_lost_and_each_loop_is_reported_once() {
     let world = World::new();
     let notes = Mock::http(json!({"quiet": true, "ledger": world.path("ledger")}));
     let cluster = &Cluster::with(world, Valkey::new(true), json!({"notes": notes.entry()}), json!({}));
-    let storm = &Storm { cluster, progress: Feed::default(), store_changes: 0.into(), is_over: false.into() };
+    let storm = &Storm {
+        cluster,
+        progress: Feed::default(),
+        store_changes: 0.into(),
+        cut_short: Mutex::default(),
+        is_over: false.into(),
+    };
     let eras = Era::BOTH.into_iter().cycle();
     let clients: Vec<_> = USERS.iter().zip(eras).map(|(user, era)| cluster.client(user, era)).collect();
 
@@ -86,15 +93,16 @@ fn no_call_runs_twice_no_steer_is_lost_and_each_loop_is_reported_once() {
 
     let mut loops = BTreeMap::<_, usize>::new();
     accounts.iter().flat_map(|account| &account.loops).for_each(|fate| *loops.entry(*fate).or_default() += 1);
-    let unanswered: usize = accounts.iter().map(|account| account.unanswered).sum();
+    let cut_short = storm.cut_short.lock().1.clone();
     println!(
-        "seed {seed}, {seconds} s, strikes {strikes:?}: {} calls answered, {unanswered} cut short",
+        "seed {seed}, {seconds} s, strikes {strikes:?}: {} calls answered, cut short {cut_short:?}",
         answered.len()
     );
     println!(
         "{} steers, {repeated} of them twice; loops by (store was up, reports): {loops:?}",
         steers.len()
     );
+    assert!(!cut_short.contains_key("store"));
     assert!(!steers.is_empty() && loops.contains_key(&(true, 1)));
     assert!(loops.keys().all(|&(_, reports)| reports == 1));
     assert!(!cluster.finish().contains("panicked"));
@@ -118,6 +126,7 @@ impl Storm<'_> {
         for harm in ["KILL", "KILL", "store", "TERM"].into_iter().cycle().take_while(|_| Instant::now() < end)
         {
             self.let_pass(random.random_range(20..200));
+            self.cut_short.lock().0 = harm;
             if harm == "store" {
                 *self.store_changes.write() += 1;
                 self.cluster.valkey.kill();
@@ -181,7 +190,8 @@ impl Storm<'_> {
         let response = serde_json::from_str::<Value>(&answer.body).unwrap_or_default();
         if response["result"]["structuredContent"].is_null() {
             assert!(response.is_null() || text_of(&response).contains("have run"), "{answer:?}");
-            account.unanswered += 1;
+            let (harm, counts) = &mut *self.cut_short.lock();
+            *counts.entry(harm).or_default() += 1;
             return None;
         }
         self.progress.push(());

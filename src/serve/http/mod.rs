@@ -19,7 +19,7 @@ use std::{convert::Infallible, future, io, net::SocketAddr, sync::Arc};
 
 use futures_util::{
     FutureExt,
-    future::{OptionFuture, join3},
+    future::{OptionFuture, join},
 };
 use tokio::{
     net::{TcpListener, TcpSocket},
@@ -158,6 +158,11 @@ impl Listener {
         let connections = Tasks::default();
         let heartbeat =
             OptionFuture::from(front.replicas.as_ref().map(|it| Heartbeat::start(it, &front))).await;
+        let stop = async {
+            let hurry = stop.await;
+            OptionFuture::from(front.replicas.as_ref().map(Replicas::leave)).await;
+            hurry
+        };
         let hurry = tokio::select! {
             never = if_any(heartbeat.map(Heartbeat::go_on)) => match never {},
             never = accept(self.socket, &front, &connections) => match never {},
@@ -167,8 +172,7 @@ impl Listener {
         };
         front.stopping.cancel();
         front.sessions.close_streams();
-        let leaving = OptionFuture::from(front.replicas.as_ref().map(Replicas::leave));
-        let requests = join3(leaving, connections.join(), front.orphans.join());
+        let requests = join(connections.join(), front.orphans.join());
         drain(&front.gateway, requests, usual_deadline(&front.gateway, hurry)).await;
         front.sessions.end_all();
     }

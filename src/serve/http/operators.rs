@@ -25,7 +25,8 @@ use crate::{
 pub(super) fn readiness(front: &Front, names_servers: bool) -> Response<Body> {
     let (gateway, audit) = (&front.gateway, front.gateway.telemetry().audit());
     let is_audit_failing = audit.fault().is_some();
-    let ready = gateway.is_ready() && !is_audit_failing;
+    let has_left = front.replicas.as_ref().is_some_and(|replicas| replicas.has_left());
+    let ready = gateway.is_ready() && !is_audit_failing && !has_left;
     let mut answer = json!({"ready": ready});
     if audit.is_on() {
         answer["audit"] = if is_audit_failing { "failing" } else { "ok" }.into();

@@ -11,7 +11,7 @@ use crate::{
     tasks::{blocking, next_beat},
 };
 
-const INTERVAL: Duration = Duration::from_secs(1);
+pub(super) const INTERVAL: Duration = Duration::from_secs(1);
 
 pub(in crate::serve::http) struct Heartbeat<'a> {
     replicas: &'a Replicas,
@@ -68,7 +68,7 @@ impl<'a> Heartbeat<'a> {
             blocking(move || guard.reload_steers()).await?.iter().for_each(|fault| tracing::warn!("{fault}"));
         }
         if mem::take(&mut self.must_rejoin) {
-            let others = members.addresses().len() - 1;
+            let others = members.addresses().len().saturating_sub(1);
             tracing::info!("joined {store} as replica {}, beside {others} more", members.own);
         }
         self.last = beat;

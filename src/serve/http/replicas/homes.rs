@@ -75,6 +75,7 @@ impl Homes {
     /// Asks the store for a user's home. If that names no living one, or is down, the user goes to this
     /// replica if it `volunteers`, and else where every replica would send them.
     pub async fn settle(&self, user: &str, volunteers: bool) -> Home {
+        let volunteers = volunteers && !self.members.has_left();
         for _ in 0..ATTEMPTS {
             let proposed = if volunteers { self.members.own } else { self.propose(user).await };
             let settled = self.ask(vec![user.into()], proposed).await.unwrap_or_default();
@@ -115,8 +116,12 @@ impl Homes {
             .map(|(user, _)| user.clone())
             .collect();
         let (homes, own) = (self.ask(users.clone(), self.members.own).await?, self.members.own.to_string());
-        self.settled.lock().clear();
+        self.forget_all();
         Ok(users.into_iter().zip(homes).filter(|(_, home)| *home != own).map(|(user, _)| user).collect())
+    }
+
+    pub fn forget_all(&self) {
+        self.settled.lock().clear();
     }
 
     pub async fn renew_copy(&self) -> io::Result<()> {

@@ -27,12 +27,17 @@ pub(super) const REPLICAS: &str = "replicas";
 /// The key that counts the changes of users' homes.
 pub(super) const MOVES: &str = "moves";
 
-/// Renews a lease, and ends those that are older than the one given. All times are the store's own.
+/// Renews a lease or gives it up, and ends those that are older than the one given. All times are the store's own.
 const RENEW: &str = r"
 local replicas, secret, last_steer, moves = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local address, certificate, lease, new_secret = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
 local now = redis.call('TIME')[1]
-local is_new = redis.call('HSET', replicas, address, now .. ' ' .. certificate)
+local is_new = 0
+if ARGV[5] == 'leaving' then
+  redis.call('HDEL', replicas, address)
+else
+  is_new = redis.call('HSET', replicas, address, now .. ' ' .. certificate)
+end
 local all, alive = redis.call('HGETALL', replicas), {}
 for i = 1, #all, 2 do
   local beat, digest = string.match(all[i + 1], '(%d+) (.*)')
@@ -85,12 +90,10 @@ impl Members {
     pub async fn beat(&self) -> io::Result<Beat> {
         let arguments = {
             let state = self.state.lock();
-            if state.has_left {
-                return Err(io::Error::other("this replica is shutting down"));
-            }
             let may_end_leases = state.is_steady() && self.store.outage().is_none();
             let lease = if may_end_leases { LEASE.as_secs().to_string() } else { String::new() };
-            [self.own.to_string(), self.certificate.clone(), lease, state.secret.clone()]
+            let standing = if state.has_left { "leaving" } else { "staying" };
+            [self.own.to_string(), self.certificate.clone(), lease, state.secret.clone(), standing.into()]
         };
         let renewed = self.store.probe(move |store| {
             let keys = [REPLICAS, "secret", LAST_STEER, MOVES].map(key);
@@ -130,11 +133,11 @@ impl Members {
         self.state.lock().others.get(&address).filter(|other| other.is_alive()).cloned()
     }
 
-    /// The living replicas, this one among them.
+    /// The living replicas, this one among them unless it has left.
     pub fn addresses(&self) -> Vec<SocketAddr> {
         let state = self.state.lock();
         let others = state.others.values().filter(|other| other.is_alive()).map(|other| other.address);
-        let mut all: Vec<_> = others.chain([self.own]).collect();
+        let mut all: Vec<_> = others.chain((!state.has_left).then_some(self.own)).collect();
         all.sort();
         all
     }
@@ -153,21 +156,24 @@ impl Members {
         if other.is_alive() {
             tracing::warn!("replica {} cannot be reached, so others take its users: {why}", other.address);
             other.set_alive(false);
-            self.end_lease(other.address).await;
+            let address = other.address.to_string();
+            if let Err(error) =
+                self.store.run(move |store| store.hdel::<_, _, ()>(key(REPLICAS), address)).await
+            {
+                tracing::debug!("the lease of replica {} is left to run out: {error}", other.address);
+            }
         }
     }
 
-    /// Ends this replica's lease, so that the others take over at once.
-    pub async fn leave(&self) {
+    /// Gives up this replica's lease. If that fails, the others go on counting on it, and so it stays.
+    pub async fn leave(&self) -> io::Result<()> {
+        self.store.check()?;
         self.state.lock().has_left = true;
-        self.end_lease(self.own).await;
+        self.beat().await.map(drop).inspect_err(|_| self.state.lock().has_left = false)
     }
 
-    async fn end_lease(&self, address: SocketAddr) {
-        let ended = self.store.run(move |store| store.hdel::<_, _, ()>(key(REPLICAS), address.to_string()));
-        if let Err(error) = ended.await {
-            tracing::debug!("the lease of replica {address} is left to run out: {error}");
-        }
+    pub fn has_left(&self) -> bool {
+        self.state.lock().has_left
     }
 }
 

@@ -61,14 +61,26 @@ impl Replicas {
         })
     }
 
-    /// The living replicas, this one among them.
+    /// The living replicas.
     pub fn addresses(&self) -> Vec<SocketAddr> {
         self.members.addresses()
     }
 
-    /// Lets the others take over at once.
+    /// Gives this replica's users to the others, and passes their requests on until every replica has had a
+    /// beat to learn of it. A request that crossed the closing of its connection could not be sent again.
     pub async fn leave(&self) {
-        self.members.leave().await;
+        match self.members.leave().await {
+            Ok(()) if self.addresses().is_empty() => {}
+            Ok(()) => {
+                self.homes.forget_all();
+                tokio::time::sleep(heartbeat::INTERVAL * 3 / 2).await;
+            }
+            Err(error) => tracing::warn!("the other replicas cannot be told that this one stops: {error}"),
+        }
+    }
+
+    pub fn has_left(&self) -> bool {
+        self.members.has_left()
     }
 
     /// Takes the receipt in these headers, and says whether there is one. Its number is all the proof it needs.
