@@ -14,6 +14,7 @@ use crate::{
     config::Host,
     os::{
         files::owned_like_folder,
+        process::command_in,
         shell::{self, WindowsShell},
     },
     state::{create_private_dir, naming},
@@ -130,7 +131,8 @@ fn lasting_path(own: &Path) -> Option<PathBuf> {
 
 /// The `rollcall` on `PATH`, but for one that a launcher has put there for this run.
 fn on_path() -> Option<PathBuf> {
-    which::which_all("rollcall").ok()?.find(|it| !is_fetched(it))
+    let in_folder = |folder: PathBuf| command_in(&path::absolute(folder).ok()?, "rollcall");
+    env::split_paths(&env::var_os("PATH")?).filter_map(in_folder).find(|it| !is_fetched(it))
 }
 
 /// Whether `program` belongs to a Node package or a Python environment. Both are made and removed freely.
