@@ -140,10 +140,8 @@ fn the_strongest_key_names_the_session() {
     ] {
         assert_eq!(&**rig.begin(&meta, call).session(), name);
     }
-    assert!(matches!(
-        rig.admit(&json!({}), Call { principal: Some("me"), ..tool("a") }),
-        Admission::Unguarded
-    ));
+    let of_user = Call { principal: Some("me"), client: "codex", ..tool("a") };
+    assert_eq!(&**rig.begin(&json!({}), of_user).session(), "me/client-codex");
 }
 
 #[test]

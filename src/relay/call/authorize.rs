@@ -5,7 +5,10 @@
 
 use std::time::Instant;
 
-use super::resolve::{Named, Tool, ToolCall, not_offered};
+use super::{
+    denial::{action, denied},
+    resolve::{Named, Tool, ToolCall, not_offered},
+};
 use crate::{
     catalog::{Catalog, OwnTool, Permit},
     config::User,
@@ -18,12 +21,9 @@ use crate::{
         task_ids::TASK_ID,
         upstream_request::UpstreamRequest,
     },
-    report::redact::{clean, excerpt},
+    report::redact::clean,
     wire::{Method, error},
 };
-
-/// How much of a name from a request a refusal repeats.
-pub(super) const NAME_LENGTH: usize = 200;
 
 /// What a request needs of its server.
 #[derive(Clone, Copy)]
@@ -117,23 +117,6 @@ pub(super) fn require(
 ) -> Result<(), NoResult> {
     let Some(user) = caller.client.user() else { return Ok(()) };
     permit(&relay.view(&caller.client), &user, server, need, || action(method, subject)).map(drop)
-}
-
-/// The refusal that says who may not do what, and `why`.
-pub(super) fn denied(user: &User, action: &str, why: &str) -> NoResult {
-    NoResult::denied(error::INVALID_PARAMS, &format!("{user} may not {action}: {why}"))
-}
-
-/// What a request does, in the words of a refusal.
-pub(super) fn action(method: &Method, subject: &str) -> String {
-    let subject = excerpt(subject, NAME_LENGTH);
-    match method {
-        Method::CallTool => format!("call the tool {subject}"),
-        Method::GetPrompt => format!("get the prompt {subject}"),
-        Method::ReadResource => format!("read {subject}"),
-        _ if subject.is_empty() => format!("send {}", excerpt(method.as_str(), NAME_LENGTH)),
-        _ => format!("send {method} for {subject}"),
-    }
 }
 
 fn permit<'a>(

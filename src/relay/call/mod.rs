@@ -10,6 +10,7 @@
 mod admit;
 mod annotate;
 mod authorize;
+mod denial;
 mod forward;
 mod identify;
 mod methods;

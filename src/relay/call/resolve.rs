@@ -5,7 +5,7 @@ use std::{borrow::Cow, fmt::Display, sync::Arc, time::Instant};
 use futures_util::{StreamExt, stream::FuturesUnordered};
 use tokio::time::timeout_at;
 
-use super::authorize::{NAME_LENGTH, action, denied};
+use super::denial::{NAME_LENGTH, action, denied};
 use crate::{
     agents::AgentProfile,
     catalog::{Catalog, Member, OwnTool, Route, has_prefix_of},

@@ -7,6 +7,7 @@ use crate::{
         answer::{Answer, NoResult, required},
         call::{
             authorize::{Need, require},
+            denial::NAME_LENGTH,
             forward::forward,
         },
         caller::Caller,
@@ -35,7 +36,8 @@ pub(super) fn find(relay: &Relay, caller: &Caller, method: &Method, id: &str) ->
     let task = relay.tasks.get(&relay.view(&caller.client), caller, id).ok_or_else(|| {
         match caller.client.user() {
             Some(user) => {
-                let reason = format!("Unknown task: {}; {user} has none of that id", excerpt(id, 200));
+                let reason =
+                    format!("Unknown task: {}; {user} has none of that id", excerpt(id, NAME_LENGTH));
                 NoResult::denied(error::INVALID_PARAMS, &reason)
             }
             None => NoResult::invalid(format!("Unknown task: {id}")),
