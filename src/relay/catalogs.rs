@@ -120,6 +120,7 @@ impl Catalogs {
     }
 
     /// Notes that the catalogs made so far have ceased to be true.
+    #[expect(clippy::mutable_key_type, reason = "rights are compared by the addresses of their rules")]
     pub fn outdate(&self) {
         self.edition.fetch_add(1, Ordering::Release);
         // A large catalog takes a while to free, so that is done outside the lock.
