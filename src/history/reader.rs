@@ -34,21 +34,21 @@ pub struct Listing {
 
 /// A [`Call`] as it is shown.
 #[derive(Serialize, Deserialize)]
-pub struct ListedCall {
+pub struct ListedCall<Text = String> {
     #[serde(serialize_with = "rfc_3339", deserialize_with = "from_rfc_3339")]
     pub time: jiff::Timestamp,
-    pub server: Option<String>,
-    pub tool: String,
-    pub session: Option<String>,
-    pub user: Option<String>,
+    pub server: Option<Text>,
+    pub tool: Text,
+    pub session: Option<Text>,
+    pub user: Option<Text>,
     pub outcome: Outcome,
-    pub error: Option<String>,
+    pub error: Option<Text>,
     pub duration_ms: f64,
     pub result_bytes: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub arguments: Option<String>,
+    pub arguments: Option<Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub result: Option<String>,
+    pub result: Option<Text>,
 }
 
 /// The last `limit` calls that pass `filter`.
@@ -147,10 +147,10 @@ impl Filter {
     }
 }
 
-impl ListedCall {
+impl<Text> ListedCall<Text> {
     /// `call`, with each of its texts put through `shown`.
-    pub(super) fn with_texts(call: &Call<'_>, shown: fn(&str) -> String) -> Self {
-        let known = |text: &str| (!text.is_empty()).then(|| shown(text));
+    pub(super) fn with_texts<'a>(call: &Call<'a>, shown: impl Fn(&'a str) -> Text) -> Self {
+        let known = |text: &'a str| (!text.is_empty()).then(|| shown(text));
         Self {
             time: i64::try_from(call.time)
                 .ok()

@@ -39,9 +39,9 @@ pub struct AuditContext {
 }
 
 #[derive(Serialize)]
-struct Line {
+struct Line<'a> {
     #[serde(flatten)]
-    call: ListedCall,
+    call: ListedCall<&'a str>,
     event: AuditEvent,
     #[serde(skip_serializing_if = "str::is_empty")]
     method: &'static str,
@@ -59,7 +59,7 @@ struct Line {
 pub(super) fn write(call: &Call<'_>, context: AuditContext, out: &mut Vec<u8>) {
     let AuditContext { event, method, target, address, trace_id, count } = context;
     let line = Line {
-        call: ListedCall::with_texts(call, str::to_owned),
+        call: ListedCall::with_texts(call, |text| text),
         event,
         method,
         target: if target.is_empty() { target } else { clean(&target) },
