@@ -63,13 +63,7 @@ impl Client {
         let folder = folder(state);
         let (mut running, mut dead) = (Vec::new(), Vec::new());
         for (client, path) in tasks::blocking(move || Self::in_folder(&folder)).await?? {
-            match streams::connect(&path).await.map_err(|error| error.kind()) {
-                // macOS also refuses for a suspended process whose backlog is full.
-                Err(io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound) if !client.is_suspended => {
-                    dead.push(path)
-                }
-                _ => running.push(client),
-            }
+            if client.has_ended().await { dead.push(path) } else { running.push(client) }
         }
         if !dead.is_empty() {
             // A socket that stays is found dead again.
@@ -103,6 +97,15 @@ impl Client {
             (Self { id, way: Way::Socket(path.clone()), is_suspended }, path)
         });
         Ok(clients.collect())
+    }
+
+    /// Whether it was a gateway of this machine that is gone by now.
+    pub async fn has_ended(&self) -> bool {
+        let Way::Socket(path) = &self.way else { return false };
+        let refusal = streams::connect(path).await.err().map(|error| error.kind());
+        // macOS also refuses for a suspended process whose backlog is full.
+        matches!(refusal, Some(io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound))
+            && !self.is_suspended
     }
 
     /// Gets one message.

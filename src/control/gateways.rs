@@ -66,6 +66,8 @@ pub async fn ask<T, F: Future<Output = Result<T, ControlError>>>(
     for (gateway, reply) in awake.into_iter().zip(replies) {
         match reply {
             Ok(answer) => answers.answered.push((gateway, answer)),
+            // Another agent has quit just now, which is nothing to warn of.
+            Err(ControlError::Unreachable { .. }) if gateway.has_ended().await => {}
             Err(error) => answers.silent.push(error.to_string()),
         }
     }

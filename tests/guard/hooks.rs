@@ -47,6 +47,21 @@ fn it_waits_neither_for_its_input_to_close_nor_for_gateways_that_hang() {
     assert!(!work(&client, "notes__echo", named("s")).contains("even so"));
 }
 
+#[cfg(unix)]
+#[test]
+fn it_says_nothing_of_a_gateway_that_quits_while_it_is_asked() {
+    use std::{io::Read, os::unix::net::UnixListener};
+
+    let world = World::new();
+    let socket = world.write("state/rollcall/gateways/quitting", "").with_extension("sock");
+    let listener = UnixListener::bind(&socket).unwrap();
+    let hook = world.spawn(&["hook", "codex"]);
+    hook.write(at("UserPromptSubmit", "s").to_string());
+    let asked = listener.incoming().flatten().find(|stream| (&*stream).read(&mut [0]).unwrap() > 0);
+    drop((listener, asked));
+    assert_eq!(hook.finish().ok().stderr, "");
+}
+
 #[test]
 fn each_clients_turn_opens_a_run_delivers_and_closes() {
     for (client, prompt, after_tool, stop) in [

@@ -2,12 +2,14 @@
 
 use std::{fmt::Display, io};
 
-use futures_util::future::join_all;
 use serde_json::json;
 
 use crate::{
     agents::AgentProfile,
-    control::Client,
+    control::{
+        Client,
+        gateways::{Answers, ask},
+    },
     guard::{Briefing, HookEvent},
     os::lineage,
     report::api,
@@ -56,12 +58,10 @@ async fn tell_gateways(
     complain: &impl Fn(&dyn Display),
 ) -> io::Result<Vec<(Client, api::HookReply)>> {
     let awake = Client::all(state).await?.into_iter().filter(|gateway| !gateway.is_suspended());
-    let tell = async |gateway: Client| {
-        let reply = gateway.post_briefly::<api::HookReply>("/v1/hook", report).await;
-        let reply = reply.inspect_err(|error| complain(error)).ok()?;
-        reply.joined.then_some((gateway, reply))
-    };
-    let mut joined: Vec<_> = join_all(awake.map(tell)).await.into_iter().flatten().collect();
+    let tell = async |gateway: Client| gateway.post_briefly::<api::HookReply>("/v1/hook", report).await;
+    let Answers { answered: mut joined, silent } = ask(awake, tell).await;
+    silent.iter().for_each(|why| complain(why));
+    joined.retain(|(_, reply)| reply.joined);
     joined.sort_by_key(|(_, reply)| reply.calls == 0);
     Ok(joined)
 }
