@@ -4,7 +4,6 @@ use std::fmt::Display;
 
 use console::{Alignment, Style, measure_text_width, pad_str, style};
 
-use super::sessions::span;
 use crate::report::{
     Report, ServerReport, State,
     api::{FailureReport, PastFailure},
@@ -166,6 +165,15 @@ fn tally(servers: &[ServerReport]) -> String {
 /// `1 tool`, `2 tools`.
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// A time in its largest unit.
+pub fn span(seconds: f64) -> String {
+    match seconds as u64 {
+        seconds @ ..120 => format!("{seconds}s"),
+        seconds @ ..7200 => format!("{}m", seconds / 60),
+        seconds => format!("{}h", seconds / 3600),
+    }
 }
 
 fn milliseconds(time: u32) -> String {

@@ -1,15 +1,16 @@
 //! `rollcall logs`.
 
-use std::process::ExitCode;
+use std::{collections::HashSet, process::ExitCode};
 
 use futures_util::{StreamExt, stream};
 
 use super::{
     Error,
-    gateways::{Pick, ask, target},
+    gateways::{Pick, ask, serving, target},
     trace::local_time,
 };
 use crate::{
+    control::Client,
     history::{Kept, Stderr},
     state::StateDir,
 };
@@ -30,7 +31,7 @@ pub struct Args {
 }
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
-    let serving = match args.pick.serving(std::slice::from_ref(&args.server)).await {
+    let serving = match sources(&args).await {
         Ok(serving) => serving,
         Err(not_served) if args.follow || args.pick.gateways()?.state().is_none() => return Err(not_served),
         Err(not_served) => {
@@ -60,6 +61,16 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
         }
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// The gateways that have the server. The wrappers of a shared process all have its lines, so one stands for them.
+async fn sources(args: &Args) -> Result<Vec<(Client, Vec<String>)>, Error> {
+    let (mut statuses, mut hubs) = (args.pick.statuses().await?, HashSet::new());
+    statuses.retain(|(_, status)| {
+        let server = status.servers.iter().find(|server| server.name == args.server);
+        server.and_then(|server| server.hub_pid).is_none_or(|hub| hubs.insert(hub))
+    });
+    serving(statuses, std::slice::from_ref(&args.server))
 }
 
 fn show_kept(args: &Args, kept: Kept<Stderr>) -> Result<ExitCode, Error> {

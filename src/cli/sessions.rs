@@ -6,7 +6,7 @@ use console::style;
 
 use super::{
     Error,
-    draw::{counted, labelled},
+    draw::{counted, labelled, span},
     gateways::{Pick, ask, target},
     print_json,
     terminal::warn,
@@ -106,13 +106,4 @@ fn summary(session: &SessionReport) -> String {
 
 pub(super) fn draw_steer(steer: &Steer) -> String {
     format!("{}{}: {}", steer.id, if steer.late { " (late)" } else { "" }, excerpt(&steer.text, 80))
-}
-
-/// A time in its largest unit.
-pub fn span(seconds: f64) -> String {
-    match seconds as u64 {
-        seconds @ ..120 => format!("{seconds}s"),
-        seconds @ ..7200 => format!("{}m", seconds / 60),
-        seconds => format!("{}h", seconds / 3600),
-    }
 }

@@ -1,6 +1,9 @@
 //! `rollcall status`.
 
-use std::{collections::BTreeMap, process::ExitCode};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    process::ExitCode,
+};
 
 use console::style;
 
@@ -50,6 +53,7 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
         let gateways: Vec<_> = statuses.iter().flat_map(|status| &status.gateways).collect();
         show_gateways(&gateways, gateways.len() <= GATEWAYS_LISTED || !args.servers.is_empty());
         outln!("{}", draw::report(&one_row_each(&statuses)));
+        show_sharing(&statuses);
         if args.servers.is_empty() && args.pick.gateways()?.state().is_some() {
             show_unwrapped(&statuses);
         }
@@ -76,6 +80,19 @@ fn show_gateways(gateways: &[&GatewayInfo], lists_each: bool) {
         for trouble in &gateway.troubles {
             outln!("{} {}", style("!").yellow(), clean(trouble));
         }
+    }
+}
+
+/// A row does not show whether its windows are at one hub or at several.
+fn show_sharing(statuses: &[Status]) {
+    let hubs: Vec<_> =
+        statuses.iter().flat_map(|status| &status.servers).filter_map(|it| it.hub_pid).collect();
+    let processes = match BTreeSet::from_iter(&hubs).len() {
+        1 => "1 process".to_owned(),
+        count => format!("{count} processes"),
+    };
+    if hubs.len() > 1 {
+        outln!("{}", style(format!("{} wrappers share {processes}", hubs.len())).dim());
     }
 }
 

@@ -84,7 +84,13 @@ impl Upstream {
             Target::Process(launch) => {
                 if let Some(terms) = terms {
                     match self.hubs.join(launch, terms, &self.output, limits.clone()).await {
-                        Ok(connection) => return Ok(Arc::new(connection)),
+                        Ok((stdio, pending, seat)) => {
+                            return Ok(Arc::new(Connection::new(
+                                pending,
+                                Transport::Stdio(stdio),
+                                Some(seat),
+                            )));
+                        }
                         Err(why) => pending.warn(format!("is not shared: {why}")),
                     }
                 }

@@ -8,12 +8,14 @@ mod agents;
 mod differences;
 mod model;
 mod parity;
+mod sharing;
 #[path = "../support/mod.rs"]
 mod support;
 
 use agents::{Agent, CONTEXT_TOKENS, Move};
 use model::{Model, Turn};
 use parity::*;
+use sharing::*;
 use support::*;
 
 /// An agent at work, stopped at its latest request to the model.
@@ -112,6 +114,7 @@ macro_rules! agents {
             use super::Agent;
 
             tests!($agent, the_guard_reaches_the_model, slow_servers_look_the_same, a_failed_server_keeps_its_row);
+            tests!($agent, two_windows_share_a_server_that_starts_at_the_first_call);
             tests!($agent, a_remote_server_gets_its_headers, a_secret_is_fetched_from_its_file $(, $own)*);
         }
     )*};

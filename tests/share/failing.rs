@@ -36,6 +36,17 @@ fn a_killed_hub_fails_the_calls_with_the_reason_and_leaves_no_orphan() {
 }
 
 #[test]
+fn the_next_call_works_however_often_the_hub_is_killed() {
+    let (world, mock) = (World::new(), Mock::stdio(json!({})));
+    let windows = two_windows(&world, &mock, &json!({}));
+    for _ in 0..8 {
+        let server = windows[0].server();
+        answers_after(&windows, &mock, || kill(hub(&world)));
+        assert_share_another(&windows, &mock, server);
+    }
+}
+
+#[test]
 fn a_crash_reaches_every_window_and_is_remembered_while_the_server_is_not_started() {
     let (world, mock) = (World::new(), Mock::stdio(json!({})));
     let windows = two_windows(&world, &mock, &json!({}));

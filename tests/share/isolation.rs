@@ -80,7 +80,7 @@ fn logs_go_to_the_only_caller_or_else_to_no_agent() {
     first.assert_never_saw("with two callers");
     second.assert_never_saw("with two callers");
     second.assert_never_saw("while alone");
-    assert_mentions(&world.run(&["logs", NAME]).ok().stdout, &["with two callers"]);
+    assert_eq!(world.run(&["logs", NAME]).ok().stdout.matches("with two callers").count(), 1);
 }
 
 #[test]

@@ -17,7 +17,10 @@ fn lists_are_stored_and_simultaneous_first_calls_launch_once() {
     let calls = windows.each_ref().map(|window| (window, window.start_call("about", json!({}))));
     assert_eq!(calls.map(|(window, id)| pid_in(&window.response(id))), [mock.launch(2); 5]);
     assert_eq!([mock.events("started").len(), mock.received("initialize").len()], [2, 2]);
-    assert_mentions(&world.run(&["status"]).ok().stdout, &["ready", "shared", "test ×5"]);
+    assert_mentions(
+        &world.run(&["status"]).ok().stdout,
+        &["ready", "shared", "test ×5", "5 wrappers share 1 process"],
+    );
 }
 
 #[test]
@@ -70,13 +73,16 @@ fn what_the_server_could_see_keeps_windows_apart() {
 #[test]
 fn the_variables_of_one_window_reach_no_shared_server() {
     let (world, mock) = (World::new(), Mock::stdio(json!({})));
-    let windows = ["%1", "%2"].map(|pane| {
-        let variables = [("TMUX_PANE", pane), ("CLAUDE_CODE_SESSION_ID", pane)];
-        Window::of(wrapper(&world, &mock).envs(variables), Era::Old, json!({}))
+    let windows = ["one", "two"].map(|window| {
+        let variables = ["TMUX_PANE", "CLAUDE_CODE_SESSION_ID", "CLAUDE_CODE_CHILD_NOTES_DIR"];
+        let path =
+            std::env::join_paths([world.path(format!("codex-arg0{window}")), world.path("bin")]).unwrap();
+        let mut wrapper = wrapper(&world, &mock);
+        Window::of(wrapper.envs(variables.map(|name| (name, window))).env("PATH", path), Era::Old, json!({}))
     });
     assert_eq!(windows[0].server(), windows[1].server());
     let env = windows[1].call("about", json!({}))["result"]["structuredContent"]["env"].clone();
-    assert!(env["PATH"].is_string() && env["TMUX_PANE"].is_null(), "{env}");
+    assert_eq!([&env["PATH"], &env["TMUX_PANE"]], [&json!(world.path("bin")), &Value::Null]);
 }
 
 #[test]

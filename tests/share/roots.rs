@@ -71,8 +71,16 @@ fn a_window_whose_roots_change_keeps_the_process_only_if_it_is_alone() {
 }
 
 #[test]
-fn a_client_that_cannot_be_asked_for_its_roots_has_a_process_of_its_own() {
+fn stateless_clients_share_until_the_server_asks_one_for_its_roots() {
     let (world, mock) = (World::new(), Mock::stdio(json!({})));
     let windows = [(); 2].map(|()| Window::of(&mut wrapper(&world, &mock), Era::New, json!({"roots": {}})));
+    let server = windows[0].server();
+    assert_eq!(windows[1].server(), server);
+    assert_ne!(server_with_roots(&open(&world, &mock), "shop"), server);
+
+    let ask = |id| json!({"message": {"jsonrpc": "2.0", "id": id, "method": LIST}});
+    windows[0].call("emit", ask("in doubt"));
+    assert_mentions(&text_of(&answer_to(&mock, "in doubt")), &["cannot tell which window"]);
+    assert_mentions(&windows[0].call("emit", ask("again")).to_string(), &["input_required", LIST]);
     assert_ne!(windows[0].server(), windows[1].server());
 }

@@ -50,7 +50,7 @@ pub enum Input {
     Restart,
     /// Shake hands anew, and let the calls in flight finish on the old connection.
     Renegotiate,
-    /// The same, since a shared process is not for this wrapper. That is no reason to keep a lazy server.
+    /// The same, since a shared process is gone or is not for this wrapper. That is no reason to keep a lazy server.
     Displaced,
     /// The entry's options have changed.
     Reconfigured(Policy),

@@ -37,6 +37,9 @@ impl Driver {
         if stage == Stage::Handshake && self.give_up_probing() && matches!(fault, Fault::Exited(_)) {
             return self.server.tell(Input::Relaunch);
         }
+        if self.rejoins_after(stage, &fault) {
+            return;
+        }
         self.end_if_hung(stage, &fault);
         // Calls fail now; the diagnosis may take a moment more.
         if let Some(connection) = self.connection() {

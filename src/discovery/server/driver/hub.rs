@@ -12,6 +12,9 @@ use crate::{
     upstream::{Connection, Fault, Placement, Seat},
 };
 
+/// A hub that is lost more often than this before the server opens is a failure like any other.
+const MAX_LOSSES: u32 = 8;
+
 /// Connects to the server, at the hub for its present terms if it is shared.
 pub(super) async fn connect(server: &Server) -> Result<Arc<Connection>, Fault> {
     loop {
@@ -43,6 +46,19 @@ impl Driver {
     pub(super) fn displaced(&mut self, placement: Placement) {
         self.server.upstream().hubs.place(placement);
         self.server.tell(Input::Displaced);
+    }
+
+    /// A process that was ended from outside has not failed, so the next is joined without a delay.
+    pub(super) fn rejoins_after(&mut self, stage: Stage, fault: &Fault) -> bool {
+        let rejoins = matches!(fault, Fault::Hub(_)) && self.hub_losses < MAX_LOSSES;
+        if rejoins {
+            self.hub_losses += 1;
+            if stage == Stage::Ready {
+                self.record(stage, Some(&self.server.explain(fault)));
+            }
+            self.server.tell(Input::Displaced);
+        }
+        rejoins
     }
 
     /// Only leaving a process that hangs would lead back to it, as long as another wrapper keeps it.

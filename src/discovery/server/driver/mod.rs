@@ -78,6 +78,8 @@ pub(super) struct Driver {
     wants_to_connect: bool,
     /// False once a process has failed after it was sent `server/discover` first.
     probe_first: bool,
+    /// How often a shared process was taken away since the server was last open.
+    hub_losses: u32,
 }
 
 impl Driver {
@@ -99,6 +101,7 @@ impl Driver {
             background: Background::new(),
             wants_to_connect: false,
             probe_first: true,
+            hub_losses: 0,
         }
     }
 

@@ -180,7 +180,7 @@ impl Driver {
     }
 
     pub(super) fn opened(&mut self) {
-        self.turn = None;
+        (self.turn, self.hub_losses) = (None, 0);
         let status = self.server.status();
         if let Some(attempt) = self.attempt.take() {
             let span = attempt.finish(status.failure.as_deref());

@@ -39,7 +39,8 @@ export function oneForEachServer(copies, gateways) {
       copy.state === "idle" ? "ready" : copy.state,
       copy.tools,
       copy.failure?.message,
-      gateway[0]?.configs,
+      // The wrappers of different agents have the same server from different files.
+      gateway[0]?.client ? null : gateway[0]?.configs,
     ]);
     const row = rows.get(key);
     const shown = row && row.state !== "idle" ? row : copy;
@@ -50,9 +51,19 @@ export function oneForEachServer(copies, gateways) {
   return gateways.length > 1 ? servers.toSorted((one, other) => firstOf(one) - firstOf(other)) : servers;
 }
 
-/** @param {Gateway} gateway */
-function user({ client, configs, pid }) {
-  return `${client ?? configs[0]?.split(/[/\\]/).at(-1) ?? "gateway"} (${pid})`;
+/**
+ * `claude-code ×2, servers.json (4711)`.
+ * @param {Gateway[]} gateways
+ */
+function users(gateways) {
+  const names = gateways.map(
+    ({ client, configs, pid }) => client ?? `${configs[0]?.split(/[/\\]/).at(-1) ?? "gateway"} (${pid})`,
+  );
+  const tallied = [...new Set(names)].map((name) => {
+    const count = names.filter((other) => other === name).length;
+    return count > 1 ? `${name} ×${count}` : name;
+  });
+  return tallied.join(", ");
 }
 
 export function stageTitles() {
@@ -87,7 +98,7 @@ export function serverRow(server, namesGateways) {
         {},
         h("h3", { title: server.name }, server.name),
         h("p", {}, h("span.state", {}, server.state), how(server)),
-        namesGateways && h("p.users", {}, server.gateways.map(user).join(", ")),
+        namesGateways && h("p.users", {}, users(server.gateways)),
       ),
       h("ol.track", { "aria-label": "Stages" }, stops(server)),
       h("div.when", {}, timing(server), server.state !== "disabled" && h("button", button, title)),

@@ -26,16 +26,13 @@ use self::{
     event::{Event, ID_STEP},
     seat::Standing,
 };
-use super::{
-    Transport,
-    stdio::{InputQueue, Stdio, StdoutReader},
-};
+use super::stdio::{InputQueue, Stdio, StdoutReader};
 use crate::{
     config::Launch,
     os::process,
     state::StateDir,
     tasks::blocking,
-    upstream::{Connection, Fault, limits::ReadLimits, output::Output, pending::PendingRequests},
+    upstream::{Fault, limits::ReadLimits, output::Output, pending::PendingRequests},
     wire::{self, Line, Lines, Pace},
 };
 
@@ -74,7 +71,7 @@ impl Hubs {
         terms: &str,
         output: &Arc<Output>,
         limits: ReadLimits,
-    ) -> Result<Connection, String> {
+    ) -> Result<(Stdio, Arc<PendingRequests>, Arc<Seat>), String> {
         let terms = match self.placement.lock().clone() {
             Placement::Shared => terms.to_owned(),
             Placement::WithRoots(roots) => format!("{terms} {roots}"),
@@ -117,7 +114,7 @@ impl Hubs {
                 () = async { drop(stopped.await); tokio::time::sleep(LEAVE_PATIENCE).await } => {}
             }
         });
-        Ok(Connection::new(pending, Transport::Stdio(stdio), Some(seat)))
+        Ok((stdio, pending, seat))
     }
 }
 

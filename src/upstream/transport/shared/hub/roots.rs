@@ -5,7 +5,7 @@ use bytes::Bytes;
 use crate::{
     state::fingerprint,
     upstream::transport::shared::event::Event,
-    wire::{Id, Object, Outcome, Rope},
+    wire::{Id, Outcome, Rope},
 };
 
 /// The id of the hub's own `roots/list`.
@@ -15,8 +15,8 @@ const MAX_WAITING: usize = 1024;
 
 #[derive(Default)]
 pub struct Roots {
-    /// The result of `roots/list` that holds for the process.
-    known: Option<Object>,
+    /// The answer to `roots/list` that holds for the process. All refusals count as equal.
+    known: Option<Outcome>,
     /// The server's requests for it that came before that.
     waiting: Vec<Id>,
 }
@@ -36,22 +36,20 @@ impl Roots {
     /// Takes a wrapper's answer, and gives what the wrapper is to be told. The first answer sets the roots, and
     /// one that `may_replace` them sets them anew.
     pub fn judge(&mut self, answer: Outcome, may_replace: bool) -> Event {
-        let listed = |result: &Object| {
-            fingerprint(result.read::<serde_json::Value>("roots").unwrap_or_default().to_string())
+        let listed = |answer: &Outcome| {
+            let roots = answer.as_ref().ok().and_then(|result| result.read::<serde_json::Value>("roots"));
+            fingerprint(roots.unwrap_or_default().to_string())
         };
-        match (answer, &self.known) {
-            (Ok(own), Some(known)) if !may_replace && listed(&own) != listed(known) => {
-                Event::OtherRoots(listed(&own))
-            }
-            (Ok(own), _) => {
-                self.known = Some(own);
-                Event::Admitted
-            }
-            (Err(error), _) => {
-                let why = error.str("message").unwrap_or_default();
-                Event::Apart(format!("its client cannot be asked for its roots: {why}"))
-            }
+        if !may_replace && self.known.as_ref().is_some_and(|known| listed(known) != listed(&answer)) {
+            return Event::OtherRoots(listed(&answer));
         }
+        self.known = Some(answer);
+        Event::Admitted
+    }
+
+    /// Whether the wrappers' clients do not tell their roots. A stateless one tells them only during a call.
+    pub fn are_untold(&self) -> bool {
+        matches!(self.known, Some(Err(_)))
     }
 
     /// Notes that the server asks for them.
@@ -65,6 +63,6 @@ impl Roots {
     /// The server's requests that can be answered by now, each with its answer.
     pub fn answers(&mut self) -> Vec<(Id, Outcome)> {
         let Some(known) = &self.known else { return Vec::new() };
-        self.waiting.drain(..).map(|id| (id, Ok(known.clone()))).collect()
+        self.waiting.drain(..).map(|id| (id, known.clone())).collect()
     }
 }

@@ -83,7 +83,10 @@ impl Switchboard {
             return self
                 .respond(&id, &refusal(&format!("the client has not declared {{\"{needed}\":{{}}}}")));
         }
-        if method == Method::ListRoots {
+        // Roots that are told during a call are one window's own, like the answer to any other request.
+        let is_in_call =
+            || self.wrappers.all().any(|(_, it)| it.open.values().any(Method::may_require_input));
+        if method == Method::ListRoots && !(self.roots.are_untold() && is_in_call()) {
             self.roots.ask(&id);
             return self.give_roots();
         }
