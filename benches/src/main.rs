@@ -12,6 +12,7 @@ mod process;
 mod programs;
 mod relay;
 mod rows;
+mod sharing;
 mod team;
 mod work;
 

@@ -133,16 +133,16 @@ impl Process {
     }
 }
 
-fn sum_over_threads(proc: &Path, file: &str, read: impl Fn(&str) -> Option<u64>) -> u64 {
+pub fn sum_over_threads(proc: &Path, file: &str, read: impl Fn(&str) -> Option<u64>) -> u64 {
     let threads = fs::read_dir(proc.join("task")).into_iter().flatten().flatten();
     threads.filter_map(|thread| read(&fs::read_to_string(thread.path().join(file)).ok()?)).sum()
 }
 
-fn nanoseconds_run(schedstat: &str) -> Option<u64> {
+pub fn nanoseconds_run(schedstat: &str) -> Option<u64> {
     schedstat.split(' ').next()?.parse().ok()
 }
 
-fn number_after(key: &str, text: &str) -> Option<u64> {
+pub fn number_after(key: &str, text: &str) -> Option<u64> {
     text.lines().find_map(|line| line.strip_prefix(key))?.split_whitespace().next()?.parse().ok()
 }
 

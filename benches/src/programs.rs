@@ -79,7 +79,7 @@ pub fn openssl(words: &str, folder: &Path) -> Result<()> {
     run(Command::new("openssl").args(words.split_whitespace()).current_dir(folder).stderr(Stdio::null()))
 }
 
-fn run(command: &mut Command) -> Result<()> {
+pub fn run(command: &mut Command) -> Result<()> {
     let status = command.status().map_err(|error| format!("{command:?}: {error}"))?;
     if status.success() { Ok(()) } else { Err(format!("{command:?}: {status}").into()) }
 }

@@ -26,6 +26,7 @@ use crate::{
     programs::{Peers, Programs},
     relay::load,
     rows::{Era, Row, Setup, Transport},
+    sharing::{self, Case},
     verdict,
     work::{HUGE, SMALL, Work},
 };
@@ -47,6 +48,10 @@ pub const MEASURES: &[&str] = &[
     "wrappers/search",
     "wrappers/calls",
     "wrappers/page",
+    "sharing/like-windows",
+    "sharing/unlike-windows",
+    "sharing/without-npx",
+    "sharing/call",
     "file/tools",
     "file/lock",
     "file/reload",
@@ -104,6 +109,10 @@ impl Bench<'_> {
     async fn measure(&self, name: &str) -> Result<Figure> {
         match name {
             "search/10000-tools" => self.search().await,
+            "sharing/like-windows" => sharing::windows(self.rollcall, Case::Alike).await,
+            "sharing/unlike-windows" => sharing::windows(self.rollcall, Case::Unlike).await,
+            "sharing/without-npx" => sharing::windows(self.rollcall, Case::WithoutNpx).await,
+            "sharing/call" => sharing::call(self.rollcall, self.mock).await,
             "memory/wrapper" => {
                 Ok(memory_figure(self.wrapper("mock").await?.0.private_memory(), "private", 1.5))
             }
