@@ -52,11 +52,6 @@ pub fn is_bad_format(error: &io::Error) -> bool {
     error.raw_os_error().is_some_and(|number| NUMBERS.contains(&number))
 }
 
-/// Whether Windows refused a program that it had found: for a virus, for needing an administrator, or by a policy.
-pub fn is_blocked(error: &io::Error) -> bool {
-    cfg!(windows) && matches!(error.raw_os_error(), Some(225 | 740 | 1260 | 4551))
-}
-
 /// Whether the system ran out of descriptors, processes or memory.
 pub fn is_exhaustion(error: &io::Error) -> bool {
     let is_out_of_descriptors = cfg!(unix) && matches!(error.raw_os_error(), Some(23 | 24)); // ENFILE, EMFILE

@@ -24,7 +24,6 @@ pub(super) fn from_error(error: &io::Error, scene: &Scene) -> Failure {
     let cause = match error.kind() {
         _ if system::is_bad_format(error) => Cause::ExecFormat,
         _ if system::is_exhaustion(error) => Cause::LimitReached,
-        _ if system::is_blocked(error) => Cause::CommandNotExecutable,
         ErrorKind::PermissionDenied | ErrorKind::IsADirectory | ErrorKind::ExecutableFileBusy => {
             Cause::CommandNotExecutable
         }
@@ -61,7 +60,10 @@ pub(super) fn inspect(error: &io::Error, failure: &Failure, launch: &Launch) -> 
     let file = process::resolve(launch).ok().filter(|file| file.exists());
     match (failure.cause, file) {
         (Cause::CommandNotFound, None) => Some(missing(failure, launch)),
-        (_, Some(file)) if file.is_dir() => Some(not_executable(failure, &file)),
+        // Windows has many errors of its own for a program that it finds and refuses.
+        (Cause::CommandNotFound, Some(file)) if IS_WINDOWS && error.kind() != ErrorKind::NotFound => {
+            Some(not_executable(&recast(failure, Cause::CommandNotExecutable, &failure.message), &file))
+        }
         (Cause::CommandNotFound, Some(file)) => without_interpreter(failure, &file, launch),
         (Cause::CommandNotExecutable, Some(file)) if error.kind() != ErrorKind::ExecutableFileBusy => {
             Some(not_executable(failure, &file))
@@ -190,7 +192,7 @@ fn bad_format(failure: &Failure, file: &Path) -> Option<Failure> {
         _ if IS_WINDOWS => (
             "is a script that Windows cannot run by itself".into(),
             run_with_interpreter(file)
-                .unwrap_or_else(|| "name its interpreter as \"command\", or use its .cmd twin".into()),
+                .unwrap_or_else(|| "name its interpreter as \"command\", with this file in \"args\"".into()),
         ),
         _ => (
             "is text with no usable #! line".into(),
