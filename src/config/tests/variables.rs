@@ -1,6 +1,7 @@
 use super::*;
 
 /// What the one argument `text` becomes in the file at `path`, whose servers stand under `key`.
+#[cfg(unix)]
 fn filled(path: &str, key: &str, text: &str) -> String {
     let site =
         Site::with(&[("X", "x"), ("EMPTY", ""), ("NESTED", "${X}"), ("ROLLCALL_INPUT_MY_ID", "given")]);
