@@ -19,6 +19,8 @@ use crate::{
 };
 
 const MAX_REDIRECTS: usize = 5;
+/// With those that hyper adds. Growing a map costs more than filling it.
+const USUAL_HEADERS: usize = 12;
 
 /// A URL, with the kept connections to its origin and the cookies that it has set.
 pub struct Endpoint {
@@ -75,18 +77,23 @@ impl HttpRequest {
         self
     }
 
-    /// This request as a pattern for many. Its clones share the work of putting its headers in a map.
+    /// This request as a pattern for many. Its clones share its headers.
     pub fn prepared(self) -> Result<Self, HttpError> {
         Ok(Self { prepared: Some(Arc::new(self.header_map()?)), headers: Vec::new(), ..self })
     }
 
     /// All its headers. `Host` comes first, and is empty unless the request has its own.
     fn header_map(&self) -> Result<HeaderMap, HttpError> {
-        let usual = || {
-            let (host, agent) = (HeaderValue::from_static(""), HeaderValue::from_static(USER_AGENT));
-            HeaderMap::from_iter([(header::HOST, host), (header::USER_AGENT, agent)])
-        };
-        let mut headers = self.prepared.as_deref().map_or_else(usual, HeaderMap::clone);
+        let mut headers = HeaderMap::with_capacity(USUAL_HEADERS);
+        match &self.prepared {
+            Some(prepared) => {
+                headers.extend(prepared.iter().map(|(name, value)| (name.clone(), value.clone())))
+            }
+            None => headers.extend([
+                (header::HOST, HeaderValue::from_static("")),
+                (header::USER_AGENT, HeaderValue::from_static(USER_AGENT)),
+            ]),
+        }
         for (name, value) in &self.headers {
             headers.try_insert(name, value.clone()).map_err(too_many_headers)?;
         }
