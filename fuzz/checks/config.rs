@@ -25,6 +25,8 @@ const FILES: [&str; 12] = [
     ".continue/config.yaml",
 ];
 
+type Edit<'a> = dyn Fn(&mut Document, &Keys) -> Result<(), String> + 'a;
+
 fn file_of(input: &[u8]) -> (&'static str, &[u8]) {
     let (name, text) = first_line(input);
     (FILES.into_iter().find(|file| *file == name).unwrap_or(FILES[0]), text)
@@ -56,7 +58,7 @@ pub fn edit(input: &[u8]) {
     let mut places = Vec::new();
     list_places(document.get(&[]).expect("there is a root"), &[], &mut places);
     for keys in places.iter().take(12) {
-        let edits: [&dyn Fn(&mut Document, &Keys) -> Result<(), String>; 6] = [
+        let edits: [&Edit<'_>; 6] = [
             &|draft, root| draft.set(&[root, &keys[1..]].concat(), &"é\n".into()),
             &|draft, root| draft.set(&[root, &keys[1..]].concat(), &value),
             &|draft, root| draft.insert(&[root, &keys[1..]].concat(), 0, None, &value),

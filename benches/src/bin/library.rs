@@ -43,7 +43,7 @@ async fn main() -> Result<()> {
             let result = client.call_tool(CallToolRequestParams::new(TOOL).with_arguments(arguments)).await?;
             Ok(result.structured_content.is_some_and(|echo| echo["serial"] == n % 41))
         });
-        println!("| an echo of {count} objects | {raw:.1} | {:.1} |", typed.await?);
+        println!("| an echo of an array of {count} | {raw:.1} | {:.1} |", typed.await?);
     }
     let list = cpu_of(async |_| Ok(client.list_tools().await?.len() >= 200)).await?;
     println!("| a list of 200 tools | | {list:.1} |");
