@@ -125,7 +125,9 @@ impl Pipe {
     async fn receive(&self, reply: Reply) {
         if reply.method.is_none() {
             let waiter = reply.id.as_u64().and_then(|id| self.waiting.lock().unwrap().remove(&id));
-            let _ = waiter.map(|waiter| waiter.send(reply));
+            if let Some(waiter) = waiter {
+                drop(waiter.send(reply));
+            }
         } else if !reply.id.is_null() {
             let answer = format!("{{\"jsonrpc\":\"2.0\",\"id\":{},\"result\":{ANSWER}}}\n", reply.id);
             let _ = self.stdin.lock().await.write_all(answer.as_bytes()).await;
