@@ -11,6 +11,7 @@ use std::{
 use jiff::Timestamp;
 use redis::Commands;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 
 use super::{
     Guard,
@@ -23,7 +24,7 @@ use crate::{
     wire::json,
 };
 
-/// How many of one user's latest checkpoints are kept.
+/// For how many of one user's sessions a checkpoint is brought back.
 const KEPT: isize = 1024;
 
 /// A session, as it was after a call that repeated an earlier one.
@@ -51,12 +52,16 @@ impl Guard {
 
     /// Goes on from where the last home of `user` ended. The owner has no name.
     pub async fn take_over(&self, user: Option<&str>) -> io::Result<()> {
-        let (Some(store), list) = (self.store(), checkpoints_of(user)) else { return Ok(()) };
-        let newest_first: Vec<Vec<u8>> = store.run(move |store| store.lrange(list, 0, -1)).await?;
+        let (Some(store), index) = (self.store(), index_of(user)) else { return Ok(()) };
+        let stored = store.run(move |store| {
+            let keys: Vec<String> = store.zrange(index, 0, -1)?;
+            if keys.is_empty() { Ok(Vec::new()) } else { redis::cmd("MGET").arg(keys).query(store) }
+        });
+        let oldest_first: Vec<Option<Vec<u8>>> = stored.await?;
         let guard = self.clone();
         let problems = blocking(move || {
             let (mut problems, now) = (guard.reload_steers(), (Instant::now(), Timestamp::now()));
-            for text in newest_first.iter().rev() {
+            for text in oldest_first.iter().flatten() {
                 match serde_json::from_slice(text) {
                     Ok(checkpoint) => guard.restore(checkpoint, now),
                     Err(error) => problems.push(format!("a stored loop cannot be read: {error}")),
@@ -84,11 +89,12 @@ impl Guard {
         else {
             return;
         };
-        let (list, seconds) = (checkpoints_of(id.principal.as_deref()), self.0.settings.window.as_secs() + 1);
-        let stored = store.run(move |store| {
-            let (mut add, text) = (redis::pipe(), json::encode(&checkpoint));
-            add.lpush(&list, &text[..]).ltrim(&list, 0, KEPT - 1).expire(&list, seconds as i64).exec(store)
-        });
+        let (user, seconds) = (id.principal.as_deref(), self.0.settings.window.as_secs() + 1);
+        let own = key(&format!("loop:{:016x}:{}", xxh3_64(id.name.as_bytes()), user.unwrap_or_default()));
+        let (index, mut write) = (index_of(user), redis::pipe());
+        write.set_ex(&own, &json::encode(&checkpoint)[..], seconds).zadd(&index, own, checkpoint.unix_millis);
+        write.zremrangebyrank(&index, 0, -KEPT - 1).expire(&index, seconds as i64);
+        let stored = store.run(move |store| write.exec(store));
         if let Err(error) = stored.await {
             tracing::debug!("another replica would count this session's repeats anew: {error}");
         }
@@ -111,6 +117,7 @@ impl Guard {
     }
 }
 
-fn checkpoints_of(user: Option<&str>) -> String {
+/// The sorted set of the keys of a user's checkpoints, of which each session has one.
+fn index_of(user: Option<&str>) -> String {
     key(&format!("loops:{}", user.unwrap_or_default()))
 }

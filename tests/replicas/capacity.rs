@@ -48,7 +48,7 @@ fn an_ordinary_call_asks_nothing_of_the_store_and_other_work_a_few_commands() {
     assert_eq!(commands_of("A call", 300, &|_| drop(work(&client))), 0.0);
     assert_eq!(commands_of("A new session", 300, &|_| drop(cluster.client("ann", Era::Old))), 2.0);
     let twice = |n| (0..2).for_each(|_| drop(client.call("notes__echo", json!({"n": n}))));
-    assert_eq!(commands_of("A call that repeats an earlier one", 300, &twice), 4.0);
+    assert_eq!(commands_of("A call that repeats an earlier one", 300, &twice), 5.0);
     let steer = |_| {
         cluster.operate(&["steer", "ann/work", "use staging"]).ok();
         assert!(work(&client).ends_with("use staging"));
