@@ -53,7 +53,7 @@ pub(super) fn outside_calls(relay: &Relay, server: &Server, connection: &Arc<Con
     match client.as_ref().and_then(|client| Some((client, client.standalone()?))) {
         Some((client, stream)) => pass_on(relay, client, server, connection, asked, &stream),
         None => {
-            relay.instances.users.note_request(server, &asked.method);
+            relay.instances.called_by.note_request(server, &asked.method);
             let reason = "rollcall cannot tell which client this request is for, since several have used this server. \
                 If the call is made again it runs apart from theirs, as with \"sharing\": \"per-session\"";
             tracing::info!(server = server.name(), "{} was refused: {reason}", asked.method);

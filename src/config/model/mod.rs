@@ -9,6 +9,7 @@ mod server;
 mod settings;
 mod target;
 mod team;
+mod user;
 
 pub use access::*;
 pub use error::ConfigError;
@@ -20,3 +21,4 @@ pub use server::*;
 pub use settings::*;
 pub use target::*;
 pub use team::*;
+pub use user::User;

@@ -6,9 +6,10 @@ use http::HeaderMap;
 use url::Url;
 
 use super::{
-    access::{Access, User},
+    access::Access,
     error::ConfigError,
     team::{Auth, ListenerTls, NamedUser, StoreUrl},
+    user::User,
 };
 use crate::report::redact::clean;
 

@@ -5,7 +5,7 @@ use std::{fmt, path::PathBuf, sync::Arc};
 use sha2::{Digest, Sha256};
 use url::Url;
 
-use super::access::User;
+use super::user::User;
 use crate::report::redact::{MASK, clean};
 
 /// The variable that holds the owner's token, or for `--gateway URL` any operator's.

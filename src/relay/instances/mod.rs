@@ -2,12 +2,12 @@
 //!
 //! A client gets one where the entry says `"sharing": "per-session"`. The shared server then only
 //! supplies the lists that clients see before their first call. A client also gets one of a server that
-//! sends requests, where it could otherwise be sent another client's (see `users`). What each user has
+//! sends requests, where it could otherwise be sent another client's (see `called_by`). What each user has
 //! to themselves is in `per_user`.
 
+mod called_by;
 mod per_user;
 mod senders;
-mod users;
 
 use std::sync::Arc;
 
@@ -16,9 +16,9 @@ use parking_lot::Mutex;
 use tokio::time::sleep_until;
 
 use self::{
+    called_by::CalledBy,
     per_user::PerUser,
     senders::{Senders, named_session},
-    users::Users,
 };
 use super::{
     answer::NoResult,
@@ -42,7 +42,7 @@ pub(super) struct Instances {
     owned: Arc<Mutex<HashMap<u64, Owned>>>,
     pub per_user: PerUser,
     senders: Senders,
-    pub users: Users,
+    pub called_by: CalledBy,
 }
 
 /// One client's instances, which end when this is dropped.
@@ -70,7 +70,7 @@ impl Instances {
             per_user,
             owned: Arc::default(),
             senders: Senders::default(),
-            users: Users::default(),
+            called_by: CalledBy::default(),
         }
     }
 
@@ -228,12 +228,12 @@ impl Instances {
     /// The instance that a caller needs in order to get the requests of a server that others use too.
     /// Past `limits.instances` it has none, and its calls work as long as they ask nothing.
     fn instance_to_be_asked(&self, caller: &Caller, shared: &Arc<Server>) -> Option<Arc<Server>> {
-        if !self.users.asks(shared) || !can_be_asked(&caller.capabilities()) {
+        if !self.called_by.asks(shared) || !can_be_asked(&caller.capabilities()) {
             return None;
         }
         let owner = caller.client.owner();
         let existing = self.find(owner, shared);
-        if existing.is_some() || !self.users.has_others(shared, owner) {
+        if existing.is_some() || !self.called_by.has_others(shared, owner) {
             return existing;
         }
         let instance = self.instance_for(&caller.client, shared, || caller.declared()).ok()?;

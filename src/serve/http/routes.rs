@@ -24,6 +24,7 @@ use crate::{
     config::Settings,
     history::{self, AuditContext, AuditEvent, Outcome},
     report::redact::excerpt,
+    wire::{header::JSON, json},
 };
 
 /// What a request that may come in asks for.
@@ -180,7 +181,10 @@ fn deny(
     audit_refusal(front, call, excerpt(path, 200), peer);
     let server = path.strip_prefix("/mcp").and_then(resource::server_in).flatten();
     let resource = |auth| Resource::of(auth, server.as_deref(), request.headers(), front.has_tls());
-    denial.into_response(settings.auth.as_ref().and_then(resource))
+    let (status, header) = denial.head(settings.auth.as_ref().and_then(resource));
+    let mut response = Rejection::new(status, denial.reason).into_response();
+    response.headers_mut().extend(header);
+    response
 }
 
 fn audit_refusal(front: &Front, call: history::Call<'_>, target: String, peer: &Peer) {
@@ -205,7 +209,11 @@ fn resource_metadata(
     let rest = request.uri().path().strip_prefix(resource::WELL_KNOWN);
     let resource =
         rest.and_then(|rest| Resource::described_at(auth, rest, request.headers(), front.has_tls()));
-    Ok(resource.ok_or_else(|| not_found(WHERE_MCP_IS))?.metadata())
+    let metadata = resource.ok_or_else(|| not_found(WHERE_MCP_IS))?.metadata();
+    let mut response = whole(StatusCode::OK, JSON, json::encode(&metadata).into());
+    // It can repeat the request's headers, so it must not be kept for another client.
+    response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    Ok(response)
 }
 
 fn preflight(request: &HeaderMap) -> Response<Body> {

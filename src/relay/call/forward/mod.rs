@@ -125,7 +125,7 @@ async fn lease(relay: &Relay, caller: &Caller, server: &Arc<Server>) -> Result<L
     // A stateless server on HTTP sends nothing but on each call's own stream.
     let names_its_calls = lease.agreement.revision.is_stateless() && lease.connection.has_request_streams();
     if server.audience.is_shared() && !names_its_calls {
-        relay.instances.users.note_call(server, &lease.connection, caller.client.owner());
+        relay.instances.called_by.note_call(server, &lease.connection, caller.client.owner());
     }
     if let Some(level) = caller.level().filter(|_| !lease.agreement.revision.is_stateless()) {
         server.subscriptions().want_logs(level);
@@ -224,20 +224,20 @@ fn report_to_server(lease: &Lease, outcome: &InFlightOutcome) {
 
 /// Whether a message came without naming this call, from a server that other clients have used as well.
 fn may_be_anothers(relay: &Relay, caller: &Caller, in_flight: &InFlight, message: &Message) -> bool {
-    let (server, users) = (&in_flight.lease.server, &relay.instances.users);
+    let (server, called_by) = (&in_flight.lease.server, &relay.instances.called_by);
     if !in_flight.exchange.was_guessed() || !server.audience.is_shared() {
         return false;
     }
     let params = match message {
         Message::Request(Request { method, params, .. }) => {
-            users.note_request(server, method);
+            called_by.note_request(server, method);
             params
         }
         Message::Notification(Notification { params, .. }) => params,
         Message::Response(_) => return false,
     };
     relay.tasks.relates_to(server, params, &caller.client).is_none()
-        && users.has_others(server, caller.client.owner())
+        && called_by.has_others(server, caller.client.owner())
 }
 
 fn pass_notification(

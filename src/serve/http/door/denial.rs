@@ -1,13 +1,9 @@
 //! A caller who is not let in, and the challenge that tells the client what to do about it (RFC 6750).
 
-use http::{HeaderValue, Response, StatusCode, header};
+use http::{HeaderName, HeaderValue, StatusCode, header};
 
 use super::{keys::RETRY, resource::Resource};
-use crate::{
-    config::User,
-    report::redact::clean,
-    serve::http::{body::Body, rejection::Rejection},
-};
+use crate::{config::User, report::redact::clean};
 
 pub struct Denial {
     kind: Kind,
@@ -65,10 +61,10 @@ impl Denial {
         Self { user: user.to_owned(), ..self }
     }
 
-    /// With a `resource`, the challenge leads the client to the issuer.
-    pub fn into_response(self, resource: Option<Resource<'_>>) -> Response<Body> {
+    /// The answer's status and header. With a `resource`, the challenge leads the client to the issuer.
+    pub fn head(&self, resource: Option<Resource<'_>>) -> (StatusCode, Option<(HeaderName, HeaderValue)>) {
         let challenge = |error| Some((header::WWW_AUTHENTICATE, self.challenge(error, resource)?));
-        let (status, header) = match self.kind {
+        match self.kind {
             Kind::NoToken => (StatusCode::UNAUTHORIZED, challenge(None)),
             Kind::BadToken => (StatusCode::UNAUTHORIZED, challenge(Some("invalid_token"))),
             Kind::LackingScope => (StatusCode::FORBIDDEN, challenge(Some("insufficient_scope"))),
@@ -76,10 +72,7 @@ impl Denial {
             Kind::Unchecked => {
                 (StatusCode::SERVICE_UNAVAILABLE, Some((header::RETRY_AFTER, RETRY.as_secs().into())))
             }
-        };
-        let mut response = Rejection::new(status, self.reason).into_response();
-        response.headers_mut().extend(header);
-        response
+        }
     }
 
     fn challenge(&self, error: Option<&str>, resource: Option<Resource<'_>>) -> Option<HeaderValue> {

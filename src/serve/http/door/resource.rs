@@ -2,16 +2,12 @@
 
 use std::borrow::Cow;
 
-use http::{HeaderMap, HeaderValue, Response, StatusCode, header};
+use http::HeaderMap;
 use percent_encoding::percent_decode_str;
-use serde_json::json;
+use serde_json::{Value, json};
 use url::{Position, Url};
 
-use crate::{
-    config::Auth,
-    serve::http::body::{Body, whole},
-    wire::{self, json},
-};
+use crate::config::Auth;
 
 pub const WELL_KNOWN: &str = "/.well-known/oauth-protected-resource";
 
@@ -50,7 +46,7 @@ impl<'a> Resource<'a> {
         format!("{}{WELL_KNOWN}{}", &self.url[..Position::AfterPort], self.url.path())
     }
 
-    pub fn metadata(&self) -> Response<Body> {
+    pub fn metadata(&self) -> Value {
         let mut metadata = json!({
             "resource": self.url.as_str(),
             "authorization_servers": [self.auth.issuer],
@@ -59,10 +55,7 @@ impl<'a> Resource<'a> {
         if !self.auth.scopes.is_empty() {
             metadata["scopes_supported"] = json!(self.auth.scopes);
         }
-        let mut response = whole(StatusCode::OK, wire::header::JSON, json::encode(&metadata).into());
-        // It can repeat the request's headers, so it must not be kept for another client.
-        response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
-        response
+        metadata
     }
 }
 

@@ -24,13 +24,13 @@ use crate::{
 /// A client that has had no connection and no request for this long has left without saying so.
 const GONE_AFTER: Duration = Duration::from_secs(600);
 
-pub struct Users {
+pub struct CalledBy {
     /// By a randomly keyed hash of the server's name and of whose it is.
     of_servers: Mutex<LruCache<u64, OfServer>>,
     secret: RandomState,
 }
 
-impl Default for Users {
+impl Default for CalledBy {
     fn default() -> Self {
         Self { of_servers: Mutex::new(LruCache::sparse(REMEMBERED)), secret: RandomState::default() }
     }
@@ -44,41 +44,41 @@ struct OfServer {
     asks: bool,
 }
 
-impl Users {
+impl CalledBy {
     pub fn note_call(&self, server: &Server, connection: &Arc<Connection>, client: &Arc<ClientState>) {
         let mut all = self.of_servers.lock();
-        let users = all.get_or_insert_mut(self.key(server), OfServer::default);
-        if users.connection.as_ptr() != Arc::as_ptr(connection) {
-            users.connection = Arc::downgrade(connection);
-            users.clients.clear();
+        let callers = all.get_or_insert_mut(self.key(server), OfServer::default);
+        if callers.connection.as_ptr() != Arc::as_ptr(connection) {
+            callers.connection = Arc::downgrade(connection);
+            callers.clients.clear();
         }
-        if !users.clients.contains_key(&client.id) {
-            if users.clients.len() == users.clients.capacity() {
-                users.clients.retain(|_, client| is_present(client));
+        if !callers.clients.contains_key(&client.id) {
+            if callers.clients.len() == callers.clients.capacity() {
+                callers.clients.retain(|_, client| is_present(client));
             }
-            users.clients.insert(client.id, Arc::downgrade(client));
+            callers.clients.insert(client.id, Arc::downgrade(client));
         }
     }
 
     pub fn note_request(&self, server: &Server, method: &Method) {
         if matches!(method, Method::CreateMessage | Method::Elicit)
-            && let Some(users) = self.of_servers.lock().get_mut(&self.key(server))
+            && let Some(callers) = self.of_servers.lock().get_mut(&self.key(server))
         {
-            users.asks = true;
+            callers.asks = true;
         }
     }
 
     /// Whether the server has been seen to send a request that named no call.
     pub fn asks(&self, server: &Server) -> bool {
-        self.of_servers.lock().peek(&self.key(server)).is_some_and(|users| users.asks)
+        self.of_servers.lock().peek(&self.key(server)).is_some_and(|callers| callers.asks)
     }
 
     /// Whether a client other than `client` has used the server's connection, and is still there.
     pub fn has_others(&self, server: &Server, client: &ClientState) -> bool {
         let all = self.of_servers.lock();
-        let users = all.peek(&self.key(server)).filter(|users| users.connection.strong_count() > 0);
-        users.is_some_and(|users| {
-            users.clients.iter().any(|(id, other)| *id != client.id && is_present(other))
+        let callers = all.peek(&self.key(server)).filter(|callers| callers.connection.strong_count() > 0);
+        callers.is_some_and(|callers| {
+            callers.clients.iter().any(|(id, other)| *id != client.id && is_present(other))
         })
     }
 
