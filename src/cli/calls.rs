@@ -118,11 +118,13 @@ fn draw_listing(Listing { calls, earlier, .. }: &Listing) -> String {
     lines.join("\n")
 }
 
-/// The start of the call's session, whose name begins with its user's; or the user alone.
+/// The call's session, whose name begins with its user's; or the user alone. Of a long id, the start is enough.
 fn whose(call: &ListedCall) -> String {
     let user = call.user.as_deref();
-    let width = 13 + user.map_or(0, |user| user.chars().count() + 1);
-    call.session.as_deref().or(user).unwrap_or("-").chars().take(width).collect()
+    let (name, prefix) =
+        (call.session.as_deref().or(user).unwrap_or("-"), user.map_or(0, |it| it.chars().count() + 1));
+    let is_long = name.chars().count() > prefix + 24;
+    if is_long { name.chars().take(prefix + 13).collect() } else { name.into() }
 }
 
 fn draw_summary(Summary { servers, .. }: &Summary) -> String {

@@ -158,11 +158,8 @@ impl Listener {
         let connections = Tasks::default();
         let heartbeat =
             OptionFuture::from(front.replicas.as_ref().map(|it| Heartbeat::start(it, &front))).await;
-        let stop = async {
-            let hurry = stop.await;
-            OptionFuture::from(front.replicas.as_ref().map(Replicas::leave)).await;
-            hurry
-        };
+        let leave = OptionFuture::from(front.replicas.as_ref().map(Replicas::leave));
+        let stop = stop.then(|hurry| leave.map(|_| hurry));
         let hurry = tokio::select! {
             never = if_any(heartbeat.map(Heartbeat::go_on)) => match never {},
             never = accept(self.socket, &front, &connections) => match never {},
