@@ -1,6 +1,6 @@
 //! What each kind of work asks of Valkey. With `--nocapture` it prints the table in `docs/replicas.md`.
 
-use redis::InfoDict;
+use redis::{Commands, InfoDict};
 
 use super::cluster::*;
 use crate::support::*;
@@ -10,7 +10,6 @@ struct Reading {
     commands: f64,
     beats: f64,
     cpu_micros: f64,
-    bytes: f64,
 }
 
 /// A beat is a ping and one script of seven commands, of which only it runs `TIME`.
@@ -24,7 +23,6 @@ fn read(store: &mut redis::Connection) -> Reading {
         commands: number("total_commands_processed"),
         beats: time.split(['=', ',']).nth(1).unwrap().parse().unwrap(),
         cpu_micros: (number("used_cpu_user") + number("used_cpu_sys")) * 1e6,
-        bytes: number("used_memory"),
     }
 }
 
@@ -40,8 +38,7 @@ fn an_ordinary_call_asks_nothing_of_the_store_and_other_work_a_few_commands() {
         let (after, times) = (read(&mut store), f64::from(times));
         let of_beats = (after.beats - before.beats) * COMMANDS_IN_A_BEAT;
         let commands = ((after.commands - before.commands - of_beats) / times).round().abs();
-        let (cpu, bytes) = (after.cpu_micros - before.cpu_micros, after.bytes - before.bytes);
-        println!("| {name} | {commands} | {:.0} µs | {:.0} bytes |", cpu / times, bytes / times);
+        println!("| {name} | {commands} | {:.0} µs |", (after.cpu_micros - before.cpu_micros) / times);
         commands
     };
 
@@ -54,4 +51,11 @@ fn an_ordinary_call_asks_nothing_of_the_store_and_other_work_a_few_commands() {
         assert!(work(&client).ends_with("use staging"));
     };
     assert!(commands_of("A steer and its delivery", 30, &steer) < 50.0);
+
+    for (kind, count) in [("session", 300), ("loop", 1)] {
+        let keys: Vec<String> = store.keys(format!("rollcall:1:{kind}:*")).unwrap();
+        let bytes: u64 = redis::cmd("MEMORY").arg("USAGE").arg(&keys[0]).query(&mut store).unwrap();
+        println!("A {kind} takes {bytes} bytes.");
+        assert_eq!(keys.len(), count);
+    }
 }
