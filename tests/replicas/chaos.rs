@@ -164,6 +164,8 @@ impl Storm<'_> {
 
     fn call(&self, client: &Client, user: &str) -> Account {
         let mut account = Account::default();
+        // A report in an answer that was lost comes with a later answer, perhaps in a later loop.
+        let mut may_come_late = 0;
         for round in (0..).take_while(|_| self.goes_on()) {
             for step in 0..10 {
                 let arguments = json!({"round": round, "step": step, "user": user});
@@ -173,10 +175,14 @@ impl Storm<'_> {
             }
             let (changes, arguments) = (*self.store_changes.read(), json!({"loop": round}));
             let answers: Vec<_> = (0..LOOP).map(|_| self.send(client, &arguments, &mut account)).collect();
-            if let Some(answers) = answers.into_iter().collect::<Option<Vec<_>>>() {
-                let was_up = changes % 2 == 0 && changes == *self.store_changes.read();
-                account.loops.push((was_up, answers.iter().filter(|text| text.contains(" times")).count()));
-            }
+            let Some(answers) = answers.into_iter().collect::<Option<Vec<_>>>() else {
+                may_come_late += 1;
+                continue;
+            };
+            let reports = answers.iter().filter(|text| text.contains(" times")).count();
+            let late = reports.saturating_sub(1).min(may_come_late);
+            may_come_late -= late;
+            account.loops.push((changes % 2 == 0 && changes == *self.store_changes.read(), reports - late));
         }
         account
     }

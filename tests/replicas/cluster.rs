@@ -58,6 +58,9 @@ impl Cluster {
             is_open,
         };
         (0..3).for_each(|replica| cluster.start(replica));
+        for replica in 0..2 {
+            cluster.log(replica).wait_for(&format!("replica {} is up", cluster.address(2)));
+        }
         cluster
     }
 

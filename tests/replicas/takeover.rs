@@ -77,7 +77,11 @@ fn a_call_in_flight_is_told_that_it_may_have_run_and_is_not_sent_again() {
         second.progress(1);
         client.next("notifications/progress");
 
-        cluster.signal(home, signal);
+        if signal == "KILL" {
+            cluster.end(home, signal)
+        } else {
+            cluster.signal(home, signal)
+        }
         for pending in [plain, streamed] {
             assert_mentions(
                 pending.answer().complaint(),

@@ -83,10 +83,7 @@ impl Homes {
             if address == self.members.own {
                 break;
             }
-            if self.members.get(address).is_none() {
-                self.members.refresh().await;
-            }
-            if let Some(other) = self.members.get(address) {
+            if let Some(other) = self.members.find(address).await {
                 return Home::At(other);
             }
         }

@@ -133,6 +133,14 @@ impl Members {
         self.state.lock().others.get(&address).filter(|other| other.is_alive()).cloned()
     }
 
+    /// The same, also if it has joined since the last beat.
+    pub async fn find(&self, address: SocketAddr) -> Option<Arc<OtherReplica>> {
+        if self.get(address).is_none() {
+            self.refresh().await;
+        }
+        self.get(address)
+    }
+
     /// The living replicas, this one among them unless it has left.
     pub fn addresses(&self) -> Vec<SocketAddr> {
         let state = self.state.lock();
@@ -194,7 +202,10 @@ impl State {
         for (address, certificate) in alive {
             if self.others.get(&address).is_none_or(|other| !other.is_alive()) {
                 match OtherReplica::new(address, certificate) {
-                    Ok(other) => drop(self.others.insert(address, Arc::new(other))),
+                    Ok(other) => {
+                        tracing::info!("replica {address} is up");
+                        self.others.insert(address, Arc::new(other));
+                    }
                     Err(error) => tracing::warn!("replica {address} cannot be used: {error}"),
                 }
             }

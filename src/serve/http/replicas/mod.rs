@@ -143,7 +143,8 @@ impl Replicas {
         address: SocketAddr,
         request: Received,
     ) -> Result<Response<Body>, Rejection> {
-        let other = self.members.get(address).filter(|_| !request.head.headers.contains_key(&FORWARDED));
+        let other =
+            self.members.find(address).await.filter(|_| !request.head.headers.contains_key(&FORWARDED));
         let gone = |why: String| Rejection::new(StatusCode::BAD_GATEWAY, format!("replica {address} {why}"));
         let other = other.ok_or_else(|| gone("has left".into()))?;
         let forwarded = Forwarded::new(&request.head, &request.text);
