@@ -214,12 +214,20 @@ fn no_user_sees_or_uses_what_is_anothers() {
             let (server, tool) = (*SERVERS.choose(random).unwrap(), *TOOLS.choose(random).unwrap());
             let mark = format!("{user}-{reading}-{number}");
             let mut step = Step { mark, user, holding: &model[user], client, era, server, tool };
-            match random.random_range(0..10) {
+            match random.random_range(0..11) {
                 0..4 => step.call(&mut record, random.random()),
                 4 => step.call_by_own_name(&mut record),
                 5 | 6 => step.use_the_rest(&mut record, random),
                 7 => step.look_around(),
                 8 => step.ask_for_anothers_task(&record, random),
+                9 => {
+                    let others: Vec<_> =
+                        clients.iter().filter(|it| it.0 != user && it.1 == Era::Old).collect();
+                    let headers = others.choose(random).unwrap().2.headers.iter();
+                    let mut borrower = team.unopened("/mcp", user, Era::Old);
+                    borrower.headers.extend(headers.filter(|(name, _)| name == "mcp-session-id").cloned());
+                    assert_eq!(borrower.post(&borrower.compose("ping", json!({})).1.to_string()).status, 404);
+                }
                 _ => {
                     let alone = team.unopened(&format!("/mcp/{server}"), user, Era::New);
                     if step.holding.knows(server) {
