@@ -50,8 +50,8 @@ impl Guard {
         self.0.store.get()
     }
 
-    /// Goes on from where the last home of `user` ended. The owner has no name.
-    pub async fn take_over(&self, user: Option<&str>) -> io::Result<()> {
+    /// Goes on from where the last home of `user` ended. The owner's name is empty.
+    pub async fn take_over(&self, user: &str) -> io::Result<()> {
         let (Some(store), index) = (self.store(), index_of(user)) else { return Ok(()) };
         let stored = store.run(move |store| {
             let keys: Vec<String> = store.zrange(index, 0, -1)?;
@@ -89,8 +89,9 @@ impl Guard {
         else {
             return;
         };
-        let (user, seconds) = (id.principal.as_deref(), self.0.settings.window.as_secs() + 1);
-        let own = key(&format!("loop:{:016x}:{}", xxh3_64(id.name.as_bytes()), user.unwrap_or_default()));
+        let (user, seconds) =
+            (id.principal.as_deref().unwrap_or_default(), self.0.settings.window.as_secs() + 1);
+        let own = key(&format!("loop:{:016x}:{user}", xxh3_64(id.name.as_bytes())));
         let (index, mut write) = (index_of(user), redis::pipe());
         write.set_ex(&own, &json::encode(&checkpoint)[..], seconds).zadd(&index, own, checkpoint.unix_millis);
         write.zremrangebyrank(&index, 0, -KEPT - 1).expire(&index, seconds as i64);
@@ -118,6 +119,6 @@ impl Guard {
 }
 
 /// The sorted set of the keys of a user's checkpoints, of which each session has one.
-fn index_of(user: Option<&str>) -> String {
-    key(&format!("loops:{}", user.unwrap_or_default()))
+fn index_of(user: &str) -> String {
+    key(&format!("loops:{user}"))
 }

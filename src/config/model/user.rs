@@ -44,6 +44,11 @@ impl User {
         self.name.as_ref()
     }
 
+    /// The [`id`](Self::id) as the replicas' store has it, where the owner's is empty.
+    pub(crate) fn stored_id(&self) -> &str {
+        self.name.as_deref().unwrap_or_default()
+    }
+
     /// The groups that the user is in.
     pub fn groups(&self) -> &[String] {
         &self.groups

@@ -129,7 +129,7 @@ impl Members {
     }
 
     /// The living replica of that address, unless it is this one.
-    pub fn get(&self, address: SocketAddr) -> Option<Arc<OtherReplica>> {
+    fn get(&self, address: SocketAddr) -> Option<Arc<OtherReplica>> {
         self.state.lock().others.get(&address).filter(|other| other.is_alive()).cloned()
     }
 

@@ -98,7 +98,7 @@ impl Replicas {
         peer: &Peer,
     ) -> Result<Response<Body>, Rejection> {
         let (user, is_forwarded) = (pass.user(), request.head.headers.contains_key(&FORWARDED));
-        let name = user.id().map_or("", |name| &**name);
+        let name = user.stored_id();
         for _ in 0..ATTEMPTS {
             let Home::At(home) = self.home_of(front, name, is_forwarded).await else {
                 if let Some(Ok(id)) = request.head.headers.get(&wire::header::SESSION).map(|id| id.to_str()) {
@@ -166,8 +166,7 @@ impl Replicas {
         let settle = async || {
             let home = self.homes.settle(user, is_forwarded).await;
             if let Home::Here = home
-                && let Err(error) =
-                    front.gateway.guard().take_over(Some(user).filter(|it| !it.is_empty())).await
+                && let Err(error) = front.gateway.guard().take_over(user).await
             {
                 tracing::debug!("the repeats in the sessions of \"{user}\" are counted anew: {error}");
             }

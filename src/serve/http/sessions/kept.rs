@@ -34,7 +34,7 @@ struct Kept {
 
 /// An id is hexadecimal, so no two pairs give one key.
 fn key_of(id: &str, user: &User) -> String {
-    key(&format!("session:{id}:{}", user.id().map_or("", |name| name)))
+    key(&format!("session:{id}:{}", user.stored_id()))
 }
 
 impl HttpSessions {
@@ -81,8 +81,7 @@ impl HttpSessions {
 
     /// Stores all sessions, which the store may have missed, and lets go of those of the users who have `moved`.
     pub async fn hand_over(&self, moved: &[String], gateway: &Gateway) -> io::Result<()> {
-        let has_moved =
-            |it: &HttpSession| moved.iter().any(|user| it.pass.user().id().map_or("", |it| it) == user);
+        let has_moved = |it: &HttpSession| moved.iter().any(|user| it.pass.user().stored_id() == user);
         let leaving: Vec<_> = self.table.lock().extract_if(|_, it| has_moved(it)).map(|(_, it)| it).collect();
         // Their calls go on, and their clients open the stream again at the new home.
         leaving.iter().for_each(|session| session.client.open_standalone().close());
