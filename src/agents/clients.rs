@@ -369,7 +369,6 @@ pub const KIRO: AgentProfile = AgentProfile {
         timeout: Some(MILLISECONDS),
         ..PLAIN
     },
-
     ..UNKNOWN
 };
 
@@ -386,7 +385,6 @@ pub const COPILOT: AgentProfile = AgentProfile {
         allow_lists: &["tools"],
         ..PLAIN
     },
-
     ..UNKNOWN
 };
 
@@ -401,7 +399,6 @@ pub const GOOSE: AgentProfile = AgentProfile {
         timeout: Some(SECONDS),
         ..PLAIN
     },
-
     ..UNKNOWN
 };
 
@@ -415,6 +412,5 @@ pub const CONTINUE: AgentProfile = AgentProfile {
         variables: &[Form::Secrets],
         ..PLAIN
     },
-
     ..UNKNOWN
 };

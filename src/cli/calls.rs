@@ -8,7 +8,13 @@ use std::{
 use console::{Alignment, measure_text_width, pad_str, style};
 use jiff::tz::TimeZone;
 
-use super::{Error, draw::counted, gateways::remote, print_json, terminal::warn};
+use super::{
+    Error,
+    draw::{counted, duration},
+    gateways::remote,
+    print_json,
+    terminal::warn,
+};
 use crate::{
     config::parse_duration,
     control::{calls, gateways::Gateways},
@@ -98,7 +104,7 @@ fn draw_listing(Listing { calls, earlier, .. }: &Listing) -> String {
             call.tool.clone(),
             if call.outcome.is_error() { outcome.red() } else { outcome }.to_string(),
             whose(call),
-            milliseconds(Some(call.duration_ms)),
+            time_cell(Some(call.duration_ms)),
             format!("{}B", rounded(call.result_bytes)),
         ]
     };
@@ -133,7 +139,7 @@ fn draw_summary(Summary { servers, .. }: &Summary) -> String {
     }
     let row = |name: String, usage: &Usage| {
         let [calls, errors] = [usage.calls, usage.errors].map(|count| count.to_string());
-        let [median, p95] = [usage.median_ms, usage.p95_ms].map(milliseconds);
+        let [median, p95] = [usage.median_ms, usage.p95_ms].map(time_cell);
         [name, calls, errors, median, p95, rounded(usage.result_tokens), rounded(usage.definition_tokens)]
     };
     let heading = ["", "calls", "errors", "median", "p95", "result tokens", "definition tokens"];
@@ -168,13 +174,9 @@ fn table<const N: usize>(rows: &[[String; N]], texts: usize) -> Vec<String> {
     rows.iter().map(|row| Vec::from_iter(row.iter().enumerate().map(cell)).join("  ")).collect()
 }
 
-fn milliseconds(time: Option<f64>) -> String {
-    match time {
-        None => "-".into(),
-        Some(time @ ..10.0) => format!("{time:.1}ms"),
-        Some(time @ ..1000.0) => format!("{time:.0}ms"),
-        Some(time) => format!("{:.1}s", time / 1000.0),
-    }
+/// A time as one word, like the table's other numbers.
+fn time_cell(ms: Option<f64>) -> String {
+    ms.map_or("-".into(), |ms| duration(ms).replace(' ', ""))
 }
 
 fn rounded(count: u64) -> String {

@@ -176,8 +176,20 @@ pub fn span(seconds: f64) -> String {
     }
 }
 
+/// A measured time, given in milliseconds.
+pub fn duration(ms: f64) -> String {
+    match ms {
+        ..1. => format!("{:.0} µs", ms * 1000.),
+        ..10. => format!("{ms:.1} ms"),
+        ..1000. => format!("{ms:.0} ms"),
+        ..600_000. => format!("{:.1} s", ms / 1000.),
+        _ => format!("{:.0} min", ms / 60_000.),
+    }
+}
+
+/// [`duration`] of a time that is known only to the millisecond.
 fn milliseconds(time: u32) -> String {
-    if time < 1000 { format!("{time} ms") } else { format!("{:.1} s", f64::from(time) / 1000.0) }
+    if time < 10 { format!("{time} ms") } else { duration(time.into()) }
 }
 
 #[cfg(test)]

@@ -9,9 +9,7 @@ use std::{
 use console::{Term, style};
 
 use super::{
-    Error, draw,
-    error::all_known,
-    rosters,
+    Error, draw, rosters,
     running::state_dir,
     terminal::{can_ask, confirm_or_yes, print_remark, warn},
 };
@@ -54,8 +52,7 @@ pub struct Args {
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let _log = logs::init(logs::Format::Text, LevelFilter::OFF);
     let mut roster = rosters::resolve(&args.configs, can_ask())?;
-    let known: Vec<_> = roster.servers.iter().map(|server| server.name.clone()).collect();
-    all_known(&roster.select(&args.servers), known.iter().map(String::as_str))?;
+    rosters::select(&mut roster, &args.servers)?;
     roster.servers.retain(|server| server.enabled);
     warn(&roster.warnings);
 

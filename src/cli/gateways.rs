@@ -1,6 +1,8 @@
 //! The `--gateway` flag, and what is said when gateways are missing or silent.
 
-use std::sync::OnceLock;
+use std::{io, sync::OnceLock};
+
+use serde::Serialize;
 
 use super::{Error, error::all_known, terminal::warn};
 pub use crate::control::gateways::target;
@@ -9,7 +11,7 @@ use crate::{
         Client, ControlError, Remote,
         gateways::{self, Following, Gateways},
     },
-    report::api::Status,
+    report::{Report, api::Status},
     state::StateDir,
 };
 
@@ -96,6 +98,23 @@ pub fn serving(
         }
     }
     Ok(serving)
+}
+
+/// Posts `body` to `route` at each gateway on this machine that it `concerns`. The silent ones are named on stderr.
+pub async fn tell(
+    state: &StateDir,
+    concerns: impl Fn(&Status) -> bool,
+    route: &str,
+    body: &impl Serialize,
+) -> io::Result<()> {
+    let post = async |gateway: &Client| {
+        if concerns(&gateway.get("/v1/status").await?) {
+            gateway.post::<Report>(route, body).await?;
+        }
+        Ok(())
+    };
+    ask(Client::all(state).await?, post).await.any();
+    Ok(())
 }
 
 /// What several gateways said, with the silent ones still to be reported.

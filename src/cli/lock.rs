@@ -12,19 +12,17 @@ use console::style;
 use super::{
     Error, draw,
     error::all_known,
-    gateways::ask,
+    gateways::tell,
     running::{Timeouts, state_dir},
     terminal::warn,
 };
 use crate::{
     catalog::{Scope, pinning},
     config::{self, Roster},
-    control::Client,
     discovery::Mode,
     gateway::{Gateway, Options},
     os::signals::Stop,
     report::{
-        Report,
         api::Status,
         redact::{clean, printable},
     },
@@ -78,7 +76,7 @@ async fn lock(args: &Args, config: &Path, mut roster: Roster) -> Result<bool, Er
     let options = Options { mode: Mode::Once, single_client: true, state: state_dir(), ..Options::default() };
     let gateway = Gateway::start(roster, options);
     let relay = gateway.relay();
-    relay.only_client.declare(pinning::widest_client(&relay.context.settings()), &relay.servers());
+    relay.only_client.declare(pinning::widest_client(&gateway.settings()), &relay.servers());
     let update = tokio::select! {
         _ = gateway.settled() => {
             pinning::Update::new(config, &entries, &relay.catalog(&Scope::All)).map_err(Error::usage)
@@ -119,14 +117,7 @@ async fn tell_gateways(file: &Path) -> Result<(), Error> {
     let file = fs::canonicalize(file)?;
     let is_bound =
         |config: &String| fs::canonicalize(config::lock::beside(config.as_ref())).is_ok_and(|it| it == file);
-    let tell = async |gateway: &Client| {
-        let status: Status = gateway.get("/v1/status").await?;
-        match status.gateways.iter().flat_map(|info| &info.configs).any(is_bound) {
-            true => gateway.post::<Report>("/v1/reload", &()).await.map(drop),
-            false => Ok(()),
-        }
-    };
+    let concerns = |status: &Status| status.gateways.iter().flat_map(|info| &info.configs).any(is_bound);
     let Some(state) = state_dir() else { return Ok(()) };
-    ask(Client::all(&state).await?, tell).await.any();
-    Ok(())
+    Ok(tell(&state, concerns, "/v1/reload", &()).await?)
 }

@@ -15,16 +15,14 @@ use url::Url;
 
 use super::{
     Error,
-    gateways::ask,
+    gateways::tell,
     print_json, rosters,
     terminal::{can_ask, warn},
 };
 use crate::{
     config::{Remote, Roster, Target},
-    control::Client,
     relay::NoSuchServer,
     report::{
-        Report,
         api::{RefreshRequest, Status},
         redact::clean,
     },
@@ -108,16 +106,8 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
 
 /// Ends the backoff of each running gateway that has the server. Those that do not answer are named.
 async fn wake_gateways(state: &StateDir, server: &str) -> io::Result<()> {
-    let wake = async |gateway: &Client| {
-        let status: Status = gateway.get("/v1/status").await?;
-        if status.servers.iter().any(|known| known.name == server) {
-            let _: Report =
-                gateway.post("/v1/refresh", &RefreshRequest { servers: vec![server.into()] }).await?;
-        }
-        Ok(())
-    };
-    ask(Client::all(state).await?, wake).await.any();
-    Ok(())
+    let has_it = |status: &Status| status.servers.iter().any(|known| known.name == server);
+    tell(state, has_it, "/v1/refresh", &RefreshRequest { servers: vec![server.into()] }).await
 }
 
 fn remote_named<'a>(name: &str, roster: &'a Roster) -> Result<&'a Remote, Error> {

@@ -13,9 +13,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::{
     Error,
     draw::{self, Detail},
-    dry_run,
-    error::all_known,
-    print_json, rosters,
+    dry_run, print_json, rosters,
     running::{Running, Timeouts},
     terminal::{can_ask, warn},
 };
@@ -79,8 +77,7 @@ pub async fn run(mut args: Args) -> Result<ExitCode, Error> {
         rosters::resolve(&args.configs, can_ask())?
     };
     let mut roster = args.timeouts.apply(roster);
-    let known: Vec<String> = roster.servers.iter().map(|server| server.name.clone()).collect();
-    all_known(&roster.select(&args.servers), known.iter().map(String::as_str))?;
+    rosters::select(&mut roster, &args.servers)?;
     warn(&roster.warnings);
     if args.dry_run {
         dry_run::print(&roster, args.json);

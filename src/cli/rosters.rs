@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use console::style;
 
-use super::{dry_run, terminal::confirm};
+use super::{Error, dry_run, error::all_known, terminal::confirm};
 use crate::{
     config::{self, ConfigError, ConfigFile, Found, Host, Loader, Roster, trust},
     report::redact::clean,
@@ -29,6 +29,12 @@ pub fn reload(paths: &[PathBuf], before: &Roster) -> Result<Roster, ConfigError>
     let host = Host::current();
     let Found { loader, errors, .. } = config::search(&host, before, |_, _| false);
     errors.into_iter().next().map_or_else(|| Ok(loader.finish()), Err)
+}
+
+/// Leaves in `roster` the servers with these `names`, or all if there is none, and refuses a name that no server has.
+pub fn select(roster: &mut Roster, names: &[String]) -> Result<(), Error> {
+    let known: Vec<_> = roster.servers.iter().map(|server| server.name.clone()).collect();
+    all_known(&roster.select(names), known.iter().map(String::as_str))
 }
 
 fn collect<'a>(paths: &[PathBuf], host: &'a Host, interactive: bool) -> Result<Loader<'a>, ConfigError> {

@@ -7,8 +7,6 @@ use std::{env, path::Path};
 pub enum Invocation<'a> {
     /// `wrap … -- COMMAND ARGS…`
     WrapsCommand { flags: &'a [String], command: &'a str, args: &'a [String] },
-    /// `wrap … --url URL`
-    WrapsUrl { flags: &'a [String], url: &'a str },
     /// Any other `wrap`; [`remote`] reads its flags.
     WrapsRemote { flags: &'a [String] },
     /// `serve` or `open`, with the words that follow.
@@ -31,19 +29,14 @@ impl<'a> Invocation<'a> {
                 let (command, args) = rest[dashes + 1..].split_first()?;
                 Some(Self::WrapsCommand { flags: &rest[..dashes], command, args })
             }
-            None => Some(match values_of("--url", rest).next() {
-                Some(url) => Self::WrapsUrl { flags: rest, url },
-                None => Self::WrapsRemote { flags: rest },
-            }),
+            None => Some(Self::WrapsRemote { flags: rest }),
         }
     }
 
     /// The flags of `wrap`; none for another command.
     pub fn wrapper_flags(&self) -> &'a [String] {
         match self {
-            Self::WrapsCommand { flags, .. } | Self::WrapsUrl { flags, .. } | Self::WrapsRemote { flags } => {
-                flags
-            }
+            Self::WrapsCommand { flags, .. } | Self::WrapsRemote { flags } => flags,
             Self::ReadsConfigs(_) => &[],
         }
     }
@@ -61,16 +54,18 @@ pub fn remote(
         Some(variable) => value(variable)?,
         None => values_of("--url", flags).next().ok_or("the wrapper has no command and no URL")?.to_owned(),
     };
-    let mut headers = Vec::new();
-    for header in values_of("--header", flags) {
-        let (name, value) = header.split_once(':').ok_or("--header takes \"Name: value\"")?;
-        headers.push((name.trim().to_owned(), value.trim().to_owned()));
-    }
+    let mut headers = values_of("--header", flags).map(parse_header).collect::<Result<Vec<_>, _>>()?;
     for header in values_of("--header-env", flags) {
         let (name, variable) = header.split_once('=').ok_or("--header-env takes NAME=VARIABLE")?;
         headers.push((name.to_owned(), value(variable)?));
     }
     Ok((url, headers))
+}
+
+/// Splits a header as `curl -H` takes it: `Name: value`.
+pub fn parse_header(text: &str) -> Result<(String, String), String> {
+    let (name, value) = text.split_once(':').ok_or("a header reads \"Name: value\"")?;
+    Ok((name.trim().to_owned(), value.trim().to_owned()))
 }
 
 /// Whether `command` names rollcall, by its usual name or as this very program.

@@ -19,10 +19,8 @@ pub use model::*;
 pub use sources::load::load;
 pub(crate) use {
     crate::{agents::Syntax, os::host::Host},
-    parse::{
-        entry::parse_header, file::ConfigFile, keys::parse_duration, spelling, syntax::JSONC,
-        team::is_fit_name,
-    },
+    invocation::parse_header,
+    parse::{file::ConfigFile, keys::parse_duration, spelling, syntax::JSONC, team::is_fit_name},
     resolve::{Wrapped, secrets},
     sources::{
         load::{Loader, peek_entry, read_entry},

@@ -29,7 +29,7 @@ pub fn places(document: &Document, path: &Path, dialect: &Dialect) -> Vec<Place>
     let mut tables: Vec<_> =
         dialect.tables.iter().filter(|it| !it.is_empty()).map(|it| (keys(it), None)).collect();
     if path.ends_with(".claude.json") {
-        let projects = document.get(&keys(&["projects"])).map_or(&[][..], Part::children);
+        let projects = document.children(&keys(&["projects"]));
         let table = |folder| (keys(&["projects", folder, "mcpServers"]), Some(folder));
         tables.extend(projects.iter().filter_map(Part::name).map(table));
     }

@@ -88,7 +88,7 @@ fn add_group(
 /// Removes rollcall's hooks, and the lists and objects that are there only for them.
 pub fn remove(document: &mut Document, memory: &mut Memory) -> Result<Option<Hooked>, String> {
     let hooks = ["hooks".to_owned()];
-    let names = document.get(&hooks).map_or(&[][..], Part::children).iter().filter_map(Part::name);
+    let names = document.children(&hooks).iter().filter_map(Part::name);
     let (mut events, mut command) = (Vec::new(), None);
     // The last first, as they were added.
     for event in names.rev().map(str::to_owned).collect::<Vec<_>>() {
@@ -131,7 +131,7 @@ fn is_empty(document: &Document, keys: &Keys) -> bool {
 /// Each hook that runs `rollcall hook CLIENT` and nothing else: `hooks.EVENT.N.hooks.N`, and its program.
 fn ours(document: &Document, groups: &Keys) -> Vec<(Vec<String>, String)> {
     let mut found = Vec::new();
-    for (group_index, group) in document.get(groups).map_or(&[][..], Part::children).iter().enumerate() {
+    for (group_index, group) in document.children(groups).iter().enumerate() {
         for (index, hook) in group.get("hooks").map_or(&[][..], Part::children).iter().enumerate() {
             let line = hook.get("command").and_then(Part::scalar).unwrap_or_default();
             if let Ok([program, verb, _]) = shell::split(line).as_deref()

@@ -23,7 +23,7 @@ pub fn partly_replaced(dialect: &Dialect, host: &Host) -> HashMap<String, String
     let users = dialect.user_files(host);
     for file in users.iter().filter_map(|path| UserFile::read(path, host).ok()) {
         names.extend(places(&file.document, &file.path, dialect).into_iter().map(|place| place.name));
-        let projects = file.document.get(&["projects".to_owned()]).map_or(&[][..], Part::children);
+        let projects = file.document.children(&["projects".to_owned()]);
         files.extend(
             projects.iter().filter_map(Part::name).flat_map(|it| dialect.project_files(Path::new(it))),
         );

@@ -42,7 +42,7 @@ impl Policy {
         let mut policy = Self::default();
         for file in files {
             let document = UserFile::read(&file, host)?.document;
-            let list = |key: &str| document.get(&[key.to_owned()]).map_or(&[][..], Part::children);
+            let list = |key: &str| document.children(&[key.to_owned()]);
             let mut add = |key, binds| policy.0.push(Rule { file: file.clone(), key, binds });
             // Codex's requirements give each allowed server an `identity`, which is its command or URL.
             if list("mcp_servers").iter().any(|server| server.get("identity").is_some()) {

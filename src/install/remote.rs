@@ -10,6 +10,7 @@ use crate::{
     config::{
         edit::{EntryEditor, Value, join},
         invocation::{self, values_of},
+        spelling::is_remark,
     },
 };
 
@@ -28,8 +29,7 @@ const NEUTRAL_KEYS: &str = "type name description enabled disabled required trus
 pub fn wrap(entry: &mut EntryEditor, url_key: &str, mut wrapper: Vec<String>) -> Result<RemoteShape, String> {
     let headers_key = entry.headers_key();
     let is_neutral = |key: &String| {
-        key.starts_with(['_', '/', '#', '$'])
-            || NEUTRAL_KEYS.split(' ').chain([url_key, headers_key]).any(|neutral| neutral == key)
+        is_remark(key) || NEUTRAL_KEYS.split(' ').chain([url_key, headers_key]).any(|neutral| neutral == key)
     };
     if let Some(key) = entry.names().iter().find(|key| !is_neutral(key)) {
         return Err(format!("its \"{key}\" would no longer work"));

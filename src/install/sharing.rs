@@ -71,7 +71,7 @@ pub(super) fn share(
     Ok(state)
 }
 
-/// Takes out what the key that [`share`] wrote, unless it has been edited.
+/// Takes out the key that [`share`] wrote, unless it has been edited.
 pub(super) fn undo(place: &Place, entry: &mut EntryEditor, memory: &mut Memory) -> Result<(), String> {
     if memory.kept_apart.remove(&place.label()) && entry.text(KEY) == Some(PER_SESSION) {
         entry.document.remove(&entry.at(KEY))?;

@@ -98,7 +98,7 @@ impl Wrapper<'_> {
                 }
                 Some(flags.to_vec())
             }
-            Some(Invocation::WrapsUrl { flags, .. } | Invocation::WrapsRemote { flags }) => {
+            Some(Invocation::WrapsRemote { flags }) => {
                 let has_url_in_arguments = values_of("--url", flags).next().is_some();
                 if let Some(shape) = memory.remotes.get(&place.label()).filter(|_| has_url_in_arguments) {
                     let url_key = shape.url_key.clone();
@@ -164,7 +164,7 @@ pub fn unwrap(place: &Place, entry: &mut EntryEditor, memory: &mut Memory) -> Re
                 entry.document.remove(&entry.args_keys())?;
             }
         }
-        Some(Invocation::WrapsUrl { flags, .. } | Invocation::WrapsRemote { flags }) => {
+        Some(Invocation::WrapsRemote { flags }) => {
             remote::unwrap(entry, flags, memory.remotes.get(&place.label()).cloned())?;
             memory.remotes.remove(&place.label());
         }

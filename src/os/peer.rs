@@ -48,7 +48,10 @@ mod linux {
     use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketFlags, SocketType, netlink};
 
     use super::LocalProcess;
-    use crate::os::{lineage, process::Stat};
+    use crate::os::{
+        lineage,
+        process::{Stat, ids_in},
+    };
 
     // From sock_diag(7).
     const SOCK_DIAG_BY_FAMILY: u16 = 20;
@@ -180,8 +183,7 @@ mod linux {
 
     /// The highest first, since a new process or descriptor tends to have a high number.
     fn numbers_in(folder: &str) -> Vec<u32> {
-        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        let mut numbers: Vec<u32> = entries.filter_map(|it| it.file_name().to_str()?.parse().ok()).collect();
+        let mut numbers: Vec<_> = ids_in(folder).collect();
         numbers.sort_unstable_by_key(|number| Reverse(*number));
         numbers
     }

@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 pub use versioned::VersionedFile;
 
-use crate::os::{contended, host, private};
+use crate::os::{contended, files::folder_of, host, private};
 
 /// The folder that holds what rollcall keeps for one user. Nothing is created until it is written.
 #[derive(Clone, Debug)]
@@ -120,8 +120,4 @@ pub fn fingerprint(text: impl AsRef<[u8]>) -> String {
 /// Adds the path to an I/O error, which the operating system leaves out.
 pub fn naming(path: &Path) -> impl Fn(io::Error) -> io::Error + '_ {
     move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
-}
-
-fn folder_of(path: &Path) -> &Path {
-    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }

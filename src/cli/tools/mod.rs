@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use super::{
     Error,
     error::all_known,
-    gateways::{Pick, ask},
+    gateways::{Pick, ask, target},
     rosters,
     running::{Running, Timeouts},
     terminal::{can_ask, warn},
@@ -112,12 +112,9 @@ async fn of_gateways(args: &Args, gateways: Vec<Client>) -> Result<Inventory, Er
     if !args.servers.is_empty() {
         args.pick.serving(&args.servers).await?;
     }
-    let query = url::form_urlencoded::Serializer::new(String::new())
-        .extend_pairs(args.user.iter().map(|name| ("user", name)))
-        .extend_pairs(args.groups.iter().map(|name| ("group", name)))
-        .append_pair("definitions", "true")
-        .finish();
-    let path = format!("/v1/tools?{query}");
+    let user = args.user.iter().map(|name| ("user", name.as_str()));
+    let groups = args.groups.iter().map(|name| ("group", name.as_str()));
+    let path = target("/v1/tools", user.chain(groups).chain([("definitions", "true")]));
     let get = async |gateway: &Client| gateway.get::<Box<RawValue>>(&path).await;
     let mut all = Inventory::default();
     for (_, answer) in ask(gateways, get).await.at_least_one()? {

@@ -6,7 +6,7 @@ use console::{Alignment, Style, measure_text_width, pad_str, style};
 use jiff::{Timestamp, tz::TimeZone};
 
 use crate::{
-    cli::draw::labelled,
+    cli::draw::{duration, labelled},
     report::api::{SpanGroup, SpanNote, SpanRow, Waterfall},
 };
 
@@ -113,16 +113,6 @@ fn bar(row: &SpanRow, whole_ms: f64, width: usize) -> String {
     let stroke = if row.role == "backoff" { "┄" } else { "━" };
     let bar = if length == 0 { "╸".to_owned() } else { stroke.repeat(length) };
     format!("{:start$}{bar:rest$}", "", rest = width - start)
-}
-
-fn duration(ms: f64) -> String {
-    match ms {
-        ..1. => format!("{:.0} µs", ms * 1000.),
-        ..10. => format!("{ms:.1} ms"),
-        ..1000. => format!("{ms:.0} ms"),
-        ..600_000. => format!("{:.1} s", ms / 1000.),
-        _ => format!("{:.0} min", ms / 60_000.),
-    }
 }
 
 #[cfg(test)]

@@ -40,6 +40,11 @@ impl Document {
         descend(&self.root, keys)
     }
 
+    /// What the list or map at `keys` holds; nothing if there is none.
+    pub fn children(&self, keys: &Keys) -> &[Part] {
+        self.get(keys).map_or(&[], Part::children)
+    }
+
     pub fn value(&self, keys: &Keys) -> Option<Value> {
         Some(Value::of(self.get(keys)?, &self.text))
     }
@@ -79,8 +84,7 @@ impl Document {
     pub fn set(&mut self, keys: &Keys, value: &Value) -> Result<(), String> {
         let Some(old) = self.get(keys) else {
             let (key, parent) = keys.split_last().ok_or_else(|| refusal(keys))?;
-            let end = self.get(parent).map_or(0, |map| map.children().len());
-            return self.insert(parent, end, Some(key), value);
+            return self.insert(parent, self.children(parent).len(), Some(key), value);
         };
         let span = old.span.clone();
         let model = self.text[span.clone()].to_owned();

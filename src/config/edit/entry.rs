@@ -7,7 +7,11 @@ use super::{
     outline::{Part, Shape},
     value::Value,
 };
-use crate::config::{Syntax, invocation::Invocation};
+use crate::config::{
+    Syntax,
+    invocation::Invocation,
+    parse::entry::{COMMAND, ENV, HEADERS, URL},
+};
 
 /// An entry within a document.
 pub struct EntryEditor<'a> {
@@ -44,7 +48,7 @@ impl<'a> EntryEditor<'a> {
 
     /// The entry's keys, less those whose value is null.
     pub fn names(&self) -> Vec<String> {
-        let members = self.document.get(self.keys).map_or(&[][..], Part::children).iter();
+        let members = self.document.children(self.keys).iter();
         members.filter(|it| !matches!(it.shape, Shape::Null)).filter_map(Part::name).map(Into::into).collect()
     }
 
@@ -54,17 +58,17 @@ impl<'a> EntryEditor<'a> {
     }
 
     pub fn url_key(&self) -> Option<&'static str> {
-        self.first_of(&["httpUrl", "url", "serverUrl", "uri"])
+        self.first_of(URL)
     }
 
     pub fn headers_key(&self) -> &'static str {
         let usual = if self.document.syntax() == Syntax::Toml { "http_headers" } else { "headers" };
-        self.first_of(&["headers", "http_headers"]).unwrap_or(usual)
+        self.first_of(HEADERS).unwrap_or(usual)
     }
 
     /// The way to the program, or to the list that starts with it.
     pub fn command_keys(&self) -> Option<Vec<String>> {
-        let keys = self.at(self.first_of(&["command", "cmd"])?);
+        let keys = self.at(self.first_of(COMMAND)?);
         // Zed once wrote `"command": {"path": …, "args": …, "env": …}`.
         Some(if self.document.get(&keys)?.is_map() { join(&keys, "path") } else { keys })
     }
@@ -75,12 +79,12 @@ impl<'a> EntryEditor<'a> {
 
     /// The way to the entry's variables, whether or not it has any.
     pub fn env_keys(&self) -> Vec<String> {
-        let usual = match self.first_of(&["command", "cmd"]) {
+        let usual = match self.first_of(COMMAND) {
             Some("cmd") => "envs",
             Some(key) if self.get(key).is_some_and(Part::is_list) => "environment",
             _ => "env",
         };
-        self.beside_command(self.first_of(&["env", "environment", "envs"]).unwrap_or(usual))
+        self.beside_command(self.first_of(ENV).unwrap_or(usual))
     }
 
     fn beside_command(&self, key: &str) -> Vec<String> {
@@ -90,7 +94,7 @@ impl<'a> EntryEditor<'a> {
 
     /// The names and values in the map at `map`.
     pub fn pairs(&self, map: &Keys) -> Vec<(String, String)> {
-        let members = self.document.get(map).map_or(&[][..], Part::children).iter();
+        let members = self.document.children(map).iter();
         members.filter_map(|it| Some((it.name()?.to_owned(), it.scalar()?.to_owned()))).collect()
     }
 

@@ -15,7 +15,7 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use self::value::Value;
-use crate::state;
+use crate::{os::files::folder_of, state};
 
 const VERSION: u32 = 1;
 const OF_PROJECT: &str = " of the project ";
@@ -41,9 +41,9 @@ pub fn check(configs: &[PathBuf]) -> Result<(), Damaged> {
 /// Replaces a lock file in one step, since running gateways read it at once. Others may read it, as they may the config.
 pub fn write(file: &Path, text: &str) -> io::Result<()> {
     let target = fs::canonicalize(file).unwrap_or_else(|_| file.into());
-    let folder = target.parent().unwrap_or(Path::new(""));
     let replace = || {
-        let mut draft = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
+        let mut draft =
+            tempfile::Builder::new().make_in(folder_of(&target), |path| fs::File::create_new(path))?;
         draft.write_all(text.as_bytes())?;
         draft.as_file().sync_all()?;
         draft.persist(&target)?;

@@ -14,12 +14,12 @@ use crate::{
     },
 };
 
-const COMMAND: &[&str] = &["command", "cmd"];
-const URL: &[&str] = &["httpUrl", "url", "serverUrl", "uri"];
+pub const COMMAND: &[&str] = &["command", "cmd"];
+pub const URL: &[&str] = &["httpUrl", "url", "serverUrl", "uri"];
 const TYPE: &[&str] = &["type", "transportType", "transport"];
-const ENV: &[&str] = &["env", "environment", "envs"];
+pub const ENV: &[&str] = &["env", "environment", "envs"];
 const PASSED: &[&str] = &["env_vars", "env_keys"];
-const HEADERS: &[&str] = &["headers", "http_headers"];
+pub const HEADERS: &[&str] = &["headers", "http_headers"];
 
 pub const HEADERS_HELPER: &[&str] = &["headersHelper", "http_headers_helper"];
 const GRANTS: [&str; 3] = ["authorization_code", "client_credentials", "token_exchange"];
@@ -193,9 +193,7 @@ impl Entry {
             self.wrapper_flags.extend_from_slice(flags);
             (command, args) = (inner, rest);
         }
-        if let Some(Invocation::WrapsUrl { flags, .. } | Invocation::WrapsRemote { flags }) =
-            Invocation::of(command, args)
-        {
+        if let Some(Invocation::WrapsRemote { flags }) = Invocation::of(command, args) {
             self.wrapper_flags.extend_from_slice(flags);
             let own = |variable: &str| self.env.iter().rfind(|(name, _)| name == variable)?.1.clone();
             let (url, headers) = invocation::remote(flags, own)?;
@@ -312,10 +310,4 @@ fn read_tls(node: &Node, remarks: &mut Remarks) -> [Option<String>; 3] {
         remarks.fail(node.flaw("\"tls\" has a \"key\" and no \"certificate\""));
     }
     paths
-}
-
-/// Splits a header as `curl -H` takes it: `Name: value`.
-pub fn parse_header(text: &str) -> Result<(String, String), String> {
-    let (name, value) = text.split_once(':').ok_or("a header reads \"Name: value\"")?;
-    Ok((name.trim().to_owned(), value.trim().to_owned()))
 }

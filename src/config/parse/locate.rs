@@ -5,7 +5,7 @@ use std::path::Path;
 use super::{
     entry::is_server,
     file::ConfigFile,
-    spelling::nearest,
+    spelling::{is_remark, nearest},
     tree::{Flaw, Node, Value},
 };
 use crate::{
@@ -103,7 +103,7 @@ impl<'a> Located<'a> {
         self.warnings
             .extend(hidden.map(|(name, node)| node.flaw(format!("a later \"{name}\" replaces this one"))));
         for (index, (name, node)) in entries(table).into_iter().enumerate() {
-            let is_remark = name.starts_with(['_', '/', '#', '$']) && !node.is_map();
+            let is_remark = is_remark(&name) && !node.is_map();
             let is_setting = match path {
                 [] => META.contains(&name.as_str()),
                 ["mcp"] => matches!(name.as_str(), "servers" | "timeout" | "inputs"),

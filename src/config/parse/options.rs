@@ -9,7 +9,7 @@ use super::{
     fields::Remarks,
     file::ConfigFile,
     keys::{self, Key},
-    spelling::nearest,
+    spelling::{is_remark, nearest},
     tree::Node,
 };
 use crate::{
@@ -172,7 +172,7 @@ fn oddities(node: &Node, dialect: &Dialect) -> Vec<String> {
         _ if dialect.ignores.contains(&key) && value.bool() != Some(false) => {
             Some(format!("rollcall honours \"{key}\", but {dialect} ignores it"))
         }
-        _ if key.starts_with(['_', '/', '#', '$']) || known().any(|known| known == key) => None,
+        _ if is_remark(key) || known().any(|known| known == key) => None,
         _ => nearest(key, known()).map(|near| format!("\"{key}\" is ignored; did you mean \"{near}\"?")),
     };
     let repeated = |(key, _)| format!("\"{key}\" is given twice, and the last one counts");

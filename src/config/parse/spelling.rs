@@ -16,3 +16,8 @@ pub fn nearest<'a>(key: &str, known: impl IntoIterator<Item = &'a str>) -> Optio
     let closest = known.into_iter().filter_map(distance).min_by_key(|(distance, _)| *distance);
     closest.filter(|(distance, _)| *distance <= allowed).map(|(_, name)| name)
 }
+
+/// Whether `key` is one that people use for a comment, since JSON has none.
+pub fn is_remark(key: &str) -> bool {
+    key.starts_with(['_', '/', '#', '$'])
+}

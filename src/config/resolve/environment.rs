@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, ffi::OsString};
 
 use crate::{
     agents::Inherit,
+    config::model::TOKEN_VARIABLE,
     os::host::{BASIC_VARIABLES, Host},
 };
 
@@ -37,5 +38,5 @@ impl Inherit {
 }
 
 fn is_rollcalls_secret(name: &str) -> bool {
-    name == "ROLLCALL_TOKEN" || name.starts_with("OTEL_EXPORTER_") && name.ends_with("HEADERS")
+    name == TOKEN_VARIABLE || name.starts_with("OTEL_EXPORTER_") && name.ends_with("HEADERS")
 }

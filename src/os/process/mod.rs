@@ -32,7 +32,7 @@ use self::native::Group;
 #[cfg(windows)]
 pub use self::native::run_as_init;
 #[cfg(target_os = "linux")]
-pub use self::stat::Stat;
+pub use self::stat::{Stat, ids_in};
 pub use self::{
     launch::Launch,
     native::{

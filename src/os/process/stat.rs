@@ -63,7 +63,8 @@ impl Stat {
     }
 }
 
-fn ids_in(folder: &str) -> impl Iterator<Item = u32> + use<> {
+/// The numbers that name the entries of a folder in `/proc`: processes, threads or descriptors.
+pub fn ids_in(folder: &str) -> impl Iterator<Item = u32> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
