@@ -98,12 +98,8 @@ async fn endpoint_nearby(remote: &Remote, dialer: &Dialer) -> Option<Url> {
         };
         answers.then_some(url)
     };
-    let mut asked: FuturesOrdered<_> = paths.into_iter().skip(1).map(ask).collect();
-    loop {
-        if let Some(found) = asked.next().await? {
-            return Some(found);
-        }
-    }
+    let asked: FuturesOrdered<_> = paths.into_iter().skip(1).map(ask).collect();
+    asked.filter_map(std::future::ready).next().await
 }
 
 async fn answers_a_handshake(endpoint: &Arc<Endpoint>, headers: &HeaderMap) -> bool {

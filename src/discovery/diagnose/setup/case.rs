@@ -14,7 +14,7 @@ use super::{
 use crate::{
     config::{Launch, ServerConfig},
     report::{
-        Cause, Failure, Field, Stage,
+        Cause, Edit, Failure, Field, Stage,
         lines::{self, Line, Role},
     },
     upstream::output::ProcessOutput,
@@ -48,6 +48,8 @@ pub struct Value<'a> {
     pub text: &'a str,
     /// The flag or variable that it is the value of.
     pub name: Option<&'a str>,
+    /// It shares its word with its name, as in `--mode=fast`.
+    pub is_joined: bool,
 }
 
 impl<'a> Case<'a> {
@@ -65,13 +67,8 @@ impl<'a> Case<'a> {
         let mut text: Vec<&str> = streams.into_iter().flatten().map(String::as_str).collect();
         // After the handshake, only an error that was logged last can be about the refused request.
         if is_answer && failure.stage > Stage::Handshake {
-            lines = lines
-                .into_iter()
-                .rev()
-                .take(RECENT_LINES)
-                .rev()
-                .filter(|line| line.role == Role::Error)
-                .collect();
+            lines.drain(..lines.len().saturating_sub(RECENT_LINES));
+            lines.retain(|line| line.role == Role::Error);
             text.clear();
         }
         // What a server logged long before it ended, or before another process killed it, is not the reason.
@@ -138,6 +135,21 @@ impl<'a> Case<'a> {
         self.facts.iter().find(|fact| fact.kind == kind)
     }
 
+    /// Whether the output states a fact of one of these kinds.
+    pub fn states(&self, kinds: &[Kind]) -> bool {
+        self.facts.iter().any(|fact| kinds.contains(&fact.kind))
+    }
+
+    /// Whether uv makes the server's environment, and so takes `--with`.
+    pub fn is_uv(&self) -> bool {
+        matches!(self.launcher(), Launcher::Uvx | Launcher::UvRun)
+    }
+
+    /// Whether `value` is the package, image, script or module.
+    pub fn is_target(&self, value: &Value) -> bool {
+        self.command_line.target.is_some_and(|at| value.field == Field::Word(at))
+    }
+
     pub fn launcher(&self) -> Launcher {
         self.command_line.launcher
     }
@@ -161,10 +173,16 @@ impl<'a> Case<'a> {
         self.words_in(1..self.words.len())
     }
 
+    /// Every word that begins with a dash, without a value that is joined to it.
+    pub fn flags(&self) -> impl Iterator<Item = (usize, &str)> {
+        let flags = self.args().filter(|(_, word)| word.starts_with('-'));
+        flags.map(|(at, word)| (at, word.split('=').next().unwrap_or(word)))
+    }
+
     /// Where one of the launcher's own `options` stands.
     pub fn option(&self, options: &[&str]) -> Option<usize> {
-        let is_one = |word: &str| options.contains(&word.split('=').next().unwrap_or(word));
-        self.words_in(self.command_line.options()).find(|(_, word)| is_one(word)).map(|(at, _)| at)
+        let own = self.command_line.options();
+        self.flags().find(|(at, flag)| own.contains(at) && options.contains(flag)).map(|(at, _)| at)
     }
 
     /// The value of one of the launcher's own `options`.
@@ -189,14 +207,11 @@ impl<'a> Case<'a> {
                 _ if word.starts_with('-') => return None,
                 _ => (follows_flag.then_some(before), word),
             };
-            Some(Value { field: Field::Word(at), text, name })
+            Some(Value { field: Field::Word(at), text, name, is_joined: text != word })
         });
         in_args.chain(self.launch.own_env.iter().filter_map(|name| {
-            Some(Value {
-                field: Field::Variable(name.clone()),
-                text: self.machine.variable(name)?,
-                name: Some(name),
-            })
+            let (field, text) = (Field::Variable(name.clone()), self.machine.variable(name)?);
+            Some(Value { field, text, name: Some(name), is_joined: false })
         }))
     }
 
@@ -235,6 +250,14 @@ impl<'a> Case<'a> {
 }
 
 impl Value<'_> {
+    /// The edit that replaces `from` in the value, and not in a name in the same word that has the same letters.
+    pub fn replacing(&self, from: &str, to: &str) -> Edit {
+        let is_ambiguous = self.is_joined && self.name.is_some_and(|name| name.contains(from));
+        let before = self.text.split_once(from).filter(|_| is_ambiguous);
+        let lead = String::from_iter(before.map(|(before, _)| before.chars().last().unwrap_or('=')));
+        Edit::Replace(self.field.clone(), format!("{lead}{from}"), format!("{lead}{to}"))
+    }
+
     /// Where it stands, in a hint's words.
     pub fn place(&self) -> String {
         match (&self.field, self.name) {

@@ -1,16 +1,18 @@
 //! Finds what is wrong with how a launched server is set up.
 //!
-//! `command_line` reads the entry, `facts` and `usage` read the output, `machine` looks at files, and `rules`
-//! reasons from all of that to a verdict.
+//! `command_line` reads the entry; `facts`, `usage` and `wanted` read the output; `machine` and `respelling`
+//! look at files; and `rules` reasons from all of that to a verdict.
 
 mod case;
 mod cmd;
 mod command_line;
 mod facts;
 mod machine;
+mod respelling;
 mod rules;
 mod usage;
 mod verdict;
+mod wanted;
 
 use std::path::Path;
 

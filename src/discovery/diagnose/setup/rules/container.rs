@@ -5,7 +5,7 @@ use crate::{
         case::Case,
         command_line::Launcher,
         facts::Kind,
-        verdict::{Verdict, owned, quoted},
+        verdict::{Verdict, listed, owned, quoted},
     },
     report::{Cause, Edit, Field, Finding, redact::names_a_secret},
 };
@@ -101,28 +101,30 @@ pub fn image(case: &Case) -> Option<Verdict> {
 
 /// Credentials in `env` that reach only Docker's own command.
 pub fn variables_not_passed(case: &Case) -> Option<Verdict> {
-    let at = case
-        .command_line
-        .target
-        .filter(|_| case.launcher() == Launcher::Docker && case.failure.cause != Cause::Timeout)?;
     let is_passed = |name: &str| {
-        case.args().any(|(_, word)| word.contains(name))
-            || case.config.written.args.iter().any(|word| word.contains(name))
+        case.launch.args.iter().chain(&case.config.written.args).any(|word| word.contains(name))
+            || case.option(&["--env-file", "--env-host"]).is_some()
     };
     let is_for_the_server =
-        |name: &&String| names_a_secret(name) && !name.starts_with("DOCKER_") && !name.starts_with("AWS_");
-    let names: Vec<&String> = case
-        .launch
-        .own_env
-        .iter()
-        .filter(is_for_the_server)
-        .filter(|name| !is_passed(name) && case.option(&["--env-file", "--env-host"]).is_none())
-        .collect();
-    let flags: Vec<String> = names.iter().flat_map(|name| owned(&["-e", name])).collect();
-    let why = format!("{} is set for docker, and not passed to the container with -e", names.first()?);
-    let verdict = Verdict::new(
-        Finding::VariableNotPassed,
-        format!("put {} before the image in \"args\"", quoted(&flags)),
-    );
-    Some(verdict.headed(why).trying([Edit::Insert(at, flags)]))
+        |name: &str| names_a_secret(name) && !name.starts_with("DOCKER_") && !name.starts_with("AWS_");
+    let mut names = case.launch.own_env.clone();
+    names.retain(|name| is_for_the_server(name) && !is_passed(name));
+    (case.failure.cause != Cause::Timeout && passing(case, &names).is_some())
+        .then(|| not_passed(case, &names))
+}
+
+/// The verdict on variables that Docker's own command has, and the container does not.
+pub fn not_passed(case: &Case, names: &[String]) -> Verdict {
+    let flags = quoted(names.iter().flat_map(|name| ["-e", name]));
+    Verdict::new(Finding::VariableNotPassed, format!("put {flags} before the image in \"args\""))
+        .headed(format!("{} is set for docker, and not passed to the container with -e", listed(names)))
+        .trying_each(passing(case, names).map(|edit| vec![edit]))
+}
+
+/// The edit that passes `names` on. None if the entry runs no container, or passes them all.
+pub fn passing(case: &Case, names: &[String]) -> Option<Edit> {
+    let unpassed = names.iter().filter(|name| !case.words.contains(name));
+    let flags: Vec<String> = unpassed.flat_map(|name| owned(&["-e", name])).collect();
+    let image = case.command_line.target.filter(|_| case.launcher() == Launcher::Docker && !flags.is_empty());
+    Some(Edit::Insert(image?, flags))
 }

@@ -1,4 +1,4 @@
-//! Arguments that a server's parser refuses or misses.
+//! Arguments that a server's parser refuses.
 
 use crate::{
     config::spelling::{nearest, squash},
@@ -8,15 +8,11 @@ use crate::{
             case::Case,
             command_line::Launcher,
             facts::{Kind, find_all},
-            usage::{flags_in, go_flags, positionals, serving, subcommands},
-            verdict::{Verdict, owned, quoted},
+            usage::{flags_in, go_flags, serving, subcommands},
+            verdict::{Verdict, only, owned, quoted},
         },
     },
-    report::{
-        Cause, Edit, Field, Finding, Remedy,
-        lines::Role,
-        redact::{names_a_secret, words_of},
-    },
+    report::{Cause, Edit, Field, Finding, lines::Role, redact::words_of},
 };
 
 /// Arguments that other launchers and servers need, and that restrict nothing. Only these are ever removed.
@@ -41,17 +37,12 @@ pub fn misspelt(case: &Case) -> Option<Verdict> {
     // The advice after an error names flags that may be optional, so there only `--a-b` for `--aB` counts.
     let advice = case.lines.iter().skip(case.deciding? + 1).filter(|line| line.role > Role::Usage);
     let advised: Vec<String> = advice.flat_map(|line| flags_in(&line.text)).collect();
-    own_flags(case).filter(|(_, flag)| !known.iter().any(|known| known == flag)).find_map(|(at, flag)| {
+    case.flags().filter(|(_, flag)| !known.iter().any(|known| known == flag)).find_map(|(at, flag)| {
         let alike = advised.iter().filter(|advised| squash(advised) == squash(flag));
         let asked = asked.iter().chain(alike).filter(|asked| !case.words.contains(asked));
         let meant = nearest(flag, asked.map(String::as_str).filter(|asked| !are_opposites(flag, asked)))?;
-        let verdict =
-            Verdict::new(Finding::ArgumentUnknown, format!("write {meant} in place of {flag} in \"args\""));
-        Some(
-            verdict
-                .headed(format!("the entry has {flag}, and the server asks for {meant}"))
-                .trying(respell(at, flag, meant)),
-        )
+        let verdict = respelt(|hint| Verdict::new(Finding::ArgumentUnknown, hint), at, flag, meant);
+        Some(verdict.headed(format!("the entry has {flag}, and the server asks for {meant}")))
     })
 }
 
@@ -61,18 +52,12 @@ pub fn one_dash(case: &Case) -> Option<Verdict> {
         let long = format!("-{flag}");
         COMMON_FLAGS.contains(&long.as_str()) || case.text.contains(&long) || case.readme().contains(&long)
     };
-    let is_refused = [Kind::UnknownFlag, Kind::UnknownWord, Kind::MissingArgument]
-        .iter()
-        .any(|&kind| case.fact(kind).is_some());
-    let (at, flag) = own_flags(case)
+    let is_refused = case.states(&[Kind::UnknownFlag, Kind::UnknownWord, Kind::MissingArgument]);
+    let (at, flag) = case
+        .flags()
         .find(|(_, flag)| is_refused && !flag.starts_with("--") && flag.len() > 3 && is_long(flag))?;
-    let verdict =
-        Verdict::new(Finding::ArgumentUnknown, format!("write -{flag} in place of {flag} in \"args\""));
-    Some(verdict.headed(format!("{flag} has one dash, and needs two")).trying(respell(
-        at,
-        flag,
-        &format!("-{flag}"),
-    )))
+    let verdict = respelt(|hint| Verdict::new(Finding::ArgumentUnknown, hint), at, flag, &format!("-{flag}"));
+    Some(verdict.headed(format!("{flag} has one dash, and needs two")))
 }
 
 /// A server's flag before the package. npx takes it for a setting of its own, without a word.
@@ -97,17 +82,14 @@ pub fn taken_by_npx(case: &Case) -> Option<Verdict> {
         "--force",
     ];
     let has_gone_astray = matches!(case.failure.cause, Cause::NotMcp | Cause::WrongTransport)
-        || [Kind::UnknownPackage, Kind::NotCached, Kind::UnknownExecutable]
-            .iter()
-            .any(|&kind| case.fact(kind).is_some());
+        || case.states(&[Kind::UnknownPackage, Kind::NotCached, Kind::UnknownExecutable]);
     let is_foreign = |&(at, flag): &(usize, &str)| {
         case.command_line.options().contains(&at)
             && flag.len() > 2
             && flag.starts_with("--")
             && !OF_NPX.iter().any(|own| flag.starts_with(own))
     };
-    let (at, flag) =
-        own_flags(case).find(is_foreign).filter(|_| case.program() == "npx" && has_gone_astray)?;
+    let (at, flag) = case.flags().find(is_foreign).filter(|_| case.program() == "npx" && has_gone_astray)?;
     let (package, name) = case.args().find(|&(other, word)| {
         other > at && !word.starts_with('-') && (word.starts_with('@') || word.contains("mcp"))
     })?;
@@ -131,7 +113,7 @@ pub fn dashed_subcommand(case: &Case) -> Option<Verdict> {
     let unknown = |&(at, flag): &(usize, &str)| {
         case.command_line.args.contains(&at) && !flags_in(&usage).iter().any(|known| known == flag)
     };
-    own_flags(case).filter(unknown).find_map(|(at, flag)| {
+    case.flags().filter(unknown).find_map(|(at, flag)| {
         let is_listed = |word: &&str| listed.iter().any(|name| name == word);
         let (word, edit) = match Some(flag.trim_start_matches('-')).filter(is_listed) {
             Some(word) => (word, Edit::Set(Field::Word(at), word.into())),
@@ -170,7 +152,7 @@ pub fn disallowed(case: &Case) -> Option<Verdict> {
     let line = case.deciding.filter(|&at| mentions(&case.lines[at].text, SIGNS))?;
     let (at, flag) = flags_in(&case.lines[line].text)
         .iter()
-        .find_map(|named| own_flags(case).find(|(_, flag)| flag == named))?;
+        .find_map(|named| case.flags().find(|(_, flag)| flag == named))?;
     // Where a server listens means nothing on stdio. Any other flag may be a restriction.
     let removal = ["--port", "--host"]
         .contains(&flag)
@@ -185,21 +167,12 @@ pub fn unknown(case: &Case) -> Option<Verdict> {
     let is_it = |flag: &str| {
         squash(flag) == squash(&fact.subject) || fact.subject.len() == 2 && flag.starts_with(&fact.subject)
     };
-    let (at, flag) = own_flags(case).find(|(_, flag)| is_it(flag))?;
+    let (at, flag) = case.flags().find(|(_, flag)| is_it(flag))?;
     let verdict = |hint: String| Verdict::of(fact, Finding::ArgumentUnknown, hint);
     let chooses_stdio =
         case.words.get(at + 1).is_some_and(|value| value == "stdio") || case.words[at].ends_with("=stdio");
     let end = if chooses_stdio && !case.words[at].contains('=') { at + 2 } else { at + 1 };
 
-    let suggested = find_all(
-        r"(?:did you mean|similar \w+ exists:|possible options:)(?: one of)? (--?[\w-]+)",
-        &case.text,
-    );
-    let mut known = flags_in(&case.text);
-    known.extend(go_flags(&case.text));
-    known.sort();
-    known.dedup();
-    known.retain(|known| known != flag && *known != fact.subject && known != "--help");
     if case.words[at].contains('=')
         && case.complaint_about(&case.words[at]).is_some()
         && case.text.matches(flag).count() > 1
@@ -207,43 +180,11 @@ pub fn unknown(case: &Case) -> Option<Verdict> {
         let apart = [Edit::Replace(Field::Word(at), "=".into(), " ".into()), Edit::Split(at)];
         return Some(verdict(format!("give {flag} and its value as two items of \"args\"")).trying(apart));
     }
-    if known.is_empty() && case.command_line.args.contains(&at) {
-        known = flags_in(case.readme());
-        known.retain(|known| known != flag);
-    }
-    let lists_none = known.is_empty();
-    let known = known
-        .iter()
-        .map(String::as_str)
-        .chain(COMMON_FLAGS.iter().copied().filter(|common| lists_none && *common != flag))
-        .filter(|known| !are_opposites(flag, known));
-    let only = |fits: &dyn Fn(&str) -> bool| {
-        let mut fitting = known.clone().filter(|known| fits(known));
-        fitting.next().filter(|_| fitting.next().is_none())
-    };
-    let extends = |known: &str| flag.len() > 4 && (known.starts_with(flag) || known.ends_with(&flag[1..]));
-    // `--project-id` and `--project-ref` are about one thing. `--disable-write` and `--disable-api` are not.
-    let topic = |flag: &str| {
-        let mut words = words_of(flag);
-        words.pop_if(|last| FORMS.contains(&last.as_str()));
-        words
-    };
-    // The start of a long usage text is not kept.
-    let documented = if case.command_line.args.contains(&at) { flags_in(case.readme()) } else { Vec::new() };
-    let documented =
-        documented.iter().map(String::as_str).filter(|other| *other != flag && !are_opposites(flag, other));
-    let meant = nearest(flag, known.clone())
-        .or(suggested.iter().map(String::as_str).find(|suggested| !are_opposites(flag, suggested)))
-        .or_else(|| nearest(flag, documented))
-        .or_else(|| only(&extends))
-        .or_else(|| only(&|known| !topic(flag).is_empty() && topic(known) == topic(flag)));
     let is_harmless = HARMLESS.contains(&flag) || chooses_stdio;
     let removal = is_harmless.then(|| vec![Edit::Remove(at..end)]);
-    Some(match (meant, case.command_line.target) {
+    Some(match (meant_by(case, at, flag, &fact.subject), case.command_line.target) {
         (Some(meant), _) if !HARMLESS.contains(&flag) => {
-            verdict(format!("write {meant} in place of {flag} in \"args\""))
-                .trying(respell(at, flag, meant))
-                .trying_each(removal)
+            respelt(verdict, at, flag, &meant).trying_each(removal)
         }
         _ if is_harmless => {
             verdict(format!("remove {} from \"args\"", quoted(&case.words[at..end]))).trying_each(removal)
@@ -263,6 +204,43 @@ pub fn unknown(case: &Case) -> Option<Verdict> {
     })
 }
 
+/// The flag that `flag`, which stands at `at`, may be a slip for. The parser has spelled it `refused`.
+fn meant_by(case: &Case, at: usize, flag: &str, refused: &str) -> Option<String> {
+    let others = |mut flags: Vec<String>| {
+        flags.retain(|other| other != flag && !are_opposites(flag, other));
+        flags
+    };
+    let mut known = [flags_in(&case.text), go_flags(&case.text)].concat();
+    known.sort();
+    known.dedup();
+    known.retain(|known| ![flag, refused, "--help"].contains(&known.as_str()));
+    // A parser may list no flags, and the start of a long usage text is not kept.
+    let mut documented =
+        if case.command_line.args.contains(&at) { flags_in(case.readme()) } else { Vec::new() };
+    documented.retain(|other| other != flag);
+    let sources = [known, documented.clone(), owned(COMMON_FLAGS)];
+    let (known, documented) =
+        (others(sources.into_iter().find(|flags| !flags.is_empty())?), others(documented));
+    let known = || known.iter().map(String::as_str);
+    let suggested = find_all(
+        r"(?:did you mean|similar \w+ exists:|possible options:)(?: one of)? (--?[\w-]+)",
+        &case.text,
+    );
+    let extends = |known: &&str| flag.len() > 4 && (known.starts_with(flag) || known.ends_with(&flag[1..]));
+    // `--project-id` and `--project-ref` are about one thing. `--disable-write` and `--disable-api` are not.
+    let topic = |flag: &str| {
+        let mut words = words_of(flag);
+        words.pop_if(|last| FORMS.contains(&last.as_str()));
+        words
+    };
+    nearest(flag, known())
+        .or(suggested.iter().map(String::as_str).find(|suggested| !are_opposites(flag, suggested)))
+        .or_else(|| nearest(flag, documented.iter().map(String::as_str)))
+        .or_else(|| only(known().filter(extends)))
+        .or_else(|| only(known().filter(|known| !topic(flag).is_empty() && topic(known) == topic(flag))))
+        .map(str::to_owned)
+}
+
 /// `--no-write` and `--write`, or `--insecure` and `--secure`, which are near in spelling alone.
 fn are_opposites(one: &str, other: &str) -> bool {
     let negates = |one: &str, other: &str| {
@@ -275,7 +253,7 @@ fn are_opposites(one: &str, other: &str) -> bool {
 
 /// `--cache true`, for a flag that takes no value.
 pub fn switch_with_value(case: &Case) -> Option<Verdict> {
-    let (at, flag, fact) = own_flags(case).find_map(|(at, flag)| {
+    let (at, flag, fact) = case.flags().find_map(|(at, flag)| {
         let (value, kind) = match case.words[at].split_once('=') {
             Some((_, value)) => (value, Kind::SwitchWithValue),
             None => (case.words.get(at + 1)?.as_str(), Kind::UnknownWord),
@@ -299,14 +277,11 @@ fn misplaced(case: &Case, at: usize, verdict: impl Fn(String) -> Verdict) -> Ver
         case.program(),
         case.words[at]
     );
-    // What follows the flag is either its value or the package.
-    let moves = [at + 1, at + 2]
-        .into_iter()
-        .filter(|&package| case.words.get(package).is_some_and(|word| !word.starts_with('-')));
-    let mut moves: Vec<Remedy> = moves.map(|package| vec![Edit::Move(package..package + 1, at)]).collect();
-    // Only a word that reads as a server's name is fetched on a guess.
-    moves.retain(|edits| matches!(&edits[0], Edit::Move(package, _) if case.words[package.start].contains("mcp") || case.words[package.start].contains("server")));
-    verdict(hint).trying_each(moves)
+    // What follows the flag is either its value or the package. Only a server's name is fetched on a guess.
+    let is_a_server =
+        |word: &String| !word.starts_with('-') && (word.contains("mcp") || word.contains("server"));
+    let packages = [at + 1, at + 2].into_iter().filter(|&it| case.words.get(it).is_some_and(is_a_server));
+    verdict(hint).trying_each(packages.map(|package| vec![Edit::Move(package..package + 1, at)]))
 }
 
 fn is_the_launchers(case: &Case, flag: &str) -> bool {
@@ -340,171 +315,32 @@ pub fn unknown_word(case: &Case) -> Option<Verdict> {
     let removal = HARMLESS.contains(&word).then(|| vec![Edit::Remove(at..at + 1)]);
     let flags = flags_in(&case.text);
     if let Some(flag) = flags.iter().find(|flag| flag.trim_start_matches('-') == word) {
-        return Some(
-            verdict(format!("write {flag} in place of {word} in \"args\"")).trying(respell(at, word, flag)),
-        );
+        return Some(respelt(verdict, at, word, flag));
     }
-    Some(
-        match meant
-            .map(str::to_owned)
-            .or_else(|| serving(&known).into_iter().next().filter(|_| case.command_line.args.start == at))
-        {
-            Some(meant) => verdict(format!("write {meant} in place of {word} in \"args\""))
-                .trying(respell(at, word, &meant))
-                .trying_each(removal),
-            None if removal.is_some() => {
-                verdict(format!("remove {word:?} from \"args\"")).trying_each(removal)
-            }
-            None => {
-                // A value that lacks its flag: the usage text may have just one flag for such a value.
-                let topics: &[&str] = if word.contains("://") {
-                    &["url", "uri", "dsn", "connection"]
-                } else {
-                    &["path", "dir", "file", "repo", "root"]
-                };
-                let mut fitting = flags.iter().filter(|flag| {
-                    word.contains(['/', '.']) && topics.iter().any(|topic| flag.contains(topic))
-                });
-                match (fitting.next(), fitting.next()) {
-                    (Some(flag), None) => verdict(format!("put {flag:?} before it in \"args\""))
-                        .trying([Edit::Insert(at, owned(&[flag]))]),
-                    _ => verdict(format!(
-                        "remove {word} from \"args\", or put before it the flag that it belongs to; the server's --help lists them"
-                    )),
-                }
-            }
-        },
-    )
-}
-
-/// An argument, or a flag's value, that the server asks for.
-pub fn missing(case: &Case) -> Option<Verdict> {
-    if let Some(fact) = case.fact(Kind::FlagWithoutValue) {
-        return Some(Verdict::of(
-            fact,
-            Finding::ArgumentMissing,
-            format!("put a value after {} in \"args\"", fact.subject),
-        ));
+    let serves = serving(&known).into_iter().next().filter(|_| case.command_line.args.start == at);
+    if let Some(meant) = meant.or(serves.as_deref()) {
+        return Some(respelt(verdict, at, word, meant).trying_each(removal));
+    } else if removal.is_some() {
+        return Some(verdict(format!("remove {word:?} from \"args\"")).trying_each(removal));
     }
-    let fact = case.fact(Kind::MissingArgument);
-    if lacks_a_subcommand(case) {
-        return None;
-    }
-    let line =
-        fact.map(|fact| fact.line).or(case.deciding.filter(|&at| case.lines[at].role >= Role::Complaint))?;
-    let said = &case.lines[line].text;
-    let asks = fact.is_some()
-        || !find_all(r"(require|missing|provide|specify|must be (?:set|given)|needs?\b|expected)", said)
-            .is_empty();
-    let mut flags = flags_in(said);
-    flags.retain(|flag| flag != "--help");
-    let bare = fact.map(|fact| fact.subject.clone()).filter(|subject| !subject.is_empty());
-    if !asks || flags.iter().any(|flag| own_flags(case).any(|(_, own)| own == flag)) {
-        return None;
-    }
-    // Yargs and cobra name a flag without its dashes.
-    flags.extend(
-        bare.iter()
-            .flat_map(|names| names.split(", "))
-            .map(|name| format!("--{name}"))
-            .filter(|flag| case.text.contains(flag.as_str())),
-    );
-    let end = case.words.len();
-    if let [flag] = &flags[..] {
-        let shown_with = |value: &str| case.text.contains(&format!("{flag}{value}"));
-        let add = |words: &[&str]| {
-            Verdict::new(Finding::ArgumentMissing, format!("add {} to \"args\"", quoted(words)))
-                .on_line(Some(line))
-        };
-        if flag.contains("transport") {
-            return Some(add(&[flag, "stdio"]).trying([Edit::Insert(end, owned(&[flag, "stdio"]))]));
-        }
-        // A switch may lift a restriction, which is the user's to decide.
-        if fact.is_none()
-            && !names_a_secret(flag)
-            && shown_with(" flag")
-            && !shown_with(" <")
-            && !shown_with("=")
-            || flag == "--stdio"
-        {
-            return Some(
-                add(&[flag])
-                    .trying_each((flag == "--stdio").then(|| vec![Edit::Insert(end, owned(&[flag]))])),
-            );
-        }
-    }
-    let (hint, new, secret) = if let Some(first) = flags.first() {
-        let named = flags.join(if said.contains(" or ") { " or " } else { " and " });
-        (format!("add {named} to \"args\", with its value"), owned(&[first, ""]), names_a_secret(first))
-    } else {
-        let described = find_all(r"(?:provide|specify|pass|missing) ([\w\s]{3,40}?) (?:as (?:an? |the )?)?(?:command.line |first |positional )?argument", said).pop();
-        let what = bare
-            .or(described)
-            .or_else(|| positionals(&case.text).filter(|_| fact.is_some() || said.contains("argument")))?;
-        let secret = names_a_secret(&what) || what.to_ascii_lowercase().contains("url");
-        (format!("add {what} to \"args\""), owned(&[""]), secret)
+    // A value that lacks its flag: the usage text may have just one flag for such a value.
+    let topics: &[&str] = match word.contains("://") {
+        true => &["url", "uri", "dsn", "connection"],
+        false => &["path", "dir", "file", "repo", "root"],
     };
-    let finding =
-        if secret && !flags.is_empty() { Finding::CredentialMissing } else { Finding::ArgumentMissing };
-    let ask = Edit::Ask { field: Field::Word(end + new.len() - 1), secret };
-    Some(Verdict::new(finding, hint).on_line(Some(line)).trying([Edit::Insert(end, new), ask]))
-}
-
-/// A program with subcommands that was given none.
-pub fn missing_subcommand(case: &Case) -> Option<Verdict> {
-    let listed = subcommands(&case.text);
-    if !lacks_a_subcommand(case) {
-        return None;
-    }
-    let serving = serving(&[listed, find_all(r"did you mean ([\w-]+)", &case.text)].concat());
-    let hint = match serving.first() {
-        Some(name) => format!("add the subcommand {name:?} to \"args\""),
-        None => "add the subcommand that starts the server to \"args\"; its --help lists them".into(),
-    };
-    let start = case.command_line.args.start;
-    let places = [start].into_iter().chain(Some(case.words.len()).filter(|&end| end > start));
-    let remedies = serving
-        .iter()
-        .take(1)
-        .flat_map(|name| places.clone().map(|at| vec![Edit::Insert(at, owned(&[name]))]));
-    Some(
-        Verdict::new(Finding::ArgumentMissing, hint)
-            .headed("it needs a subcommand, and was given none")
-            .trying_each(remedies),
-    )
-}
-
-fn lacks_a_subcommand(case: &Case) -> bool {
-    let listed = subcommands(&case.text);
-    let has_one =
-        case.words_in(case.command_line.args.clone()).any(|(_, word)| listed.iter().any(|name| name == word));
-    let shows_only_usage = case.deciding.is_some_and(|at| case.lines[at].role <= Role::Vague);
-    let wants_a_word = case
-        .fact(Kind::MissingArgument)
-        .is_some_and(|fact| !case.text.contains(&format!("--{}", fact.subject.trim_start_matches('-'))));
-    !has_one
-        && (case.fact(Kind::MissingSubcommand).is_some()
-            || !listed.is_empty() && (shows_only_usage || wants_a_word))
-}
-
-/// A process that printed its usage text, and no reason.
-pub fn only_usage(case: &Case) -> Option<Verdict> {
-    case.deciding
-        .filter(|&at| case.lines[at].role == Role::Usage && case.failure.cause == Cause::ProcessExited)?;
-    let hint = match positionals(&case.text) {
-        Some(wanted) if case.command_line.args.is_empty() => {
-            format!("add {wanted} to \"args\", as its usage text says")
+    let fits = |flag: &&String| word.contains(['/', '.']) && topics.iter().any(|topic| flag.contains(topic));
+    Some(match only(flags.iter().filter(fits)) {
+        Some(flag) => {
+            verdict(format!("put {flag:?} before it in \"args\"")).trying([Edit::Insert(at, owned(&[flag]))])
         }
-        _ => "correct \"args\" as its usage text says; --verbose shows all of that".into(),
-    };
-    Some(Verdict::new(Finding::ArgumentMissing, hint))
+        None => verdict(format!(
+            "remove {word} from \"args\", or put before it the flag that it belongs to; the server's --help lists them"
+        )),
+    })
 }
 
-fn own_flags<'a>(case: &'a Case) -> impl Iterator<Item = (usize, &'a str)> {
-    let flags = case.args().filter(|(_, word)| word.starts_with('-'));
-    flags.map(|(at, word)| (at, word.split('=').next().unwrap_or(word)))
-}
-
-fn respell(at: usize, from: &str, to: &str) -> [Edit; 1] {
-    [Edit::Replace(Field::Word(at), from.into(), to.into())]
+/// `verdict`, with the hint and the edit that put `meant` in place of `word`, which stands at `at`.
+fn respelt(verdict: impl Fn(String) -> Verdict, at: usize, word: &str, meant: &str) -> Verdict {
+    let edit = Edit::Replace(Field::Word(at), word.into(), meant.into());
+    verdict(format!("write {meant} in place of {word} in \"args\"")).trying([edit])
 }

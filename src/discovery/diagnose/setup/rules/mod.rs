@@ -1,5 +1,6 @@
 //! The table of rules. To teach rollcall another mistake, add a row, and a case to `tests/faults`.
 
+mod arguments;
 mod command;
 mod container;
 mod flags;
@@ -13,9 +14,9 @@ mod values;
 mod variables;
 mod words;
 
-use self::Rule::{Reasons, States};
 use std::ops::Range;
 
+use self::Rule::{Reasons, States};
 pub use self::{command::off_path, transport::asks_for_http};
 use super::{case::Case, facts::Kind, verdict::Verdict};
 use crate::report::{Cause, Finding, Stage, lines::Role};
@@ -102,7 +103,7 @@ const OF_THE_OUTPUT: &[Rule] = &[
     Reasons(values::broken_json),
     Reasons(paths::named_in_the_output),
     Reasons(variables::lacking),
-    Reasons(flags::missing),
+    Reasons(arguments::missing),
     Reasons(network::unreachable),
     States(Kind::WantsLogin, Finding::LoginRequired, "run `{}` once in a terminal"),
     Reasons(values::refused_login),
@@ -110,7 +111,7 @@ const OF_THE_OUTPUT: &[Rule] = &[
     Reasons(paths::forbidden),
     Reasons(values::refused),
     Reasons(values::misspelt),
-    Reasons(flags::missing_subcommand),
+    Reasons(arguments::missing_subcommand),
     Reasons(paths::sought_by_the_server),
     Reasons(variables::lacking_unnamed),
     Reasons(packages::failed_build),
@@ -126,7 +127,7 @@ const LAST_RESORTS: &[Rule] = &[
     Reasons(paths::any_missing),
     Reasons(variables::undocumented),
     Reasons(node::older_than_declared),
-    Reasons(flags::only_usage),
+    Reasons(arguments::only_usage),
 ];
 
 impl Rule {

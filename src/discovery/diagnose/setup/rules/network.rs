@@ -9,7 +9,7 @@ use crate::{
         case::{Case, Value},
         command_line::Launcher,
         facts::{Fact, Kind, find_all},
-        verdict::Verdict,
+        verdict::{Verdict, only},
     },
     os::system,
     report::{Edit, Field, Finding},
@@ -41,8 +41,7 @@ fn is_fetching(case: &Case) -> bool {
 
 pub fn untrusted_certificate(case: &Case) -> Option<Verdict> {
     let fact = case.fact(Kind::UntrustedCertificate)?;
-    let is_uv =
-        case.text.contains("UnknownIssuer") && matches!(case.launcher(), Launcher::Uvx | Launcher::UvRun);
+    let is_uv = case.text.contains("UnknownIssuer") && case.is_uv();
     let is_python = case.text.contains("CERTIFICATE_VERIFY_FAILED");
     let is_node = matches!(case.launcher(), Launcher::Npx | Launcher::Node) || case.text.contains("npm ");
     // Each of these makes the runtime trust what the system trusts, and none turns a check off.
@@ -125,84 +124,55 @@ pub fn unreachable(case: &Case) -> Option<Verdict> {
                 .zip(port)
                 .is_some_and(|(proxy, port)| proxy.contains(&format!(":{port}")))
         });
-    let verdict = |finding, hint: String| Verdict::of(fact, finding, hint).headed(&why);
+    let network = |hint: &str| Verdict::of(fact, Finding::NetworkUnreachable, hint).headed(&why);
+    let backend = |hint: &str| Verdict::of(fact, Finding::BackendUnreachable, hint).headed(&why);
+    let renamed = |from, to| source.as_ref().map(|source| vec![source.replacing(from, to)]);
     Some(if host.is_none() && !is_refused && !is_fetching(case) {
-        verdict(
-            Finding::NetworkUnreachable,
-            "check that this machine is online: the network, DNS, VPN or proxy".into(),
-        )
+        network("check that this machine is online: the network, DNS, VPN or proxy")
     } else if let Some(proxy) = proxy {
-        verdict(
-            Finding::NetworkUnreachable,
-            format!("start the proxy at {shown}, or correct or remove {proxy}"),
-        )
+        network(&format!("start the proxy at {shown}, or correct or remove {proxy}"))
     } else if is_fetching(case) {
         let setting = if case.text.contains("npm ") {
             "the registry and proxy in .npmrc"
         } else {
             "the launcher's index or registry, and its proxy"
         };
-        verdict(Finding::NetworkUnreachable, format!("check the network or VPN, and {setting}"))
+        network(&format!("check the network or VPN, and {setting}"))
             .headed(format!("the registry cannot be reached: {why}"))
     } else if is_local && case.launcher() == Launcher::Docker {
         let hint = "inside a container localhost is the container: write host.docker.internal for a service that is running on this machine";
-        verdict(Finding::BackendUnreachable, hint.into())
-            .trying_each(source.and_then(|source| from_a_container(case, &source)))
+        backend(hint).trying_each(source.as_ref().and_then(|source| from_a_container(case, source)))
     } else if host.as_deref() == Some("host.docker.internal") && case.launcher() != Launcher::Docker {
-        let edit = source.map(|source| {
-            vec![Edit::Replace(source.field, "host.docker.internal".into(), "localhost".into())]
-        });
-        verdict(
-            Finding::BackendUnreachable,
-            "write localhost in place of host.docker.internal, which only containers know".into(),
-        )
-        .trying_each(edit)
+        backend("write localhost in place of host.docker.internal, which only containers know")
+            .trying_each(renamed("host.docker.internal", "localhost"))
     } else if host.as_deref() == Some("::1") && port.is_some_and(system::is_listened_on) {
-        let edit =
-            source.map(|source| vec![Edit::Replace(source.field, "localhost".into(), "127.0.0.1".into())]);
-        verdict(
-            Finding::BackendUnreachable,
-            "write 127.0.0.1 in place of localhost: the service listens on IPv4 alone".into(),
-        )
-        .trying_each(edit)
+        backend("write 127.0.0.1 in place of localhost: the service listens on IPv4 alone")
+            .trying_each(renamed("localhost", "127.0.0.1"))
     } else if is_local || is_refused {
-        let service = SERVICES
-            .iter()
-            .find(|(usual, ..)| Some(*usual) == port)
-            .map_or("the service", |(_, name, _)| name);
-        verdict(
-            Finding::BackendUnreachable,
-            format!("start {service} that should be listening at {shown}, or {correct}"),
-        )
+        let service = SERVICES.iter().find(|(usual, ..)| Some(*usual) == port);
+        let service = service.map_or("the service", |(_, name, _)| name);
+        backend(&format!("start {service} that should be listening at {shown}, or {correct}"))
     } else if source.is_some() {
-        verdict(
-            Finding::BackendUnreachable,
-            format!("{correct} if {shown} is misspelt; else check the network, DNS or VPN"),
-        )
+        backend(&format!("{correct} if {shown} is misspelt; else check the network, DNS or VPN"))
     } else {
-        verdict(
-            Finding::NetworkUnreachable,
-            format!(
-                "check that this machine is online and can reach {shown}: the network, DNS, VPN or proxy"
-            ),
-        )
+        network(&format!(
+            "check that this machine is online and can reach {shown}: the network, DNS, VPN or proxy"
+        ))
     })
 }
 
 /// The host of the entry's one URL answers, and has nothing at that path.
 pub fn no_endpoint(case: &Case) -> Option<Verdict> {
     let fact = case.fact(Kind::NoEndpoint)?;
-    let mut urls = case.values().filter(|value| value.text.starts_with("http"));
-    let value = urls.next().filter(|_| urls.next().is_none())?;
+    let value = only(case.values().filter(|value| value.text.starts_with("http")))?;
     let url = Url::parse(value.text).ok()?;
     let (address, path) = (&url[url::Position::BeforeHost..url::Position::AfterPort], url.path());
     let written = if value.text.ends_with('/') || path != "/" { path } else { "" };
     let usual = ["/mcp", "/sse"]
         .into_iter()
         .filter(|usual| *usual != path && ["/", "/mcp", "/sse", "/mcp/"].contains(&path));
-    let edits = usual.map(|usual| {
-        vec![Edit::Replace(value.field.clone(), format!("{address}{written}"), format!("{address}{usual}"))]
-    });
+    let edits = usual
+        .map(|usual| vec![value.replacing(&format!("{address}{written}"), &format!("{address}{usual}"))]);
     let hint = format!("correct the path of the URL {}; most MCP servers answer at /mcp or /sse", value.text);
     Some(Verdict::of(fact, Finding::WrongUrl, hint).trying_each(edits))
 }
@@ -213,13 +183,10 @@ fn mentions_refusal(case: &Case) -> bool {
 
 fn from_a_container(case: &Case, source: &Value) -> Option<Vec<Edit>> {
     let host = LOOPBACK.iter().find(|host| source.text.contains(**host))?;
-    let renamed = Edit::Replace(source.field.clone(), (*host).into(), "host.docker.internal".into());
+    let known = vec!["--add-host=host.docker.internal:host-gateway".into()];
     Some(vec![
-        renamed,
-        Edit::Insert(
-            case.command_line.options_start,
-            vec!["--add-host=host.docker.internal:host-gateway".into()],
-        ),
+        source.replacing(host, "host.docker.internal"),
+        Edit::Insert(case.command_line.options_start, known),
     ])
 }
 
@@ -256,8 +223,8 @@ fn address(case: &Case, fact: &Fact) -> Option<(String, Option<u16>)> {
             .map(|address| split(address))
     };
     let in_a_url = || find_all(r"(https?://[^\s)]+)", &said).iter().find_map(|url| of_url(url));
-    apart.or_else(together).or_else(in_a_url).or_else(|| {
-        let mut urls = case.values().filter_map(|value| of_url(value.text));
-        urls.next().filter(|_| urls.next().is_none())
-    })
+    apart
+        .or_else(together)
+        .or_else(in_a_url)
+        .or_else(|| only(case.values().filter_map(|value| of_url(value.text))))
 }

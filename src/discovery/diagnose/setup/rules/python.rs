@@ -99,7 +99,7 @@ pub fn version(case: &Case) -> Option<Verdict> {
 fn choose_version(case: &Case, finding: Finding, version: &str) -> Verdict {
     if matches!(case.launcher(), Launcher::Uvx | Launcher::UvRun | Launcher::Pipx) {
         let edit = match case.option_value(&["--python", "-p"]) {
-            Some(chosen) => Edit::Replace(chosen.field, chosen.text.into(), version.into()),
+            Some(chosen) => chosen.replacing(chosen.text, version),
             None => Edit::Insert(case.command_line.options_start, owned(&["--python", version])),
         };
         return Verdict::new(
@@ -156,16 +156,16 @@ pub fn incompatible_dependency(case: &Case) -> Option<Verdict> {
             .map(|minor| format!("{library}<0.{minor}")),
     );
     let version = installed.unwrap_or_else(|| major.to_string());
-    let own_pin = case.values().find(|value| {
-        value.name == Some("--with") && package_name(value.text) == library && value.text != library
-    });
+    let own_pins =
+        || case.values().filter(|value| value.name == Some("--with") && package_name(value.text) == library);
+    let own_pin = own_pins().find(|value| value.text != library);
     if let Some(pin) = own_pin.filter(|pin| !pin.text.contains('>') && !is_new_major) {
         let verdict = Verdict::of(
             fact,
             Finding::DependencyIncompatible,
             format!("remove or raise the pin {:?} in \"args\"", pin.text),
         );
-        let loosened = Edit::Replace(pin.field.clone(), pin.text.into(), format!("{library}<{}", major + 1));
+        let loosened = pin.replacing(pin.text, &format!("{library}<{}", major + 1));
         return Some(
             verdict
                 .because(format!("it does not fit {library} {version}, which the entry asks for"))
@@ -180,11 +180,8 @@ pub fn incompatible_dependency(case: &Case) -> Option<Verdict> {
         }
         _ => format!("run `pip install '{pin}'` in the server's environment, or update the server"),
     };
-    let repin = |pin: &String| match case
-        .values()
-        .find(|value| value.name == Some("--with") && package_name(value.text) == library)
-    {
-        Some(old) => Some(vec![Edit::Replace(old.field, old.text.into(), pin.clone())]),
+    let repin = |pin: &String| match own_pins().next() {
+        Some(old) => Some(vec![old.replacing(old.text, pin)]),
         None => with(case, pin),
     };
     Some(
@@ -351,8 +348,7 @@ pub fn wanted_package(case: &Case) -> Option<Verdict> {
 
 /// Makes uv install `requirement` as well.
 fn with(case: &Case, requirement: &str) -> Option<Remedy> {
-    let is_uv = matches!(case.launcher(), Launcher::Uvx | Launcher::UvRun);
-    is_uv.then(|| vec![Edit::Insert(case.command_line.options_start, owned(&["--with", requirement]))])
+    case.is_uv().then(|| vec![Edit::Insert(case.command_line.options_start, owned(&["--with", requirement]))])
 }
 
 /// Before 3.15, Python on Windows takes files and pipes to be in a code page, which lacks most characters.

@@ -2,7 +2,7 @@
 
 use crate::{
     discovery::diagnose::setup::{
-        case::{Case, Value},
+        case::Case,
         command_line::Launcher,
         facts::{Kind, find_all},
         verdict::{Verdict, owned, quoted},
@@ -74,33 +74,26 @@ fn choices_of_http(case: &Case) -> Vec<(String, Remedy)> {
         ["http", "sse", "streamablehttp", "httpstream", "streamable", "httponly"]
             .contains(&words_of(word).concat().as_str())
     };
-    let is_own =
-        |value: &Value| !matches!(value.field, Field::Word(at) if Some(at) == case.command_line.target);
-    let server_args = || case.words_in(case.command_line.args.clone());
+
     // From the last, so that each removal leaves the places of the others as they are.
-    let removed = server_args().rev().filter_map(|(at, word)| {
+    let removed = case.words_in(case.command_line.args.clone()).rev().filter_map(|(at, word)| {
         let takes_value = !word.contains('=')
             && case
                 .words
                 .get(at + 1)
                 .is_some_and(|next| !next.starts_with('-') && next.contains(|c: char| c.is_ascii_digit()));
         let flag = word.split('=').next().filter(|flag| flag.starts_with('-'))?;
-        let is_port = words_of(flag).last().is_some_and(|last| last == "port") && words_of(flag).len() == 1
-            || flag == "-p" && takes_value;
+        let is_port = words_of(flag) == ["port"] || flag == "-p" && takes_value;
         (is_port || is_http(flag)).then(|| at..at + 1 + usize::from(takes_value))
     });
     let removed: Vec<_> = removed.collect();
     let removals: Remedy = removed.iter().cloned().map(Edit::Remove).collect();
 
     let mut choices = Vec::new();
-    if let Some(value) = case.values().find(|value| is_own(value) && is_http(value.text)) {
+    if let Some(value) = case.values().find(|value| !case.is_target(value) && is_http(value.text)) {
         let change =
             format!("write stdio in place of {} as {}", value.text, value.name.unwrap_or("its argument"));
-        let edit = [Edit::Replace(
-            value.field.clone(),
-            format!("{}{}", joint(case, &value), value.text),
-            format!("{}stdio", joint(case, &value)),
-        )];
+        let edit = [value.replacing(value.text, "stdio")];
         choices.push((change.clone(), edit.to_vec()));
         choices.extend((!removals.is_empty()).then(|| (change, [&edit[..], &removals].concat())));
     }
@@ -123,9 +116,4 @@ fn choices_of_http(case: &Case) -> Vec<(String, Remedy)> {
         (format!("set {} to false", value.place()), vec![Edit::Set(value.field, "false".into())])
     }));
     choices
-}
-
-/// The `=` before a value that shares its word with its flag, which may have the same letters.
-fn joint(case: &Case, value: &Value) -> &'static str {
-    if matches!(value.field, Field::Word(at) if case.words[at] != value.text) { "=" } else { "" }
 }

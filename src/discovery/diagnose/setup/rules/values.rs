@@ -72,7 +72,7 @@ pub fn placeholder(case: &Case) -> Option<Verdict> {
     let places: Vec<String> = examples.iter().map(Value::place).collect();
     let hint = format!("replace {} with your own real value", places.join(" and "));
     // From the last, since asking may add a word.
-    let asks: Remedy = examples.iter().rev().flat_map(|value| ask(case, value)).collect();
+    let asks: Remedy = examples.iter().rev().flat_map(ask).collect();
     Some(Verdict::new(Finding::Placeholder, hint).headed(why).trying(asks))
 }
 
@@ -108,8 +108,7 @@ pub fn blame_credentials(case: &Case) -> Verdict {
         "check {}: the credential is wrong, has expired, or is for another account; replace it with a valid one",
         places.join(" and ")
     );
-    Verdict::new(Finding::CredentialRejected, hint)
-        .trying_each(credentials.iter().map(|value| ask(case, value)))
+    Verdict::new(Finding::CredentialRejected, hint).trying_each(credentials.iter().map(ask))
 }
 
 /// A value that is the spelling of a variable, which nothing filled in.
@@ -126,7 +125,7 @@ fn unexpanded(case: &Case) -> Option<Verdict> {
         "write ${{{name}}} if the client fills that in, or else the value itself, as {}",
         value.place()
     );
-    let braced = Edit::Replace(value.field.clone(), spelling.into(), format!("${{{name}}}"));
+    let braced = value.replacing(spelling, &format!("${{{name}}}"));
     Some(
         Verdict::new(Finding::ArgumentUnexpanded, hint)
             .headed(format!("{spelling} reaches the server as it is written"))
@@ -149,8 +148,10 @@ pub fn refused(case: &Case) -> Option<Verdict> {
         let own = &words[usize::from(!name.starts_with('-') && words.len() > 1)..];
         name.len() > 4 && !own.is_empty() && said_words.windows(own.len()).any(|run| run == own)
     };
-    let is_own = |value: &Value| !matches!(value.field, Field::Word(at) if at < case.command_line.args.start && case.launcher() != Launcher::Docker || Some(at) == case.command_line.target);
-    let values = || case.values().filter(is_own);
+    // Docker's own options hold the server's variables.
+    let start = if case.launcher() == Launcher::Docker { 0 } else { case.command_line.args.start };
+    let is_the_launchers = |value: &Value| matches!(value.field, Field::Word(at) if at < start);
+    let values = || case.values().filter(|value| !is_the_launchers(value) && !case.is_target(value));
     let lacks_scheme = |value: &Value| {
         let is_address = value.name.is_some_and(|name| {
             words_of(name).iter().any(|word| ["url", "uri", "endpoint"].contains(&word.as_str()))
@@ -185,17 +186,8 @@ pub fn refused(case: &Case) -> Option<Verdict> {
         let verdict =
             verdict(format!("write {place} as a whole URL that begins with its scheme, such as {scheme}"));
 
-        let edit = match value.name {
-            Some(flag) if matches!(value.field, Field::Word(at) if case.words[at] != text) => {
-                Edit::Replace(value.field.clone(), format!("{flag}="), format!("{flag}={scheme}"))
-            }
-            _ => Edit::Replace(value.field.clone(), String::new(), scheme),
-        };
-        return Some(
-            verdict
-                .headed(format!("the URL in {} has no scheme", value.name.unwrap_or("\"args\"")))
-                .trying([edit]),
-        );
+        let why = format!("the URL in {} has no scheme", value.name.unwrap_or("\"args\""));
+        return Some(verdict.headed(why).trying([value.replacing("", &scheme)]));
     }
     let listed = case.fact(Kind::Choices).map(|fact| fact.subject.as_str()).unwrap_or_default();
     let choices: Vec<&str> = listed
@@ -210,10 +202,10 @@ pub fn refused(case: &Case) -> Option<Verdict> {
         .or_else(|| as_boolean(text).filter(|_| mentions(&said, &["bool"])));
     Some(match meant {
         Some(meant) => verdict(format!("write {meant} in place of {text} as {place}"))
-            .trying([replace(case, &value, text, meant)]),
+            .trying([value.replacing(text, meant)]),
         None if listed.contains(',') => verdict(format!("make {place} one of {}", choices.join(", "))),
         None if value.name.is_some_and(names_a_secret) => {
-            verdict(format!("replace {place} with a valid one")).trying(ask(case, &value))
+            verdict(format!("replace {place} with a valid one")).trying(ask(&value))
         }
         None if value.name.is_some() && matches!(value.field, Field::Word(_)) => {
             verdict(format!("correct {place}, which is {text}, as the message says"))
@@ -257,11 +249,7 @@ pub fn misspelt(case: &Case) -> Option<Verdict> {
             finding_for(&value),
             format!("write {meant} in place of {item} in {}", value.place()),
         );
-        Some(verdict.headed(format!("it does not know {item}")).trying([Edit::Replace(
-            value.field.clone(),
-            item.into(),
-            meant.into(),
-        )]))
+        Some(verdict.headed(format!("it does not know {item}")).trying([value.replacing(item, meant)]))
     })
 }
 
@@ -273,13 +261,6 @@ fn as_boolean(text: &str) -> Option<&'static str> {
     }
 }
 
-/// Replaces `from` in `value`, and not in a flag that shares its word and may have the same letters.
-fn replace(case: &Case, value: &Value, from: &str, to: &str) -> Edit {
-    let is_joined = matches!(value.field, Field::Word(at) if case.words[at] != value.text);
-    let joint = if is_joined && value.text.starts_with(from) { "=" } else { "" };
-    Edit::Replace(value.field.clone(), format!("{joint}{from}"), format!("{joint}{to}"))
-}
-
 fn finding_for(value: &Value) -> Finding {
     if matches!(value.field, Field::Variable(_)) {
         Finding::VariableInvalid
@@ -289,19 +270,15 @@ fn finding_for(value: &Value) -> Finding {
 }
 
 /// Asks for `value` anew. One that shares its word with its flag is given a word of its own first.
-fn ask(case: &Case, value: &Value) -> Remedy {
+fn ask(value: &Value) -> Remedy {
     let secret = value.name.is_none_or(names_a_secret) || value.text.contains("://");
-    match (&value.field, value.name) {
-        (&Field::Word(at), Some(name)) if case.words[at] != value.text && !name.starts_with('-') => {
-            vec![
-                Edit::Set(Field::Word(at), name.into()),
-                Edit::Ask { field: Field::Variable(name.into()), secret },
-            ]
-        }
-        (&Field::Word(at), Some(flag)) if case.words[at] != value.text => {
-            let split = [Edit::Set(Field::Word(at), flag.into()), Edit::Insert(at + 1, vec![String::new()])];
-            [&split[..], &[Edit::Ask { field: Field::Word(at + 1), secret }]].concat()
-        }
-        (field, _) => vec![Edit::Ask { field: field.clone(), secret }],
+    let ask = |field| Edit::Ask { field, secret };
+    let (&Field::Word(at), Some(name), true) = (&value.field, value.name, value.is_joined) else {
+        return vec![ask(value.field.clone())];
+    };
+    let alone = Edit::Set(Field::Word(at), name.into());
+    match name.starts_with('-') {
+        true => vec![alone, Edit::Insert(at + 1, vec![String::new()]), ask(Field::Word(at + 1))],
+        false => vec![alone, ask(Field::Variable(name.into()))],
     }
 }

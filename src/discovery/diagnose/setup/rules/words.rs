@@ -293,14 +293,11 @@ pub fn quoted_value(case: &Case) -> Option<Verdict> {
         let is_suspect = inner != text && !inner.is_empty() && !inner.starts_with(['{', '[']);
         let is_blamed = case.complaint_about(inner).is_some()
             || value.name.is_some_and(|name| case.complaint_about(name).is_some())
-            || [Kind::InvalidUrl, Kind::NoSuchFile, Kind::LoginRefused, Kind::UnknownHost]
-                .iter()
-                .any(|&kind| case.fact(kind).is_some());
+            || case.states(&[Kind::InvalidUrl, Kind::NoSuchFile, Kind::LoginRefused, Kind::UnknownHost]);
         let (before, after) = text.split_once(inner).filter(|_| is_suspect && is_blamed)?;
         // The first occurrence is replaced, so white space can be taken off the end only if there is none inside.
         let ends = [before, after].into_iter().filter(|end| !end.is_empty() && !inner.contains(end));
-        let edits: Remedy =
-            ends.map(|end| Edit::Replace(value.field.clone(), end.into(), String::new())).collect();
+        let edits: Remedy = ends.map(|end| value.replacing(end, "")).collect();
         Some((value, edits))
     })?;
     let verdict = Verdict::new(
