@@ -67,7 +67,8 @@ impl Interests {
         self.change(|state| {
             let shares = state.topics.entry(topic.clone()).or_default();
             *shares += 1;
-            *shares == 1
+            // A topic that was refused is asked for again, since the resource may have come about.
+            *shares == 1 || state.refusals.contains_key(topic)
         });
     }
 
@@ -91,12 +92,13 @@ impl Interests {
         });
     }
 
-    /// Keeps the server's error for a topic, for those who subscribe to it.
-    pub fn refuse(&self, topic: &Topic, error: Object) {
+    /// Keeps the server's latest error for a topic, for those who subscribe to it, or with none forgets it.
+    pub fn answered(&self, topic: &Topic, error: Option<Object>) {
         let mut state = self.state.lock();
-        if state.topics.contains_key(topic) {
-            state.refusals.insert(topic.clone(), error);
-        }
+        match error.filter(|_| state.topics.contains_key(topic)) {
+            Some(error) => state.refusals.insert(topic.clone(), error),
+            None => state.refusals.remove(topic),
+        };
     }
 
     pub fn refusal(&self, topic: &Topic) -> Option<Object> {

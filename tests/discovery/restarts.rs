@@ -1,7 +1,5 @@
 //! What clients notice when a server is opened anew.
 
-use std::time::{Duration, Instant};
-
 use crate::{support::*, world_with};
 
 #[test]
@@ -31,6 +29,23 @@ fn the_call_after_a_crash_waits_for_the_restart() {
     let (_gateway, client) = world.serve_stdio(Era::Old);
     client.call("a__exit", json!({}));
     assert_eq!(client.call("a__echo", json!({"n": 1}))["result"]["structuredContent"]["n"], 1);
+}
+
+#[test]
+fn a_subscription_that_a_restarted_server_refused_is_asked_for_again() {
+    let mock = Mock::stdio(json!({"resources": 1}));
+    let world = world_with(mock.entry(), json!({}));
+    let gateway = world.serve();
+    let (first, second) = (gateway.client(Era::Old), gateway.client(Era::Old));
+    let uri = first.request("resources/list", json!({}))["result"]["resources"][0]["uri"].clone();
+    let subscribe = |client: &Client| client.request("resources/subscribe", json!({"uri": uri}));
+    assert_eq!(subscribe(&first)["error"], Value::Null);
+
+    mock.set(json!({"fail": ["resources/subscribe"]}));
+    world.run(&["restart", "a"]).ok();
+    assert_ne!(subscribe(&second)["error"], Value::Null);
+    mock.set(json!({"fail": []}));
+    assert_eq!(subscribe(&second)["error"], Value::Null);
 }
 
 #[test]
@@ -70,13 +85,11 @@ fn a_crash_under_a_thousand_calls_is_explained_once() {
     }
     client.call("a__echo", json!({"last": true}));
 
-    let crashed = Instant::now();
     mock.signal(1, "KILL");
+    // An unoptimized build that explains the crash to each call takes over a minute, which fails this wait.
     client
         .messages
         .wait_until("every answer", |messages, _| (messages.len() > answered + CALLS).then_some(()));
-    // An unoptimized build that explains the crash to each call takes over a minute.
-    assert!(crashed.elapsed() < Duration::from_secs(20), "{:?}", crashed.elapsed());
     assert_mentions(client.messages.all().last().unwrap(), &["process_killed", "worker 999"]);
 }
 

@@ -49,8 +49,8 @@ impl SubscriptionSync {
                 let Topic::Resource(uri) = topic else { continue };
                 if held.contains(topic) {
                     self.ask(Method::Unsubscribe, "uri", uri).await;
-                } else if let Some(refusal) = self.ask(Method::Subscribe, "uri", uri).await {
-                    interests.refuse(topic, refusal);
+                } else {
+                    interests.answered(topic, self.ask(Method::Subscribe, "uri", uri).await);
                 }
             }
             held = wanted.topics;
