@@ -32,7 +32,7 @@ const MOST_EXTRA_STARTS: usize = 16;
 const LONGEST_CLAIM: Duration = Duration::from_secs(3);
 /// The most that a server's deadlines are put off.
 const LONGEST_STARVATION: Duration = Duration::from_secs(300);
-/// No event tells that a process has gone to sleep, so it is looked at: this often while launches wait...
+/// No event tells that a process has gone to sleep, so it is looked at: this often while launches are stuck...
 const QUICK_LOOKS: Duration = Duration::from_millis(10);
 /// ...and this often otherwise, for as long as any is starting.
 const SLOW_LOOKS: Duration = Duration::from_millis(100);
@@ -48,10 +48,13 @@ pub struct Pacer {
 pub struct Turn {
     pacer: Arc<Pacer>,
     number: u64,
-    /// None until the turn has come; then how long the process has waited for a core.
-    starved: watch::Receiver<Option<Duration>>,
+    /// None until the turn has come.
+    starved: watch::Receiver<Option<Starved>>,
     reported: Duration,
 }
+
+/// How long a process has waited for a core, and when that was last measured.
+type Starved = (Duration, Instant);
 
 impl Pacer {
     /// Waits until the machine has room for another process to start. Turns come in the order of asking.
@@ -65,20 +68,23 @@ impl Pacer {
 
     /// Looks at the starting processes, for as long as the gateway runs.
     pub async fn run(self: Arc<Self>) {
-        let mut cost = Duration::ZERO;
+        let (mut cost, mut looked) = (Duration::ZERO, Instant::now());
         loop {
             let pause = until(&self.launched, || self.starts.lock().pause()).await;
             // On a machine with thousands of processes, looking must not become the load.
             sleep(pause.max(2 * cost).min(SLOW_LOOKS)).await;
-            let (pids, began) = (self.starts.lock().pids(), Instant::now());
-            if pids.is_empty() {
+            let pids = self.starts.lock().pids();
+            // A look reads every process of the machine, which would slow servers that open in milliseconds.
+            let is_moving = std::mem::take(&mut self.starts.lock().has_moved);
+            if pids.is_empty() || (is_moving && looked.elapsed() < SLOW_LOOKS) {
                 continue;
             }
+            looked = Instant::now();
             let asked = pids.clone();
             let look = blocking(move || (load::usage_of(&asked), available_parallelism()));
             // Without a thread to look, all count as asleep, and each launch reports its own error.
             let (usage, cores) = look.await.unwrap_or_else(|error| (HashMap::new(), Err(error)));
-            cost = began.elapsed();
+            cost = looked.elapsed();
             self.starts.lock().take_in(&pids, &usage, cores.map_or(1, NonZero::get), Instant::now());
         }
     }
@@ -93,11 +99,12 @@ impl Turn {
         self.pacer.launched.notify_waiters();
     }
 
-    /// Waits until the process has spent more time waiting for a core, and says how much. Cancel-safe.
-    pub async fn starved(&mut self) -> Duration {
-        let reported = Some(self.reported);
-        let total = self.starved.wait_for(|total| *total > reported).await.map(|total| *total);
-        let Ok(Some(total)) = total else { return std::future::pending().await };
+    /// Says how much more the process has waited for a core, once it has, or has been measured after
+    /// `deadline`. Cancel-safe.
+    pub async fn starved(&mut self, deadline: Option<Instant>) -> Duration {
+        let is_news = |(total, at): Starved| total > self.reported || deadline.is_some_and(|due| due <= at);
+        let news = self.starved.wait_for(|it| it.is_some_and(is_news)).await.map(|it| *it);
+        let Ok(Some((total, _))) = news else { return std::future::pending().await };
         total - std::mem::replace(&mut self.reported, total)
     }
 }
@@ -111,17 +118,19 @@ impl Drop for Turn {
 /// Those that wait and those that start, each by its number.
 #[derive(Default)]
 struct Starts {
-    waiting: BTreeMap<u64, watch::Sender<Option<Duration>>>,
+    waiting: BTreeMap<u64, watch::Sender<Option<Starved>>>,
     admitted: BTreeMap<u64, Start>,
     next_number: u64,
     /// Known from the first look on, since finding it out reads files.
     cores: Option<usize>,
     /// How many light processes the last look found newly asleep.
     light_starts: usize,
+    /// A start has ended, and so made room, since this was last asked.
+    has_moved: bool,
 }
 
 struct Start {
-    starved: watch::Sender<Option<Duration>>,
+    starved: watch::Sender<Option<Starved>>,
     /// Its id, and when it was last looked at.
     process: Option<(u32, Instant)>,
     is_computing: bool,
@@ -131,7 +140,7 @@ struct Start {
 }
 
 impl Starts {
-    fn join(&mut self, starved: watch::Sender<Option<Duration>>) -> u64 {
+    fn join(&mut self, starved: watch::Sender<Option<Starved>>) -> u64 {
         self.next_number += 1;
         self.waiting.insert(self.next_number, starved);
         self.admit();
@@ -140,7 +149,7 @@ impl Starts {
 
     fn leave(&mut self, number: u64) {
         self.waiting.remove(&number);
-        self.admitted.remove(&number);
+        self.has_moved |= self.admitted.remove(&number).is_some();
         self.admit();
     }
 
@@ -150,7 +159,7 @@ impl Starts {
             computing..STARTS_PER_CORE * self.cores.unwrap_or(2) + self.light_starts.min(MOST_EXTRA_STARTS)
         {
             let Some((number, starved)) = self.waiting.pop_first() else { return };
-            starved.send_replace(Some(Duration::ZERO));
+            starved.send_replace(Some((Duration::ZERO, Instant::now())));
             let (cpu, runnable_for) = Default::default();
             self.admitted
                 .insert(number, Start { starved, process: None, is_computing: true, cpu, runnable_for });
@@ -172,7 +181,7 @@ impl Starts {
         for start in self.admitted.values_mut() {
             if let Some((pid, looked)) = start.process.filter(|(pid, _)| asked.contains(pid)) {
                 let was_computing = start.is_computing;
-                start.take_in(usage.get(&pid).copied().unwrap_or_default(), now - looked);
+                start.take_in(usage.get(&pid).copied().unwrap_or_default(), now - looked, now);
                 self.light_starts +=
                     usize::from(was_computing && !start.is_computing && start.cpu < LIGHT_START);
                 start.process = Some((pid, now));
@@ -183,18 +192,15 @@ impl Starts {
 }
 
 impl Start {
-    fn take_in(&mut self, usage: Usage, since_last_look: Duration) {
-        self.is_computing = usage.wants_a_core.unwrap_or(usage.cpu > self.cpu) && usage.cpu < LONGEST_CLAIM;
-        self.cpu = self.cpu.max(usage.cpu);
-        if usage.wants_a_core == Some(true) {
+    fn take_in(&mut self, usage: Usage, since_last_look: Duration, now: Instant) {
+        // Under load the looks are far apart, and a process that now sleeps may have been in line until just now.
+        if usage.wants_a_core.is_some_and(|wants| wants || self.is_computing) {
             self.runnable_for += since_last_look;
         }
-        let starved = Some(self.runnable_for.saturating_sub(self.cpu).min(LONGEST_STARVATION));
-        self.starved.send_if_modified(|total| {
-            let has_grown = starved > *total;
-            *total = starved.max(*total);
-            has_grown
-        });
+        self.is_computing = usage.wants_a_core.unwrap_or(usage.cpu > self.cpu) && usage.cpu < LONGEST_CLAIM;
+        self.cpu = self.cpu.max(usage.cpu);
+        let starved = self.runnable_for.saturating_sub(self.cpu).min(LONGEST_STARVATION);
+        self.starved.send_modify(|last| *last = Some((last.map_or(starved, |(it, _)| it.max(starved)), now)));
     }
 }
 
@@ -257,10 +263,22 @@ mod tests {
     #[test]
     fn only_the_wait_for_a_core_is_starvation() {
         let (pacer, [mut first, _second]) = full();
-        look(&pacer, false, Duration::ZERO, 10 * SECOND);
-        assert_eq!(first.starved().now_or_never(), None);
-        look(&pacer, true, SECOND, 15 * SECOND);
-        assert_eq!(first.starved().now_or_never().map(|time| time.as_secs()), Some(4));
-        assert_eq!(first.starved().now_or_never(), None);
+        let mut starved_at = |seconds, wants_a_core, cpu| {
+            look(&pacer, wants_a_core, cpu, seconds * SECOND);
+            first.starved(None).now_or_never().map(|time| time.as_secs_f64().round())
+        };
+        assert_eq!(starved_at(5, true, SECOND), Some(4.0));
+        assert_eq!(starved_at(8, false, 2 * SECOND), Some(2.0), "it may have waited until this look");
+        assert_eq!(starved_at(20, false, 2 * SECOND), None);
+    }
+
+    #[test]
+    fn a_deadline_is_answered_by_the_first_look_after_it() {
+        let (pacer, [mut first, _second]) = full();
+        let deadline = Some(Instant::now() + 100 * SECOND);
+        for (seconds, answer) in [(0, None), (99, None), (101, Some(Duration::ZERO))] {
+            look(&pacer, false, 50 * SECOND, seconds * SECOND);
+            assert_eq!(first.starved(deadline).now_or_never(), answer);
+        }
     }
 }

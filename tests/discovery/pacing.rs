@@ -1,9 +1,9 @@
 //! Slow starts, and launches on a busy machine.
 
 use std::{
+    fs,
     sync::atomic::{AtomicBool, Ordering},
     thread,
-    time::{Duration, Instant},
 };
 
 use rustix::thread::{CpuSet, sched_getcpu, sched_setaffinity};
@@ -28,13 +28,15 @@ fn world_of(mocks: &[Mock], connect_timeout: &str) -> World {
 #[test]
 fn servers_that_compute_take_turns_and_all_open() {
     keep_to_one_core();
-    let entry = json!({"command": mock_binary(), "args": ["compute_ms=200"], "connectTimeout": "1s"});
+    let script = r#"echo began >>log
+        until read had rest </proc/$$/schedstat && [ $had -gt 200000000 ]; do :; done
+        echo computed >>log; exec "$0""#;
+    let entry = json!({"command": "sh", "args": ["-c", script, mock_binary()], "connectTimeout": "1s"});
     let world = World::new();
     world.servers((0..12).map(|n| (format!("s{n}"), entry.clone())).collect());
-    let began = Instant::now();
-    let report = world.run(&["open", CONFIG, "--json"]).ok().json();
-    let first = Duration::from_millis(server_in(&report, "s0")["elapsed_ms"].as_u64().unwrap());
-    assert!(first < began.elapsed() * 2 / 3, "the first shared the core with all the others: {report:#}");
+    world.run(&["open", CONFIG]).ok();
+    let log = fs::read_to_string(world.path("log")).unwrap();
+    assert!(log.find("computed") < log.rfind("began"), "all shared the core at once:\n{log}");
 }
 
 #[test]

@@ -41,6 +41,8 @@ use crate::{
 
 /// How long a healthy process has to exit by itself once its stdin is closed.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
+/// How long a starting process's deadline waits for the pacer to say whether the machine's load is to blame.
+const PACER_PATIENCE: Duration = Duration::from_secs(10);
 
 /// What a piece of work came to.
 enum Step {
@@ -120,6 +122,8 @@ impl Driver {
                 break;
             }
             let connection = self.connection().cloned();
+            let is_paced = self.turn.is_some() && connection.as_ref().is_some_and(|it| it.pid().is_some());
+            let tick = deadline.and_then(|it| it.checked_add(PACER_PATIENCE * u32::from(is_paced)));
             tokio::select! {
                 // Actions come first, so that no step reports on a connection that the machine has left.
                 biased;
@@ -127,8 +131,10 @@ impl Driver {
                 Some(step) = self.steps.next() => self.take(step.unwrap_or(Step::Done)),
                 Some(()) = self.closing.next() => {}
                 Some(()) = self.background.next() => {}
-                time = if_any(self.turn.as_mut().map(Turn::starved)) => server.tell(Input::Starved(time)),
-                () = if_any(deadline.map(|deadline| sleep_until(deadline.into()))) => server.tell(Input::Tick),
+                time = if_any(self.turn.as_mut().map(|turn| turn.starved(deadline))) => {
+                    server.tell(Input::Starved(time));
+                }
+                () = if_any(tick.map(|tick| sleep_until(tick.into()))) => server.tell(Input::Tick),
                 // Last, so that a flood of these starves nothing.
                 Some(message) = if_any(connection.as_deref().map(Connection::unsolicited)) => self.hear(message),
             }
