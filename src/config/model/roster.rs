@@ -2,8 +2,7 @@
 
 use std::{collections::BTreeSet, path::PathBuf};
 
-use super::{ServerConfig, Settings, Target};
-use crate::os::host::env_name;
+use super::{ServerConfig, Settings};
 
 /// The servers to open and the gateway's own settings.
 #[derive(Clone, Debug, Default)]
@@ -36,19 +35,7 @@ impl Roster {
     /// entries do not name it. A gateway is given all its servers' credentials, and each is meant for one.
     pub fn withhold_credentials(&mut self) {
         for server in &mut self.servers {
-            let Ok(Target::Process(launch)) = &mut server.target else { continue };
-            for name in &self.credentials {
-                // `docker run -e NAME` and a shell's `$NAME` take it from the environment themselves.
-                let words = launch
-                    .args
-                    .iter()
-                    .flat_map(|arg| arg.split(|it: char| !it.is_alphanumeric() && it != '_'));
-                let named = server.named_variables.iter().chain(&launch.own_env).map(String::as_str);
-                let is_own = named.chain(words).any(|own| env_name(own) == env_name(name));
-                if !is_own && launch.env.remove(&env_name(name)).is_some() {
-                    server.withheld.push(name.clone());
-                }
-            }
+            server.withhold(&self.credentials);
         }
     }
 }

@@ -1,12 +1,13 @@
 //! One server of a roster.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
 use http::HeaderName;
 
 use super::{Launch, Origin, Target, ToolFilter};
 use crate::{
     config::lock::Pins,
+    os::host::env_name,
     report::{
         Failure,
         redact::{MASK, clean},
@@ -168,6 +169,21 @@ impl ServerConfig {
         }
         self.options.tools.know_names(&self.name, self.options.prefix.as_deref());
         Self { written: self.written.masked(), ..self }
+    }
+
+    /// Takes those of `credentials` that the entry does not name out of the server's environment.
+    pub(in crate::config) fn withhold(&mut self, credentials: &BTreeSet<String>) {
+        let Ok(Target::Process(launch)) = &mut self.target else { return };
+        for name in credentials {
+            // `docker run -e NAME` and a shell's `$NAME` take it from the environment themselves.
+            let words =
+                launch.args.iter().flat_map(|arg| arg.split(|it: char| !it.is_alphanumeric() && it != '_'));
+            let named = self.named_variables.iter().chain(&launch.own_env).map(String::as_str);
+            let is_own = named.chain(words).any(|own| env_name(own) == env_name(name));
+            if !is_own && launch.env.remove(&env_name(name)).is_some() {
+                self.withheld.push(name.clone());
+            }
+        }
     }
 
     /// Whether `name` is this server's, in the roster or in its file.

@@ -15,7 +15,7 @@ use crate::{
             tree::{Flaw, Node},
         },
     },
-    report::redact::register_secret,
+    report::redact::{known_secrets, looks_secret, register_secret},
 };
 
 /// The same in every client's file, since no client reads these settings.
@@ -103,8 +103,7 @@ impl<'a> TeamResolver<'a> {
     }
 
     fn token(&mut self, node: &Node, name: &str, others: &[NamedUser]) -> Result<TokenDigest, Flaw> {
-        let written = node.text().unwrap_or_default();
-        self.credentials.extend(references::all(written, &[Form::Env, Form::Braced]).map(|it| it.variable()));
+        self.credentials.extend(variables_in(node));
         let key = format!("users.{name}.token");
         let token = self.fill(node, &key)?;
         register_secret(&token);
@@ -126,15 +125,18 @@ impl<'a> TeamResolver<'a> {
     }
 
     fn store(&mut self, node: &Node) -> Result<StoreUrl, Flaw> {
-        let url = self.fill(node, "store")?;
-        secrets::note("", &url);
-        if let Some(password) = Url::parse(&url).ok().as_ref().and_then(Url::password) {
-            register_secret(password);
-            let named = references::all(node.text().unwrap_or_default(), &[Form::Env, Form::Braced]);
-            let has_it = |name: &String| self.scope.host.var(name).is_some_and(|it| it.contains(password));
-            self.credentials.extend(named.map(|it| it.variable()).filter(has_it));
-        }
-        Ok(StoreUrl(url))
+        let url = self.fill(node, "store").inspect(|url| {
+            secrets::note("", url);
+            Url::parse(url).iter().filter_map(Url::password).for_each(register_secret);
+        });
+        let is_secret = |name: &String| {
+            self.scope
+                .host
+                .var(name)
+                .is_some_and(|it| looks_secret(name, &it) || !known_secrets(&it).is_empty())
+        };
+        self.credentials.extend(variables_in(node).filter(is_secret));
+        url.map(StoreUrl)
     }
 
     fn path(&self, node: &Node, key: &str) -> Result<PathBuf, Flaw> {
@@ -192,6 +194,11 @@ impl<'a> TeamResolver<'a> {
             text => Ok(text.to_owned()),
         }
     }
+}
+
+/// The environment variables that the string `node` names.
+fn variables_in(node: &Node) -> impl Iterator<Item = String> {
+    references::all(node.text().unwrap_or_default(), &[Form::Env, Form::Braced]).map(|it| it.variable())
 }
 
 fn is_loopback(url: &Url) -> bool {

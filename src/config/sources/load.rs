@@ -54,7 +54,14 @@ fn entry_at(file: &ConfigFile, keys: &[String], host: &Host, fetcher: &Fetcher) 
     };
     let reader = EntryReader::new(Source::new(file.clone(), Provenance::Named, host)).ok()?;
     let slot = reader.slots().into_iter().find(|slot| slot.keys == keys)?;
-    Some(fetcher.settle(|| reader.read(&slot, fetcher)).cleaned())
+    let mut server = fetcher.settle(|| reader.read(&slot, fetcher));
+    let dry = Fetcher::new(true);
+    let mut team = TeamResolver::new(reader.scope(&dry));
+    for (key, node) in file.settings().iter().flat_map(|settings| settings.members()) {
+        team.resolve(key, node, &mut Settings::default());
+    }
+    server.withhold(&team.credentials);
+    Some(server.cleaned())
 }
 
 impl Roster {
@@ -190,12 +197,15 @@ impl<'a> Loader<'a> {
             }
             (endpoint, _) => roster.warnings.extend(endpoint.and_then(Result::err)),
         }
+        roster.servers = names.servers;
+        self.resolve_team(&mut roster, fetcher);
+        // So far these are the team's, which no server gets under any command.
+        roster.withhold_credentials();
         // A client may have variables that rollcall's own environment lacks.
         let is_credential =
             |name: &String| self.readers.iter().any(|it| secrets::is_credential(name, &it.source.host));
-        roster.credentials = variables.into_iter().filter(is_credential).collect();
-        roster.servers = names.servers.into_iter().map(ServerConfig::cleaned).collect();
-        self.resolve_team(&mut roster, fetcher);
+        roster.credentials.extend(variables.into_iter().filter(is_credential));
+        roster.servers = roster.servers.into_iter().map(ServerConfig::cleaned).collect();
         // Several files of one client can find fault with the same other file.
         let mut said = HashSet::new();
         roster.warnings = roster.warnings.iter().filter(|it| said.insert(*it)).map(|it| clean(it)).collect();

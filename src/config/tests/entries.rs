@@ -262,3 +262,23 @@ fn a_credential_is_withheld_from_the_entries_that_do_not_name_it() {
         [None, Some("y"), Some("eu")]
     );
 }
+
+#[test]
+fn no_server_inherits_a_users_token_or_the_stores_password() {
+    // A URL spells the `=` at the end of a Base64 password as `%3D`.
+    let site = Site::with(&[("ANNS", "anns-word"), ("STORES", "c3RvcmU="), ("PLACE", "db.test")]);
+    let settings = json!({"users": {"ann": {"token": "${ANNS}"}}, "store": "redis://:${STORES}@${PLACE}"});
+    let text = json!({"mcpServers": {"a": {"command": "x"}}, "rollcall": settings}).to_string();
+    let in_roster = site.only("a.json", text);
+    let file = ConfigFile::read("a.json".as_ref(), &site.host).unwrap();
+    for server in [read_entry(&file, &in_roster.origin.keys, &site.host).unwrap(), in_roster] {
+        assert_eq!(["ANNS", "STORES", "PLACE"].map(|name| server.var(name)), [None, None, Some("db.test")]);
+    }
+}
+
+#[test]
+fn a_users_token_is_masked_in_an_entry_too() {
+    let servers = json!({"a": {"command": "x", "args": ["--as", "bobs-word"]}});
+    let file = json!({"mcpServers": servers, "rollcall": {"users": {"bob": {"token": "bobs-word"}}}});
+    assert_eq!(Site::with(&[]).only("a.json", file.to_string()).written.args, ["--as", "***"]);
+}
