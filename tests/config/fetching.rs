@@ -137,3 +137,13 @@ fn a_headers_helper_gives_its_headers_or_a_warning() {
     assert_eq!(server(&report, "b")["state"], "ready");
     assert_mentions(&server(&report, "b").to_string(), &["printed no JSON object"]);
 }
+
+#[test]
+fn a_headers_helper_waits_for_a_url_that_is_fetched() {
+    let (world, mock) = (World::new(), Mock::http(json!({})));
+    let helper = r#"echo "$CLAUDE_CODE_MCP_SERVER_URL" >> asked; echo {}"#;
+    world
+        .servers(json!({"a": {"url": format!("${{command:echo {}}}", mock.url()), "headersHelper": helper}}));
+    world.run(&["open", CONFIG]).ok();
+    assert_eq!(fs::read_to_string(world.path("asked")).unwrap().trim_end(), mock.url());
+}

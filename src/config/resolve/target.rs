@@ -237,7 +237,8 @@ impl<'a> Resolver<'a> {
             let token = filled(variable).ok_or(Problem::Unset { variable: variable.clone(), message })?;
             add_header(&mut headers, AUTHORIZATION.as_str(), &format!("Bearer {}", token.trim()))?;
         }
-        if let Some(helper) = &self.entry.headers_helper {
+        // The helper is told the URL, which is a stand-in until all has been fetched.
+        if let Some(helper) = self.entry.headers_helper.as_ref().filter(|_| !self.is_partial) {
             // Claude Code connects all the same when the helper fails.
             let printed = self.scope.headers(helper, self.name, url.as_str()).unwrap_or_else(|reason| {
                 self.warnings.insert(format!("the headers helper gave nothing: {reason}"));
@@ -270,10 +271,8 @@ impl<'a> Resolver<'a> {
     fn url(&mut self, written: &str) -> Result<Url, Problem> {
         // A variable's spelling, or nothing, in the host's place would have some other host dialled.
         let origin_end = written.match_indices('/').nth(2).map_or(written.len(), |(at, _)| at);
-        let unset_before = self.unset.len();
-        self.fill(&written[..origin_end], "url", self.dialect.unset)?;
-        let unset = if self.unset.len() > unset_before { Unset::Missing } else { self.dialect.unset };
-        let text = self.fill(written, "url", unset)?;
+        self.fill(&written[..origin_end], "url", Unset::Missing)?;
+        let text = self.fill(written, "url", self.dialect.unset)?;
         secrets::note("", &text);
         let text = if self.is_partial { "https://unfetched.invalid".to_owned() } else { text };
         let fault = match Url::parse(text.trim()) {

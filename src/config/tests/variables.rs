@@ -86,6 +86,9 @@ fn a_clients_stand_in_is_used_with_a_warning_but_never_for_a_host() {
         let server = site.server(".mcp.json", json!({"type": "http", "url": url}));
         assert_eq!(server.failure().cause, Cause::VariableUnset, "{url}");
     }
+    let oauth = json!({"authServerMetadataUrl": "https://${NO}.example/metadata"});
+    let server = site.server(".mcp.json", json!({"type": "http", "url": "http://h/${NO}", "oauth": oauth}));
+    assert_eq!(server.failure().cause, Cause::VariableUnset);
 }
 
 #[test]
