@@ -122,6 +122,21 @@ fn restart_says_so_when_a_wrappers_entry_cannot_be_found() {
 }
 
 #[test]
+fn a_wrapper_says_why_the_keys_of_its_entry_do_not_apply() {
+    let (world, mock) = (World::new(), Mock::stdio(json!({})));
+    world.write(CURSOR, json!({"mcpServers": {"a": mock.entry()}}).to_string());
+    world.run(&["install", "cursor"]).ok();
+    let entry = parsed(&world, CURSOR)["mcpServers"]["a"].take();
+    for (text, why) in [("{,", "mcp.json:1:2: not valid JSON"), ("{}", "no wrapper named a")] {
+        world.write(CURSOR, text);
+        let (wrapper, client) = launch(&world, &entry);
+        assert!(client.tools().contains(&"echo".to_owned()));
+        assert_mentions(&world.report("a")["warnings"].to_string(), &[why, "do not apply"]);
+        wrapper.finish().ok();
+    }
+}
+
+#[test]
 fn a_restart_keeps_what_the_client_has_filled_in() {
     let (world, mock) = (World::new(), Mock::stdio(json!({})));
     let mut entry = mock.entry_with(json!({"env": {"ASKED": "${input:key}", "PLAIN": "old", "GONE": "1"}}));
@@ -143,5 +158,6 @@ fn a_restart_keeps_what_the_client_has_filled_in() {
         drop(file["servers"]["a"]["env"].as_object_mut().unwrap().remove("GONE"))
     });
     world.run(&["restart", "a"]).ok();
+    world.wait_state("a", "ready");
     assert_eq!(variables(), json!(["typed", "new", null]));
 }

@@ -8,7 +8,7 @@ use crate::{
         model::{Origin, ServerConfig},
         parse::{entry::Entry, references},
     },
-    os::host::Host,
+    os::host::{Host, env_name},
     report::redact::looks_secret,
 };
 
@@ -49,10 +49,11 @@ impl ServerConfig {
         let entry = match server {
             Wrapped::Url(url, headers) => Entry { url: Some(url), headers, ..Entry::default() },
             Wrapped::Command(command, args) => {
+                let is_own = |name: &str| own_env.iter().any(|own| env_name(own) == env_name(name));
                 let inherited = PLAIN.inherit.variables(&Host::current()).into_iter();
                 let env = inherited
                     .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
-                    .filter(|(name, _)| own_env.contains(name) || looks_secret(name, "value"))
+                    .filter(|(name, _)| is_own(name) || looks_secret(name, "value"))
                     .filter(|(_, value)| references::split(value, FETCHED).is_some())
                     .map(|(name, value)| (name, Some(value)));
                 Entry { command: Some(command), args, env: env.collect(), ..Entry::default() }

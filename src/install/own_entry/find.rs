@@ -1,15 +1,12 @@
 //! Finding the entry that has started this wrapper.
 
-use std::{
-    cmp::Reverse,
-    path::{Path, PathBuf},
-};
+use std::{cmp::Reverse, path::Path};
 
 use super::target::may_be_filled_in;
 use crate::{
     agents::AGENTS,
     config::{
-        ConfigFile, Host,
+        ConfigError, ConfigFile, Host,
         edit::{Document, EntryEditor},
         invocation::{Invocation, values_of},
         trust,
@@ -36,25 +33,27 @@ struct Fit {
     is_under_own_name: bool,
 }
 
-/// Looks in `config` for the wrapper `name` that runs `rollcall ARGS`, and failing that, in every client's files.
-pub fn find(name: &str, args: &[String], config: Option<&Path>, host: &Host) -> Option<Found> {
-    let best = |paths: Vec<PathBuf>, must_have_same_words: bool| {
-        let entries = paths.into_iter().filter_map(|path| {
-            let file = ConfigFile::read(&path, host).ok().filter(|file| file.text.contains("wrap"))?;
-            let (fit, keys) = best_entry(&file, name, args, host)?;
-            (fit.has_same_words || !must_have_same_words).then_some((fit, file, keys))
-        });
-        entries.min_by_key(|(fit, ..)| Reverse(*fit)).map(|(_, file, keys)| (file, keys))
-    };
-    let told =
-        config.and_then(|config| host.cwd.ancestors().map(|it| it.join(config)).find(|it| it.is_file()));
-    if let Some((file, keys)) = best(Vec::from_iter(told), false) {
-        return Some(Found { file, keys, is_guess: false });
-    }
+/// The wrapper `name` that runs `rollcall ARGS`, in the file that its `--config` names.
+pub fn in_config(config: &Path, name: &str, args: &[String], host: &Host) -> Result<Found, ConfigError> {
+    let path = host.cwd.ancestors().map(|it| it.join(config)).find(|it| it.is_file());
+    let path = path.ok_or_else(|| ConfigError::new(config, None, "there is no such file"))?;
+    let file = ConfigFile::read(&path, host)?;
+    let (_, keys) = best_entry(&file, name, args, host)
+        .ok_or_else(|| ConfigError::new(&path, None, format!("it has no wrapper named {name}")))?;
+    Ok(Found { file, keys, is_guess: false })
+}
+
+/// The wrapper `name` that runs `rollcall ARGS`, in any client's files.
+pub fn anywhere(name: &str, args: &[String], host: &Host) -> Option<Found> {
     let dialects = || AGENTS.iter().map(|agent| &agent.dialect);
     let users: Vec<_> = dialects().flat_map(|dialect| dialect.user_files(host)).collect();
     let projects = host.project_folders().flat_map(|root| dialects().flat_map(|it| it.project_files(root)));
-    let (file, keys) = best(users.iter().cloned().chain(projects).collect(), true)?;
+    let entries = users.iter().cloned().chain(projects).filter_map(|path| {
+        let file = ConfigFile::read(&path, host).ok().filter(|file| file.text.contains("wrap"))?;
+        let (fit, keys) = best_entry(&file, name, args, host)?;
+        fit.has_same_words.then_some((fit, file, keys))
+    });
+    let (_, file, keys) = entries.min_by_key(|(fit, ..)| Reverse(*fit))?;
     Some(Found { is_guess: !users.contains(&file.path) && !trust::is_trusted(&file), file, keys })
 }
 

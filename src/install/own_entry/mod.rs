@@ -54,7 +54,12 @@ impl OwnEntry {
         config: Option<&Path>,
         host: &Host,
     ) -> (ServerConfig, Option<Self>) {
-        let found = find::find(name, args, config, host).and_then(|found| {
+        let (told, missed) = match config.map(|config| find::in_config(config, name, args, host)).transpose()
+        {
+            Ok(found) => (found, None),
+            Err(why) => (None, Some(why)),
+        };
+        let found = told.or_else(|| find::anywhere(name, args, host)).and_then(|found| {
             let fetches = |names: &[String], unfilled: &Unfilled| {
                 let has_secrets = names.iter().any(|it| FETCHING_KEYS.contains(&&**it));
                 !found.is_guess && (has_secrets || !unfilled.garbled(host).is_empty())
@@ -62,7 +67,11 @@ impl OwnEntry {
             Some((Reading::of(&found.file, &found.keys, host, fetches)?, found.file.absolute, found.is_guess))
         });
         let Some((at_start, path, is_guess)) = found else {
-            return (ServerConfig::wrapped(name, wrapped, &[]), None);
+            let mut server = ServerConfig::wrapped(name, wrapped, &[]);
+            server
+                .warnings
+                .extend(missed.map(|why| format!("{why}; so its entry's keys and pins do not apply")));
+            return (server, None);
         };
         let own_env = if is_guess { &[][..] } else { &at_start.server.written.env };
         let entry = Self { given: ServerConfig::wrapped(name, wrapped, own_env), path, at_start, is_guess };

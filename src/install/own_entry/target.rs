@@ -1,8 +1,11 @@
 //! Joining what the client has passed to a wrapper with what its entry says.
 
-use std::{collections::BTreeMap, ffi::OsStr};
+use std::collections::BTreeMap;
 
-use crate::config::{Host, Launch, Remote, edit::EntryEditor, secrets};
+use crate::{
+    config::{Host, Launch, Remote, edit::EntryEditor, secrets},
+    os::host::env_name,
+};
 
 /// An entry's command line behind its wrapper, and its `env`, with no variable filled in.
 pub struct Unfilled {
@@ -54,7 +57,7 @@ impl Unfilled {
         given.args = new.split_off(1);
         given.command = new.concat();
         for (gone, _) in before.env.iter().filter(|(name, _)| self.value(name).is_none()) {
-            given.env.remove(OsStr::new(gone));
+            given.env.remove(&env_name(gone));
         }
         let garbled = self.garbled(host);
         self.with_variables(given, read, |name| {
@@ -66,16 +69,16 @@ impl Unfilled {
     /// Sets the entry's variables as they are `read`, but for those that `given` has and that are the client's.
     fn with_variables(&self, mut given: Launch, read: &Launch, is_clients: impl Fn(&str) -> bool) -> Launch {
         for name in &read.own_env {
-            let key = OsStr::new(name);
+            let key = env_name(name);
             if let Some(value) =
-                read.env.get(key).filter(|_| !is_clients(name) || !given.env.contains_key(key))
+                read.env.get(&key).filter(|_| !is_clients(name) || !given.env.contains_key(&key))
             {
-                given.env.insert(key.to_owned(), value.clone());
+                given.env.insert(key, value.clone());
             }
         }
         let own = read.own_env.iter().chain(self.env.iter().map(|(name, _)| name));
         let own: BTreeMap<_, _> =
-            own.filter_map(|name| Some((name, given.env.get(OsStr::new(name))?))).collect();
+            own.filter_map(|name| Some((name, given.env.get(&env_name(name))?))).collect();
         for (name, value) in &own {
             secrets::note_own(name, &value.to_string_lossy());
         }
