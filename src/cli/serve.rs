@@ -18,8 +18,10 @@ use crate::{
     catalog::Scope,
     config::{ConfigError, Roster, Settings, TOKEN_VARIABLE},
     gateway::watch::{ConfigWatch, follow_edits},
-    os::process,
-    os::signals::{Hangups, Stop},
+    os::{
+        process,
+        signals::{Hangups, Stop},
+    },
     serve::http::{Certificate, Listener, Token},
     state::StateDir,
 };
@@ -109,6 +111,16 @@ impl Args {
         }
         for warning in &roster.warnings {
             tracing::warn!("{warning}");
+        }
+        let Settings { auth, users, tls, store, .. } = &roster.settings;
+        let for_listener = [
+            ("auth", auth.is_some()),
+            ("users", users.is_some()),
+            ("tls", tls.is_some()),
+            ("store", store.is_some()),
+        ];
+        for (key, _) in for_listener.iter().filter(|(_, is_set)| *is_set && self.listen.is_none()) {
+            tracing::warn!("\"rollcall.{key}\" has no effect on stdio; it needs --listen");
         }
         roster.withhold_credentials();
         if self.search {

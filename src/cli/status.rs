@@ -108,7 +108,8 @@ fn show_unwrapped(statuses: &[Status]) {
             .any(|gateway| gateway.servers.contains(&server.name))
     };
     let mut by_client = BTreeMap::<_, Vec<_>>::new();
-    for server in &configured.servers {
+    // A file that cannot be read stands in the roster too, with no keys.
+    for server in configured.servers.iter().filter(|server| !server.origin.keys.is_empty()) {
         if server.enabled && !server.written.is_wrapped && !is_served(server) {
             by_client.entry(server.origin.agent.unwrap_or_default()).or_default().push(&*server.name);
         }

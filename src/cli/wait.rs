@@ -23,7 +23,7 @@ use crate::{
 
 const KINDS: [&str; 7] =
     ["state", "catalog", "reload", "no_progress", "compaction", "steer_accepted", "steer_delivered"];
-/// The least time to wait, so that even a timeout of zero sees a state that has been reached.
+/// The least time to wait once the gateways are reached, so that even a timeout of zero sees a state that has been reached.
 const FIRST_ANSWER: Duration = Duration::from_millis(250);
 
 /// Block until servers reach a state, or an event happens
@@ -66,7 +66,7 @@ fn states() -> impl TypedValueParser<Value = State> {
 
 pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let goal = Goal { servers: args.servers.clone(), state: args.state, min: args.min };
-    let deadline = Instant::now() + args.timeout.max(FIRST_ANSWER);
+    let deadline = Instant::now() + args.timeout;
     match &args.event {
         Some(kind) => for_event(&args, &goal, kind, deadline).await,
         None => for_state(&args, goal, deadline).await,
@@ -76,6 +76,7 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
 async fn for_state(args: &Args, goal: Goal, deadline: Instant) -> Result<ExitCode, Error> {
     let query = goal.servers.iter().map(|name| ("server", name.as_str())).chain([("follow", "true")]);
     let mut following = args.pick.follow(target("/v1/status", query)).await?;
+    let deadline = deadline.max(Instant::now() + FIRST_ANSWER);
     let mut latest = BTreeMap::new();
     let is_met = loop {
         let Ok(heard) = timeout_at(deadline, following.next()).await else { break false };
@@ -107,6 +108,7 @@ async fn for_state(args: &Args, goal: Goal, deadline: Instant) -> Result<ExitCod
 
 async fn for_event(args: &Args, goal: &Goal, kind: &str, deadline: Instant) -> Result<ExitCode, Error> {
     let mut following = args.pick.follow("/v1/events?follow=true".into()).await?;
+    let deadline = deadline.max(Instant::now() + FIRST_ANSWER);
     while let Ok(heard) = timeout_at(deadline, following.next()).await {
         let (_, Some(line)) = heard? else { continue };
         let event: Event = serde_json::from_slice(&line)?;

@@ -26,3 +26,13 @@ fn a_suspended_gateway_is_named_and_the_others_answer() {
         assert_mentions(&world.run(command).ok().stderr, &["is suspended"]);
     }
 }
+
+#[test]
+fn status_does_not_take_a_broken_file_for_a_server_to_wrap() {
+    let world = World::new();
+    world.servers(json!({}));
+    world.write("home/.cursor/mcp.json", "{,");
+    let _gateway = world.serve();
+    let shown = world.run(&["status"]).ok().stdout;
+    assert!(!shown.contains("not wrapped"), "{shown}");
+}

@@ -33,3 +33,11 @@ fn the_exit_code_holds_when_nobody_reads_stderr() {
     let status = World::new().command(&["open", "absent.json"]).stderr(writer).status().unwrap();
     assert_eq!(status.code(), Some(2));
 }
+
+#[test]
+fn serving_on_stdio_names_the_settings_that_need_a_listener() {
+    let world = World::new();
+    world.config(json!({"mcpServers": {}, "rollcall": {"users": {}, "store": "redis://127.0.0.1:9"}}));
+    let stderr = world.run(&["serve", CONFIG]).ok().stderr;
+    assert_mentions(&stderr, &["users", "store", "has no effect on stdio"]);
+}
