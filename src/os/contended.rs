@@ -57,6 +57,7 @@ mod tests {
 
     #[test]
     fn a_claimed_file_can_be_read_and_removed_and_not_claimed() {
+        let _held = crate::os::process::hold_launches();
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("1.json");
         fs::write(&path, "stop").unwrap();

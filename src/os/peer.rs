@@ -197,6 +197,7 @@ mod tests {
 
     #[test]
     fn the_process_is_found_while_it_holds_the_connection() {
+        let _held = crate::os::process::hold_launches();
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
         let (accepted, peer) = listener.accept().unwrap();

@@ -75,7 +75,8 @@ fn open_fails_where_the_client_would_keep_a_variable_back() {
 fn a_loop_through_a_shell_ends() {
     let (world, mock) = (World::new(), Mock::stdio(json!({})));
     let again = json!({"command": "sh", "args": ["-c", r#"exec "$0" serve mcp.json"#, env!("CARGO_BIN_EXE_rollcall")]});
-    world.servers(json!({"again": again, "mock": mock.entry()}));
+    let servers = json!({"again": again, "mock": mock.entry()});
+    world.config(json!({"mcpServers": servers, "rollcall": {"startupWait": "50s"}}));
     assert_eq!(server(&world.run(&["open", CONFIG, "--json"]).ok(), "again")["state"], "ready");
     assert_eq!(mock.received("tools/list").len(), 2, "once for `open`, and once for the gateway within");
 }

@@ -19,6 +19,16 @@ fn run(world: &World, program: &Path, args: &[&str]) -> String {
     Running::spawn(world.program(program).args(args)).finish().ok().stdout
 }
 
+/// With more bytes at its end a program is another version, and still runs. On Unix a child writes them: a process
+/// that another test is starting would inherit the open file, and a program that is open for writing cannot be run.
+fn make_old(world: &World, program: &Path) {
+    if cfg!(unix) {
+        run(world, "sh".as_ref(), &["-c", r#"printf old >> "$0""#, program.to_str().unwrap()]);
+    } else {
+        fs::File::options().append(true).open(program).unwrap().write_all(b"old").unwrap();
+    }
+}
+
 fn world_with(notes: &Mock) -> World {
     let world = World::new();
     world.write(CLAUDE, json!({"mcpServers": {"notes": notes.entry()}}).to_string());
@@ -50,9 +60,7 @@ fn the_copy_is_replaced_while_a_wrapper_runs_from_it() {
     install();
     assert_eq!(install().trim(), "Nothing to change for Claude Code.");
 
-    // With more bytes at its end it is another version, and still runs.
-    let make_old = || fs::File::options().append(true).open(&copy).unwrap().write_all(b"old").unwrap();
-    make_old();
+    make_old(&world, &copy);
     let (wrapper, client) = launch(&world);
     assert_mentions(&install(), &["is replaced with it"]);
     assert!(is_current());
@@ -60,7 +68,7 @@ fn the_copy_is_replaced_while_a_wrapper_runs_from_it() {
     wrapper.finish().ok();
 
     // A rollcall from elsewhere keeps it up to date too, and what Windows could not remove is gone by then.
-    make_old();
+    make_old(&world, &copy);
     world.run(&["install", "claude-code"]).ok();
     assert!(is_current());
     assert_eq!(fs::read_dir(copy.parent().unwrap()).unwrap().count(), 1);

@@ -145,6 +145,13 @@ pub async fn launches_finished() {
     }
 }
 
+/// Holds launches back. A child has copies of all open files until its program is loaded, so a test of what closing
+/// a file does must not meet one.
+#[cfg(test)]
+pub fn hold_launches() -> impl Sized {
+    LAUNCHING.blocking_lock()
+}
+
 impl Pipes {
     fn of(stdin: Option<ChildStdin>, stdout: Option<ChildStdout>, stderr: Option<ChildStderr>) -> Self {
         let ((stdin, stdout), stderr) = stdin.zip(stdout).zip(stderr).expect("all three streams are piped");

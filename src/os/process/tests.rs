@@ -22,7 +22,7 @@ fn launch_of(command: &str, args: &[&str], path: &str, cwd: Option<&Path>) -> La
 /// Runs a script up to its first byte of output.
 async fn shell(script: &str) -> (Process, Pipes) {
     let (process, mut pipes) =
-        Process::spawn(&launch_of("sh", &["-c", script], "/usr/bin:/bin", None)).unwrap();
+        Process::launch(&launch_of("sh", &["-c", script], "/usr/bin:/bin", None)).await.unwrap();
     pipes.stdout.read_u8().await.unwrap();
     (process, pipes)
 }
@@ -44,10 +44,10 @@ async fn the_command_is_found_in_the_childs_own_path_and_folder() {
     std::os::unix::fs::symlink("/bin/sh", folder.path().join("bin/tool")).unwrap();
     for command in ["tool", "./bin/tool"] {
         let launch = launch_of(command, &["-c", "exit 7"], "/nowhere:bin", Some(folder.path()));
-        let (mut process, _pipes) = Process::spawn(&launch).unwrap();
+        let (mut process, _pipes) = Process::launch(&launch).await.unwrap();
         assert_eq!(process.wait().await.unwrap().code(), Some(7));
     }
-    let error = Process::spawn(&launch_of("sh", &[], "/nowhere", None)).unwrap_err();
+    let error = Process::launch(&launch_of("sh", &[], "/nowhere", None)).await.unwrap_err();
     assert_eq!(error.kind(), io::ErrorKind::NotFound);
 }
 
@@ -57,7 +57,7 @@ async fn a_file_that_may_not_be_run_is_the_last_resort() {
     let file = folder.path().join("sh");
     fs::write(&file, "").unwrap();
     fs::set_permissions(&file, fs::Permissions::from_mode(0o644)).unwrap();
-    let error = Process::spawn(&launch_of("sh", &[], ".", Some(folder.path()))).unwrap_err();
+    let error = Process::launch(&launch_of("sh", &[], ".", Some(folder.path()))).await.unwrap_err();
     assert_eq!(error.kind(), io::ErrorKind::PermissionDenied);
     assert_eq!(resolve(&launch_of("sh", &[], ".:/bin", Some(folder.path()))).unwrap(), Path::new("/bin/sh"));
 }
