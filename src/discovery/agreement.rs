@@ -73,10 +73,10 @@ impl Declared {
     }
 
     /// The parameters that one of rollcall's own requests starts with.
-    pub(super) fn params(&self, revision: Option<Revision>) -> Object {
-        let Some(revision) = revision.filter(|revision| revision.is_stateless()) else {
+    pub(super) fn params(&self, revision: Revision) -> Object {
+        if !revision.is_stateless() {
             return Object::default();
-        };
+        }
         let identity = Object::default()
             .with(meta::VERSION, json::string(revision.as_str()))
             .with(meta::CAPABILITIES, self.capabilities.clone())

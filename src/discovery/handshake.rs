@@ -136,9 +136,8 @@ impl Handshake {
     }
 
     async fn discover(&self, revision: Revision) -> Result<Outcome, Fault> {
-        let revision = Some(revision);
-        let ask =
-            Ask { revision, ..Ask::own(&self.connection, Method::Discover, self.declared.params(revision)) };
+        let ask = Ask::own(&self.connection, Method::Discover, self.declared.params(revision));
+        let ask = Ask { revision: Some(revision), ..ask };
         match Exchange::start(&self.connection, ask).map_err(|broken| broken.fault)?.answer().await {
             Err(Fault::Status(answer)) if answer.status == 400 => match answer.rpc_error() {
                 Some((_, error)) => Ok(Err(error)),

@@ -4,11 +4,11 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
-use super::{Agreement, Declared, List, Listing};
+use super::{List, Listing, state::Link};
 use crate::{
     config::Limits,
     tasks::blocking,
-    upstream::{Connection, Fault},
+    upstream::Fault,
     wire::{Object, error},
 };
 
@@ -16,12 +16,10 @@ use crate::{
 const CHECKED_IN_PLACE: usize = 128 << 10;
 
 /// One fetch of one list.
-struct Fetch<'a> {
-    list: List,
-    connection: &'a Arc<Connection>,
-    agreement: &'a Agreement,
-    declared: &'a Declared,
-    limits: &'a Limits,
+pub(super) struct Fetch<'a> {
+    pub list: List,
+    pub link: &'a Link,
+    pub limits: &'a Limits,
 }
 
 /// A list, or as much of it as came before its pages went wrong.
@@ -39,18 +37,8 @@ struct Pages {
     cursors: HashSet<Bytes>,
 }
 
-pub(super) async fn fetch(
-    list: List,
-    connection: &Arc<Connection>,
-    agreement: &Agreement,
-    declared: &Declared,
-    limits: &Limits,
-) -> Result<Fetched, Fault> {
-    Fetch { list, connection, agreement, declared, limits }.run().await
-}
-
 impl Fetch<'_> {
-    async fn run(self) -> Result<Fetched, Fault> {
+    pub async fn run(self) -> Result<Fetched, Fault> {
         let mut pages = Pages::default();
         let cut_short = match self.read_pages(&mut pages).await {
             Ok(()) => None,
@@ -62,8 +50,8 @@ impl Fetch<'_> {
             let mut seen = HashSet::new();
             pages.definitions.retain(|definition| seen.insert(definition.clone()));
         }
-        let mirrors_arguments =
-            self.agreement.revision.is_stateless() && self.connection.has_request_streams();
+        let Link { agreement, connection, .. } = self.link;
+        let mirrors_arguments = agreement.revision.is_stateless() && connection.has_request_streams();
         let (list, definitions) = (self.list, Arc::new(pages.definitions));
         let check = move || Listing::new(list, &definitions, mirrors_arguments);
         let listing = match pages.bytes {
@@ -74,14 +62,10 @@ impl Fetch<'_> {
     }
 
     async fn read_pages(&self, pages: &mut Pages) -> Result<(), Fault> {
-        let mut params = self.declared.params(Some(self.agreement.revision));
+        let (method, mut params) = (self.list.method(), self.link.params());
         for _ in 0..self.limits.list_pages {
-            let method = self.list.method();
-            let page = self
-                .connection
-                .request(method.clone(), params.clone())
-                .await?
-                .map_err(|error| Fault::rpc(&method, &error))?;
+            let answer = self.link.connection.request(method.clone(), params.clone()).await?;
+            let page = answer.map_err(|error| Fault::rpc(&method, &error))?;
             self.take(&page, pages)?;
             // An empty string is a real cursor.
             let Some(cursor) = page.bytes("nextCursor").filter(|_| page.has("nextCursor")) else {
@@ -123,7 +107,7 @@ impl Fetch<'_> {
     }
 
     fn is_declared(&self) -> bool {
-        self.agreement.capabilities.has(self.list.capability())
+        self.link.agreement.capabilities.has(self.list.capability())
     }
 
     /// Many servers have resources and no templates, or the reverse.

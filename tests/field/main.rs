@@ -30,7 +30,10 @@ fn free_port() -> u16 {
 
 #[test]
 fn the_first_line_names_the_cause() {
-    let (world, port) = (installed::world(), free_port());
+    // A bound port refuses connections, and no other test can take it.
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let (world, port) = (installed::world(), socket.local_addr().unwrap().port());
     world.servers(json!({
         "keys": {"command": "npx", "args": ["-y", SLACK]},
         "folder": {"command": "npx", "args": ["-y", FILESYSTEM, "/path/to/notes"]},

@@ -22,6 +22,7 @@ use crate::{
     report::State,
     telemetry::SpanRef,
     upstream::{Connection, output::Output},
+    wire::Object,
 };
 
 /// A readiness machine, and the connection and the lists that it speaks of.
@@ -51,6 +52,13 @@ pub struct Link {
     pub connection: Arc<Connection>,
     pub declared: Declared,
     pub agreement: Arc<Agreement>,
+}
+
+impl Link {
+    /// The parameters that one of rollcall's own requests starts with.
+    pub fn params(&self) -> Object {
+        self.declared.params(self.agreement.revision)
+    }
 }
 
 /// How an attempt ended.

@@ -111,9 +111,8 @@ impl Heartbeat {
 
     /// Some servers ignore pings, so one that is silent for half of `limit` is asked for its tools as well.
     async fn ask(&self, limit: Duration) -> Result<(), Fault> {
-        let Link { connection, declared, agreement } = &self.link;
-        let request = |method| connection.request(method, declared.params(Some(agreement.revision)));
-        let ping = if agreement.revision.is_stateless() { Method::Discover } else { Method::Ping };
+        let request = |method| self.link.connection.request(method, self.link.params());
+        let ping = if self.link.agreement.revision.is_stateless() { Method::Discover } else { Method::Ping };
         let second_opinion = async {
             sleep(limit / 2).await;
             request(Method::ListTools).await

@@ -13,11 +13,11 @@ use crate::{
     discovery::{
         Agreement, List, Mode, diagnose,
         handshake::Handshake,
-        listing::{self, Fetched},
+        listing::{Fetch, Fetched},
         pacer::Turn,
         policy::Policy,
         readiness::Input,
-        state::{Link, Outcome},
+        state::Outcome,
     },
     report::{Stage, State},
     upstream::Connection,
@@ -139,21 +139,21 @@ impl Driver {
     }
 
     pub(super) fn fetch(&mut self, list: List) {
-        let Some(Link { connection, declared, agreement }) = self.state(|state| state.link()) else { return };
+        let Some(link) = self.state(|state| state.link()) else { return };
         let (server, is_opening) = (self.server.clone(), self.attempt.is_some());
         if is_opening {
             self.enter(list.stage());
         }
         let subscribes_first = is_opening && self.policy().persistent;
         self.fetches[list as usize] = Some(self.spawn(async move {
-            if let Some(seat) = connection.seat() {
+            if let Some(seat) = link.connection.seat() {
                 seat.admitted().await;
             }
             if subscribes_first {
                 server.interests.synced(SUBSCRIBE_FIRST).await;
             }
             let settings = server.context.settings();
-            match listing::fetch(list, &connection, &agreement, &declared, &settings.limits).await {
+            match (Fetch { list, link: &link, limits: &settings.limits }).run().await {
                 Ok(fetched) => Step::Listed(list, fetched),
                 Err(fault) => Step::Faulted(list.stage(), fault),
             }

@@ -139,7 +139,7 @@ impl SubscriptionSync {
         if filter.is_empty() {
             return Ok(None);
         }
-        let params = declared.params(Some(self.link.agreement.revision)).with("notifications", filter);
+        let params = declared.params(self.link.agreement.revision).with("notifications", filter);
         let mut exchange =
             Exchange::start(&self.link.connection, Ask::own(&self.link.connection, Method::Listen, params))
                 .map_err(|broken| broken.fault)?;
