@@ -69,23 +69,19 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
     let filter = Filter { server: args.server, session: args.session, only_errors: args.failed, since };
     if args.summary {
         let summary = calls::summary(&gateways, filter).await?;
-        if args.json {
-            print_json(&summary)
-        } else {
-            outln!("{}", draw_summary(&summary))
-        }
+        show(&summary, args.json, draw_summary);
         warn(&summary.warnings);
     } else {
         let limit = args.limit.unwrap_or(if args.json { usize::MAX } else { USUAL_LIMIT });
         let listing = calls::latest(&gateways, filter, limit).await?;
-        if args.json {
-            print_json(&listing)
-        } else {
-            outln!("{}", draw_listing(&listing))
-        }
+        show(&listing, args.json, draw_listing);
         warn(&listing.warnings);
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn show<T: serde::Serialize>(value: &T, as_json: bool, draw: fn(&T) -> String) {
+    if as_json { print_json(value) } else { outln!("{}", draw(value)) }
 }
 
 const NOTHING: &str =

@@ -80,9 +80,9 @@ impl Running {
         Self::start(roster, Mode::Once, false, state_dir())
     }
 
-    /// Keeps the servers open for the one client on stdio.
-    pub fn for_stdio(roster: Roster, state: Option<StateDir>) -> Self {
-        Self::start(roster, Mode::Serve, true, state)
+    /// Keeps the servers open, for the `single_client` on stdio or for many.
+    pub fn serving(roster: Roster, single_client: bool, state: Option<StateDir>) -> Self {
+        Self::start(roster, Mode::Serve, single_client, state)
     }
 
     /// Stands in for one server, until its client leaves. `reread` reads its entry again.
@@ -102,11 +102,6 @@ impl Running {
         };
         running.finish().await;
         served
-    }
-
-    /// Keeps the servers open for many clients.
-    pub fn for_http(roster: Roster, state: Option<StateDir>) -> Self {
-        Self::start(roster, Mode::Serve, false, state)
     }
 
     fn start(roster: Roster, mode: Mode, single_client: bool, state: Option<StateDir>) -> Self {

@@ -69,8 +69,7 @@ pub async fn run(args: Args) -> Result<ExitCode, Error> {
         .map(|address| listen(address, args.no_auth, state.as_ref(), &roster.settings))
         .transpose()?;
 
-    let running =
-        if listener.is_some() { Running::for_http(roster, state) } else { Running::for_stdio(roster, state) };
+    let running = Running::serving(roster, listener.is_none(), state);
     running.gateway.reread_with(move || {
         let mut in_force = in_force.lock();
         let roster = args.prepare(rosters::reload(&args.configs, &in_force)?)?;

@@ -5,7 +5,7 @@ use std::{num::NonZero, sync::Arc, time::Duration};
 use super::{
     file::ConfigFile,
     keys::{self, Key},
-    spelling::nearest,
+    spelling::alternatives,
     tree::{Flaw, Node},
 };
 use crate::config::model::{Access, Pattern, Rate, Rule, ToolGlob};
@@ -54,11 +54,7 @@ fn rule(node: &Node, number: usize, file: &ConfigFile) -> Result<Rule, Flaw> {
 }
 
 fn unknown_key(key: &str) -> String {
-    let known: Vec<_> = RULE.iter().map(|(name, _)| *name).collect();
-    match nearest(key, known.iter().copied()) {
-        Some(near) => format!("\"{key}\" is no key of a rule; did you mean \"{near}\"?"),
-        None => format!("\"{key}\" is no key of a rule; there are: {}", known.join(", ")),
-    }
+    format!("\"{key}\" is no key of a rule; {}", alternatives(key, RULE.iter().map(|(name, _)| *name)))
 }
 
 fn patterns(node: &Node) -> Result<Vec<Pattern>, String> {

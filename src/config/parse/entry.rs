@@ -114,9 +114,6 @@ impl Entry {
             env_file: reader.text(&["envFile"]),
             cwd: reader.text(&["cwd"]),
             url: reader.text(URL),
-            sse: false,
-            wrapper: Vec::new(),
-            wrapper_flags: Vec::new(),
             headers: reader.filled_map(HEADERS),
             header_variables: reader.filled_map(&["env_http_headers"]),
             headers_helper: reader.text(HEADERS_HELPER),
@@ -126,6 +123,7 @@ impl Entry {
             oauth_token_url: oauth_text(&mut reader, &["tokenUrl", "tokenEndpoint"]),
             forward_headers: reader.list(&["forwardHeaders"], Node::text),
             tls: node.get("tls").map(|tls| read_tls(tls, reader.remarks)).unwrap_or_default(),
+            ..Self::default()
         };
         if let Some(resource) = reader.text(&["oauth_resource"]) {
             entry.oauth.resource = OAuthResource::Named(resource);

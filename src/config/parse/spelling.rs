@@ -21,3 +21,11 @@ pub fn nearest<'a>(key: &str, known: impl IntoIterator<Item = &'a str>) -> Optio
 pub fn is_remark(key: &str) -> bool {
     key.starts_with(['_', '/', '#', '$'])
 }
+
+/// What to say after refusing `key`: the one of `known` that was meant, or else all of them.
+pub fn alternatives<'a>(key: &str, known: impl Iterator<Item = &'a str> + Clone) -> String {
+    match nearest(key, known.clone()) {
+        Some(near) => format!("did you mean \"{near}\"?"),
+        None => format!("there are: {}", Vec::from_iter(known).join(", ")),
+    }
+}

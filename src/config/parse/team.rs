@@ -3,7 +3,7 @@
 
 use super::{
     entry::is_server,
-    spelling::nearest,
+    spelling::{alternatives, nearest},
     tree::{Flaw, Node},
 };
 use crate::report::redact::printable;
@@ -165,8 +165,5 @@ fn no_repeats(node: &Node, path: &str) -> Result<(), Flaw> {
 }
 
 fn unknown<'a>(node: &Node, path: &str, key: &str, known: impl Iterator<Item = &'a str> + Clone) -> Flaw {
-    node.flaw(match nearest(key, known.clone()) {
-        Some(near) => format!("\"{path}\" is no setting; did you mean \"{near}\"?"),
-        None => format!("\"{path}\" is no setting; there are: {}", Vec::from_iter(known).join(", ")),
-    })
+    node.flaw(format!("\"{path}\" is no setting; {}", alternatives(key, known)))
 }

@@ -179,16 +179,11 @@ impl EntryReader {
             return Some(failure(Cause::ConfigInvalid, unseen.clone(), hint));
         }
         let flaw = fault?;
-        Some(match flaw.message == WEBSOCKET {
-            true => failure(
-                Cause::ConfigInvalid,
-                flaw.message,
-                format!(
-                    "let the client connect to it directly, or give the URL of its HTTP endpoint ({origin})"
-                ),
-            ),
-            false => invalid(flaw.message, &self.origin(flaw.at)),
-        })
+        if flaw.message == WEBSOCKET {
+            let hint = "let the client connect to it directly, or give the URL of its HTTP endpoint";
+            return Some(failure(Cause::ConfigInvalid, flaw.message, format!("{hint} ({origin})")));
+        }
+        Some(invalid(flaw.message, &self.origin(flaw.at)))
     }
 
     fn origin(&self, at: usize) -> Origin {
