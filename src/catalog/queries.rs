@@ -43,7 +43,7 @@ impl Catalog {
             Some(route) => Some(self.status_of(route, format.rules)),
             None => match self.unrouted().nth(at - routes.len())? {
                 (member, Some(absent)) => Some(self.status_of_absent(member, absent)),
-                (member, None) => member.is_missing().then(|| self.status_of_server(member)),
+                (member, None) => member.is_missing().then(|| ToolStatus::of_server(member)),
             },
         };
         let absent = found.best(MAX_ABSENT, floor, |at| routes.get(at).is_none_or(is_absent));

@@ -55,6 +55,13 @@ impl ToolStatus {
         self.report.state.parse() == Ok(ToolState::Offered)
     }
 
+    /// Stands for the unknown tools of a server that is missing, or that no user has opened yet.
+    pub(super) fn of_server(member: &Member) -> Self {
+        let reason = if member.is_missing() { &member.reason(REASON_LENGTH) } else { NOT_OPENED };
+        let absence = Some((ToolState::Unavailable, reason));
+        Self::new(member, [&format!("{}*", member.stem), ""], "{}".into(), absence)
+    }
+
     fn new(
         member: &Member,
         [name, key]: [&str; 2],
@@ -87,20 +94,13 @@ impl Catalog {
             }
             tools.extend(listing.absent.iter().map(|absent| self.status_of_absent(member, absent)));
             if config.needs_user() && !member.is_missing() && member.status.offer.agreement.is_none() {
-                let name = format!("{}*", member.stem);
-                let absence = Some((ToolState::Unavailable, NOT_OPENED));
-                tools.push(ToolStatus::new(member, [&name, ""], "{}".into(), absence));
+                tools.push(ToolStatus::of_server(member));
             }
             // Of a server that has never been up, only the lock file knows the tools.
             let pins = config.options.pins.iter().filter(|_| member.is_missing() && !listing.is_fetched());
             tools.extend(pins.flat_map(|pins| pins.tools()).map(|name| {
-                let reason = member.reason(REASON_LENGTH);
-                ToolStatus::new(
-                    member,
-                    [&self.name_of(member, name), name],
-                    "{}".into(),
-                    Some((ToolState::Unavailable, &reason)),
-                )
+                let absence = (ToolState::Unavailable, &*member.reason(REASON_LENGTH));
+                ToolStatus::new(member, [&self.name_of(member, name), name], "{}".into(), Some(absence))
             }));
         }
         tools
@@ -115,12 +115,8 @@ impl Catalog {
             false => entry.refusal(rules).map(|reason| (ToolState::Withheld, reason)),
         };
         let absence = absence.as_ref().map(|(state, reason)| (*state, reason.as_str()));
-        let mut tool = ToolStatus::new(
-            member,
-            [&route.name, &entry.key],
-            self.expose(List::Tools, route, definition).into(),
-            absence,
-        );
+        let definition = self.expose(List::Tools, route, definition).into();
+        let mut tool = ToolStatus::new(member, [&route.name, &entry.key], definition, absence);
         tool.report.notes = entry.notes();
         if self.needs_other_era(route, ToolFormat::new("", true)) {
             tool.report
@@ -135,12 +131,6 @@ impl Catalog {
         let definition =
             Object::parse(&absent.definition).unwrap_or_default().with("name", json::string(&name));
         ToolStatus::new(member, [&name, &absent.key], definition.into(), Some((absent.state, &absent.reason)))
-    }
-
-    /// A server that is missing, and of whose tools none is known.
-    pub(super) fn status_of_server(&self, member: &Member) -> ToolStatus {
-        let absence = (ToolState::Unavailable, &*member.reason(REASON_LENGTH));
-        ToolStatus::new(member, [&format!("{}*", member.stem), ""], "{}".into(), Some(absence))
     }
 
     /// The tool of that name, if it is known and not offered. The server's own name for it will do.

@@ -59,7 +59,7 @@ pub(super) async fn route(controlled: &Controlled, head: &Parts, body: &[u8]) ->
             reply::json(&Part { folder, history: Tallies::read(&state, &filter)? })
         })
     };
-    blocking(read).await.flatten().map_err(|error| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error))
+    Ok(blocking(read).await??)
 }
 
 /// The last `limit` calls that pass `filter`.

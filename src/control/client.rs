@@ -149,7 +149,7 @@ impl Client {
     }
 
     /// Sends any request and gets one message.
-    pub async fn exchange<T: DeserializeOwned>(
+    async fn exchange<T: DeserializeOwned>(
         &self,
         method: Method,
         target: &str,

@@ -10,14 +10,8 @@ mod remote;
 pub mod reply;
 mod routes;
 pub mod sessions;
-mod tools;
 
-use std::{
-    convert::Infallible,
-    fs, io,
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{convert::Infallible, fs, io, path::PathBuf, sync::Arc};
 
 pub use arrivals::Arrivals;
 pub use audit::Operator;
@@ -27,7 +21,7 @@ use futures_util::stream::BoxStream;
 use http::{Request, StatusCode, request::Parts};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn};
 use hyper_util::rt::TokioIo;
-pub use remote::Remote;
+pub use remote::{REPLICA, Remote};
 use tokio::sync::Semaphore;
 
 use self::reply::{Refusal, Reply};
@@ -81,7 +75,7 @@ impl ControlApi {
         let id = format!("{}-{:04x}", std::process::id(), rand::random::<u16>());
         let configs = configs
             .iter()
-            .map(|file| std::path::absolute(file).as_deref().unwrap_or(Path::new(file)).display().to_string())
+            .map(|file| std::path::absolute(file).as_ref().unwrap_or(file).display().to_string())
             .collect();
         Self(Arc::new(Controlled { gateway: gateway.clone(), state, id, front, configs }))
     }
@@ -95,7 +89,7 @@ impl ControlApi {
         if calls::serves(head) {
             return calls::route(&self.0, head, &body).await.unwrap_or_else(Refusal::into_reply);
         }
-        routes::answer(&self.0, &operator, head, Ok(body)).await
+        routes::answer(&self.0, &operator, head, &body).await
     }
 }
 
@@ -140,8 +134,10 @@ async fn accept(mut listener: Listener, controlled: Arc<Controlled>) {
                     request.extensions_mut().insert(caller);
                 }
                 let (head, body) = request.into_parts();
-                let body = reply::collect(body).await;
-                Ok::<_, Infallible>(routes::answer(controlled, owner, &head, body).await)
+                Ok::<_, Infallible>(match reply::collect(body).await {
+                    Ok(body) => routes::answer(controlled, owner, &head, &body).await,
+                    Err(refusal) => refusal.into_reply(),
+                })
             });
             // A command that leaves in the middle of a stream is no fault of ours.
             drop(http1::Builder::new().serve_connection(TokioIo::new(stream), service).await);

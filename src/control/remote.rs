@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Has whichever replica the balancer picks pass the request on to the one that it names.
-const REPLICA: HeaderName = HeaderName::from_static("rollcall-replica");
+pub const REPLICA: HeaderName = HeaderName::from_static("rollcall-replica");
 
 /// A gateway's URL, and the token to show there.
 #[derive(Clone)]

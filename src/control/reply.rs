@@ -1,10 +1,10 @@
 //! How the control API reads a request's body, and the forms of its answers.
 
-use std::{convert::Infallible, fmt::Display};
+use std::{convert::Infallible, fmt::Display, io};
 
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
-use http::{HeaderValue, Response, StatusCode, header};
+use http::{HeaderValue, Response, StatusCode, header, request::Parts};
 use http_body_util::{BodyExt, Full, Limited, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::{Frame, Incoming};
 use serde::{Serialize, de::DeserializeOwned};
@@ -23,10 +23,21 @@ impl Refusal {
         Self(status, reason.to_string())
     }
 
+    pub fn no_route(head: &Parts) -> Self {
+        Self::new(StatusCode::NOT_FOUND, format!("there is no {} {}", head.method, head.uri.path()))
+    }
+
     pub fn into_reply(self) -> Reply {
         let mut reply = json(&api::ControlError { message: self.1 });
         *reply.status_mut() = self.0;
         reply
+    }
+}
+
+/// The disk has failed, or no thread could be started.
+impl From<io::Error> for Refusal {
+    fn from(error: io::Error) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, error)
     }
 }
 

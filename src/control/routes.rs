@@ -11,7 +11,7 @@ use super::{
     Controlled, Operator,
     audit::Action,
     reply::{self, Refusal, Reply},
-    sessions, tools,
+    sessions,
 };
 use crate::{
     gateway::{Goal, RestartError},
@@ -45,14 +45,10 @@ pub(super) async fn answer(
     controlled: &Arc<Controlled>,
     operator: &Operator,
     head: &Parts,
-    body: Result<Bytes, Refusal>,
+    body: &[u8],
 ) -> Reply {
-    let body = match body {
-        Ok(body) => body,
-        Err(refusal) => return refusal.into_reply(),
-    };
-    let action = Action::begin(controlled.gateway.telemetry().audit(), operator, head, &body);
-    let reply = route(controlled, head, &body).await.unwrap_or_else(Refusal::into_reply);
+    let action = Action::begin(controlled.gateway.telemetry().audit(), operator, head, body);
+    let reply = route(controlled, head, body).await.unwrap_or_else(Refusal::into_reply);
     match action {
         Some(action) => action.end(reply).await,
         None => reply,
@@ -79,8 +75,9 @@ async fn route(controlled: &Arc<Controlled>, head: &Parts, body: &[u8]) -> Resul
         (&Method::GET, "/v1/replicas") => reply::json(&[""; 0]),
         (&Method::GET, "/v1/events") => events(controlled, &query),
         (&Method::GET, "/v1/tools") => {
-            let (user, groups) = (query.all("user").pop(), query.all("group"));
-            reply::whole(wire::header::JSON, tools::list(gateway, user, groups, query.is_set("definitions")))
+            let tools =
+                gateway.relay().inventory_for(query.all("user").pop().as_deref(), &query.all("group"));
+            reply::whole(wire::header::JSON, tools.to_json(query.is_set("definitions")))
         }
         (&Method::GET, "/v1/logs") => logs(controlled, &query)?,
         (&Method::GET, "/v1/trace") => {
@@ -94,21 +91,17 @@ async fn route(controlled: &Arc<Controlled>, head: &Parts, body: &[u8]) -> Resul
             reply::json(&gateway.report())
         }
         (&Method::POST, "/v1/restart") => {
-            gateway.reread_and_restart(&reply::read::<api::RestartRequest>(body)?.server).await.map_err(
-                |error| match error {
-                    RestartError::Unknown(unknown) => Refusal::from(unknown),
-                    RestartError::Unreadable(reason) => Refusal::new(StatusCode::CONFLICT, reason),
-                },
-            )?;
-            reply::json(&gateway.report())
+            match gateway.reread_and_restart(&reply::read::<api::RestartRequest>(body)?.server).await {
+                Ok(()) => reply::json(&gateway.report()),
+                Err(RestartError::Unknown(unknown)) => return Err(unknown.into()),
+                Err(RestartError::Unreadable(reason)) => return Err(Refusal(StatusCode::CONFLICT, reason)),
+            }
         }
         (&Method::POST, "/v1/reload") => {
             gateway.reread().await.map_err(|reason| Refusal::new(StatusCode::CONFLICT, reason))?;
             reply::json(&gateway.report())
         }
-        (method, path) => {
-            return Err(Refusal::new(StatusCode::NOT_FOUND, format!("there is no {method} {path}")));
-        }
+        _ => return Err(Refusal::no_route(head)),
     })
 }
 
@@ -119,8 +112,7 @@ async fn of_telemetry(
     write: fn(&Telemetry) -> String,
 ) -> Result<Reply, Refusal> {
     let telemetry = telemetry.clone();
-    let reply = tasks::blocking(move || reply::whole(kind, write(&telemetry))).await;
-    reply.map_err(|error| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error))
+    Ok(tasks::blocking(move || reply::whole(kind, write(&telemetry))).await?)
 }
 
 impl Controlled {

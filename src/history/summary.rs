@@ -9,7 +9,10 @@ use super::{
     kept::{Kept, Tools},
     reader::{Filter, scan},
 };
-use crate::{report::BYTES_PER_TOKEN, report::redact::clean, state::StateDir};
+use crate::{
+    report::{BYTES_PER_TOKEN, redact::clean},
+    state::StateDir,
+};
 
 #[derive(Serialize)]
 pub struct Summary {
@@ -77,8 +80,7 @@ impl Tallies {
         // Among the errors alone, a tool without any would pass for unused.
         for offer in if filter.only_errors { Vec::new() } else { Kept::<Tools>::all(state)? } {
             match offer {
-                Ok(Kept { server, .. }) if filter.server.as_ref().is_some_and(|wanted| *wanted != server) => {
-                }
+                Ok(kept) if filter.server.as_ref().is_some_and(|wanted| *wanted != kept.server) => {}
                 Ok(Kept { server, value: Tools(tools), .. }) => {
                     let tallies = entry(&mut servers, &server);
                     for (tool, bytes) in tools {

@@ -202,3 +202,33 @@ fn a_session_goes_on_with_its_users_next_token_and_with_no_other_users() {
     let request = client.compose("tools/list", json!({})).1;
     assert_refused(&client.post(&request.to_string()), 404, "Session not found");
 }
+
+#[test]
+fn a_token_with_other_groups_has_its_session_list_again() {
+    let (issuer, team) = start(json!({}));
+    let mut client = team.client(Era::Old, &issuer.token(json!({"groups": []})));
+    client.listen();
+    assert_eq!(client.tools(), [""; 0]);
+    client.headers[0].1 = format!("Bearer {}", issuer.token(json!({})));
+    client.request("ping", json!({}));
+    client.notification(TOOLS_CHANGED);
+    assert_echoes(&client);
+}
+
+#[test]
+fn an_open_session_does_not_keep_the_keys_of_old_settings_being_fetched() {
+    let (issuer, team) = start(json!({}));
+    let _session = team.client(Era::Old, &issuer.token(json!({})));
+    issuer.ask("makeKey", json!({"kid": "second", "alg": "ES256"}));
+    issuer.ask("down", json!(true));
+    assert_eq!(team.knock("/mcp", &issuer.token_by("second", json!({}))).status, 503);
+
+    // The new place fails too, so both would be tried at the same pace, and each would log its own trouble.
+    let moved = Mock::http(json!({"status": 404}));
+    team.reload(issuer.settings(json!({"jwksUrl": moved.url()})));
+    team.gateway.stderr.wait_for("answered 404");
+    moved.set(json!({"status": 410}));
+    team.gateway.stderr.wait_for("answered 410");
+    let log = team.gateway.stderr.text();
+    assert!(!log.split_once("answered 404").unwrap().1.contains("openid-configuration"), "{log}");
+}

@@ -166,11 +166,10 @@ fn a_list_of_tools_says_what_was_missing_and_an_event_what_changed() {
     let list = collector.span("tools/list", |span| span.attributes.get("rollcall.tools.count").is_some());
     assert_eq!(list.attributes["rollcall.tools.count"], offered);
     assert_eq!(list.attributes["rollcall.servers.missing"], json!(["gone: command_not_found"]));
-    let attempt = collector.span("mcp.server.discovery", |span| span.attributes["mcp.server.name"] == "gone");
-    assert_eq!(
-        (list.links, &attempt.attributes["rollcall.finding"]),
-        (vec![attempt.id], &json!("dependency_missing"))
-    );
+    // The link is to the latest attempt, which is a retry if the other server was slow to start.
+    let attempt = collector.span("mcp.server.discovery", |span| list.links == [&*span.id]);
+    let named = ["mcp.server.name", "rollcall.finding"].map(|key| &attempt.attributes[key]);
+    assert_eq!(named, ["gone", "dependency_missing"]);
 
     let events = world.events();
     mock.change_tools(9);

@@ -30,6 +30,26 @@ fn only_the_holder_of_the_token_gets_in() {
     assert_eq!(hook.status, 404);
 }
 
+#[cfg(unix)]
+#[test]
+fn a_fix_names_rollcall_as_its_reader_can_type_it() {
+    let (world, guarded) = (World::new(), Mock::http(json!({"status": 401})));
+    world.servers(json!({"a": guarded.entry_with(json!({"headers": {"Authorization": "Bearer expired"}}))}));
+    let _gateway = world.serve();
+    assert_mentions(&world.wait_state("a", "failed")["failure"]["hint"].to_string(), &["`rollcall "]);
+
+    let cache = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let fetched = cache.path().join("_npx/node_modules/rollcall");
+    std::fs::create_dir_all(fetched.parent().unwrap()).unwrap();
+    std::fs::hard_link(rollcall_binary(), &fetched).unwrap();
+    let ui = Running::spawn(world.program(fetched).env("PATH", "").arg("ui"));
+    let url = ui.stdout.wait_for("http://127.0.0.1:");
+    let (origin, token) = url.split_once("/?token=").unwrap();
+    let status =
+        http("GET", &format!("{origin}/v1/status"), &[("authorization", &format!("Bearer {token}"))], "");
+    assert_mentions(&status.body, &["`npx mcp-rollcall "]);
+}
+
 /// Headless Chromium, told what to do a line at a time by `browser.mjs`.
 struct Browser(Running);
 
@@ -144,7 +164,8 @@ fn the_page_stays_true_and_steady_under_a_hurried_user() {
         return;
     }
     let (world, mock) = (World::new(), Mock::stdio(json!({})));
-    world.config(json!({"mcpServers": {NAME: mock.entry()}, "rollcall": {"guard": {"ttl": "1h"}}}));
+    let settings = json!({"guard": {"ttl": "1h"}, "audit": "log/audit.jsonl"});
+    world.config(json!({"mcpServers": {NAME: mock.entry()}, "rollcall": settings}));
     let gateway = world.serve();
     world.wait_state(NAME, "ready");
     gateway.signal("STOP");
@@ -153,6 +174,9 @@ fn the_page_stays_true_and_steady_under_a_hurried_user() {
     page.sees("#refusals", "is suspended");
     gateway.signal("CONT");
     page.sees("h1", "1 of 1 server usable");
+    page.sees("#refusals", "audit.jsonl cannot be written");
+    std::fs::create_dir(world.path("log")).unwrap();
+    page.sees(".servers:has(#refusals:empty)", NAME);
     page.ask(json!(["openTabs", 6]));
 
     let client = gateway.client(Era::New);

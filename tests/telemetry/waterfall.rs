@@ -1,6 +1,6 @@
 //! `rollcall trace`, and where it finds its spans.
 
-use std::fs;
+use std::{fs, time::Instant};
 
 use crate::{collector::spans_of, support::*};
 
@@ -31,12 +31,12 @@ fn it_shows_running_gateways_and_then_the_last_that_ended() {
     let world = World::new();
     let _servers = roster(&world);
     let (gateway, client) = world.serve_stdio(Era::New);
-    for (tool, session) in [("well__echo", "one"), ("well__about", "two"), ("ill__echo", "two")] {
-        client.request(
-            "tools/call",
-            json!({"name": tool, "arguments": {}, "_meta": {"rollcall/session": session}}),
-        );
-    }
+    let calls = [("well__echo", "one"), ("well__about", "two"), ("ill__echo", "two")];
+    let [first_took, ..] = calls.map(|(tool, session)| {
+        let (began, meta) = (Instant::now(), json!({"rollcall/session": session}));
+        client.request("tools/call", json!({"name": tool, "arguments": {}, "_meta": meta}));
+        began.elapsed()
+    });
     let shown = |filter: &[&str]| {
         let drawn = world.run(&[&["trace"], filter].concat()).ok().stdout;
         ["well__echo", "well__about", "ill__echo", "mcp.discovery"].map(|text| drawn.contains(text))
@@ -45,7 +45,10 @@ fn it_shows_running_gateways_and_then_the_last_that_ended() {
     assert_eq!(shown(&["--server", "well"]), [true, true, false, true]);
     assert_eq!(shown(&["--session", "two"]), [false, true, true, false]);
     assert_eq!(shown(&["--failed"]), [false, false, true, true]);
-    assert_eq!(shown(&["--calls", "1"]), [false, true, true, true]);
+    // A call that has taken a second is shown however old it is.
+    if first_took.as_secs() == 0 {
+        assert_eq!(shown(&["--calls", "1"]), [false, true, true, true]);
+    }
 
     gateway.close_stdin();
     gateway.wait();

@@ -1,4 +1,4 @@
-//! A hook's round: tell the gateways, brief the model, and report what was delivered.
+//! What a hook does: tell the gateways, brief the model, and report what was delivered.
 
 use std::{fmt::Display, io};
 

@@ -63,12 +63,7 @@ pub(in crate::control) async fn route(
         (&Method::POST, ["hook", "receipt"]) => {
             reply::json(&guard.hook_receipt(reply::read(body)?).map_err(bad("a steer's time"))?)
         }
-        (method, _) => {
-            return Err(Refusal::new(
-                StatusCode::NOT_FOUND,
-                format!("there is no {method} {}", head.uri.path()),
-            ));
-        }
+        _ => return Err(Refusal::no_route(head)),
     })
 }
 
@@ -112,7 +107,7 @@ async fn off_thread<T: Send + 'static>(
     work: impl FnOnce(&Guard) -> T + Send + 'static,
 ) -> Result<T, Refusal> {
     let guard = guard.clone();
-    blocking(move || work(&guard)).await.map_err(|error| Refusal::new(StatusCode::SERVICE_UNAVAILABLE, error))
+    Ok(blocking(move || work(&guard)).await?)
 }
 
 fn bad<E: std::fmt::Display>(what: &str) -> impl Fn(E) -> Refusal {

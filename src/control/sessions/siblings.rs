@@ -6,7 +6,6 @@ use crate::{
     control::{Client, ControlError},
     report::api,
     state::StateDir,
-    tasks::blocking,
 };
 
 /// Tells the gateways other than `own_id` of a new steer, since its session's next result may be
@@ -25,9 +24,8 @@ pub async fn handover_parts(
     request: &api::HandoverRequest,
 ) -> Vec<api::SessionLedger> {
     let others = others(state, Some(own_id)).await;
-    let awake = blocking(|| others.into_iter().filter(|it| !it.is_suspended()).collect::<Vec<_>>()).await;
-    let awake = awake.inspect_err(|error| tracing::warn!("a handover may lack some calls: {error}"));
-    let parts = join_all(awake.iter().flatten().map(|it| it.post_briefly("/v1/sessions/handover", request)));
+    let awake = others.iter().filter(|it| !it.is_suspended());
+    let parts = join_all(awake.map(|it| it.post_briefly("/v1/sessions/handover", request)));
     let warn = |error: &ControlError| tracing::warn!("a handover may lack some calls: {error}");
     parts.await.into_iter().filter_map(|part| part.inspect_err(warn).ok()).collect()
 }

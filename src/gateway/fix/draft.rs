@@ -59,7 +59,7 @@ impl<'a> EntryFile<'a> {
         file.check_writable().map_err(|error| error.to_string())?;
         let (keys, dialect) = (&server.origin.keys, Dialect::at(&host.cwd.join(path), host));
         let words = EntryEditor::new(&mut file.document, keys).words().unwrap_or_default();
-        let is_this = |other| fs::canonicalize(other).ok() == fs::canonicalize(path).ok();
+        let is_this = |other| fs::canonicalize(other).is_ok_and(|it| fs::canonicalize(path).ok() == Some(it));
         let is_users = dialect.user_files(host).into_iter().chain(dialect.profile_files(host)).any(is_this);
         Ok(Self {
             file,

@@ -16,6 +16,7 @@ use super::{
 };
 use crate::{
     gateway::Gateway,
+    report::ServerReport,
     tasks,
     telemetry::METRICS_CONTENT_TYPE,
     wire::{self, json},
@@ -40,11 +41,11 @@ pub(super) fn readiness(front: &Front, names_servers: bool) -> Response<Body> {
         answer["store"] = if replicas.store.outage().is_some() { "failing" } else { "ok" }.into();
     }
     if names_servers {
-        let servers = gateway.report().servers.into_iter().map(|server| {
-            let (stage, cause) = server.failure.map_or((server.stage, None), |failure| (Some(failure.stage), Some(failure.cause)));
-            json!({"name": server.name, "state": server.state, "required": server.required, "stage": stage, "cause": cause})
-        });
-        answer["servers"] = servers.collect();
+        let line = |ServerReport { name, state, required, stage, failure, .. }| {
+            let (stage, cause) = failure.map_or((stage, None), |it| (Some(it.stage), Some(it.cause)));
+            json!({"name": name, "state": state, "required": required, "stage": stage, "cause": cause})
+        };
+        answer["servers"] = gateway.report().servers.into_iter().map(line).collect();
     }
     let status = if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     whole(status, wire::header::JSON, json::encode(&answer).into())
@@ -71,11 +72,8 @@ pub(super) async fn control(
     if let Some(api) = &front.control {
         if let Some(replicas) = &front.replicas {
             if request.head.uri.path() == "/v1/replicas" {
-                return Ok(whole(
-                    StatusCode::OK,
-                    wire::header::JSON,
-                    json::encode(&replicas.addresses()).into(),
-                ));
+                let addresses = json::encode(&replicas.addresses());
+                return Ok(whole(StatusCode::OK, wire::header::JSON, addresses.into()));
             }
             if let Some(address) = replicas.other_named_in(&request.head.headers) {
                 return replicas.ask(front, address, request).await;

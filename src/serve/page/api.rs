@@ -5,10 +5,9 @@ use std::{error::Error, future, time::Duration};
 use bytes::Bytes;
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 use http::{Request, StatusCode};
-use http_body_util::{BodyExt, Limited};
 use hyper::body::Incoming;
 use percent_encoding::percent_decode_str;
-use serde::de::DeserializeOwned;
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
@@ -17,22 +16,24 @@ use crate::{
     control::{
         Client, calls,
         gateways::{self, Gateways},
-        reply::{self, Reply, whole},
+        reply::{self, Refusal, Reply, whole},
         sessions,
     },
     history,
-    report::api::{Status, SteerRequest},
+    report::{
+        api::{Status, SteerRefused, SteerRequest},
+        command::spell,
+    },
     telemetry::{
         otlp_json::TracesData,
         waterfall::{self, Filter},
     },
+    wire::header::JSON,
 };
 
 /// A gateway that takes longer is reported, so that it holds up the others no further.
 const PATIENCE: Duration = Duration::from_secs(2);
-const LONGEST_COMMAND: usize = 1 << 20;
 const CALLS_SHOWN: usize = 50;
-const JSON: &str = "application/json";
 
 type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -49,10 +50,7 @@ pub async fn answer(request: Request<Incoming>, source: &Gateways) -> Result<Rep
             Ok(reply::json(&sessions::list(source, lists.collect(), None)?))
         }
         ("POST", ["v1", "steers"]) => steer(source, &serde_json::from_slice(&body_of(request).await?)?).await,
-        ("DELETE", ["v1", "steers", id]) => Ok(match sessions::cancel_steer(source, id.parse()?).await? {
-            Ok(steer) => reply::json(&steer),
-            Err(refused) => refusal(StatusCode::CONFLICT, refused.message),
-        }),
+        ("DELETE", ["v1", "steers", id]) => Ok(verdict(sessions::cancel_steer(source, id.parse()?).await?)),
         ("GET", ["v1", "events"]) => events(source).await,
         ("GET", ["v1", "waterfall"]) => laid_out(source, Filter { server, session: None, failed }).await,
         ("GET", ["v1", "history"]) => {
@@ -77,24 +75,22 @@ pub async fn answer(request: Request<Incoming>, source: &Gateways) -> Result<Rep
 }
 
 async fn body_of(request: Request<Incoming>) -> Result<Bytes> {
-    Ok(Limited::new(request.into_body(), LONGEST_COMMAND).collect().await?.to_bytes())
+    Ok(reply::collect(request.into_body()).await.map_err(|Refusal(_, reason)| reason)?)
 }
 
 async fn steer(source: &Gateways, request: &SteerRequest) -> Result<Reply> {
     let knowing =
         get_all(source, &gateways::target("/v1/sessions", [("session", &*request.session)])).await?;
-    Ok(match sessions::send_steer(source, &knowing.answered, request).await? {
-        Ok(receipt) => reply::json(&receipt),
-        Err(refused) => refusal(StatusCode::CONFLICT, refused.message),
-    })
+    Ok(verdict(sessions::send_steer(source, &knowing.answered, request).await?))
+}
+
+fn verdict(outcome: std::result::Result<impl Serialize, SteerRefused>) -> Reply {
+    outcome.map_or_else(|refused| refusal(StatusCode::CONFLICT, refused.message), |done| reply::json(&done))
 }
 
 async fn get_all<T: DeserializeOwned>(source: &Gateways, target: &str) -> Result<gateways::Answers<T>> {
-    Ok(gateways::ask(
-        source.find().await?,
-        |gateway| async move { gateway.get_within(PATIENCE, target).await },
-    )
-    .await)
+    let get = |gateway: Client| async move { gateway.get_within(PATIENCE, target).await };
+    Ok(gateways::ask(source.find().await?, get).await)
 }
 
 async fn gathered<T: DeserializeOwned>(
@@ -108,13 +104,18 @@ async fn gathered<T: DeserializeOwned>(
     Ok(reply::json(&Vec::from_iter(answered.chain(silent.iter().map(|why| json!({"error": why}))))))
 }
 
-/// Adds to each failure its evidence in the rows that the terminal shows.
+/// Gives each failure its evidence in rows, and its fix in the words, that the terminal shows.
 fn with_facts(status: Status) -> Value {
     let mut shown = json!(status);
     for (at, server) in status.servers.iter().enumerate() {
+        shown["servers"][at]["warnings"] = server.warnings.iter().map(|warning| spell(warning)).collect();
         if let Some(failure) = &server.failure {
             let rows = failure.evidence.as_ref().map(|evidence| evidence.rows(&failure.message));
-            shown["servers"][at]["failure"]["facts"] = json!(rows.unwrap_or_default());
+            let is_offered = failure.fixable && !failure.hint.contains("rollcall fix");
+            let offer = if is_offered { "; `rollcall fix` can try that" } else { "" };
+            let shown = &mut shown["servers"][at]["failure"];
+            shown["facts"] = json!(rows.unwrap_or_default());
+            shown["hint"] = spell(&format!("{}{offer}", failure.hint)).into();
         }
     }
     shown

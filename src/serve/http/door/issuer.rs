@@ -32,14 +32,16 @@ type Claims = Map<String, Value>;
 
 /// The issuer that `auth` names.
 pub struct Issuer {
-    pub auth: Auth,
+    pub auth: Arc<Auth>,
     pub keys: Arc<Keys>,
     verified: Mutex<LruCache<TokenDigest, Arc<Verified>>>,
 }
 
-/// A token that has passed every check.
+/// A token that has passed every check. Sessions keep it, so it must not keep a replaced [`Issuer`] fetching keys.
 pub struct Verified {
     pub user: Arc<User>,
+    /// The settings that it was checked by.
+    pub auth: Arc<Auth>,
     /// If its audience is `/mcp/NAME` and not the whole gateway: that name.
     pub only_server: Option<String>,
     /// Since 1970.
@@ -62,7 +64,7 @@ impl Issuer {
             Some(before) => before.keys.clone(),
             None => Arc::new(Keys::start(auth, &gateway.relay().context.dialer, gateway.telemetry())),
         };
-        Self { auth: auth.clone(), keys, verified: Mutex::new(LruCache::sparse(TOKENS_KEPT)) }
+        Self { auth: auth.clone().into(), keys, verified: Mutex::new(LruCache::sparse(TOKENS_KEPT)) }
     }
 
     /// The token of this digest, if it has been verified and still holds.
@@ -70,9 +72,9 @@ impl Issuer {
         self.verified.lock().get(digest).filter(|token| self.holds(token)).cloned()
     }
 
-    /// Whether `token` has not expired, and its key has not been withdrawn.
+    /// Whether `token` was checked here, has not expired, and has a key that has not been withdrawn.
     pub fn holds(&self, token: &Verified) -> bool {
-        token.time_left().is_some() && self.keys.has(&token.key)
+        Arc::ptr_eq(&self.auth, &token.auth) && token.time_left().is_some() && self.keys.has(&token.key)
     }
 
     /// Checks `token`, and remembers it if it is good. It waits for the issuer only if the key is unknown.
@@ -130,7 +132,7 @@ impl Issuer {
     }
 
     fn check_claims(&self, token: &[u8], claims: &Claims, key: Arc<Key>) -> Result<Verified, Denial> {
-        let Auth { user_claim, groups_claim, .. } = &self.auth;
+        let Auth { user_claim, groups_claim, .. } = &*self.auth;
         let name = match claim(claims, user_claim) {
             Some(Value::String(name)) if is_fit_name(name) => name.clone(),
             Some(Value::Number(id)) => id.to_string(),
@@ -146,10 +148,9 @@ impl Issuer {
         let expires = check_time(claims).map_err(refuse)?;
         let groups = texts(claim(claims, groups_claim)).map(str::to_owned);
         let user = User::new(&*name, groups).with_token(String::from_utf8_lossy(token));
-        let verified = Verified { user: Arc::new(user), only_server, expires, key };
         match self.missing_scope(claims) {
             Some(scope) => Err(Denial::lacking_scope(scope).of(&name)),
-            None => Ok(verified),
+            None => Ok(Verified { user: Arc::new(user), auth: self.auth.clone(), only_server, expires, key }),
         }
     }
 

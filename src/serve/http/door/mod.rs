@@ -74,18 +74,13 @@ impl Door {
             return Err(Denial::forbidden("this Origin is not allowed; see allowedOrigins"));
         }
         let is_known = |host: &str| {
-            let is_listed = || {
-                settings
-                    .allowed_origins
-                    .iter()
-                    .any(|origin| origin.split_once("://").is_some_and(|(_, listed)| listed == host))
-            };
+            let mut listed = settings.allowed_origins.iter().filter_map(|origin| origin.split_once("://"));
             let name = host.rsplit_once(':').map_or(host, |(name, _)| name);
             let is_own =
                 || settings.auth.iter().flat_map(|it| &it.resource).any(|it| it.host_str() == Some(name));
             matches!(name, "127.0.0.1" | "localhost")
                 || is_local(&format!("http://{host}"))
-                || is_listed()
+                || listed.any(|(_, listed)| listed == host)
                 || is_own()
         };
         match headers.get(header::HOST).filter(|_| self.on_loopback) {
@@ -143,14 +138,10 @@ impl Door {
         tenure: Tenure,
         stays: impl Fn(&Arc<User>, &Settings) -> bool,
     ) -> String {
-        let mut jwt = match pass {
-            Pass::Jwt(token, issuer) if tenure == Tenure::Stream => {
-                Some((token, issuer.keys.known.subscribe()))
-            }
-            _ => None,
-        };
         loop {
             let (reloaded, roll) = (gateway.next_reload(), self.roll(gateway));
+            let issuer = roll.issuer.as_ref().filter(|_| tenure == Tenure::Stream);
+            let keys = issuer.map(|issuer| issuer.keys.known.subscribe());
             if !roll.user_of(pass).is_some_and(|user| stays(&user, &roll.settings)) {
                 return format!("{} is no longer let in", pass.user());
             }
@@ -158,7 +149,7 @@ impl Door {
                 return format!("the token of {} has expired or been withdrawn", pass.user());
             }
             drop(roll);
-            let Some((token, keys)) = &mut jwt else {
+            let (Pass::Jwt(token), Some(mut keys)) = (pass, keys) else {
                 reloaded.await;
                 continue;
             };

@@ -21,7 +21,7 @@ pub enum Pass {
     Anybody,
     Owner,
     Named(Arc<User>, TokenDigest),
-    Jwt(Arc<Verified>, Arc<Issuer>),
+    Jwt(Arc<Verified>),
 }
 
 impl Pass {
@@ -29,7 +29,7 @@ impl Pass {
         match self {
             Self::Anybody | Self::Owner => User::owner(),
             Self::Named(user, _) => user.clone(),
-            Self::Jwt(token, _) => token.user.clone(),
+            Self::Jwt(token) => token.user.clone(),
         }
     }
 
@@ -51,7 +51,7 @@ impl Roll {
     pub fn new(settings: Arc<Settings>, before: Option<&Self>, gateway: &Gateway) -> Self {
         let issuer_before = before.and_then(|before| before.issuer.as_ref());
         let issuer = settings.auth.as_ref().map(|auth| match issuer_before {
-            Some(issuer) if issuer.auth == *auth => issuer.clone(),
+            Some(issuer) if *issuer.auth == *auth => issuer.clone(),
             _ => Arc::new(Issuer::new(auth, issuer_before.map(|it| &**it), gateway)),
         });
         if issuer.is_none() {
@@ -85,7 +85,7 @@ impl Roll {
             Some(only) if Some(only) != server => {
                 Err(Denial::bad_token(format!("the token's audience is /mcp/{only} alone")).of(name))
             }
-            _ => Ok(Pass::Jwt(token, issuer.clone())),
+            _ => Ok(Pass::Jwt(token)),
         }
     }
 
@@ -95,8 +95,8 @@ impl Roll {
             Pass::Anybody if self.settings.has_users() => None,
             Pass::Anybody | Pass::Owner => Some(User::owner()),
             Pass::Named(user, _) => self.by_name.get(user.name()).cloned(),
-            Pass::Jwt(token, issuer) => {
-                let (then, now) = (&issuer.auth, &self.issuer.as_ref()?.auth);
+            Pass::Jwt(token) => {
+                let (then, now) = (&token.auth, &self.issuer.as_ref()?.auth);
                 let names_the_same = (&then.issuer, &then.user_claim) == (&now.issuer, &now.user_claim);
                 (names_the_same && !self.is_reserved(token.user.name())).then(|| token.user.clone())
             }
@@ -108,9 +108,7 @@ impl Roll {
         match pass {
             Pass::Anybody | Pass::Owner => true,
             Pass::Named(user, digest) => self.by_token.get(digest).is_some_and(|now| now.id() == user.id()),
-            Pass::Jwt(token, issuer) => {
-                self.issuer.as_ref().is_some_and(|now| Arc::ptr_eq(now, issuer)) && issuer.holds(token)
-            }
+            Pass::Jwt(token) => self.issuer.as_ref().is_some_and(|issuer| issuer.holds(token)),
         }
     }
 

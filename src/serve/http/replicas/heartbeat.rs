@@ -1,6 +1,6 @@
 //! What a replica does once a second: it renews its lease, and catches up with what the others have done.
 
-use std::{convert::Infallible, io, mem, time::Duration};
+use std::{convert::Infallible, io, time::Duration};
 
 use futures_util::future::join;
 use tokio::time::sleep_until;
@@ -16,15 +16,15 @@ pub(super) const INTERVAL: Duration = Duration::from_secs(1);
 pub(in crate::serve::http) struct Heartbeat<'a> {
     replicas: &'a Replicas,
     front: &'a Front,
+    /// The last beat that was wholly caught up with.
     last: Beat,
-    must_rejoin: bool,
 }
 
 impl<'a> Heartbeat<'a> {
     /// Ends after the first beat, whether or not that reaches the store.
     pub async fn start(replicas: &'a Replicas, front: &'a Front) -> Self {
         front.gateway.guard().share_through(&replicas.store, replicas.members.own.to_string().into());
-        let mut heartbeat = Self { replicas, front, last: Beat::default(), must_rejoin: false };
+        let mut heartbeat = Self { replicas, front, last: Beat::default() };
         heartbeat.beat().await;
         heartbeat
     }
@@ -52,22 +52,22 @@ impl<'a> Heartbeat<'a> {
     async fn catch_up(&mut self) -> io::Result<()> {
         let (Replicas { members, homes, store, .. }, gateway) = (self.replicas, &self.front.gateway);
         let beat = members.beat().await?;
-        self.must_rejoin |= members.take_cut_off();
+        let must_rejoin = beat.steady_since != self.last.steady_since;
         if beat.secret != self.last.secret {
             gateway.sign_tasks_with(beat.secret.clone());
         }
-        if self.must_rejoin {
+        if must_rejoin {
             let moved = homes.reclaim().await?;
             self.front.sessions.hand_over(&moved, gateway).await?;
         }
-        if self.must_rejoin || beat.moves != self.last.moves {
+        if must_rejoin || beat.moves != self.last.moves {
             homes.renew_copy().await?;
         }
-        if self.must_rejoin || beat.last_steer != self.last.last_steer {
+        if must_rejoin || beat.last_steer != self.last.last_steer {
             let guard = gateway.guard().clone();
             blocking(move || guard.reload_steers()).await?.iter().for_each(|fault| tracing::warn!("{fault}"));
         }
-        if mem::take(&mut self.must_rejoin) {
+        if must_rejoin {
             let others = members.addresses().len().saturating_sub(1);
             tracing::info!("joined {store} as replica {}, beside {others} more", members.own);
         }

@@ -104,14 +104,10 @@ impl Homes {
     /// Claims the users who are served here, and gives those whom another replica has taken meanwhile.
     /// Each user's next request settles anew.
     pub async fn reclaim(&self) -> io::Result<Vec<String>> {
-        let is_here = |home: &OnceCell<Home>| matches!(home.get(), Some(Home::Here));
-        let users: Vec<_> = self
-            .settled
-            .lock()
-            .iter()
-            .filter(|(_, home)| is_here(home))
-            .map(|(user, _)| user.clone())
-            .collect();
+        let if_here = |(user, home): (&String, &Arc<OnceCell<Home>>)| {
+            matches!(home.get(), Some(Home::Here)).then(|| user.clone())
+        };
+        let users: Vec<_> = self.settled.lock().iter().filter_map(if_here).collect();
         let (homes, own) = (self.ask(users.clone(), self.members.own).await?, self.members.own.to_string());
         self.forget_all();
         Ok(users.into_iter().zip(homes).filter(|(_, home)| *home != own).map(|(user, _)| user).collect())

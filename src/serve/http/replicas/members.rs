@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    io, mem,
+    io,
     net::SocketAddr,
     sync::Arc,
     time::{Duration, Instant},
@@ -65,7 +65,6 @@ struct State {
     others: HashMap<SocketAddr, Arc<OtherReplica>>,
     /// Since when every beat has reached the store, and has found this replica's lease there.
     steady_since: Option<Instant>,
-    was_cut_off: bool,
     has_left: bool,
     /// What the store is given if it has none.
     secret: String,
@@ -78,6 +77,8 @@ pub(super) struct Beat {
     pub secret: String,
     pub last_steer: Option<u32>,
     pub moves: Option<u64>,
+    /// It changes whenever the store has been down, or has had no lease for this replica.
+    pub steady_since: Option<Instant>,
 }
 
 impl Members {
@@ -103,12 +104,12 @@ impl Members {
 
         let mut state = self.state.lock();
         if is_new || was_down || state.steady_since.is_none() {
-            (state.was_cut_off, state.steady_since) = (true, Some(Instant::now()));
+            state.steady_since = Some(Instant::now());
         }
         state.secret.clone_from(&secret);
         let alive = alive.into_iter().filter_map(|(address, digest)| Some((address.parse().ok()?, digest)));
         state.update(alive.filter(|(address, _)| *address != self.own).collect());
-        Ok(Beat { secret, last_steer, moves })
+        Ok(Beat { secret, last_steer, moves, steady_since: state.steady_since })
     }
 
     /// Learns of what has changed since the last beat. A failure is noted as the store's outage.
@@ -116,11 +117,6 @@ impl Members {
         if self.store.outage().is_none() {
             drop(self.beat().await);
         }
-    }
-
-    /// Whether, since this was last asked, the store was down or had no lease for this replica.
-    pub fn take_cut_off(&self) -> bool {
-        mem::take(&mut self.state.lock().was_cut_off)
     }
 
     /// Gives up the requests that are still open at a replica which has been gone for longer than `grace`.

@@ -132,7 +132,8 @@ impl Replicas {
     /// The replica that an operator's request is for, unless that is this one.
     #[cfg(feature = "cli")]
     pub fn other_named_in(&self, headers: &HeaderMap) -> Option<SocketAddr> {
-        headers.get("rollcall-replica")?.to_str().ok()?.parse().ok().filter(|it| *it != self.members.own)
+        let named = headers.get(crate::control::REPLICA)?.to_str().ok()?;
+        named.parse().ok().filter(|it| *it != self.members.own)
     }
 
     /// Has the replica at `address` answer an operator's request.

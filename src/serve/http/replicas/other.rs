@@ -16,7 +16,7 @@ use crate::{
     upstream::dial::{Dialer, Endpoint, HttpError, HttpRequest, HttpResponse},
 };
 
-const USUAL_TARGET: &str = "/mcp";
+pub(super) const USUAL_TARGET: &str = "/mcp";
 
 pub(super) struct OtherReplica {
     pub address: SocketAddr,

@@ -15,7 +15,7 @@ use http::{HeaderMap, HeaderName, Method, Response};
 use http_body_util::BodyExt;
 use parking_lot::Mutex;
 
-use super::other::OtherReplica;
+use super::other::{OtherReplica, USUAL_TARGET};
 use crate::{
     guard::Delivery,
     relay::Outgoing,
@@ -37,7 +37,7 @@ pub(super) fn token_in(headers: &HeaderMap) -> Option<u64> {
 
 pub(super) async fn send(home: Arc<OtherReplica>, token: u64) {
     let receipt = HttpRequest::new(Method::POST, &HeaderMap::new(), Bytes::new());
-    match home.send("/mcp", &receipt.with(RECEIPT.clone(), token.into())).await {
+    match home.send(USUAL_TARGET, &receipt.with(RECEIPT.clone(), token.into())).await {
         Ok(answer) => answer.body.discard(),
         Err(error) => {
             tracing::warn!("replica {} may repeat a steer, as it cannot be told: {error}", home.address)

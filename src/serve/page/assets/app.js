@@ -12,8 +12,11 @@ import { age, counted } from "./words.js";
 
 const EVENTS_SHOWN = 100;
 const SESSIONS_SHOWN = 50;
-/** No event says that a run has ended for want of calls, or that the history has reached the disk. */
-const RUN_CHECK_MS = 5000;
+/**
+ * No event says that a run has ended for want of calls, that the history has reached the disk, that a slow gateway
+ * answers again, or that a gateway's own trouble has begun or ended.
+ */
+const RECHECK_MS = 5000;
 
 const toolQuery = /** @type {HTMLInputElement} */ (byId("tool-query"));
 const spanServer = /** @type {HTMLSelectElement} */ (byId("span-server"));
@@ -24,6 +27,7 @@ const spanFailed = /** @type {HTMLInputElement} */ (byId("span-failed"));
 let tools = [];
 /** @type {import("./types").GatewayEvent[]} */
 let events = [];
+let silentGateways = 0;
 
 /**
  * Runs `load` when asked: one at a time, and once more if it was asked again meanwhile.
@@ -60,6 +64,9 @@ async function gather(path, list) {
 
 const loadServers = coalesced(async () => {
   const { items, bodies, silent } = await gather("/v1/status", "servers");
+  // What a gateway did not answer is missing from the other parts too.
+  if (silent.length < silentGateways) for (const load of [loadTools, loadSessions, loadWaterfall]) load();
+  silentGateways = silent.length;
   /** @type {import("./types").Gateway[]} */
   const gateways = bodies.flatMap((body) => body.gateways);
   const servers = oneForEachServer(items, gateways);
@@ -156,7 +163,7 @@ function received(event) {
   const isStep = event.kind === "state" && event.stage !== undefined && event.stage !== "backoff";
   const isSignal = event.kind === "calls" || event.kind === "answering";
   if (isStep || isSignal || (event.kind === "catalog" && !event.changes)) return;
-  if (event.kind === "steer_delivered" && Date.now() - Date.parse(event.time) < RUN_CHECK_MS) {
+  if (event.kind === "steer_delivered" && Date.now() - Date.parse(event.time) < RECHECK_MS) {
     say(`The steer has been delivered to ${event.session}.`);
   }
   events.push(event);
@@ -205,8 +212,9 @@ setInterval(() => {
 setInterval(() => {
   if (document.hidden) return;
   if (document.querySelector(".session form[data-run]")) loadSessions();
+  loadServers();
   loadHistory();
-}, RUN_CHECK_MS);
+}, RECHECK_MS);
 
 patch(byId("stages"), stageTitles());
 listenToControls(loadSessions);

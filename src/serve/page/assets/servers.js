@@ -168,17 +168,16 @@ export function countdown(due) {
 }
 
 /** @param {import("./types").Failure} failure */
-function failure({ stage, cause, finding, message, why, hint, fixable, facts }) {
+function failure({ stage, cause, finding, message, why, hint, facts }) {
   const rows = facts.flatMap(([label, text], at) => [
     h("dt", {}, label !== facts[at - 1]?.[0] && label),
     h("dd", {}, text),
   ]);
   const withCode = (/** @type {string} */ text) =>
     text.split("`").map((part, at) => (at % 2 ? h("code", {}, part) : part));
-  const offer = fixable && !hint.includes("rollcall fix") ? "; `rollcall fix` can try that" : "";
   const advice = [
     ...(why ? [h("dt", {}, "why"), h("dd", {}, withCode(why))] : []),
-    ...(hint ? [h("dt.fix", {}, "fix"), h("dd", {}, withCode(hint + offer))] : []),
+    ...(hint ? [h("dt.fix", {}, "fix"), h("dd", {}, withCode(hint))] : []),
   ];
   return h(
     "div.failure",

@@ -7,7 +7,6 @@ export interface Failure {
   hint: string;
   finding?: string;
   why?: string;
-  fixable?: boolean;
   /** The evidence as the terminal shows it; added by `rollcall ui`. */
   facts: [label: string, text: string][];
 }
