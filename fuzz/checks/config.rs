@@ -2,10 +2,11 @@
 
 use super::{assert_is_one_line, first_line, with_file};
 use crate::{
-    agents::Dialect,
+    agents::{Dialect, Form},
     config::{
         Host, Loader,
         edit::{Document, Keys, Part, Value, join},
+        parse::{env_file, references},
     },
 };
 
@@ -76,6 +77,38 @@ pub fn edit(input: &[u8]) {
             }
         }
     }
+}
+
+/// The input is a string with references in it, an `envFile`, and the value of a variable in one.
+pub fn variables(input: &[u8]) {
+    use Form::*;
+    let text = String::from_utf8_lossy(input);
+    for form in [
+        Braced,
+        BracedKeepingEmpty,
+        Bare,
+        Env,
+        File,
+        Command,
+        Scheme,
+        Input,
+        Editor,
+        PluginRoot,
+        CurlyEnv,
+        CurlyFile,
+        Secrets,
+    ] {
+        let Some((before, reference, after)) = references::split(&text, &[form]) else { continue };
+        assert_eq!([before, reference.spelling, after].concat(), text);
+        let (_, alone, _) =
+            references::split(reference.spelling, &[form]).expect("it is a reference by itself");
+        assert_eq!((alone.name, alone.default), (reference.name, reference.default));
+    }
+
+    assert!(env_file::assignments(&text).iter().all(|(name, _)| !name.contains(['=', '\r', '\n'])));
+    let value = text.replace(['\'', '\r'], "");
+    let read = env_file::assignments(&format!("export A='{value}' # a note\nB=b"));
+    assert_eq!(read, [("A".into(), value), ("B".into(), "b".into())]);
 }
 
 fn list_places(part: &Part, keys: &Keys, places: &mut Vec<Vec<String>>) {

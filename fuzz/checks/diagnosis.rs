@@ -3,9 +3,9 @@
 use std::{process::ExitStatus, sync::Arc};
 
 use bytes::Bytes;
-use http::{HeaderMap, Method, StatusCode};
+use http::{Method, StatusCode};
 
-use super::{assert_is_one_line, block_on, first_line};
+use super::{assert_is_one_line, block_on, first_line, leading_headers};
 use crate::{
     config::ServerConfig,
     discovery::diagnose::{self, Scene},
@@ -22,6 +22,9 @@ pub fn output(input: &[u8]) {
     let config = ServerConfig::command("server", words.next().unwrap_or_default(), words);
     let (output, dialer) = (Output::default(), Dialer::default());
     output.stderr(written);
+    let in_pieces = Output::default();
+    written.chunks(3).for_each(|piece| in_pieces.stderr(piece));
+    assert_eq!(in_pieces.of_process(), output.of_process());
     let scene =
         Scene { config: &config, stage: Stage::Handshake, output: &output, pid: None, dialer: &dialer };
     assert_fits(&block_on(diagnose::investigate(&Fault::Exited(ExitStatus::default()), &scene)));
@@ -29,15 +32,8 @@ pub fn output(input: &[u8]) {
 
 /// The first line is a status. Headers follow, and then the body.
 pub fn answer(input: &[u8]) {
-    let (status, mut body) = first_line(input);
-    let mut headers = HeaderMap::new();
-    while let (line, rest) = first_line(body)
-        && let Some((name, value)) = line.split_once(": ")
-        && let (Ok(name), Ok(value)) = (name.parse::<http::HeaderName>(), value.parse())
-    {
-        headers.append(name, value);
-        body = rest;
-    }
+    let (status, rest) = first_line(input);
+    let (headers, body) = leading_headers(rest);
     let answer = Arc::new(HttpAnswer {
         method: Method::POST,
         url: URL.parse().expect("it is a URL"),

@@ -3,9 +3,15 @@
 //! `scripts/fuzz` runs them under libFuzzer, and the unit tests run them on their seeds. None launches a process or
 //! opens a connection.
 
+mod catalog;
 mod config;
 mod diagnosis;
+mod door;
+mod guard;
 mod json;
+mod login;
+mod processes;
+mod proxy;
 mod sse;
 mod stored;
 mod text;
@@ -13,11 +19,13 @@ mod tool;
 
 use std::{path::Path, sync::LazyLock};
 
+use http::{HeaderMap, HeaderName};
+
 /// Panics if the parser does, or if it breaks a promise.
 pub type Check = fn(&[u8]);
 
 /// Each has a folder of its name in `fuzz/seeds`.
-pub const CHECKS: [(&str, Check); 12] = [
+pub const CHECKS: [(&str, Check); 26] = [
     ("json", json::check),
     ("sse", sse::check),
     ("lines", text::lines),
@@ -30,12 +38,39 @@ pub const CHECKS: [(&str, Check); 12] = [
     ("lock", stored::lock),
     ("history", stored::history),
     ("trace", stored::trace),
+    ("variables", config::variables),
+    ("uri", catalog::uri),
+    ("search", catalog::search),
+    ("hook", guard::hook),
+    ("call", guard::call),
+    ("proxy", proxy::check),
+    ("challenge", login::challenge),
+    ("token", login::token),
+    ("headers", door::headers),
+    ("claims", door::claims),
+    ("key", door::key),
+    ("command", processes::command),
+    ("stat", processes::stat),
+    ("hub", processes::hub),
 ];
 
 /// The input's first line, and the rest.
 fn first_line(input: &[u8]) -> (&str, &[u8]) {
     let mut parts = input.splitn(2, |&byte| byte == b'\n');
     (str::from_utf8(parts.next().unwrap_or_default()).unwrap_or_default(), parts.next().unwrap_or_default())
+}
+
+/// The headers at the start of the input, one on each line, and the rest.
+fn leading_headers(mut input: &[u8]) -> (HeaderMap, &[u8]) {
+    let mut headers = HeaderMap::new();
+    while let (line, rest) = first_line(input)
+        && let Some((name, value)) = line.split_once(": ")
+        && let (Ok(name), Ok(value)) = (name.parse::<HeaderName>(), value.parse())
+    {
+        headers.append(name, value);
+        input = rest;
+    }
+    (headers, input)
 }
 
 /// Writes `contents` to the file `name` in a new folder, and gives `read` its path.

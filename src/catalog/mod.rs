@@ -10,9 +10,9 @@ pub mod pinning;
 mod queries;
 mod render;
 mod route;
-mod search;
+pub(crate) mod search;
 mod states;
-mod uris;
+pub(crate) mod uris;
 
 use std::sync::{Arc, OnceLock};
 

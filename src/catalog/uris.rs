@@ -130,7 +130,7 @@ pub fn map_app_uri(holder: &mut Object, mut map: impl FnMut(&str) -> Option<Stri
 }
 
 /// The text of a template between its expressions.
-fn literals(template: &str) -> Vec<String> {
+pub(crate) fn literals(template: &str) -> Vec<String> {
     template
         .split('{')
         .map(|part| part.split_once('}').map_or(part, |(_, literal)| literal).to_owned())
@@ -138,7 +138,7 @@ fn literals(template: &str) -> Vec<String> {
 }
 
 /// Lets any text stand for an expression, since servers read their own templates loosely too.
-fn expands_to(literals: &[String], uri: &str) -> bool {
+pub(crate) fn expands_to(literals: &[String], uri: &str) -> bool {
     let [first, middle @ .., last] = literals else {
         return literals.first().is_some_and(|only| only == uri);
     };

@@ -9,7 +9,7 @@ mod fetch;
 pub(crate) mod invocation;
 pub mod lock;
 mod model;
-mod parse;
+pub(crate) mod parse;
 mod resolve;
 mod sources;
 #[cfg(test)]

@@ -170,6 +170,7 @@ impl Guard {
                 if let Err(error) = blocking(move || guard.settle_steers()).await {
                     tracing::warn!("delivered steers stay on disk for now: {error}");
                     tokio::time::sleep(RETRY_AFTER).await;
+                    continue;
                 }
             }
             let changed = self.0.steers_changed.notified();

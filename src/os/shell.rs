@@ -20,7 +20,7 @@ pub fn split(line: &str) -> Result<Vec<String>, shell_words::ParseError> {
     if IS_WINDOWS { split_for_windows(line) } else { shell_words::split(line) }
 }
 
-fn split_for_windows(line: &str) -> Result<Vec<String>, shell_words::ParseError> {
+pub(crate) fn split_for_windows(line: &str) -> Result<Vec<String>, shell_words::ParseError> {
     // No path has a NUL, so one can stand for what the splitter must leave alone.
     let (line, kept) = match line.strip_prefix("& '") {
         Some(rest) => (format!("'{}", rest.replace("''", "\0").replace('\\', "/")), "'"),
@@ -32,7 +32,7 @@ fn split_for_windows(line: &str) -> Result<Vec<String>, shell_words::ParseError>
 impl WindowsShell {
     /// To PowerShell a line that begins with a quote is a text, and no command, unless `&` stands before it.
     /// Bash refuses that `&`, so for both only the parts of the path after its drive are quoted.
-    fn invoking(self, path: &str) -> String {
+    pub(crate) fn invoking(self, path: &str) -> String {
         let path = path.replace('\\', "/");
         let is_plain = |text: &str| text.chars().all(|c| c.is_alphanumeric() || "/:._-~".contains(c));
         let quoted = |part: &str| match part {

@@ -6,4 +6,4 @@ mod inbound;
 #[cfg(feature = "cli")]
 pub mod page;
 pub mod stdio;
-mod token;
+pub(crate) mod token;

@@ -8,7 +8,7 @@ mod limits;
 pub mod output;
 mod pending;
 mod request;
-mod transport;
+pub(crate) mod transport;
 
 use std::sync::{Arc, OnceLock};
 

@@ -1,12 +1,16 @@
 //! Real servers, directly and through `wrap`: a client must not be able to tell the two apart.
 
 mod differences;
+#[path = "../interop/programs.rs"]
+#[allow(dead_code, reason = "shared with the tests of interop")]
+mod programs;
 #[path = "../support/mod.rs"]
 mod support;
 
-use std::{path::Path, thread};
+use std::thread;
 
 use differences::differences;
+use programs::{fixture, package};
 use support::*;
 
 /// Longer than `startupWait`, and than Codex waits by default.
@@ -25,16 +29,6 @@ struct Server {
     requests: Vec<(&'static str, Value)>,
 }
 
-fn fixture(path: &str) -> String {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures").join(path);
-    assert!(path.exists(), "{} is missing; run scripts/setup", path.display());
-    path.to_str().unwrap().to_owned()
-}
-
-fn reference(name: &str) -> Vec<String> {
-    vec!["node".into(), fixture(&format!("node_modules/@modelcontextprotocol/{name}/dist/index.js"))]
-}
-
 fn call(tool: &str, arguments: Value) -> (&'static str, Value) {
     ("tools/call", json!({"name": tool, "arguments": arguments}))
 }
@@ -42,7 +36,7 @@ fn call(tool: &str, arguments: Value) -> (&'static str, Value) {
 fn everything() -> Server {
     let department = json!({"name": "department", "value": "E"});
     Server {
-        words: reference("server-everything"),
+        words: vec!["node".into(), package("server-everything")],
         requests: vec![
             call("echo", json!({"message": "naïve \u{1f600} \"quoted\""})),
             call("get-sum", json!({"a": 1e21, "b": 0.1})),
@@ -66,7 +60,11 @@ fn everything() -> Server {
 fn filesystem(world: &World) -> Server {
     let long = world.write("notes/long.txt", "A line of a long file, café.\n".repeat(100_000));
     Server {
-        words: [reference("server-filesystem"), vec![world.path("notes").to_str().unwrap().into()]].concat(),
+        words: vec![
+            "node".into(),
+            package("server-filesystem"),
+            world.path("notes").to_str().unwrap().into(),
+        ],
         requests: vec![
             call("read_text_file", json!({"path": long})),
             call("read_text_file", json!({"path": world.path("outside.txt")})),

@@ -95,8 +95,9 @@ fn restart_replaces_the_process_for_all() {
 fn restart_replaces_a_process_that_hangs_in_its_handshake() {
     let (world, mock) = (World::new(), Mock::stdio(json!({"hold": ["initialize"]})));
     let (program, argument) = (mock_binary().to_str().unwrap(), mock.argument());
-    let args = ["wrap", "--name", NAME, "--shared", "--connect-timeout", "300ms", "--", program, &argument];
+    let args = ["wrap", "--name", NAME, "--shared", "--connect-timeout", "3s", "--", program, &argument];
     let windows = [(); 2].map(|()| Window::of(&mut world.command(&args), Era::Old, json!({})));
+    mock.wait_for("initialize");
     assert_eq!(world.wait_state(NAME, "failed")["failure"]["cause"], "timeout");
     world.run(&["restart", NAME]).ok();
     mock.wait_exited(mock.launch(1));

@@ -3,7 +3,7 @@
 mod corpus;
 mod embeddings;
 mod lexical;
-mod words;
+pub(crate) mod words;
 
 use std::{io, sync::Arc};
 

@@ -7,7 +7,7 @@ const MAX_WORD: usize = 64;
 
 /// Calls `take` with each word of `text` in lower case. `readHTMLFile` gives its three parts and then itself.
 /// Text in a script without spaces gives each character and each pair of neighbours.
-pub(super) fn words(text: &str, mut take: impl FnMut(&str)) {
+pub(crate) fn words(text: &str, mut take: impl FnMut(&str)) {
     for run in text.split(|letter: char| !letter.is_alphanumeric() && !is_unspaced(letter)) {
         let mut rest = run;
         while let Some(first) = rest.chars().next() {
@@ -23,7 +23,7 @@ pub(super) fn words(text: &str, mut take: impl FnMut(&str)) {
 }
 
 /// The term for a word, unless it is one that says nothing of a tool.
-pub(super) fn term(word: &str) -> Option<String> {
+pub(crate) fn term(word: &str) -> Option<String> {
     const COMMON: &str = "a an and are as at be by can could do does for from has have how i if in into is it its \
         me my of on or our please s should so that the their them then there these this to us was we what when \
         which will with would you your";

@@ -1,6 +1,6 @@
 //! What a hook adds to its agent's context, from the gateways' replies and the state folder.
 
-use std::{io, sync::Arc};
+use std::{collections::BTreeSet, io, sync::Arc};
 
 use super::{event::Moment, pending_failures::PendingFailure};
 use crate::{
@@ -14,6 +14,7 @@ use crate::{
 };
 
 /// Claude Code takes 10,000 characters, and Codex 2,500 tokens, which it counts as four bytes each.
+/// The rest is room for the line that says how many missing servers did not fit.
 const MAX_BYTES: usize = 9500;
 
 /// What a hook adds to its agent's context. Dropped unconfirmed, its steers wait on.
@@ -74,9 +75,13 @@ impl Briefing {
     fn add_replies(&mut self, replies: &[api::HookReply]) {
         let ledgers: Vec<_> = replies.iter().filter_map(|reply| reply.handover.clone()).collect();
         let notices = replies.iter().flat_map(|reply| reply.notices.clone());
-        let missing = replies.iter().flat_map(|reply| &reply.missing).filter_map(wording::missing);
-        for note in wording::handover(&ledgers).into_iter().chain(notices).chain(missing) {
+        for note in wording::handover(&ledgers).into_iter().chain(notices) {
             self.add_once(&note);
+        }
+        let missing = replies.iter().flat_map(|reply| &reply.missing).filter_map(wording::missing);
+        let unlisted: BTreeSet<_> = missing.filter(|note| !self.add_once(note)).collect();
+        if !unlisted.is_empty() {
+            self.notes.add(&wording::more_missing(unlisted.len()));
         }
     }
 

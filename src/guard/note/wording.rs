@@ -90,6 +90,12 @@ pub fn missing(server: &api::ServerReport) -> Option<String> {
     ))))
 }
 
+pub fn more_missing(count: usize) -> String {
+    labelled(&format!(
+        "Missing MCP servers not listed here: {count}. `rollcall status` gives each one's reason."
+    ))
+}
+
 /// One account of what a session did through each of its gateways. None if it did nothing.
 pub fn handover(ledgers: &[api::SessionLedger]) -> Option<String> {
     let mut calls: Vec<_> = ledgers.iter().flat_map(|ledger| &ledger.calls).collect();

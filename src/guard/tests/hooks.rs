@@ -92,9 +92,8 @@ fn a_steer_that_does_not_fit_in_a_hook_waits_with_those_behind_it() {
     assert!(rest.contains("bbb") && rest.ends_with(": c"));
 }
 
-#[test]
-fn missing_servers_are_told_at_the_start_and_then_as_they_fail() {
-    let server = |name: &str, state: &str| api::ServerReport {
+fn server(name: &str, state: &str) -> api::ServerReport {
+    api::ServerReport {
         name: name.into(),
         state: state.into(),
         failure: Some(api::FailureReport {
@@ -105,7 +104,23 @@ fn missing_servers_are_told_at_the_start_and_then_as_they_fail() {
             ..Default::default()
         }),
         ..Default::default()
-    };
+    }
+}
+
+#[test]
+fn missing_servers_that_do_not_fit_in_a_hook_are_counted() {
+    let servers = Vec::from_iter((0..100).map(|n| server(&n.to_string(), "failed")));
+    let told = Rig::new().hook_with(Moment::Start, from_agent("a", "s"), &servers);
+    let untold = 100 - told.matches("is missing").count();
+    assert!(
+        told.len() < 10_000
+            && told.ends_with(&format!("{untold}. `rollcall status` gives each one's reason.")),
+        "{told}"
+    );
+}
+
+#[test]
+fn missing_servers_are_told_at_the_start_and_then_as_they_fail() {
     let (rig, mut servers) = (Rig::new(), [server("github", "failed"), server("notes", "degraded")]);
     insta::assert_snapshot!(rig.hook_with(Moment::Start, from_agent("a", "s"), &servers), @r#"[rollcall] The MCP server "github" is missing, and so are its tools. It failed at connect (command_not_found): no command named npz. The suggested fix: did you mean npx?"#);
     assert_eq!(rig.hook_with(Moment::Prompt, from_agent("a", "s"), &servers), "");

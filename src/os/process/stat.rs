@@ -42,7 +42,7 @@ impl Stat {
         self.is_runnable || ids_in(&threads).any(is_runnable)
     }
 
-    fn read(path: &str, pid: u32) -> Option<Self> {
+    pub(crate) fn read(path: &str, pid: u32) -> Option<Self> {
         let stat = fs::read(path).ok()?;
         let stat = String::from_utf8_lossy(&stat);
         // The program's name, in parentheses, may hold anything. The third field follows it.

@@ -3,7 +3,7 @@
 mod activity;
 mod body;
 mod connection;
-mod door;
+pub(crate) mod door;
 mod mcp;
 mod operators;
 mod peer;

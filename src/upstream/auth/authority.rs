@@ -28,7 +28,7 @@ pub(super) struct Authority {
     pub is_published: bool,
     /// Where `manager` finds and leaves tokens.
     pub tokens: InMemoryCredentialStore,
-    network: Arc<Network>,
+    pub network: Arc<Network>,
 }
 
 impl Authority {
@@ -75,21 +75,12 @@ impl Authority {
     ) -> Result<StoredCredentials, LoginError> {
         request.map_err(|error| self.error(&error))?;
         let credentials = self.tokens.load().await.map_err(|error| self.error(&error))?;
-        credentials.ok_or_else(|| self.error_of("the authorization server gave no token".into()))
+        credentials.ok_or_else(|| self.network.error("the authorization server gave no token".into()))
     }
 
     /// rmcp's error, with what the requests ran into.
     pub fn error(&self, error: &AuthError) -> LoginError {
         self.network.error(reason(error))
-    }
-
-    /// `reason`, with what the requests ran into.
-    pub fn error_of(&self, reason: String) -> LoginError {
-        self.network.error(reason)
-    }
-
-    pub fn check(&self, url: &Url) -> Result<(), String> {
-        self.network.check(url)
     }
 }
 
@@ -126,8 +117,8 @@ pub(super) fn resource_of(remote: &Remote) -> Url {
 }
 
 /// The `WWW-Authenticate` headers, as one.
-pub(super) fn challenge(headers: &HeaderMap) -> Option<String> {
-    let values: Vec<_> =
-        headers.get_all(header::WWW_AUTHENTICATE).iter().flat_map(|value| value.to_str()).collect();
+pub(crate) fn challenge(headers: &HeaderMap) -> Option<String> {
+    let values = headers.get_all(header::WWW_AUTHENTICATE).iter();
+    let values: Vec<_> = values.map(|value| String::from_utf8_lossy(value.as_bytes())).collect();
     (!values.is_empty()).then(|| values.join(", "))
 }

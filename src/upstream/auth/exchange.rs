@@ -56,21 +56,23 @@ pub(super) async fn exchange(
 }
 
 /// The `iss` of a JWT, whose signature the front has checked.
-fn issuer_of(token: &str) -> Option<Url> {
+pub(crate) fn issuer_of(token: &str) -> Option<Url> {
     let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?).ok()?;
     serde_json::from_slice::<serde_json::Value>(&claims).ok()?["iss"].as_str()?.parse().ok()
 }
 
 /// Where OpenID Connect and RFC 8414 keep an issuer's metadata.
-fn metadata_urls(issuer: &Url) -> Vec<Url> {
+pub(crate) fn metadata_urls(issuer: &Url) -> Vec<Url> {
     let path = issuer.path().trim_end_matches('/');
-    [
-        format!("{path}/.well-known/openid-configuration"),
-        format!("/.well-known/oauth-authorization-server{path}"),
+    let at = |path: String| {
+        let mut url = issuer.clone();
+        url.set_path(&path);
+        url
+    };
+    vec![
+        at(format!("{path}/.well-known/openid-configuration")),
+        at(format!("/.well-known/oauth-authorization-server{path}")),
     ]
-    .iter()
-    .filter_map(|path| issuer.join(path).ok())
-    .collect()
 }
 
 async fn discover(network: &Network, places: Vec<Url>) -> Result<TokenEndpoint, LoginError> {
@@ -133,18 +135,15 @@ fn basic(id: &str, secret: &str) -> Result<HeaderValue, String> {
     Ok(value)
 }
 
-fn token_in(mut answer: Response<Vec<u8>>, subject: &str) -> Result<AccessToken, String> {
+pub(crate) fn token_in(mut answer: Response<Vec<u8>>, subject: &str) -> Result<AccessToken, String> {
+    let quoted = |text: &str| excerpt(&text.replace(subject, MASK), 200);
     if !answer.status().is_success() {
-        let body = String::from_utf8_lossy(answer.body()).replace(subject, MASK);
-        return Err(quirks::with_resource_hint(format!(
-            "answered {}: {}",
-            answer.status(),
-            excerpt(&body, 200)
-        )));
+        let body = quoted(&String::from_utf8_lossy(answer.body()));
+        return Err(quirks::with_resource_hint(format!("answered {}: {body}", answer.status())));
     }
     quirks::mend_token_response(&mut answer);
-    let tokens: OAuthTokenResponse =
-        serde_json::from_slice(answer.body()).map_err(|error| format!("gave no token: {error}"))?;
+    let tokens: OAuthTokenResponse = serde_json::from_slice(answer.body())
+        .map_err(|error| format!("gave no token: {}", quoted(&error.to_string())))?;
     let now = jiff::Timestamp::now().as_second().unsigned_abs();
     let token = AccessToken::of(&StoredCredentials::new(String::new(), Some(tokens), Vec::new(), Some(now)))?;
     if token.header.as_bytes().strip_prefix(b"Bearer ") == Some(subject.as_bytes()) {

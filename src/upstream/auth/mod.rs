@@ -3,10 +3,10 @@
 //! [`SignIn`] is the part with a person present, and writes the login's file. [`Login`] is the
 //! gateway's part: it reads that file, or uses client credentials or a token exchange, and never opens a browser.
 
-mod authority;
+pub(crate) mod authority;
 mod callback;
 mod delegation;
-mod exchange;
+pub(crate) mod exchange;
 mod network;
 mod quirks;
 mod renew;

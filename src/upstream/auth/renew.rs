@@ -52,7 +52,7 @@ pub(super) async fn stored(
         match refreshed.await {
             // rmcp sends a refresh token to no other issuer than its own.
             Err(AuthError::AuthorizationRequired) => {
-                Err(authority.error_of("the server has another authorization server now".into()))
+                Err(authority.network.error("the server has another authorization server now".into()))
             }
             refreshed => authority.credentials_after(refreshed).await,
         }

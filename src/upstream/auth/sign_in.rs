@@ -93,7 +93,7 @@ impl SignIn {
             .map_err(|error| authority.error(&error))?;
         let mut url =
             Url::parse(&url).map_err(|error| format!("the authorization address is no URL: {error}"))?;
-        authority.check(&url)?;
+        authority.network.check(&url)?;
         let query = quirks::with_resource(url.query().unwrap_or_default().as_bytes(), &remote.oauth.resource);
         url.set_query(Some(&query));
         Ok(Self { url, authority, callback, store, challenge, client_secret })

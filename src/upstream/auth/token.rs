@@ -13,7 +13,7 @@ const MARGIN: Duration = Duration::from_secs(60);
 
 /// An access token, ready to be sent.
 #[derive(Clone)]
-pub(super) struct AccessToken {
+pub(crate) struct AccessToken {
     pub header: HeaderValue,
     /// When to renew it, and when it expires. By the wall clock, which runs while a laptop sleeps.
     times: Option<(SystemTime, SystemTime)>,

@@ -1,9 +1,9 @@
 //! Opens the TCP and TLS connection to a URL, through a proxy if the environment names one.
 
 mod error;
-mod http;
+pub(crate) mod http;
 mod pinned;
-mod proxy;
+pub(crate) mod proxy;
 mod stream;
 mod tcp;
 mod tls;

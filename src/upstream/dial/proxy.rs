@@ -19,7 +19,7 @@ const SOCKS_PORT: u16 = 1080;
 
 /// What the proxy variables say.
 #[derive(Default)]
-pub(super) struct Proxies {
+pub struct Proxies {
     for_http: Option<Proxy>,
     for_https: Option<Proxy>,
     /// The entries of `NO_PROXY`.
@@ -27,18 +27,26 @@ pub(super) struct Proxies {
 }
 
 /// One proxy.
-pub(super) struct Proxy {
+pub struct Proxy {
     /// Without the user and the password.
     pub url: Url,
     credentials: Option<(String, String)>,
 }
 
 impl Proxies {
+    /// Reads the variables, and has the proxies' passwords masked from here on.
     pub fn from_environment() -> Self {
-        let variable = |name: &str| {
+        let proxies = Self::of(|name| {
             let spellings = [env::var(name), env::var(name.to_lowercase())];
             spellings.into_iter().flatten().find(|value| !value.trim().is_empty())
-        };
+        });
+        for header in proxies.for_http.iter().chain(&proxies.for_https).filter_map(Proxy::authorization) {
+            register_secret(&String::from_utf8_lossy(header.as_bytes()));
+        }
+        proxies
+    }
+
+    pub fn of(variable: impl Fn(&str) -> Option<String>) -> Self {
         let proxy =
             |name| [name, "ALL_PROXY"].into_iter().find_map(|name| Proxy::parse(name, &variable(name)?));
         let exceptions = variable("NO_PROXY").unwrap_or_default().to_lowercase();
@@ -77,23 +85,21 @@ fn exempts(entry: &str, url: &Url) -> bool {
 impl Proxy {
     fn parse(variable: &str, value: &str) -> Option<Self> {
         let value = value.trim();
-        let parsed = if value.contains("://") { value.parse() } else { format!("http://{value}").parse() };
-        let mut url: Url = parsed
+        let with_scheme = value.split_once("://").filter(|(scheme, _)| !scheme.contains([':', '@']));
+        let (scheme, rest) = with_scheme.unwrap_or(("http", value));
+        // A URL's parser would end a password at an unescaped `#`, `/` or `?`, and take the user for the host.
+        let (user_info, address) = rest.rsplit_once('@').unwrap_or(("", rest));
+        let (user, password) = user_info.split_once(':').unwrap_or((user_info, ""));
+        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let credentials =
+            (!user.is_empty() || !password.is_empty()).then(|| (decode(user), decode(password)));
+        let mut url = Url::parse(&format!("{scheme}://{address}"))
             .inspect_err(|error| tracing::warn!("{variable} is ignored, since it is no URL: {error}"))
             .ok()?;
-        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let credentials = (!url.username().is_empty() || url.password().is_some())
-            .then(|| (decode(url.username()), decode(url.password().unwrap_or_default())));
-        // These fail only for a URL without a host, which cannot be dialled either.
-        _ = (url.set_username(""), url.set_password(None));
         if url.scheme().starts_with("socks") && url.port().is_none() {
             _ = url.set_port(Some(SOCKS_PORT));
         }
-        let proxy = Self { url, credentials };
-        if let Some(header) = proxy.authorization() {
-            register_secret(&String::from_utf8_lossy(header.as_bytes()));
-        }
-        Some(proxy)
+        Some(Self { url, credentials })
     }
 
     pub fn is_http(&self) -> bool {

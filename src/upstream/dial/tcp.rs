@@ -2,7 +2,7 @@
 
 use std::{
     io,
-    net::{IpAddr, SocketAddr, ToSocketAddrs},
+    net::{SocketAddr, ToSocketAddrs},
     time::Duration,
 };
 
@@ -23,23 +23,22 @@ const KEEP_ALIVE: TcpKeepalive =
 /// The addresses of `url`'s host: at least one.
 pub(super) async fn resolve(url: &Url, resolver: Option<&NameResolver>) -> io::Result<Vec<SocketAddr>> {
     let port = url.port_or_known_default().unwrap_or_default();
-    let addresses: Vec<IpAddr> = match (url.host(), resolver) {
-        (Some(Host::Ipv4(address)), _) => vec![address.into()],
-        (Some(Host::Ipv6(address)), _) => vec![address.into()],
-        (Some(Host::Domain(name)), Some(resolve)) => resolve(name)?,
+    let addresses: Vec<SocketAddr> = match (url.host(), resolver) {
+        (Some(Host::Ipv4(address)), _) => vec![(address, port).into()],
+        (Some(Host::Ipv6(address)), _) => vec![(address, port).into()],
+        (Some(Host::Domain(name)), Some(resolve)) => {
+            resolve(name)?.into_iter().map(|ip| (ip, port).into()).collect()
+        }
         (Some(Host::Domain(name)), None) => {
             let name = name.to_owned();
-            tasks::blocking(move || (name, port).to_socket_addrs())
-                .await??
-                .map(|address| address.ip())
-                .collect()
+            tasks::blocking(move || (name, port).to_socket_addrs()).await??.collect()
         }
         (None, _) => Vec::new(),
     };
     if addresses.is_empty() {
         return Err(io::Error::new(io::ErrorKind::NotFound, "the name has no address"));
     }
-    Ok(addresses.into_iter().map(|address| SocketAddr::new(address, port)).collect())
+    Ok(addresses)
 }
 
 /// Connects to whichever of `addresses` accepts first. There are none only if a filter has left none.

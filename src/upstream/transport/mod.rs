@@ -1,7 +1,7 @@
 //! What carries the messages of one connection.
 
 mod http;
-pub(super) mod shared;
+pub(crate) mod shared;
 mod stdio;
 
 use std::sync::Arc;

@@ -180,7 +180,7 @@ impl Issuer {
 }
 
 /// Gives the time at which the token ends.
-fn check_time(claims: &Claims) -> Result<Duration, String> {
+pub(crate) fn check_time(claims: &Claims) -> Result<Duration, String> {
     let time = |name: &str| {
         let seconds = claims.get(name).and_then(Value::as_f64);
         let time = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
@@ -199,7 +199,7 @@ fn now() -> Duration {
 }
 
 /// The claim of that name, or else at that path, such as `realm_access.roles`.
-fn claim<'a>(claims: &'a Claims, name: &str) -> Option<&'a Value> {
+pub(crate) fn claim<'a>(claims: &'a Claims, name: &str) -> Option<&'a Value> {
     let nested = || {
         let (first, rest) = name.split_once('.')?;
         claim(claims.get(first)?.as_object()?, rest)

@@ -96,7 +96,7 @@ impl Keys {
 
 impl Key {
     /// None unless it is a public key for signatures. A shared secret in a public key set proves nothing.
-    fn read(json: serde_json::Value) -> Option<Self> {
+    pub(crate) fn read(json: serde_json::Value) -> Option<Self> {
         let jwk: Jwk = serde_json::from_value(json).ok()?;
         let decoding = DecodingKey::from_jwk(&jwk).ok()?;
         let is_sound = match decoding.family() {

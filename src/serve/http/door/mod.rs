@@ -1,8 +1,8 @@
 //! Who may come in: the owner, the users of the settings, and no web page that the config does not name.
 
 mod denial;
-mod issuer;
-mod keys;
+pub(crate) mod issuer;
+pub(crate) mod keys;
 pub mod resource;
 mod roll;
 

@@ -5,7 +5,7 @@ mod connection;
 mod cookies;
 mod endpoint;
 mod error;
-mod pool;
+pub(crate) mod pool;
 
 pub use self::{
     body::ResponseBody,

@@ -205,7 +205,7 @@ impl PooledConnection {
 }
 
 /// The seconds in `Keep-Alive: timeout=5, max=100`.
-fn keep_alive(headers: &HeaderMap) -> Option<Duration> {
+pub(crate) fn keep_alive(headers: &HeaderMap) -> Option<Duration> {
     let mut parameters = headers.get(&KEEP_ALIVE)?.to_str().ok()?.split(',');
     let seconds = parameters.find_map(|parameter| parameter.trim().strip_prefix("timeout="))?;
     seconds.parse().ok().map(Duration::from_secs)

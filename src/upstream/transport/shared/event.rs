@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::wire::{Rope, json};
+use crate::wire::{BYTE_ORDER_MARK, Rope, json};
 
 /// Starts the line of an event. No JSON text starts with it.
 const MARK: u8 = 0x1e;
@@ -94,9 +94,13 @@ impl Event {
     }
 }
 
-/// A line to be passed on as it is, but for any marks at its start.
+/// A line to be passed on as it is, but for any marks at its start. Byte order marks go too: the reader drops
+/// one, and what follows it could then pass for an event.
 pub fn verbatim(line: &Bytes) -> Rope {
-    let mut text = Rope::default();
-    text.share(line, line.iter().take_while(|byte| **byte == MARK).count()..line.len());
+    let (mut text, mut rest) = (Rope::default(), &line[..]);
+    while let Some(after) = rest.strip_prefix(&[MARK]).or_else(|| rest.strip_prefix(BYTE_ORDER_MARK)) {
+        rest = after;
+    }
+    text.share(line, line.len() - rest.len()..line.len());
     text
 }

@@ -5,7 +5,7 @@
 //! of the wrapper's own.
 
 mod address;
-mod event;
+pub(crate) mod event;
 pub mod hub;
 mod join;
 mod seat;
