@@ -116,6 +116,8 @@ pub enum Ending {
 #[derive(Clone)]
 pub struct Entry {
     called: Arc<Called>,
+    /// That of `called`. Every call searches the entries, and would otherwise follow each one's pointer.
+    hash: u64,
     ending: Ending,
     times: u32,
     /// The session's total of calls when this one was last made.
@@ -149,14 +151,14 @@ impl Ledger {
     pub fn record(&mut self, called: &Arc<Called>, ending: Ending, now: Instant) {
         self.total = self.total.saturating_add(1);
         let entries = self.entries_like(called);
-        let same =
-            entries.iter().rposition(|entry| entry.called.hash == called.hash && entry.ending == ending);
+        let same = entries.iter().rposition(|entry| entry.hash == called.hash && entry.ending == ending);
         let earlier = same.and_then(|index| entries.remove(index)).map_or(0, |entry| entry.times);
         if self.reads.len() + self.writes.len() == ENTRIES && self.reads.pop_front().is_none() {
             self.writes.pop_front();
         }
         let (times, number) = (earlier.saturating_add(1), self.total);
-        self.entries_like(called).push_back(Entry { called: called.clone(), ending, times, number, at: now });
+        let entry = Entry { called: called.clone(), hash: called.hash, ending, times, number, at: now };
+        self.entries_like(called).push_back(entry);
     }
 
     /// Adds another ledger's entries, each as one call.

@@ -38,7 +38,7 @@ pub struct Arrival<'a> {
 #[derive(Clone, Copy)]
 pub struct OverHttp<'a> {
     pub sent: &'a Sent<'a>,
-    headers: &'a HeaderMap,
+    pub headers: &'a HeaderMap,
     pub connection: &'a Arc<HttpConnection>,
     /// The `NAME` of `/mcp?session=NAME`.
     pub session_in_url: Option<&'a str>,
@@ -49,17 +49,6 @@ pub(super) struct Registration {
     client: Arc<ClientState>,
     id: Id,
     pub cancellation: Arc<Cancellation>,
-}
-
-impl<'a> OverHttp<'a> {
-    pub fn new(
-        sent: &'a Sent<'a>,
-        headers: &'a HeaderMap,
-        connection: &'a Arc<HttpConnection>,
-        session_in_url: Option<&'a str>,
-    ) -> Self {
-        Self { sent, headers, connection, session_in_url }
-    }
 }
 
 impl Arrival<'_> {

@@ -56,7 +56,12 @@ pub(super) async fn answer(
         let inbound =
             Inbound::read(&text).await.map_err(|error| Rejection(StatusCode::BAD_REQUEST, error))?;
         let sent = Sent::among(&headers);
-        let http = OverHttp::new(&sent, &headers, connection, session_in_url.as_deref());
+        let http = OverHttp {
+            sent: &sent,
+            headers: &headers,
+            connection,
+            session_in_url: session_in_url.as_deref(),
+        };
         post(&mut responder, scope, pass, inbound, http)?
     };
     // The values hold on to hyper's read buffer. The map serves the response, and then hyper's next request.
