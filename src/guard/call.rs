@@ -25,9 +25,9 @@ pub enum Admission {
     /// Nothing says which session it belongs to.
     Unguarded,
     /// Make the call, and finish the ticket with its outcome.
-    Admitted(Ticket),
+    Admitted(Box<Ticket>),
     /// Do not make the call. Finish the ticket with this result, so that steers still get through.
-    Refused(Ticket, Object),
+    Refused(Box<Ticket>, Object),
 }
 
 /// A call in flight. Dropping it unfinished records the call as cancelled.
@@ -94,7 +94,7 @@ impl Guard {
         };
         let compaction =
             observed.compaction.map(|(epoch, signal)| self.announce_compaction(&session, epoch, signal));
-        let ticket = Ticket {
+        let ticket = Box::new(Ticket {
             guard: self.clone(),
             session,
             keyed_by,
@@ -108,7 +108,7 @@ impl Guard {
             exempt: is_in(&self.0.exempt),
             refused: streak.is_some(),
             finished: false,
-        };
+        });
         match streak {
             None => Admission::Admitted(ticket),
             Some(streak) => Admission::Refused(ticket, refusal(&streak)),
@@ -182,7 +182,7 @@ impl Ticket {
     /// `trace`. This waits only to claim a steer, to gather a handover, in the first two calls on
     /// stdio, and in a replica for a call that repeats.
     pub async fn finish(
-        self,
+        self: Box<Self>,
         outcome: &mut Outcome,
         shape: OutputShape,
         trace: &mut telemetry::Call,
@@ -191,7 +191,7 @@ impl Ticket {
     }
 
     pub(super) async fn finish_at(
-        mut self,
+        mut self: Box<Self>,
         outcome: &mut Outcome,
         shape: OutputShape,
         trace: &mut telemetry::Call,

@@ -13,6 +13,7 @@ use super::json::{self, JsonError, Scanner};
 const MAX_LISTED: usize = 64;
 
 /// A call's arguments: a digest of their meaning, and where their first members stand.
+#[derive(Clone)]
 pub struct Arguments {
     text: Bytes,
     digest: u64,

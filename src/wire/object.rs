@@ -1,6 +1,11 @@
 //! A JSON object that is read and edited in the text that it arrived as.
 
-use std::{borrow::Cow, fmt, ops::Range, sync::Arc};
+use std::{
+    borrow::Cow,
+    fmt,
+    ops::Range,
+    sync::{Arc, LazyLock},
+};
 
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
@@ -17,14 +22,20 @@ const MAX_MEMBERS: usize = 1 << 18;
 /// A checked JSON object. Writing it copies every byte that was not edited, white space included.
 #[derive(Clone)]
 pub struct Object {
+    /// Behind a pointer, since a call moves and clones its objects many times.
+    scanned: Arc<Scanned>,
+    /// A value of none removes the member.
+    edits: Vec<(Cow<'static, str>, Option<Bytes>)>,
+}
+
+/// An object as it arrived.
+struct Scanned {
     text: Bytes,
     members: SmallVec<[MemberSpan; 4]>,
     /// A bit for each key's length, by which most keys that are absent are known at once.
     lengths: u64,
-    /// A value of none removes the member.
-    edits: Vec<(Cow<'static, str>, Option<Bytes>)>,
-    /// The member `arguments`, as it arrived.
-    arguments: Option<Arc<Arguments>>,
+    /// The member `arguments`.
+    arguments: Option<Box<Arguments>>,
 }
 
 /// Offsets into the object's text, which the scanner holds to 4 GiB.
@@ -37,13 +48,9 @@ struct MemberSpan {
 
 impl Default for Object {
     fn default() -> Self {
-        Self {
-            text: Bytes::from_static(b"{}"),
-            members: SmallVec::new(),
-            lengths: 0,
-            edits: Vec::new(),
-            arguments: None,
-        }
+        static EMPTY: LazyLock<Object> =
+            LazyLock::new(|| Object::parse(&Bytes::from_static(b"{}")).expect("it is an object"));
+        EMPTY.clone()
     }
 }
 
@@ -73,7 +80,7 @@ impl Object {
             let key_is_escaped = scanner.key_is_escaped();
             lengths |= if key_is_escaped { u64::MAX } else { length_bit(key.len() - 2) };
             let value = if &whole[key.clone()] == br#""arguments""# {
-                let length = arguments.insert(Arc::new(Arguments::scan(scanner, whole)?)).text().len();
+                let length = arguments.insert(Box::new(Arguments::scan(scanner, whole)?)).text().len();
                 scanner.position() - length..scanner.position()
             } else {
                 scanner.value()?
@@ -81,18 +88,13 @@ impl Object {
             members.push(MemberSpan { key: relative(key), value: relative(value), key_is_escaped });
             Ok(())
         })?;
-        Ok(Self {
-            text: whole.slice(start..scanner.position()),
-            members,
-            lengths,
-            edits: Vec::new(),
-            arguments,
-        })
+        let text = whole.slice(start..scanner.position());
+        Ok(Self { scanned: Arc::new(Scanned { text, members, lengths, arguments }), edits: Vec::new() })
     }
 
     /// The text as it arrived, without edits.
     pub fn original(&self) -> &Bytes {
-        &self.text
+        &self.scanned.text
     }
 
     /// Whether the object has no members.
@@ -111,7 +113,7 @@ impl Object {
     pub fn get(&self, key: &str) -> Option<&[u8]> {
         match self.edit_of(key) {
             Some(edit) => edit.as_deref(),
-            None => self.member(key).map(|member| &self.text[span(member.value)]),
+            None => self.scanned.member(key).map(|member| &self.scanned.text[span(member.value)]),
         }
     }
 
@@ -120,7 +122,7 @@ impl Object {
     pub fn bytes(&self, key: &str) -> Option<Bytes> {
         match self.edit_of(key) {
             Some(edit) => edit.clone(),
-            None => self.member(key).map(|member| self.text.slice(span(member.value))),
+            None => self.scanned.member(key).map(|member| self.scanned.text.slice(span(member.value))),
         }
     }
 
@@ -136,10 +138,10 @@ impl Object {
     }
 
     /// The member `arguments`. Unless it was edited, this takes no pass over it.
-    pub fn arguments(&self) -> Option<Arc<Arguments>> {
+    pub fn arguments(&self) -> Option<Cow<'_, Arguments>> {
         let text = self.get("arguments")?;
-        let noted = self.arguments.clone().filter(|noted| std::ptr::eq(noted.text(), text));
-        noted.or_else(|| Arguments::parse(self.bytes("arguments")?).ok().map(Arc::new))
+        let noted = self.scanned.arguments.as_deref().filter(|noted| std::ptr::eq(noted.text(), text));
+        noted.map(Cow::Borrowed).or_else(|| Arguments::parse(self.bytes("arguments")?).ok().map(Cow::Owned))
     }
 
     /// The elements of a member that is an array.
@@ -154,11 +156,13 @@ impl Object {
 
     /// Every member's key and raw value, in order.
     pub fn entries(&self) -> impl Iterator<Item = (Cow<'_, str>, Bytes)> {
-        let kept = self.members.iter().filter_map(|member| {
-            let raw_key = &self.text[span(member.key)];
+        let kept = self.scanned.members.iter().filter_map(|member| {
+            let raw_key = &self.scanned.text[span(member.key)];
             let key = json::text(raw_key).unwrap_or_else(|| String::from_utf8_lossy(raw_key));
-            let value =
-                self.edit_of(&key).cloned().unwrap_or_else(|| Some(self.text.slice(span(member.value))));
+            let value = self
+                .edit_of(&key)
+                .cloned()
+                .unwrap_or_else(|| Some(self.scanned.text.slice(span(member.value))));
             Some((key, value?))
         });
         kept.chain(self.additions().map(|(key, value)| (Cow::Borrowed(key), value.clone())))
@@ -166,7 +170,7 @@ impl Object {
 
     /// The first of `keys` that stands twice, so that two parsers could read different values.
     pub fn duplicate<'k>(&self, keys: &[&'k str]) -> Option<&'k str> {
-        keys.iter().copied().find(|key| self.named(key).nth(1).is_some())
+        keys.iter().copied().find(|key| self.scanned.named(key).nth(1).is_some())
     }
 
     /// Replaces a member where it stands, or adds it at the end. `value` must be JSON.
@@ -227,21 +231,22 @@ impl Object {
 
     /// Writes the object with its edits.
     pub fn write(&self, out: &mut Rope) {
+        let text = self.original();
         if !self.is_edited() {
-            return out.share(&self.text, 0..self.text.len());
+            return out.share(text, 0..text.len());
         }
         out.push(b"{");
         let (mut read, mut written) = (1, false);
-        for member in &self.members {
+        for member in &self.scanned.members {
             let (key, value) = (span(member.key), span(member.value));
             // The text before a key holds the comma, which only a member after a written one needs.
             let from = if written || read == 1 { read } else { key.start };
             read = value.end;
-            match self.edits.iter().find(|(name, _)| self.is_named(member, name)) {
-                None => out.share(&self.text, from..value.end),
+            match self.edits.iter().find(|(name, _)| self.scanned.is_named(member, name)) {
+                None => out.share(text, from..value.end),
                 Some((_, None)) => continue,
                 Some((_, Some(replacement))) => {
-                    out.share(&self.text, from..value.start);
+                    out.share(text, from..value.start);
                     out.share(replacement, 0..replacement.len());
                 }
             }
@@ -255,13 +260,13 @@ impl Object {
             out.push(b":");
             out.share(value, 0..value.len());
         }
-        out.push(&self.text[read..]);
+        out.push(&text[read..]);
     }
 
     /// The object with its edits, in one piece.
     pub fn to_bytes(&self) -> Bytes {
         if !self.is_edited() {
-            return self.text.clone();
+            return self.scanned.text.clone();
         }
         let mut out = Rope::default();
         self.write(&mut out);
@@ -281,10 +286,12 @@ impl Object {
     }
 
     fn additions(&self) -> impl Iterator<Item = (&str, &Bytes)> {
-        let added = self.edits.iter().filter(|(key, _)| self.member(key).is_none());
+        let added = self.edits.iter().filter(|(key, _)| self.scanned.member(key).is_none());
         added.filter_map(|(key, value)| Some((key.as_ref(), value.as_ref()?)))
     }
+}
 
+impl Scanned {
     #[inline]
     fn named(&self, key: &str) -> impl DoubleEndedIterator<Item = &MemberSpan> {
         let candidates = if self.lengths & length_bit(key.len()) == 0 { &[] } else { &self.members[..] };

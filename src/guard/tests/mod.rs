@@ -84,12 +84,12 @@ impl Rig {
         self.guard.begin_at(&Call { meta: Some(&Object::of(meta)), ..call }, self.now)
     }
 
-    fn begin(&self, meta: &Value, call: Call<'_>) -> Ticket {
+    fn begin(&self, meta: &Value, call: Call<'_>) -> Box<Ticket> {
         let Admission::Admitted(ticket) = self.admit(meta, call) else { panic!("the call was not admitted") };
         ticket
     }
 
-    fn finish(&self, ticket: Ticket, mut outcome: Outcome, shape: OutputShape) -> Answer {
+    fn finish(&self, ticket: Box<Ticket>, mut outcome: Outcome, shape: OutputShape) -> Answer {
         let mut trace = self.telemetry.call("tools/call", Carrier::default(), Carrier::default());
         let delivery = ticket.finish_at(&mut outcome, shape, &mut trace, self.now).now_or_never().unwrap();
         let (Ok(object) | Err(object)) = outcome;
@@ -100,7 +100,7 @@ impl Rig {
         }
     }
 
-    fn answer(&self, ticket: Ticket, text: &str) -> Answer {
+    fn answer(&self, ticket: Box<Ticket>, text: &str) -> Answer {
         self.finish(
             ticket,
             Ok(Object::of(&json!({"content": [{"type": "text", "text": text}]}))),

@@ -9,7 +9,7 @@ use crate::{
 
 /// A call that the guard follows.
 pub(super) struct Admitted {
-    pub ticket: Ticket,
+    pub ticket: Box<Ticket>,
     /// What room the tool's output schema leaves for a note.
     pub shape: OutputShape,
 }
