@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Runs the tests again and again against the release binary, every other time with all cores loaded, and
-# stops at the first failure. The slow tests of third-party programs are left out.
+# prints each failure. The slow tests of third-party programs are left out.
 # Usage: repeat.sh TIMES
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -23,6 +23,7 @@ unload() {
 trap 'unload; rm -rf "$logs" target/debug/rollcall' EXIT
 ln -f target/release/rollcall target/debug/rollcall
 
+failures=0
 for run in $(seq "$times"); do
     if ((run % 2 == 0)); then
         for _ in $(seq "$(getconf _NPROCESSORS_ONLN)"); do
@@ -41,9 +42,11 @@ for run in $(seq "$times"); do
         if ! wait "${running[index]}"; then
             cat "$logs/$index"
             echo "run $run failed in ${suites[index]}"
-            exit 1
+            failures=$((failures + 1))
         fi
     done
-    echo "run $run passed in $SECONDS s, beside ${#loads[@]} busy processes"
+    echo "run $run took $SECONDS s, beside ${#loads[@]} busy processes"
     unload
 done
+echo "$failures suites failed in $times runs"
+[ "$failures" = 0 ]
