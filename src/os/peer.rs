@@ -39,7 +39,7 @@ mod linux {
     use std::{
         cmp::Reverse,
         collections::VecDeque,
-        fs, io,
+        fs, io, iter,
         net::{IpAddr, SocketAddr},
         os::unix::fs::MetadataExt,
     };
@@ -109,9 +109,10 @@ mod linux {
         let anywhere = |pid| descriptor_among(pid, numbers_in(&format!("/proc/{pid}/fd")), &link);
         let found = recent.front().and_then(nearby);
         let found = found.or_else(|| recent.iter().find_map(|(pid, _)| anywhere(*pid)));
-        let Some((pid, descriptor)) = found.or_else(|| processes_of(user).find_map(anywhere)) else {
-            return Ok(None);
-        };
+        // A child has its parent's sockets from its fork to its exec, and for good if it makes none.
+        let parent = |&(pid, _): &(u32, u32)| anywhere(Stat::of(pid)?.parent);
+        let eldest = || iter::successors(processes_of(user).find_map(anywhere), parent).last();
+        let Some((pid, descriptor)) = found.or_else(eldest) else { return Ok(None) };
         recent.retain(|(known, _)| *known != pid);
         recent.truncate(RECENT_CALLERS - 1);
         recent.push_front((pid, descriptor));

@@ -66,6 +66,37 @@ fn a_process_that_begins_a_trace_for_every_request_is_still_one_session() {
     assert!(loops(|| client.response(start(&client, "notes__echo", json!({}), traced()))));
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_child_that_has_inherited_the_connection_is_not_taken_for_the_caller() {
+    use std::{
+        io::{Read, Write},
+        net::TcpStream,
+        os::fd::OwnedFd,
+        process::{Command, Stdio},
+    };
+
+    let (world, _notes) = with_notes(json!({}));
+    let gateway = world.serve();
+    let (url, client) = (gateway.url(""), Client::http(&gateway.url("/mcp"), Era::New));
+    let address = url.trim_start_matches("http://");
+    let mut socket = TcpStream::connect(address).unwrap();
+    let inherited = OwnedFd::from(socket.try_clone().unwrap());
+    let mut child = Command::new("cat").stdin(Stdio::piped()).stdout(inherited).spawn().unwrap();
+
+    let (_, call) = client.compose("tools/call", json!({"name": "notes__echo"}));
+    let headers: String =
+        client.headers_for(&call).iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
+    let length = call.to_string().len();
+    let head = format!("POST /mcp HTTP/1.1\r\nhost: {address}\r\ncontent-length: {length}\r\n{headers}");
+    write!(socket, "{head}\r\n{call}").unwrap();
+    socket.read_exact(&mut [0]).unwrap();
+    child.wait().unwrap();
+
+    echo(&client);
+    assert_eq!(sessions(&world).len(), 1);
+}
+
 #[test]
 fn callers_behind_a_proxy_are_counted_and_not_pooled() {
     let (world, _notes) = with_notes(json!({}));
