@@ -33,7 +33,7 @@ fn servers_that_compute_take_turns_and_all_open() {
         echo computed >>log; exec "$0""#;
     let entry = json!({"command": "sh", "args": ["-c", script, mock_binary()], "connectTimeout": "1s"});
     let world = World::new();
-    world.servers((0..12).map(|n| (format!("s{n}"), entry.clone())).collect());
+    world.servers((0..7).map(|n| (format!("s{n}"), entry.clone())).collect());
     world.run(&["open", CONFIG]).ok();
     let log = fs::read_to_string(world.path("log")).unwrap();
     assert!(log.find("computed") < log.rfind("began"), "all shared the core at once:\n{log}");

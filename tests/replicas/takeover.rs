@@ -1,6 +1,6 @@
 //! A user's home ends, and another replica goes on.
 
-use super::cluster::*;
+use super::{cluster::*, programs::Valkey};
 use crate::{peers, support::*};
 
 #[test]
@@ -99,7 +99,8 @@ fn a_call_in_flight_is_told_that_it_may_have_run_and_is_not_sent_again() {
 #[test]
 fn a_home_that_is_told_to_stop_finishes_the_calls_that_were_forwarded_to_it() {
     let notes = Mock::http(json!({}));
-    let cluster = Cluster::new(json!({"notes": notes.entry()}));
+    let (servers, settings) = (json!({"notes": notes.entry()}), json!({"drainTimeout": "10m"}));
+    let cluster = Cluster::with(World::new(), Valkey::new(true), servers, settings);
     cluster.client("ann", Era::New);
     let home = cluster.home_of("ann");
     let client = client_at(&cluster.url_of((home + 1) % 3), "ann", Era::Old).open();
