@@ -13,7 +13,8 @@ use std::{
 use parking_lot::{Condvar, Mutex};
 
 const QUEUED_LINES: usize = 1024;
-const FLUSH_LIMIT: Duration = Duration::from_millis(200);
+/// A pipe that nobody reads must not hold up the exit, but on a busy machine the thread needs time to get a core.
+const FLUSH_LIMIT: Duration = Duration::from_secs(1);
 
 static QUEUE: Mutex<Queue> = Mutex::new(Queue { lines: VecDeque::new(), lost: 0, has_writer: false });
 static CHANGED: Condvar = Condvar::new();
