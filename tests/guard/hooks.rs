@@ -58,7 +58,9 @@ fn it_says_nothing_of_a_gateway_that_quits_while_it_is_asked() {
     let hook = world.spawn(&["hook", "codex"]);
     hook.write(at("UserPromptSubmit", "s").to_string());
     let asked = listener.incoming().flatten().find(|stream| (&*stream).read(&mut [0]).unwrap() > 0);
-    drop((listener, asked));
+    // Closing the listener would not do: a process that another test is launching may have a copy of it.
+    std::fs::remove_file(socket).unwrap();
+    drop(asked);
     assert_eq!(hook.finish().ok().stderr, "");
 }
 
