@@ -34,8 +34,8 @@ fn past_the_limit_a_user_gets_no_process_and_not_anothers() {
 }
 
 #[test]
-fn the_process_of_a_user_who_has_left_ends() {
-    let own = Mock::stdio(json!({}));
+fn the_process_of_a_user_who_has_left_ends_but_not_while_they_wait_for_it() {
+    let own = Mock::stdio(json!({"delay_ms": 1500}));
     let mut config = config(json!({"own": own.entry()}), everything_for_all());
     config["rollcall"]["sessionTimeout"] = "1s".into();
     let team = Team::of(config);
