@@ -6,6 +6,7 @@ mod cookies;
 mod endpoint;
 mod error;
 pub(crate) mod pool;
+mod request_first;
 
 pub use self::{
     body::ResponseBody,
