@@ -14,6 +14,7 @@ use std::{
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::{
+    LAST_WRITE,
     call::{Call, millis},
     folder,
     kept::{Kept, Kind},
@@ -30,8 +31,6 @@ use crate::{
 const MAX_WAITING_BYTES: usize = 4 << 20;
 /// The least time between two writes, so that a busy gateway writes in batches.
 const PAUSE: Duration = Duration::from_millis(100);
-/// How long a gateway that is ending waits for the disk.
-const LAST_WRITE: Duration = Duration::from_secs(1);
 /// Files are pruned whole, so each holds little and covers a short time.
 const FILE_BYTES: usize = 4 << 20;
 const FILE_SPAN: Duration = Duration::from_secs(24 * 3600);
@@ -113,7 +112,7 @@ impl Writer {
         }
     }
 
-    /// Waits until all is written, or for a second.
+    /// Waits until all is written, or for [`LAST_WRITE`].
     pub async fn flush(&self) {
         let shared = self.0.clone();
         let wait = move || {

@@ -24,25 +24,20 @@ fn store(world: &World, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
 #[test]
 fn fifty_writers_lose_nothing_though_others_are_killed() {
     let (world, mock) = (World::new(), Mock::stdio(json!({"quiet": true})));
-    let logs = Feed::default();
     thread::scope(|scope| {
         for writer in 0..55 {
-            let (world, mock, logs) = (&world, &mock, &logs);
+            let (world, mock) = (&world, &mock);
             scope.spawn(move || {
                 let (wrapper, client) = wrap(world, if writer < 50 { "quits" } else { "killed" }, mock);
                 for _ in 0..10 {
                     client.call("echo", json!({}));
                 }
-                if writer < 50 { logs.push(quit(wrapper).stderr) } else { wrapper.signal("KILL") }
+                if writer < 50 { drop(quit(wrapper)) } else { wrapper.signal("KILL") }
             });
         }
     });
-    // On an overloaded machine a wrapper may give up its last write, and then says so.
-    let late = logs.text().matches("could not be written in time").count();
     let listing = world.run(&["calls", "--server", "quits", "--json"]).ok().json();
-    let kept = listing["calls"].as_array().unwrap().len();
-    assert!((500 - 10 * late..=500).contains(&kept) && kept > 0, "{kept} calls, {late} late writers");
-    assert_eq!(listing["warnings"], json!([]));
+    assert_eq!((listing["calls"].as_array().unwrap().len(), &listing["warnings"]), (500, &json!([])));
 }
 
 #[test]

@@ -23,7 +23,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use self::file::Unwritten;
 pub use self::line::{AuditContext, AuditEvent};
-use super::{Call, Outcome, millis, waiting::WaitingCalls};
+use super::{Call, LAST_WRITE, Outcome, millis, waiting::WaitingCalls};
 use crate::{report::redact::clean, tasks};
 
 /// Records past this many waiting bytes are lost, and counted.
@@ -34,8 +34,6 @@ const PAUSE: Duration = Duration::from_millis(20);
 const RETRY: Duration = Duration::from_secs(1);
 /// A write that takes longer counts as a failure.
 const STALL: Duration = Duration::from_secs(10);
-/// How long a gateway that is ending waits for the disk.
-const LAST_WRITE: Duration = Duration::from_secs(5);
 /// Anybody can be refused, so lines about unknown callers are rationed: they must not fill the disk.
 const STRANGERS: Quota =
     Quota::per_second(NonZero::new(10).unwrap()).allow_burst(NonZero::new(1000).unwrap());
