@@ -50,18 +50,25 @@ fn it_waits_neither_for_its_input_to_close_nor_for_gateways_that_hang() {
 #[cfg(unix)]
 #[test]
 fn it_says_nothing_of_a_gateway_that_quits_while_it_is_asked() {
-    use std::{io::Read, os::unix::net::UnixListener};
+    use std::{io::Read, os::unix::net::UnixListener, path::Path};
 
-    let world = World::new();
-    let socket = world.write("state/rollcall/gateways/quitting", "").with_extension("sock");
-    let listener = UnixListener::bind(&socket).unwrap();
-    let hook = world.spawn(&["hook", "codex"]);
-    hook.write(at("UserPromptSubmit", "s").to_string());
-    let asked = listener.incoming().flatten().find(|stream| (&*stream).read(&mut [0]).unwrap() > 0);
     // Closing the listener would not do: a process that another test is launching may have a copy of it.
-    std::fs::remove_file(socket).unwrap();
-    drop(asked);
-    assert_eq!(hook.finish().ok().stderr, "");
+    let endings: &[fn(&UnixListener, &Path)] = &[
+        |_, socket| std::fs::remove_file(socket).unwrap(),
+        #[cfg(target_os = "linux")]
+        |listener, _| rustix::net::shutdown(listener, rustix::net::Shutdown::Both).unwrap(),
+    ];
+    for end in endings {
+        let world = World::new();
+        let socket = world.write("state/rollcall/gateways/quitting", "").with_extension("sock");
+        let listener = UnixListener::bind(&socket).unwrap();
+        let hook = world.spawn(&["hook", "codex"]);
+        hook.write(at("UserPromptSubmit", "s").to_string());
+        let asked = listener.incoming().flatten().find(|stream| (&*stream).read(&mut [0]).unwrap() > 0);
+        end(&listener, &socket);
+        drop(asked);
+        assert_eq!(hook.finish().ok().stderr, "");
+    }
 }
 
 #[test]

@@ -31,6 +31,7 @@ fn it_shows_running_gateways_and_then_the_last_that_ended() {
     let world = World::new();
     let _servers = roster(&world);
     let (gateway, client) = world.serve_stdio(Era::New);
+    world.wait_state("well", "ready");
     let calls = [("well__echo", "one"), ("well__about", "two"), ("ill__echo", "two")];
     let [first_took, ..] = calls.map(|(tool, session)| {
         let (began, meta) = (Instant::now(), json!({"rollcall/session": session}));
@@ -46,9 +47,9 @@ fn it_shows_running_gateways_and_then_the_last_that_ended() {
     assert_eq!(shown(&["--session", "two"]), [false, true, true, false]);
     assert_eq!(shown(&["--failed"]), [false, false, true, true]);
     // A call that has taken a second is shown however old it is.
-    if first_took.as_secs() == 0 {
-        assert_eq!(shown(&["--calls", "1"]), [false, true, true, true]);
-    }
+    let [is_first_shown, rest @ ..] = shown(&["--calls", "1"]);
+    assert_eq!(rest, [true; 3]);
+    assert!(!is_first_shown || first_took.as_secs() > 0);
 
     gateway.close_stdin();
     gateway.wait();
