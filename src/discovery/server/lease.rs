@@ -89,6 +89,7 @@ impl Lease {
     }
 
     async fn wait_for(server: &Arc<Server>, most_calls: usize) -> Result<Self, Refusal> {
+        let _counted = server.waiting_calls.clone();
         server.demand();
         let (mut has_waited, attempts) = (false, server.state.lock().machine().attempts());
         let outcome = until(&server.changed, || {

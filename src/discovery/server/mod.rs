@@ -54,6 +54,8 @@ pub struct Server {
     explanation: LastExplanation,
     /// How many calls in a row it has refused for its login.
     refused_calls: AtomicU32,
+    /// Has a clone in each call that waits for the connection.
+    waiting_calls: Arc<()>,
     state: Mutex<ServerState>,
     /// Wakes those who wait for this server.
     changed: Notify,
@@ -104,6 +106,7 @@ impl Server {
             interests: Interests::default(),
             explanation: LastExplanation::default(),
             refused_calls: AtomicU32::new(0),
+            waiting_calls: Arc::default(),
             state: Mutex::new(state),
             changed: Notify::new(),
             work: Notify::new(),
@@ -185,9 +188,11 @@ impl Server {
         self.state.lock().machine().is_dormant()
     }
 
-    /// Whether it has no call in flight and no subscriber.
+    /// Whether it has no subscriber, and no call that waits or is in flight.
     pub fn is_unused(&self) -> bool {
-        self.state.lock().calls().count() == 0 && self.interests.is_empty()
+        Arc::strong_count(&self.waiting_calls) == 1
+            && self.state.lock().calls().count() == 0
+            && self.interests.is_empty()
     }
 
     /// What its processes wrote beside the protocol.

@@ -25,7 +25,6 @@ use crate::{
         client::ClientState,
         observer::restart_notice,
     },
-    report::State,
     upstream::{Fault, auth::Credentials},
 };
 
@@ -208,8 +207,7 @@ fn release_if_silent(
 ) -> Option<Instant> {
     let (mut holders, now, patience) = (holders.lock(), Instant::now(), context.settings().session_timeout);
     let holder = holders.get(name)?;
-    // A call that waits for its server to start is not in flight yet.
-    let is_in_use = holder.servers.iter().any(|own| !own.is_unused() || own.state() == State::Starting);
+    let is_in_use = holder.servers.iter().any(|own| !own.is_unused());
     let due = if is_in_use { now } else { holder.last_request } + patience;
     if due <= now {
         retire(context, holders.remove(name)?.servers);
