@@ -1,5 +1,7 @@
 //! Config files in each syntax and dialect, read and edited. The first line of an input is the file's name.
 
+use strum::VariantArray;
+
 use super::{assert_is_one_line, first_line, with_file};
 use crate::{
     agents::{Dialect, Form},
@@ -81,23 +83,8 @@ pub fn edit(input: &[u8]) {
 
 /// The input is a string with references in it, an `envFile`, and the value of a variable in one.
 pub fn variables(input: &[u8]) {
-    use Form::*;
     let text = String::from_utf8_lossy(input);
-    for form in [
-        Braced,
-        BracedKeepingEmpty,
-        Bare,
-        Env,
-        File,
-        Command,
-        Scheme,
-        Input,
-        Editor,
-        PluginRoot,
-        CurlyEnv,
-        CurlyFile,
-        Secrets,
-    ] {
+    for &form in Form::VARIANTS {
         let Some((before, reference, after)) = references::split(&text, &[form]) else { continue };
         assert_eq!([before, reference.spelling, after].concat(), text);
         let (_, alone, _) =

@@ -93,7 +93,7 @@ pub struct Timeout {
 }
 
 /// A way to write a variable.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, strum::VariantArray)]
 pub enum Form {
     /// `${X}`, and `${X:-default}` for when `X` is unset or empty.
     Braced,

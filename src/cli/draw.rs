@@ -118,8 +118,8 @@ fn offer(server: &ServerReport) -> String {
 fn details(server: &ServerReport, detail: Detail) -> Vec<String> {
     let mut rows: Vec<_> =
         server.warnings.iter().map(|warning| ("warning", spell(&clean(warning)))).collect();
-    if let Some(FailureReport { cause, message, hint, evidence, finding, why, fixable, .. }) = &server.failure
-    {
+    if let Some(failure) = &server.failure {
+        let FailureReport { cause, message, hint, evidence, finding, why, .. } = failure;
         if detail == Detail::Verbose {
             rows.push(("cause", cause.clone()));
             rows.extend(finding.clone().map(|finding| ("finding", finding)));
@@ -128,8 +128,7 @@ fn details(server: &ServerReport, detail: Detail) -> Vec<String> {
             rows.extend(evidence.iter().flat_map(|evidence| evidence.rows(message)));
         }
         rows.extend(why.clone().map(|why| ("why", why)));
-        let offer = if *fixable { "; `rollcall fix` can try that" } else { "" };
-        rows.extend((!hint.is_empty()).then(|| ("fix", spell(&format!("{hint}{offer}")))));
+        rows.extend((!hint.is_empty()).then(|| ("fix", spell(&failure.advice()))));
     }
     if let Some(PastFailure { age_seconds, failure: Some(failure) }) = &server.last_failure {
         let age = span((*age_seconds).into());

@@ -125,9 +125,22 @@ impl Relay {
             // A named user's groups are in the config, and a client that only listens brings no new ones.
             let is = now.user(was.name()).filter(|_| before.user(was.name()) == Some(&was)).unwrap_or(&was);
             client.claim(is);
-            let rights = before.access.rights_of(&was).zip(now.access.rights_of(is));
-            rights.is_some_and(|(before, now)| !before.shows_the_same_as(&now))
+            shows_otherwise(before.access.rights_of(&was), now.access.rights_of(is))
         });
+    }
+
+    /// Whether `client` is `user`'s. If so, it takes over that user's present groups and token, and is told to
+    /// list again if those groups give it something else.
+    pub fn claim(&self, client: &ClientState, user: &Arc<User>) -> bool {
+        let regrouped = client.user().filter(|before| before.groups() != user.groups());
+        let is_theirs = client.claim(user);
+        if is_theirs && let Some(before) = regrouped {
+            let access = &self.context.settings().access;
+            if shows_otherwise(access.rights_of(&before), access.rights_of(user)) {
+                self.subscriptions.announce_to(|listening| listening.id == client.id);
+            }
+        }
+        is_theirs
     }
 
     /// Makes task ids with `key`, in the place of the one in the state folder.
@@ -248,4 +261,9 @@ impl Relay {
         self.subscriptions.closing.cancel();
         self.parking.clear();
     }
+}
+
+/// Whether a user's lists differ under the two rights. The owner has none, and always sees everything.
+fn shows_otherwise(before: Option<Rights>, now: Option<Rights>) -> bool {
+    before.zip(now).is_some_and(|(before, now)| !before.shows_the_same_as(&now))
 }

@@ -111,6 +111,14 @@ impl From<&Failure> for FailureReport {
     }
 }
 
+impl FailureReport {
+    /// The hint for a person, with the offer of `rollcall fix` if that has an edit to try.
+    pub fn advice(&self) -> String {
+        let offer = if self.fixable { "; `rollcall fix` can try that" } else { "" };
+        format!("{}{offer}", self.hint)
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

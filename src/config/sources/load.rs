@@ -4,6 +4,7 @@ use std::{
     collections::HashSet,
     fs,
     path::{Path, PathBuf},
+    slice,
 };
 
 use super::{
@@ -55,11 +56,8 @@ fn entry_at(file: &ConfigFile, keys: &[String], host: &Host, fetcher: &Fetcher) 
     let reader = EntryReader::new(Source::new(file.clone(), Provenance::Named, host)).ok()?;
     let slot = reader.slots().into_iter().find(|slot| slot.keys == keys)?;
     let mut server = fetcher.settle(|| reader.read(&slot, fetcher));
-    let dry = Fetcher::new(true);
-    let mut team = TeamResolver::new(reader.scope(&dry));
-    for (key, node) in file.settings().iter().flat_map(|settings| settings.members()) {
-        team.resolve(key, node, &mut Settings::default());
-    }
+    let mut team = Roster::default();
+    resolve_team(slice::from_ref(&reader), &mut team, &Fetcher::new(true));
     server.withhold(&team.credentials);
     Some(server.cleaned())
 }
@@ -198,7 +196,7 @@ impl<'a> Loader<'a> {
             (endpoint, _) => roster.warnings.extend(endpoint.and_then(Result::err)),
         }
         roster.servers = names.servers;
-        self.resolve_team(&mut roster, fetcher);
+        resolve_team(&self.readers, &mut roster, fetcher);
         // So far these are the team's, which no server gets under any command.
         roster.withhold_credentials();
         // A client may have variables that rollcall's own environment lacks.
@@ -211,25 +209,25 @@ impl<'a> Loader<'a> {
         roster.warnings = roster.warnings.iter().filter(|it| said.insert(*it)).map(|it| clean(it)).collect();
         roster
     }
+}
 
-    /// Fills in each of a team's settings from the last file that has it.
-    fn resolve_team(&self, roster: &mut Roster, fetcher: &Fetcher) {
-        let last = |key| self.readers.iter().rev().find_map(|it| Some((it, it.source.settings()?.get(key)?)));
-        let (settings, mut faults) = (&mut roster.settings, Vec::new());
-        for (key, (reader, node)) in team::KEYS.iter().filter_map(|key| Some((key, last(key)?))) {
-            let mut resolver = TeamResolver::new(reader.scope(fetcher));
-            resolver.resolve(key, node, settings);
-            faults.extend(resolver.remarks.fault.map(|flaw| reader.source.file.error(flaw)));
-            roster.credentials.extend(resolver.credentials);
-        }
-        if let Some((reader, node)) = last("access").filter(|_| !settings.has_users()) {
-            let message = "\"access\" binds nobody without \"auth\" or \"users\": every caller is the owner";
-            faults.push(reader.source.file.error(node.flaw(message)));
-        }
-        roster.warnings.extend(faults.iter().map(ConfigError::to_string));
-        roster.warnings.extend(settings.access.warnings(&roster.servers));
-        settings.fault = faults.into_iter().next();
+/// Fills in each of a team's settings from the last file that has it.
+fn resolve_team(readers: &[EntryReader], roster: &mut Roster, fetcher: &Fetcher) {
+    let last = |key| readers.iter().rev().find_map(|it| Some((it, it.source.settings()?.get(key)?)));
+    let (settings, mut faults) = (&mut roster.settings, Vec::new());
+    for (key, (reader, node)) in team::KEYS.iter().filter_map(|key| Some((key, last(key)?))) {
+        let mut resolver = TeamResolver::new(reader.scope(fetcher));
+        resolver.resolve(key, node, settings);
+        faults.extend(resolver.remarks.fault.map(|flaw| reader.source.file.error(flaw)));
+        roster.credentials.extend(resolver.credentials);
     }
+    if let Some((reader, node)) = last("access").filter(|_| !settings.has_users()) {
+        let message = "\"access\" binds nobody without \"auth\" or \"users\": every caller is the owner";
+        faults.push(reader.source.file.error(node.flaw(message)));
+    }
+    roster.warnings.extend(faults.iter().map(ConfigError::to_string));
+    roster.warnings.extend(settings.access.warnings(&roster.servers));
+    settings.fault = faults.into_iter().next();
 }
 
 fn add_servers(reader: &EntryReader, fetcher: &Fetcher, names: &mut Names) {

@@ -11,9 +11,8 @@ pub use self::{requests::CallError, transport::Transport};
 use crate::{
     catalog::Scope,
     config::User,
-    discovery::List,
-    relay::{self, Answered, Arrival, ClientState, Link, Outbox, Outgoing, Relay, Reply},
-    wire::{Id, Message, Notification, Request, Revision, Rope},
+    relay::{self, Answered, Arrival, ClientState, Link, Outbox, Relay, Reply},
+    wire::{Id, Message, Request, Revision, Rope},
 };
 
 /// Who a [`Client`] is. The default sees all servers, and is a session of its own to the guard.
@@ -92,24 +91,9 @@ impl Client {
         relay::begin(&self.relay, &self.state, request, arrival, finish)
     }
 
-    /// Whether the client is `user`'s. If so, it takes over that user's present groups and token, and is told to
-    /// list again if those groups give it something else.
+    /// Whether the client is `user`'s. If so, it goes on with that user's present groups and token.
     pub(crate) fn claim(&self, user: &Arc<User>) -> bool {
-        let regrouped = self.state.user().filter(|before| before.groups() != user.groups());
-        let is_theirs = self.state.claim(user);
-        if is_theirs
-            && let Some(before) = regrouped
-            && let Some(stream) = self.state.standalone()
-        {
-            let access = &self.relay.context.settings().access;
-            let rights = access.rights_of(&before).zip(access.rights_of(user));
-            if rights.is_some_and(|(before, now)| !before.shows_the_same_as(&now)) {
-                for list in [List::Tools, List::Resources, List::Prompts] {
-                    Outgoing::from(Notification::bare(list.changed()).encode()).offer(&stream);
-                }
-            }
-        }
-        is_theirs
+        self.relay.claim(&self.state, user)
     }
 
     pub(crate) fn scope(&self) -> &Scope {

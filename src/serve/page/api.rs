@@ -111,11 +111,9 @@ fn with_facts(status: Status) -> Value {
         shown["servers"][at]["warnings"] = server.warnings.iter().map(|warning| spell(warning)).collect();
         if let Some(failure) = &server.failure {
             let rows = failure.evidence.as_ref().map(|evidence| evidence.rows(&failure.message));
-            let is_offered = failure.fixable && !failure.hint.contains("rollcall fix");
-            let offer = if is_offered { "; `rollcall fix` can try that" } else { "" };
             let shown = &mut shown["servers"][at]["failure"];
             shown["facts"] = json!(rows.unwrap_or_default());
-            shown["hint"] = spell(&format!("{}{offer}", failure.hint)).into();
+            shown["hint"] = spell(&failure.advice()).into();
         }
     }
     shown
