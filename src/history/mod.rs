@@ -8,11 +8,10 @@ mod call;
 mod folder;
 mod kept;
 mod reader;
+mod spool;
 mod summary;
 mod waiting;
 mod writer;
-
-use std::time::Duration;
 
 pub use audit::{Audit, AuditContext, AuditEvent};
 pub use call::{Call, Outcome, millis};
@@ -21,6 +20,3 @@ pub use kept::{Kept, Stderr, Tools};
 pub use reader::{Filter, ListedCall, Listing, latest};
 pub use summary::{Summary, Tallies, Usage, summary};
 pub use writer::Writer;
-
-/// How long a gateway that is ending waits for the disk.
-const LAST_WRITE: Duration = Duration::from_secs(5);

@@ -7,24 +7,20 @@ use std::{
     mem,
     path::PathBuf,
     sync::Arc,
-    thread,
     time::{Duration, Instant, SystemTime},
 };
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
-
 use super::{
-    LAST_WRITE,
     call::{Call, millis},
     folder,
     kept::{Kept, Kind},
+    spool::{Locked, Sink, Spool},
     waiting::WaitingCalls,
 };
 use crate::{
     os::private,
     report::redact::clean,
     state::{self, StateDir, VersionedFile, naming},
-    tasks,
 };
 
 /// Calls past this many waiting bytes are not recorded.
@@ -37,23 +33,9 @@ const FILE_SPAN: Duration = Duration::from_secs(24 * 3600);
 
 /// One gateway's way into the history. No method but [`flush`](Self::flush) waits for the disk.
 #[derive(Clone)]
-pub struct Writer(Arc<Shared>);
-
-struct Shared {
+pub struct Writer {
     state: StateDir,
-    queue: Mutex<Queue>,
-    /// Tells the thread to hurry, and those who wait that it has ended.
-    changed: Condvar,
-    /// Only the thread takes this.
-    disk: Mutex<Disk>,
-}
-
-#[derive(Default)]
-struct Queue {
-    batch: Batch,
-    /// The thread lives only while there is something to write.
-    has_thread: bool,
-    is_flushing: bool,
+    spool: Arc<Spool<Disk>>,
 }
 
 #[derive(Default)]
@@ -64,8 +46,8 @@ struct Batch {
     kept: BTreeMap<PathBuf, Vec<u8>>,
 }
 
-#[derive(Default)]
 struct Disk {
+    state: StateDir,
     /// The file that calls go to, when it was begun, and its size.
     file: Option<(PathBuf, Instant, usize)>,
     has_pruned_servers: bool,
@@ -78,25 +60,16 @@ impl Writer {
     pub fn new(state: &StateDir) -> Option<Self> {
         let is_off =
             env::var("ROLLCALL_HISTORY").is_ok_and(|it| ["off", "0", "false"].contains(&&*it.to_lowercase()));
-        let shared = Shared {
-            state: state.clone(),
-            queue: Mutex::default(),
-            changed: Condvar::new(),
-            disk: Mutex::default(),
-        };
-        (!is_off).then(|| Self(Arc::new(shared)))
+        let disk = Disk { state: state.clone(), file: None, has_pruned_servers: false, is_failing: false };
+        (!is_off).then(|| Self { state: state.clone(), spool: Spool::new(disk) })
     }
 
     /// Records a call. Its texts are masked later, on the writing thread.
     pub fn call(&self, call: &Call<'_>) {
-        let mut queue = self.0.queue.lock();
-        let Batch { calls, dropped, .. } = &mut queue.batch;
-        if calls.bytes() < MAX_WAITING_BYTES {
-            calls.push(call);
-        } else {
-            *dropped += 1;
-        }
-        self.wake(queue);
+        self.add(|batch| match batch.calls.bytes() < MAX_WAITING_BYTES {
+            true => batch.calls.push(call),
+            false => batch.dropped += 1,
+        });
     }
 
     /// Replaces what is kept of this kind for `server`. The value must be masked already.
@@ -104,62 +77,44 @@ impl Writer {
         let kept = Kept { time: millis(SystemTime::now()), server: clean(server), value };
         match VersionedFile::encode(&kept) {
             Ok(contents) => {
-                let mut queue = self.0.queue.lock();
-                queue.batch.kept.insert(Kept::<T>::path(&self.0.state, server), contents);
-                self.wake(queue);
+                self.add(|batch| drop(batch.kept.insert(Kept::<T>::path(&self.state, server), contents)))
             }
             Err(error) => tracing::warn!(server, "its history cannot be kept: {error}"),
         }
     }
 
-    /// Waits until all is written, or for [`LAST_WRITE`].
+    /// Waits until all is written, or for a few seconds.
     pub async fn flush(&self) {
-        let shared = self.0.clone();
-        let wait = move || {
-            let mut queue = shared.queue.lock();
-            queue.is_flushing = true;
-            shared.changed.notify_all();
-            shared.changed.wait_while_for(&mut queue, |queue| queue.has_thread, LAST_WRITE);
-            queue.is_flushing = false;
-            queue.batch.is_empty() && !queue.has_thread
-        };
-        match tasks::blocking(wait).await {
-            Ok(true) => {}
-            Ok(false) => tracing::warn!(
-                "the last calls are not in the history, since they could not be written in time"
-            ),
-            Err(error) => tracing::warn!("the last calls may not be in the history: {error}"),
+        if let Err(error) = self.spool.flush().await {
+            tracing::warn!("the last calls may not be in the history: {error}");
         }
     }
 
-    fn wake(&self, mut queue: MutexGuard<'_, Queue>) {
-        if !queue.has_thread {
-            let shared = self.0.clone();
-            // If no thread can be started, the records wait for the next try.
-            queue.has_thread =
-                thread::Builder::new().name("history".into()).spawn(move || shared.write_all()).is_ok();
+    fn add(&self, add: impl FnOnce(&mut Batch)) {
+        let mut batch = self.spool.lock();
+        add(&mut batch);
+        if let Err(error) = self.spool.wake(&mut batch) {
+            tracing::debug!("the history waits, since no thread can be started: {error}");
         }
     }
 }
 
-impl Shared {
-    fn write_all(&self) {
-        let mut queue = self.queue.lock();
-        while !queue.batch.is_empty() {
-            let batch = mem::take(&mut queue.batch);
-            MutexGuard::unlocked(&mut queue, || self.disk.lock().write(&self.state, batch));
-            self.changed.wait_while_for(&mut queue, |queue| !queue.is_flushing, PAUSE);
-        }
-        queue.has_thread = false;
-        self.changed.notify_all();
+impl Sink for Disk {
+    type Queue = Batch;
+    const THREAD_NAME: &str = "history";
+
+    fn has_work(batch: &Batch) -> bool {
+        !batch.calls.is_empty() || !batch.kept.is_empty()
+    }
+
+    fn write_next(&mut self, queue: &mut Locked<'_, Batch>) -> Option<Duration> {
+        let batch: Batch = mem::take(queue);
+        Locked::unlocked(queue, || self.write(batch));
+        Some(PAUSE)
     }
 }
 
 impl Batch {
-    fn is_empty(&self) -> bool {
-        self.calls.is_empty() && self.kept.is_empty()
-    }
-
     fn lines(&self) -> String {
         let mut lines = String::new();
         self.calls.masked(|call| call.write_line(&mut lines));
@@ -168,11 +123,11 @@ impl Batch {
 }
 
 impl Disk {
-    fn write(&mut self, state: &StateDir, batch: Batch) {
+    fn write(&mut self, batch: Batch) {
         if batch.dropped > 0 {
             tracing::warn!("{} calls are not in the history, since the disk is too slow", batch.dropped);
         }
-        let written = self.append(state, &batch.lines()).and(self.replace(state, &batch.kept));
+        let written = self.append(&batch.lines()).and(self.replace(&batch.kept));
         if let Err(error) = &written
             && !self.is_failing
         {
@@ -181,11 +136,11 @@ impl Disk {
         self.is_failing = written.is_err();
     }
 
-    fn append(&mut self, state: &StateDir, lines: &str) -> io::Result<()> {
+    fn append(&mut self, lines: &str) -> io::Result<()> {
         if lines.is_empty() {
             return Ok(());
         }
-        let folder = folder::calls(state);
+        let folder = folder::calls(&self.state);
         // After a failed write the file is not used again, so that a torn line is always a file's last.
         let open =
             self.file.take().filter(|(_, begun, bytes)| *bytes < FILE_BYTES && begun.elapsed() < FILE_SPAN);
@@ -210,12 +165,12 @@ impl Disk {
         written.and(if is_new { folder::prune(&folder) } else { Ok(()) })
     }
 
-    fn replace(&mut self, state: &StateDir, files: &BTreeMap<PathBuf, Vec<u8>>) -> io::Result<()> {
+    fn replace(&mut self, files: &BTreeMap<PathBuf, Vec<u8>>) -> io::Result<()> {
         files.iter().try_for_each(|(path, contents)| state::write_unsynced(path, contents))?;
         if !mem::replace(&mut self.has_pruned_servers, true) {
-            folder::prune(&folder::servers(state))?;
+            folder::prune(&folder::servers(&self.state))?;
             // An agent that calls nothing must still see old calls go.
-            folder::prune(&folder::calls(state))?;
+            folder::prune(&folder::calls(&self.state))?;
         }
         Ok(())
     }

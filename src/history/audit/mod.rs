@@ -10,21 +10,20 @@ use std::{
     mem,
     num::NonZero,
     path::{Path, PathBuf},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    thread,
+    sync::Arc,
     time::{Duration, Instant, SystemTime},
 };
 
 use governor::{DefaultDirectRateLimiter, Quota, RateLimiter};
-use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use self::file::Unwritten;
 pub use self::line::{AuditContext, AuditEvent};
-use super::{Call, LAST_WRITE, Outcome, millis, waiting::WaitingCalls};
-use crate::{report::redact::clean, tasks};
+use super::{
+    Call, Outcome, millis,
+    spool::{Locked, Sink, Spool},
+    waiting::WaitingCalls,
+};
+use crate::report::redact::clean;
 
 /// Records past this many waiting bytes are lost, and counted.
 const MAX_WAITING_BYTES: usize = 16 << 20;
@@ -39,30 +38,17 @@ const STRANGERS: Quota =
     Quota::per_second(NonZero::new(10).unwrap()).allow_burst(NonZero::new(1000).unwrap());
 
 /// One gateway's audit log, which is off until it has a file. Only [`flush`](Self::flush) waits for the disk.
-#[derive(Default)]
-pub struct Audit(Arc<Shared>);
+pub struct Audit(Arc<Spool<Unwritten>>);
 
 #[derive(Default)]
-struct Shared {
-    is_on: AtomicBool,
-    queue: Mutex<Queue>,
-    /// Tells the thread to hurry, and those who wait that it has ended.
-    changed: Condvar,
-    /// Only the thread takes this.
-    unwritten: Mutex<Unwritten>,
-}
-
-#[derive(Default)]
-struct Queue {
+pub(super) struct Queue {
+    is_on: bool,
     /// It stays when the log is switched off, for the lines that still wait.
     path: PathBuf,
     batch: Batch,
     strangers: Option<DefaultDirectRateLimiter>,
     /// Strangers who have had no line of their own, and when the first of them came.
     unlisted: Option<(usize, Instant)>,
-    /// The thread lives only while there is something to write.
-    has_thread: bool,
-    is_flushing: bool,
     /// Set for a new file, which is opened at once to show whether it can be.
     is_untried: bool,
     writing_since: Option<Instant>,
@@ -80,25 +66,23 @@ struct Batch {
 impl Audit {
     /// Sends the lines to `path` from now on, or nowhere.
     pub fn set_file(&self, path: Option<&Path>) {
-        let mut queue = self.0.queue.lock();
-        let was_on = self.0.is_on.swap(path.is_some(), Relaxed);
+        let mut queue = self.0.lock();
+        let was_on = mem::replace(&mut queue.is_on, path.is_some());
         if let Some(path) = path.filter(|path| !was_on || queue.path != *path) {
-            (queue.path, queue.is_untried) = (path.to_owned(), true);
+            queue.path = path.to_owned();
+            queue.is_untried = true;
             self.wake(queue);
         }
     }
 
     pub fn is_on(&self) -> bool {
-        self.0.is_on.load(Relaxed)
+        self.0.lock().is_on
     }
 
     /// Adds a line. Its texts are masked later, on the writing thread.
     pub fn record(&self, call: &Call<'_>, context: AuditContext) {
-        if !self.is_on() {
-            return;
-        }
-        let mut queue = self.0.queue.lock();
-        let Queue { batch, strangers, unlisted, .. } = &mut *queue;
+        let mut queue = self.0.lock();
+        let Queue { is_on: true, batch, strangers, unlisted, .. } = &mut **queue else { return };
         let is_stranger = context.event == AuditEvent::Door && call.user.is_empty();
         if is_stranger && strangers.get_or_insert_with(|| RateLimiter::direct(STRANGERS)).check().is_err() {
             unlisted.get_or_insert_with(|| (0, Instant::now())).0 += 1;
@@ -114,10 +98,7 @@ impl Audit {
 
     /// Why lines are not reaching the file.
     pub fn fault(&self) -> Option<String> {
-        if !self.is_on() {
-            return None;
-        }
-        let queue = self.0.queue.lock();
+        let queue = Some(self.0.lock()).filter(|queue| queue.is_on)?;
         let stalled = queue.writing_since.filter(|since| since.elapsed() > STALL);
         let stall = stalled.map(|since| format!("a write has taken {}s so far", since.elapsed().as_secs()));
         let fault = stall.or_else(|| queue.fault.clone()).map(|why| queue.complaint(&why));
@@ -130,83 +111,67 @@ impl Audit {
 
     /// Waits until all is written, or has failed once more.
     pub async fn flush(&self) {
-        if self.0.queue.lock().is_done() {
-            return;
-        }
-        let shared = self.0.clone();
-        let wait = move || {
-            let mut queue = shared.queue.lock();
-            queue.is_flushing = true;
-            shared.changed.notify_all();
-            shared.changed.wait_while_for(&mut queue, |queue| queue.has_thread, LAST_WRITE);
-            queue.is_flushing = false;
-        };
-        let waited = tasks::blocking(wait).await;
-        let queue = self.0.queue.lock();
-        if !queue.is_done() {
-            let why = queue.fault.clone().or(waited.err().map(|error| error.to_string()));
-            let why = why.unwrap_or_else(|| "the disk is too slow".into());
+        let flushed = self.0.flush().await;
+        let queue = self.0.lock();
+        if let Some(why) = queue.fault.clone().or(flushed.err().map(|error| error.to_string())) {
             tracing::error!("{}; its last lines may be missing", queue.complaint(&why));
         }
     }
 
-    fn wake(&self, mut queue: MutexGuard<'_, Queue>) {
-        if !queue.has_thread {
-            let shared = self.0.clone();
-            match thread::Builder::new().name("audit".into()).spawn(move || shared.write_all()) {
-                Ok(_) => queue.has_thread = true,
-                Err(error) => queue.set_fault(Some(format!("no thread can be started: {error}"))),
-            }
+    fn wake(&self, mut queue: Locked<'_, Queue>) {
+        if let Err(error) = self.0.wake(&mut queue) {
+            queue.set_fault(Some(format!("no thread can be started: {error}")));
         }
+    }
+}
+
+impl Default for Audit {
+    fn default() -> Self {
+        Self(Spool::new(Unwritten::default()))
     }
 }
 
 impl Drop for Audit {
     /// Lets a thread that keeps failing end.
     fn drop(&mut self) {
-        self.0.is_on.store(false, Relaxed);
+        self.0.lock().is_on = false;
     }
 }
 
-impl Shared {
-    fn write_all(&self) {
-        let (mut unwritten, mut queue) = (self.unwritten.lock(), self.queue.lock());
-        while queue.has_work() {
-            let (path, is_last_try) = (queue.path.clone(), queue.is_flushing || !self.is_on.load(Relaxed));
-            // While older lines wait, newer ones stay in the queue, where they are bounded.
-            let batch = unwritten.lines.is_empty().then(|| mem::take(&mut queue.batch));
-            let is_due = |(_, since): &mut (_, Instant)| is_last_try || since.elapsed() >= RETRY;
-            let unlisted = queue.unlisted.take_if(|it| batch.is_some() && is_due(it)).map_or(0, |it| it.0);
-            (queue.is_untried, queue.writing_since) = (false, Some(Instant::now()));
-            let written = MutexGuard::unlocked(&mut queue, || {
-                if let Some(batch) = batch {
-                    batch.write(unlisted, &mut unwritten.lines);
-                }
-                unwritten.append_to(&path)
-            });
-            queue.writing_since = None;
-            queue.set_fault(written.err().map(|error| error.to_string()));
-            if queue.fault.is_some() && is_last_try {
-                break;
+impl Sink for Unwritten {
+    type Queue = Queue;
+    const THREAD_NAME: &str = "audit";
+
+    fn has_work(queue: &Queue) -> bool {
+        let Batch { calls, lost, .. } = &queue.batch;
+        !calls.is_empty()
+            || *lost > 0
+            || queue.unlisted.is_some()
+            || queue.is_untried
+            || queue.fault.is_some()
+    }
+
+    fn write_next(&mut self, queue: &mut Locked<'_, Queue>) -> Option<Duration> {
+        let (path, is_last_try) = (queue.path.clone(), queue.is_flushing || !queue.is_on);
+        // While older lines wait, newer ones stay in the queue, where they are bounded.
+        let batch = self.lines.is_empty().then(|| mem::take(&mut queue.batch));
+        let is_due = |(_, since): &mut (_, Instant)| is_last_try || since.elapsed() >= RETRY;
+        let unlisted = queue.unlisted.take_if(|it| batch.is_some() && is_due(it)).map_or(0, |it| it.0);
+        queue.is_untried = false;
+        queue.writing_since = Some(Instant::now());
+        let written = Locked::unlocked(queue, || {
+            if let Some(batch) = batch {
+                batch.write(unlisted, &mut self.lines);
             }
-            let pause = if queue.fault.is_some() { RETRY } else { PAUSE };
-            self.changed.wait_while_for(&mut queue, |queue| !queue.is_flushing, pause);
-        }
-        queue.has_thread = false;
-        self.changed.notify_all();
+            self.append_to(&path)
+        });
+        queue.writing_since = None;
+        queue.set_fault(written.err().map(|error| error.to_string()));
+        if queue.fault.is_none() { Some(PAUSE) } else { (!is_last_try).then_some(RETRY) }
     }
 }
 
 impl Queue {
-    fn has_work(&self) -> bool {
-        let Batch { calls, lost, .. } = &self.batch;
-        !calls.is_empty() || *lost > 0 || self.unlisted.is_some() || self.is_untried || self.fault.is_some()
-    }
-
-    fn is_done(&self) -> bool {
-        !self.has_thread && !self.has_work()
-    }
-
     /// Logs each change.
     fn set_fault(&mut self, fault: Option<String>) {
         match &fault {
@@ -252,7 +217,7 @@ mod tests {
 
     /// How many events have a line of their own, and how many are counted in gaps.
     async fn listed_and_counted(audit: &Audit, path: &Path) -> (u64, u64) {
-        while !audit.0.queue.lock().is_done() {
+        while !audit.0.is_done() {
             audit.flush().await;
         }
         let text = fs::read_to_string(path).unwrap();
@@ -281,7 +246,7 @@ mod tests {
         let (path, error) = (folder.path().join("audit.jsonl"), "long ".repeat(MAX_WAITING_BYTES / 1000));
         // This holds the thread up, as a disk that hangs would.
         {
-            let _hanging = audit.0.unwritten.lock();
+            let _hanging = audit.0.sink.lock();
             audit.set_file(Some(&path));
             for _ in 0..250 {
                 audit.record(&Call { error: &error, ..Call::default() }, AuditContext::default());
