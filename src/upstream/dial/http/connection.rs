@@ -130,7 +130,10 @@ mod tests {
     async fn an_error_that_beats_the_request_keeps_its_reason() {
         let alert = Err::<&[u8], _>(io::Error::other("CertificateRequired"));
         let stream = join(StreamReader::new(futures_util::stream::iter([alert])), sink());
-        let error = send_once(stream, Request::new(Full::default())).await.unwrap_err();
+        let mut connection = ClientConnection::open(stream, false).await.unwrap();
+        // The connection's task runs first, as it may on another thread.
+        tokio::task::yield_now().await;
+        let error = connection.send(Request::new(Full::default())).await.unwrap_err();
         assert!(error.to_string().contains("CertificateRequired") && !error.was_sent(), "{error:?}");
     }
 }
