@@ -2,8 +2,6 @@
 
 use std::process::ExitCode;
 
-use clap::CommandFactory;
-
 use super::{Cli, Error};
 
 /// Print a shell's completion script
@@ -17,7 +15,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<ExitCode, Error> {
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "rollcall", &mut script);
+    clap_complete::generate(args.shell, &mut Cli::whole(), "rollcall", &mut script);
     outln!("{}", String::from_utf8_lossy(&script).trim_end());
     Ok(ExitCode::SUCCESS)
 }

@@ -33,18 +33,17 @@ pub fn grouped(cli: Command) -> Command {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]
-    fn every_command_is_in_one_group() {
-        let cli = crate::cli::Cli::command();
+    fn every_command_is_in_one_group_and_says_what_it_does() {
+        let cli = crate::cli::Cli::whole();
         let mut shown: Vec<_> =
             cli.get_subcommands().filter(|it| !it.is_hide_set()).map(Command::get_name).collect();
         let mut grouped = GROUPS.map(|(_, names)| names).concat();
         shown.sort_unstable();
         grouped.sort_unstable();
         assert_eq!(grouped, shown);
+        assert!(shown.iter().all(|name| cli.find_subcommand(name).unwrap().get_about().is_some()));
     }
 }

@@ -50,6 +50,16 @@ struct Cli {
     command: Command,
 }
 
+impl Cli {
+    /// With every command built, for help and completions. To start sooner, parsing builds only the one named.
+    fn whole() -> clap::Command {
+        Self::command().mut_subcommands(|mut command| {
+            command.build();
+            command
+        })
+    }
+}
+
 const EXAMPLES: &str = "\
 Examples:
   rollcall open                   Try the servers of your MCP clients, and say why any fail
@@ -58,6 +68,7 @@ Examples:
   rollcall status                 See what the running gateways know";
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     #[command(visible_alias = "doctor")]
     Open(open::Args),
@@ -130,8 +141,8 @@ pub fn main() -> ExitCode {
 }
 
 fn parse() -> Command {
-    let mut matches = help::grouped(Cli::command()).get_matches();
-    Cli::from_arg_matches_mut(&mut matches).unwrap_or_else(|error| error.exit()).command
+    let with_help = |_| Cli::from_arg_matches(&help::grouped(Cli::whole()).get_matches());
+    Cli::try_parse().or_else(with_help).unwrap_or_else(|error| error.exit()).command
 }
 
 fn run(command: Command) -> Result<ExitCode, Error> {
