@@ -15,7 +15,7 @@ use std::{
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use tokio::{sync::Mutex, time::timeout};
+use tokio::time::timeout;
 
 use super::{Agreement, Declared, List, Listing, Offer};
 use crate::{
@@ -23,7 +23,7 @@ use crate::{
     os::process,
     report::redact::{known_secrets, looks_secret},
     state::{StateDir, VersionedFile, fingerprint, prune},
-    tasks::blocking,
+    tasks::Lane,
     upstream::auth::Login,
     wire::{Object, json},
 };
@@ -39,8 +39,8 @@ const PER_SESSION: [&str; 8] =
 /// The stored offers of one gateway. A file that cannot be read or written only costs time.
 pub struct Cache {
     state: StateDir,
-    /// Reads and writes take turns, so that they land in order and need one thread.
-    disk: Mutex<()>,
+    /// Reads and writes take turns, so that they land in order.
+    disk: Lane,
 }
 
 /// Which offer is meant.
@@ -51,7 +51,7 @@ pub struct CacheKey {
 
 impl Cache {
     pub fn new(state: StateDir) -> Self {
-        Self { state, disk: Mutex::default() }
+        Self { state, disk: Lane::default() }
     }
 
     pub async fn read(&self, key: CacheKey) -> Option<Offer> {
@@ -77,11 +77,7 @@ impl Cache {
         work: impl FnOnce(&Slot) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
         let state = self.state.clone();
-        let in_turn = async {
-            let _turn = self.disk.lock().await;
-            blocking(move || work(&Slot::of(key, &state)?)).await?
-        };
-        timeout(DISK_PATIENCE, in_turn).await?
+        timeout(DISK_PATIENCE, self.disk.run(move || work(&Slot::of(key, &state)?))).await??
     }
 }
 

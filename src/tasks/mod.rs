@@ -1,12 +1,14 @@
 //! Owned background tasks, and what bounds their work: the queue, the budget for bytes, and threads.
 
 mod budget;
+mod lane;
 mod queue;
 mod threads;
 
 use std::{sync::LazyLock, time::Duration};
 
 pub use budget::{Budget, Charge, OverBudget};
+pub use lane::Lane;
 use parking_lot::Mutex;
 pub use queue::Queue;
 pub use threads::blocking;
