@@ -34,7 +34,7 @@ use crate::report::{Failure, Stage};
 
 /// A server that fails sooner than this after opening is in a crash loop, and its delays keep growing.
 const STABLE_AFTER: Duration = Duration::from_secs(10);
-/// A server that was up counts as restarting until an attempt fails this long after it fell.
+/// A server that was up counts as restarting until an attempt fails this long after it fell, or none is due.
 const RESTART_GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -346,13 +346,13 @@ impl Readiness {
         if matches!(self.phase, Phase::Serving { since } if now - since >= STABLE_AFTER) {
             self.retry = Retry::default();
         }
+        self.retry.failed(&failure, retry_after, self.policy.launched, now);
         self.fell = match self.phase {
             Phase::Serving { .. } if self.policy.persistent => Some(now),
-            _ => self.fell.filter(|&fell| now - fell < RESTART_GRACE),
+            _ => self.fell.filter(|&fell| now - fell < RESTART_GRACE && !self.retry.on_demand),
         };
         self.is_first_attempt = false;
         self.took = self.began.take().map(|began| now - began).or(self.took);
-        self.retry.failed(&failure, retry_after, self.policy.launched, now);
         self.failure = Some(failure);
         self.close(if self.policy.persistent { Phase::Waiting } else { Phase::GivenUp }, Action::Close);
         if self.policy.persistent {

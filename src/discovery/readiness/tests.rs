@@ -247,7 +247,7 @@ fn a_wrapper_reports_each_late_stage_and_goes_on_waiting_for_it() {
 
 #[test]
 fn a_server_that_was_up_is_restarting_until_it_has_failed_to_come_back() {
-    let mut run = Run::started(SERVED);
+    let mut run = Run::started(Policy { launched: false, ..SERVED });
     run.fail(None);
     assert!(run.machine.is_down());
     run.wait();
@@ -263,6 +263,20 @@ fn a_server_that_was_up_is_restarting_until_it_has_failed_to_come_back() {
     }
     assert!(!run.machine.reopens_soon(run.now + 60 * SECOND));
     assert!(run.machine.is_down() && (RESTART_GRACE..3 * RESTART_GRACE).contains(&(run.now - fell)));
+}
+
+#[test]
+fn a_server_is_down_once_the_last_unasked_launch_has_failed() {
+    let mut run = Run::started(SERVED);
+    for _ in 0..3 {
+        run.fail(None);
+        run.wait();
+    }
+    run.open();
+    run.fail(None);
+    assert!(run.machine.is_restarting() && run.wait().0 < RESTART_GRACE);
+    run.fail(None);
+    assert!(run.machine.next_deadline().is_none() && run.machine.is_down());
 }
 
 #[test]
