@@ -148,7 +148,8 @@ async fn route(
         (_, "/metrics") if is_operator() => Ok(Route::Metrics),
         _ if path != "/metrics" && !path.starts_with("/v1/") => Err(Stop::NotFound(WHERE_MCP_IS.into())),
         _ if !settings.is_for_a_team() => Err(Stop::NotFound(format!(
-            "{WHERE_MCP_IS}; the control API is served here only with a team's settings, such as \"users\": {{}}"
+            "{WHERE_MCP_IS}; the control API is served here only with a team's settings, \
+             such as \"rollcall\": {{\"users\": {{}}}}"
         ))),
         _ if is_operator() => Ok(Route::Control(pass)),
         _ => Err(Denial::not_an_operator(&pass.user()).into()),
