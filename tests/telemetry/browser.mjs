@@ -21,9 +21,18 @@ page.on("request", (request) => {
   if (new URL(request.url()).origin !== new URL(url).origin) problems.push(`fetched ${request.url()}`);
 });
 
+let release;
 const steps = {
+  /** Keeps the next request for `path` on its way until the step `release`. */
+  async hold(path) {
+    const released = new Promise((resolve) => (release = resolve));
+    await page.route(`**${path}`, (route) => released.then(() => route.continue()), { times: 1 });
+  },
+  release: () => release(),
   see: (selector, hasText) => page.locator(selector, { hasText }).first().waitFor(),
   type: (text) => page.keyboard.type(text),
+  paste: (text) => page.keyboard.insertText(text),
+  value: (selector) => page.locator(selector).first().inputValue(),
   async tabTo(selector) {
     const target = page.locator(selector).first();
     for (

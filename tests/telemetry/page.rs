@@ -191,12 +191,19 @@ fn the_page_stays_true_and_steady_under_a_hurried_user() {
     page.sees(".session .recent", "s ago");
     assert_eq!(page.ask(json!(["texts", ".session h3"])), json!(["first", "second"]));
 
-    page.ask(json!(["type", "sleft\n\n"]));
-    page.sees(".steer", "left");
-    page.ask(json!(["type", "right"]));
+    page.ask(json!(["hold", "/v1/steers"]));
+    page.ask(json!(["type", "sleft\n\nahead\nright"]));
+    page.ask(json!(["release"]));
+    page.sees(".steer", "ahead");
     page.ask(json!(["doubleClick", ".session .primary"]));
     page.sees(".steer", "right");
-    assert_eq!(page.ask(json!(["texts", ".steer span"])), json!(["left", "right"]));
+    assert_eq!(page.ask(json!(["texts", ".steer span"])), json!(["left", "ahead", "right"]));
+    let too_long = "x".repeat(8001);
+    page.ask(json!(["click", ".session input"]));
+    page.ask(json!(["paste", too_long]));
+    page.ask(json!(["type", "\n"]));
+    page.sees("#notice p[data-state=failed]", "8000");
+    assert_eq!(page.ask(json!(["value", ".session input"])), json!(too_long));
     mock.release();
     page.sees("#notice p", "delivered to first");
 

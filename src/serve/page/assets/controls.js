@@ -31,16 +31,12 @@ export function listenToControls(steersChanged) {
     if (target instanceof HTMLElement && clicks < 2) press(target.dataset, steersChanged).catch(complain);
   });
 
-  /** The boxes whose steer is on its way. */
-  const sending = new Set();
+  /** Steers go one at a time, so that they arrive in order. */
+  let sent = Promise.resolve();
   document.addEventListener("submit", (event) => {
     event.preventDefault();
     const form = /** @type {HTMLFormElement} */ (event.target);
-    if (sending.has(form)) return;
-    sending.add(form);
-    steer(form)
-      .then(steersChanged, complain)
-      .finally(() => sending.delete(form));
+    sent = steer(form, sent).then(steersChanged).catch(complain);
   });
 
   document.addEventListener("keydown", (event) => {
@@ -83,11 +79,23 @@ async function press({ action, gateway = "", server, steer, stage }, steersChang
   }
 }
 
-/** @param {HTMLFormElement} form */
-async function steer(form) {
+/**
+ * Empties the box at once, so that the next steer can be typed. A steer that fails is put back.
+ * @param {HTMLFormElement} form
+ * @param {Promise<void>} earlier
+ */
+async function steer(form, earlier) {
   const { session, principal, run } = form.dataset;
-  const text = new FormData(form).get("text");
-  const { warnings } = await command("POST", "/v1/steers", { session, principal, run, text });
-  form.reset();
-  say(["The steer goes out with the session's next result.", ...warnings].join(" "));
+  const box = /** @type {HTMLInputElement} */ (form.querySelector("input"));
+  const text = box.value;
+  box.value = "";
+  await earlier;
+  if (!text) return;
+  try {
+    const { warnings } = await command("POST", "/v1/steers", { session, principal, run, text });
+    say(["The steer goes out with the session's next result.", ...warnings].join(" "));
+  } catch (error) {
+    box.value = `${text} ${box.value}`.trim();
+    throw error;
+  }
 }

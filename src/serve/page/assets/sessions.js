@@ -63,7 +63,6 @@ export function sessionCard(session) {
       h("input", {
         name: "text",
         "aria-keyshortcuts": "s",
-        required: true,
         autocomplete: "off",
         "aria-label": `Steer ${id}`,
         placeholder: run ? "Tell the agent something…" : "Only a running session takes a steer",
