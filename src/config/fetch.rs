@@ -19,7 +19,7 @@ use humantime::format_duration;
 use parking_lot::Mutex;
 use tokio::io::{AsyncRead, AsyncReadExt};
 
-use crate::report::redact::excerpt;
+use crate::{report::redact::excerpt, tasks::start_thread};
 
 /// How long a pipe or a command may take, unless its entry has a `connectTimeout`.
 pub const PATIENCE: Duration = Duration::from_secs(10);
@@ -143,8 +143,8 @@ fn read_pipe(path: PathBuf, patience: Duration) -> Wait {
 fn on_thread(work: impl FnOnce() -> Fetched + Send + 'static) -> Receiver<Fetched> {
     let (sender, receiver) = mpsc::channel();
     let own = sender.clone();
-    if let Err(error) = thread::Builder::new().spawn(move || own.send(work())) {
-        drop(sender.send(Err(format!("no thread can be started: {error}"))));
+    if let Err(error) = start_thread(thread::Builder::new(), move || drop(own.send(work()))) {
+        drop(sender.send(Err(error.to_string())));
     }
     receiver
 }

@@ -55,8 +55,8 @@ impl<S: Sink> Spool<S> {
     /// Starts the thread, unless it runs. If it cannot start, the records wait for the next try.
     pub fn wake(self: &Arc<Self>, queue: &mut Locked<'_, S::Queue>) -> io::Result<()> {
         if !queue.has_thread {
-            let spool = self.clone();
-            thread::Builder::new().name(S::THREAD_NAME.into()).spawn(move || spool.write_all())?;
+            let (spool, named) = (self.clone(), thread::Builder::new().name(S::THREAD_NAME.into()));
+            tasks::start_thread(named, move || spool.write_all())?;
             queue.has_thread = true;
         }
         Ok(())

@@ -94,7 +94,7 @@ impl Writer {
         let mut batch = self.spool.lock();
         add(&mut batch);
         if let Err(error) = self.spool.wake(&mut batch) {
-            tracing::debug!("the history waits, since no thread can be started: {error}");
+            tracing::debug!("the history waits, since {error}");
         }
     }
 }

@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
-use super::blocking;
+use super::threads::{blocking, panicked};
 
 /// Does one job at a time. A burst of jobs shares a thread, since starting one takes longer than most jobs do.
 #[derive(Default)]
@@ -34,7 +34,7 @@ impl Lane {
         if outcome.is_empty() {
             blocking(move || iter::from_fn(|| jobs.lock().pop_front()).for_each(|job| (job.work)())).await?;
         }
-        outcome.await.map_err(|_| io::Error::other("a background thread panicked"))
+        outcome.await.map_err(panicked)
     }
 
     fn add(&self, job: Job) {

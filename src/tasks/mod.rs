@@ -11,7 +11,7 @@ pub use budget::{Budget, Charge, OverBudget};
 pub use lane::Lane;
 use parking_lot::Mutex;
 pub use queue::Queue;
-pub use threads::blocking;
+pub use threads::{blocking, start_thread};
 use tokio::{sync::Notify, task::JoinSet, time::Instant};
 
 /// Tasks that end with their owner: at [`Tasks::end`], or when this is dropped.

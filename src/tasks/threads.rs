@@ -19,11 +19,20 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'stat
     let turn = THREADS.acquire().await.map_err(io::Error::other)?;
     let (runtime, span) = (Handle::current(), tracing::Span::current());
     let (done, outcome) = oneshot::channel();
-    thread::Builder::new()
-        .spawn(move || {
-            let _held = (turn, runtime.enter());
-            drop(done.send(span.in_scope(work)));
-        })
-        .map_err(|error| io::Error::new(error.kind(), format!("no thread can be started: {error}")))?;
-    outcome.await.map_err(|_| io::Error::other("a background thread panicked"))
+    start_thread(thread::Builder::new(), move || {
+        let _held = (turn, runtime.enter());
+        drop(done.send(span.in_scope(work)));
+    })?;
+    outcome.await.map_err(panicked)
+}
+
+/// Starts a thread that nobody joins, or says why none can be started.
+pub fn start_thread(builder: thread::Builder, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let started = builder.spawn(work).map(drop);
+    started.map_err(|error| io::Error::new(error.kind(), format!("no thread can be started: {error}")))
+}
+
+/// Why work that was begun has sent no outcome.
+pub(super) fn panicked(_: oneshot::error::RecvError) -> io::Error {
+    io::Error::other("a background thread panicked")
 }

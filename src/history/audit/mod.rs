@@ -120,7 +120,7 @@ impl Audit {
 
     fn wake(&self, mut queue: Locked<'_, Queue>) {
         if let Err(error) = self.0.wake(&mut queue) {
-            queue.set_fault(Some(format!("no thread can be started: {error}")));
+            queue.set_fault(Some(error.to_string()));
         }
     }
 }

@@ -61,7 +61,6 @@ export function sessionCard(session) {
       "form",
       target,
       h("input", {
-        name: "text",
         "aria-keyshortcuts": "s",
         autocomplete: "off",
         "aria-label": `Steer ${id}`,
